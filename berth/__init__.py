@@ -1,0 +1,1 @@
+"""Berth's pure core and its access to the Kubernetes API."""

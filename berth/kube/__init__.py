@@ -1,0 +1,1 @@
+"""Listing, watching and writing Kubernetes objects."""

@@ -1,0 +1,1 @@
+"""Slim models: the parts of Kubernetes objects that decide where room goes."""

@@ -1,0 +1,1 @@
+"""Where a pod fits. Pure: array operations on a snapshot, with no I/O."""
