@@ -1,0 +1,134 @@
+"""A synchronous, thread-safe client for the API server.
+
+A write is sent once, and again only after a 429, which says that it was not carried out. Each carries a
+server-side timeout and passes the fence first. HTTP and network failures come back as a `Reply`.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from typing import Self
+
+import aiohttp
+
+from berth.kube.messages import (
+    APPLY_PATCH,
+    FENCED,
+    MERGE_PATCH,
+    STRATEGIC_PATCH,
+    ApiError,
+    Call,
+    Json,
+    Reply,
+)
+from berth.kube.transport import NETWORK_ERRORS, Fenced, Transport, no_answer, read_reply
+from berth.model.resource import Resource
+
+__all__ = [
+    "APPLY_PATCH",
+    "FENCED",
+    "MERGE_PATCH",
+    "STRATEGIC_PATCH",
+    "Api",
+    "ApiError",
+    "Call",
+    "Json",
+    "Reply",
+]
+
+_ANSWER_MARGIN = 2.0  # lets the server's own timeout speak first
+_DROPPED = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError)
+
+
+class Api:
+    """Make one in each process, after any fork. `concurrency` bounds each `send_all`."""
+
+    def __init__(
+        self,
+        kubeconfig: str | None,
+        context: str | None = None,
+        *,
+        write_timeout: float = 5,
+        concurrency: int = 32,
+        fence: Callable[[], bool] | None = None,
+    ) -> None:
+        self.transport = Transport(kubeconfig, context, fence)
+        self._concurrency = concurrency
+        self._patience = write_timeout
+        self._write_params = {"timeout": f"{write_timeout:g}s"}
+        self._timeout = aiohttp.ClientTimeout(total=write_timeout + _ANSWER_MARGIN)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def host(self) -> str:
+        return self.transport.credentials.host
+
+    def close(self) -> None:
+        self.transport.close()
+
+    def send(self, call: Call, *, wait: float | None = None) -> Reply:
+        """`wait` gives a large read longer to answer than a write has."""
+        timeout = aiohttp.ClientTimeout(total=wait, connect=self._timeout.total) if wait else self._timeout
+        return self.transport.run(self._send(call, timeout, self._throttle_deadline()))
+
+    def send_all(self, calls: Sequence[Call]) -> list[Reply]:
+        """Send concurrently, starting in the order given. The replies are in that order too."""
+        return self.transport.run(self._send_all(calls)) if calls else []
+
+    def get(self, path: str) -> Json | None:
+        reply = self.send(Call("GET", path))
+        return None if reply.status == 404 else reply.checked()
+
+    def serves(self, resource: Resource) -> bool:
+        """Whether the cluster has this kind. Raises `ApiError` unless the answer is clear."""
+        group = self.get(resource.group_path)
+        return group is not None and any(
+            kind["name"] == resource.plural for kind in group.get("resources") or ()
+        )
+
+    async def _send_all(self, calls: Sequence[Call]) -> list[Reply]:
+        replies: dict[int, Reply] = {}
+        waiting = iter(enumerate(calls))
+        deadline = self._throttle_deadline()
+
+        async def lane() -> None:
+            for index, call in waiting:
+                replies[index] = await self._send(call, self._timeout, deadline)
+
+        await asyncio.gather(*(lane() for _ in range(min(self._concurrency, len(calls)))))
+        return [replies[index] for index in range(len(calls))]
+
+    def _throttle_deadline(self) -> float:
+        """Until when a 429 is waited out. After that the caller gets it, and keeps its own leases."""
+        return time.monotonic() + self._patience
+
+    async def _send(self, call: Call, timeout: aiohttp.ClientTimeout, deadline: float) -> Reply:
+        while True:
+            reply = await self._attempt(call, timeout, may_repeat=call.method == "GET")
+            # Without Retry-After a 429 is a refusal, such as an eviction that a disruption budget forbids.
+            if reply.status != 429 or reply.retry_after is None:
+                return reply
+            pause = max(reply.retry_after, 0.1)
+            if time.monotonic() + pause > deadline:
+                return reply
+            await asyncio.sleep(pause)
+
+    async def _attempt(self, call: Call, timeout: aiohttp.ClientTimeout, may_repeat: bool) -> Reply:
+        params = call.params
+        if call.method != "GET":
+            params = {**params, **self._write_params} if params else self._write_params
+        try:
+            return await read_reply(await self.transport.open(call, params, timeout))
+        except Fenced:
+            return Reply(FENCED, b"not sent: this process may not write now")
+        except NETWORK_ERRORS as error:
+            if may_repeat and isinstance(
+                error, _DROPPED
+            ):  # a kept-alive connection may have just been closed
+                return await self._attempt(call, timeout, may_repeat=False)
+            return no_answer(error)

@@ -1,0 +1,150 @@
+"""Kept-alive connections to the API server, on an event loop in a private thread.
+
+The fence is asked once a connection is in hand, so no wait lies between its answer and the write.
+"""
+
+import asyncio
+import dataclasses
+import logging
+import threading
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+import aiohttp
+import orjson
+from aiohttp.connector import Connection
+from yarl import URL
+
+from berth.errors import UserError
+from berth.kube.credentials import load_credentials
+from berth.kube.messages import NO_ANSWER, Call, Reply
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+NETWORK_ERRORS = (aiohttp.ClientError, OSError, TimeoutError)
+_RENEWAL_PAUSE = 1.0
+_READ_BUFFER = 1 << 20
+
+
+class Fenced(Exception):
+    """The fence forbade a write, and none of it was sent."""
+
+
+class Transport:
+    def __init__(self, kubeconfig: str | None, context: str | None, fence: Callable[[], bool] | None) -> None:
+        self._kubeconfig = kubeconfig
+        self.credentials = load_credentials(kubeconfig, context)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="kube-api", daemon=True)
+        self._thread.start()
+        self.run(self._start(fence))
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run `work` on the loop and wait for it. If the wait is interrupted, so is the work."""
+        if not self._thread.is_alive():
+            work.close()
+            raise RuntimeError("this Api is closed, or was made before a fork")
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    def close(self) -> None:
+        if self._thread.is_alive():
+            self.run(self._stop())
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    async def open(
+        self, call: Call, params: Mapping[str, str] | None, timeout: aiohttp.ClientTimeout
+    ) -> aiohttp.ClientResponse:
+        """Send `call` once, and return when the headers of the answer are in."""
+        credentials = self.credentials
+        url = credentials.host + call.path
+        if params:
+            url += ("&" if "?" in call.path else "?") + urlencode(params)
+        headers = {"Content-Type": call.content_type}
+        if credentials.authorization:
+            headers["Authorization"] = credentials.authorization
+        response = await self._session.request(
+            call.method,
+            URL(url, encoded=True),
+            data=None if call.body is None else orjson.dumps(call.body),
+            headers=headers,
+            timeout=timeout,
+            allow_redirects=False,
+            ssl=credentials.tls,
+            server_hostname=credentials.server_name,
+            proxy=credentials.proxy,
+        )
+        if response.status == 401:
+            self._rejected.set()
+        return response
+
+    async def _start(self, fence: Callable[[], bool] | None) -> None:
+        class FencedRequest(aiohttp.ClientRequest):
+            async def send(self, conn: Connection) -> aiohttp.ClientResponse:
+                if fence and self.method not in ("GET", "CONNECT") and not fence():
+                    raise Fenced
+                return await super().send(conn)
+
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=45),
+            request_class=FencedRequest,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"Accept": "application/json", "Accept-Encoding": "identity", "User-Agent": "berth"},
+            read_bufsize=_READ_BUFFER,
+        )
+        # aiohttp would send a PUT or DELETE again when its connection drops, and has no public switch.
+        self._session._retry_connection = False
+        self._rejected = asyncio.Event()
+        self._renewal = asyncio.create_task(self._keep_credentials_fresh())
+
+    async def _stop(self) -> None:
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+        await self._session.close()
+
+    async def _keep_credentials_fresh(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._rejected.wait(), self.credentials.good_for)
+            self._rejected.clear()
+            try:
+                await asyncio.to_thread(self._renew_credentials)
+            except UserError as error:
+                log.warning("keeping the old credentials: %s", error)
+            await asyncio.sleep(_RENEWAL_PAUSE)
+
+    def _renew_credentials(self) -> None:
+        old = self.credentials
+        new = load_credentials(self._kubeconfig, old.context)
+        if new.host != old.host:
+            raise UserError(
+                f"the kubeconfig now names {new.host}, not {old.host}; restart Berth to move there"
+            )
+        # Connections are pooled by TLS context, so an equal one must stay the same object.
+        self.credentials = (
+            dataclasses.replace(new, tls=old.tls) if new.tls_material == old.tls_material else new
+        )
+
+
+async def read_reply(response: aiohttp.ClientResponse) -> Reply:
+    body = await response.read()
+    retry_after = response.headers.get("Retry-After", "")
+    return Reply(response.status, body, float(retry_after) if retry_after.isdecimal() else None)
+
+
+def no_answer(error: BaseException) -> Reply:
+    if isinstance(error, aiohttp.ClientHttpProxyError):  # its text would show the proxy's password
+        return Reply(NO_ANSWER, f"the proxy answered {error.status} {error.message}".encode())
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return Reply(NO_ANSWER, f"cannot connect: {error.os_error}".encode())
+    return Reply(NO_ANSWER, (str(error) or "no answer in time").encode())

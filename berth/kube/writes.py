@@ -1,0 +1,103 @@
+"""The writes of a scheduler, each with the preconditions that make a late copy harmless."""
+
+import hashlib
+import re
+import socket
+from datetime import UTC, datetime
+from typing import Any
+
+from berth.kube.api import Api
+from berth.kube.messages import APPLY_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Call, Json, Reply
+from berth.model.resource import Resource
+
+FIELD_MANAGER = "berth"
+_PODS = Resource("v1", "Pod", "pods", namespaced=True)
+_EVENTS = Resource("events.k8s.io/v1", "Event", "events", namespaced=True)
+_NOTE_BYTES = 1024
+_NAME_LENGTH = 253
+_SUBDOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+_INSTANCE = socket.gethostname()[:128] or "berth"
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def binding(namespace: str, name: str, uid: str, version: str, node: str) -> Call:
+    """Bind this very pod, unless it has changed since `version`."""
+    body = {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": name, "namespace": namespace, "uid": uid, "resourceVersion": version},
+        "target": {"kind": "Node", "name": node},
+    }
+    return Call("POST", _PODS.path(namespace, name, "binding"), body)
+
+
+def pod_condition(namespace: str, name: str, version: str, condition: Json, **status_fields: Any) -> Call:
+    """Set one condition and leave the others, unless the pod has changed since `version`."""
+    body = {"metadata": {"resourceVersion": version}, "status": {"conditions": [condition], **status_fields}}
+    return Call("PATCH", _PODS.path(namespace, name, "status"), body, STRATEGIC_PATCH)
+
+
+def event(
+    name: str, regarding: Json, type: str, reason: str, action: str, note: str, controller: str, at: float
+) -> Call:
+    """Create an Event. Sent twice with the same `name`, the second gets a 409."""
+    namespace = regarding.get("namespace") or "default"
+    body = {
+        "apiVersion": _EVENTS.api_version,
+        "kind": _EVENTS.kind,
+        "metadata": {"name": _event_name(name), "namespace": namespace},
+        "regarding": regarding,
+        "type": type,
+        "reason": reason,
+        "action": action,
+        "note": note.encode(errors="replace")[:_NOTE_BYTES].decode(errors="ignore"),
+        "reportingController": controller,
+        "reportingInstance": _INSTANCE,
+        "eventTime": datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+    }
+    return Call("POST", _EVENTS.path(namespace), body)
+
+
+def _event_name(name: str) -> str:
+    """`name` if the server would accept it, else a valid name that is as unique."""
+    if len(name) <= _NAME_LENGTH and _SUBDOMAIN.fullmatch(name):
+        return name
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:16]
+    stem = re.sub(r"[^a-z0-9]+", "-", name.lower())[: _NAME_LENGTH - len(digest) - 1].strip("-")
+    return f"{stem}.{digest}" if stem else digest
+
+
+def update_or_apply(
+    api: Api,
+    resource: Resource,
+    namespace: str,
+    name: str,
+    uid: str,
+    version: str,
+    fields: Json,
+    *,
+    subresource: str = "",
+    update: Json | None = None,
+) -> Reply:
+    """Write fields that no promise shares, even if the object has changed since `version`.
+
+    First a merge patch of `update` (by default `fields`) at that version. On a conflict, one forced
+    server-side apply of `fields` alone, which neither creates the object nor touches a successor of its name.
+    """
+    path = resource.path(namespace, name, subresource)
+    patch = _with_metadata(fields if update is None else update, resourceVersion=version)
+    reply = api.send(Call("PATCH", path, patch, MERGE_PATCH, {"fieldManager": FIELD_MANAGER}))
+    if reply.status != 409:
+        return reply
+    applied = {"apiVersion": resource.api_version, "kind": resource.kind}
+    applied |= _with_metadata(fields, name=name, uid=uid)
+    return api.send(
+        Call("PATCH", path, applied, APPLY_PATCH, {"fieldManager": FIELD_MANAGER, "force": "true"})
+    )
+
+
+def _with_metadata(fields: Json, **metadata: str) -> Json:
+    return {**fields, "metadata": {**fields.get("metadata", {}), **metadata}}
