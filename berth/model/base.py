@@ -1,0 +1,47 @@
+"""What all models share: they are frozen, read Kubernetes's field names, and travel as text."""
+
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+Raw = dict[str, Any]
+"""A Kubernetes object, or a part of one, as decoded JSON."""
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True)
+
+
+class Slim(Part):
+    """An object cut down to what Berth needs. It never holds env values or secrets.
+
+    An update that leaves the slim model unchanged is dropped by the watcher, so a model carries its
+    resourceVersion only if Berth writes to the object.
+    """
+
+    @classmethod
+    def cut(cls, raw: Raw) -> Self:
+        raise NotImplementedError
+
+    @classmethod
+    def salvage(cls, raw: Raw, problem: str) -> Self | None:
+        """What can still be charged of an object that `cut` could not read."""
+        return None
+
+    def encode(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        return cls.model_validate_json(text)
+
+
+def seconds(timestamp: str | None) -> int:
+    """An RFC 3339 time as Unix seconds; 0 if there is none."""
+    return int(datetime.fromisoformat(timestamp).timestamp()) if timestamp else 0
+
+
+def qualified(namespace: str, name: str) -> str:
+    return f"{namespace}/{name}" if namespace else name

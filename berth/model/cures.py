@@ -1,0 +1,10 @@
+"""Cures: the sorts of change that can help refused work. Each kind's name is one too.
+
+They are coarse on purpose. A cure only makes Berth check a parked group against the snapshot, so a needless
+one costs microseconds, while a missing one would leave work waiting.
+"""
+
+RELEASED = "released"
+"""A hold went, shrank, or changed its labels."""
+PLACED = "placed"
+"""A hold came, or changed its labels."""

@@ -1,0 +1,42 @@
+"""A hold: room on a node, and who has it."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from berth.model.pod import Pod
+from berth.model.quantity import Amounts, larger
+
+
+class HoldState(StrEnum):
+    BOUND = "bound"
+    BINDING = "binding"
+    """Its Binding may have been sent, so only the API server's answer can release it."""
+    SLOT = "slot"
+    """Booked for a pod that has yet to come."""
+    NOMINATED = "nominated"
+    """Outside the node's totals: it expires, and counts only against pods of equal or lower priority."""
+
+
+class Hold(NamedTuple):
+    id: str
+    node: str
+    state: HoldState
+    amounts: Amounts
+    pod: Pod
+    """The pod that has the room, or one that stands for the pod to come."""
+    takes: Mapping[str, Any] = MappingProxyType({})
+    """What else was chosen with the node, such as volumes or devices: JSON, by the rule that chose it."""
+    version: str = ""
+    """The pod's resourceVersion that its Binding carries."""
+
+
+def hold_for(pod: Pod, node: str, state: HoldState) -> Hold:
+    runner = pod.shape.runner
+    amounts = larger(pod.shape.requests, runner.guest) if runner and pod.node else pod.shape.requests
+    return Hold(pod.uid, node, state, amounts, pod, version=pod.version)
+
+
+def nomination_id(holder: str) -> str:
+    return f"nominated/{holder}"

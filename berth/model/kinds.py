@@ -1,0 +1,50 @@
+"""The kinds that Berth watches. Each kind here gets a watcher, a stream and a place in the snapshot."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from berth.model.base import Raw, Slim, qualified
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.model.resource import Resource
+from berth.model.vm import API_VERSION, VirtualMachine
+
+Model = TypeVar("Model", bound=Slim, covariant=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Kind(Generic[Model]):
+    resource: Resource
+    model: type[Model]
+    by_uid: bool = False
+    """Keyed by UID, so that a successor of the same name is another object. Otherwise by name."""
+    refers_to: tuple["Kind[Any]", ...] = ()
+    """The kinds whose relist tokens its events carry."""
+    field_selector: str = ""
+    label_selector: str = ""
+
+    @property
+    def name(self) -> str:
+        """Also the cure that any change to an object of this kind offers to parked work."""
+        return self.resource.plural
+
+    def key(self, raw: Raw) -> str:
+        metadata = raw["metadata"]
+        if self.by_uid:
+            return str(metadata["uid"])
+        return qualified(metadata.get("namespace", ""), metadata["name"])
+
+
+NODES = Kind(Resource("v1", "Node", "nodes", False), Node)
+VMS = Kind(Resource(API_VERSION, "VirtualMachine", "virtualmachines", True), VirtualMachine)
+PODS = Kind(
+    Resource("v1", "Pod", "pods", True),
+    Pod,
+    by_uid=True,
+    refers_to=(VMS,),
+    field_selector="status.phase!=Succeeded,status.phase!=Failed",
+)
+
+KINDS: dict[str, Kind[Slim]] = {
+    kind.name: kind for kind in list(globals().values()) if isinstance(kind, Kind)
+}

@@ -1,0 +1,40 @@
+"""A node, without its heartbeats."""
+
+from typing import Self
+
+from berth.model.base import Part, Raw, Slim
+from berth.model.quantity import LARGEST_AMOUNT, Amounts, amount
+
+
+class Taint(Part):
+    key: str
+    value: str = ""
+    effect: str = ""
+
+
+class Node(Slim):
+    name: str
+    uid: str = ""
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    ready: bool = False
+    allocatable: Amounts = {}
+
+    @classmethod
+    def cut(cls, raw: Raw) -> Self:
+        metadata, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
+        conditions = {each["type"]: each["status"] for each in status.get("conditions") or ()}
+        return cls(
+            name=metadata["name"],
+            uid=metadata.get("uid", ""),
+            labels=metadata.get("labels") or {},
+            taints=spec.get("taints") or (),
+            unschedulable=spec.get("unschedulable", False),
+            ready=conditions.get("Ready") == "True",
+            # One below the cap, so that a request that was capped fits nowhere.
+            allocatable={
+                resource: min(amount(resource, quantity), LARGEST_AMOUNT - 1)
+                for resource, quantity in (status.get("allocatable") or {}).items()
+            },
+        )

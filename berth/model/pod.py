@@ -1,0 +1,95 @@
+"""A pod: its shape, and the little that is its own."""
+
+from contextlib import suppress
+from typing import Self
+
+import orjson
+
+from berth.model.base import Raw, Slim, qualified, seconds
+from berth.model.effective import effective_requests
+from berth.model.shape import Shape, cut_shape, parse_shape, shape_of
+
+UNREADABLE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+"""What reading a malformed object raises."""
+
+
+class Pod(Slim):
+    uid: str
+    name: str
+    shape: Shape
+    scheduler: str = ""
+    node: str = ""
+    created: int = 0
+    started: int = 0
+    terminating: bool = False
+    # Kept only while the pod is unbound, so that a running pod's status updates cause no events.
+    version: str = ""
+    gated: bool = False
+    refusal: str = ""
+    nominated: str = ""
+
+    @property
+    def namespace(self) -> str:
+        return self.shape.namespace
+
+    @property
+    def title(self) -> str:
+        return qualified(self.namespace, self.name)
+
+    @classmethod
+    def cut(cls, raw: Raw) -> Self:
+        return cls._with_shape(raw, cut_shape(raw))
+
+    @classmethod
+    def salvage(cls, raw: Raw, problem: str) -> Self:
+        requests = {"pods": 1}
+        with suppress(*UNREADABLE):
+            requests, _ = effective_requests(raw["spec"], {})
+        fields = {
+            "namespace": raw["metadata"]["namespace"],
+            "labels": raw["metadata"].get("labels"),
+            "priority": raw["spec"].get("priority"),
+            "requests": requests,
+            "problem": f"Berth cannot read this pod: {problem}",
+        }
+        return cls._with_shape(raw, shape_of(fields))
+
+    @classmethod
+    def _with_shape(cls, raw: Raw, shape: Shape) -> Self:
+        metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
+        fields = {
+            "uid": metadata["uid"],
+            "name": metadata["name"],
+            "shape": shape,
+            "scheduler": spec.get("schedulerName") or "default-scheduler",
+            "node": spec.get("nodeName") or "",
+            "created": seconds(metadata.get("creationTimestamp")),
+            "started": seconds(status.get("startTime")),
+            "terminating": bool(metadata.get("deletionTimestamp")),
+        }
+        if not fields["node"]:
+            fields["version"] = metadata.get("resourceVersion", "")
+            fields["gated"] = bool(spec.get("schedulingGates"))
+            fields["refusal"] = _refusal(status)
+            fields["nominated"] = status.get("nominatedNodeName", "")
+        return cls.model_validate(fields)
+
+    def encode(self) -> str:
+        own = {name: value for name, value in self.__dict__.items() if value and name != "shape"}
+        return f"{orjson.dumps(own).decode()}\n{self.shape.text}"
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        own, _, shape = text.partition("\n")
+        return cls.model_validate(orjson.loads(own) | {"shape": parse_shape(shape)})
+
+
+def is_finished(raw: Raw) -> bool:
+    return (raw.get("status") or {}).get("phase") in ("Succeeded", "Failed")
+
+
+def _refusal(status: Raw) -> str:
+    for condition in status.get("conditions") or ():
+        if condition["type"] == "PodScheduled" and condition.get("status") == "False":
+            return str(condition.get("message", ""))
+    return ""

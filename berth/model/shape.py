@@ -1,0 +1,92 @@
+"""A pod's shape: everything that decides where it may go, and nothing that tells it from its twins.
+
+Pods of one shape get the same verdict, so they are decided and parked together. A shape is parsed once
+per process however many pods share it.
+"""
+
+import hashlib
+from functools import lru_cache
+
+import orjson
+
+from berth.model.base import Part, Raw
+from berth.model.constraints import Affinity, HostPort, Spread, Toleration
+from berth.model.effective import effective_requests, is_sidecar
+from berth.model.quantity import Amounts
+from berth.model.runner import Runner, cut_runner
+from berth.model.unknown import unknown_features
+
+_COPIED = ("affinity", "nodeSelector", "preemptionPolicy", "priority", "topologySpreadConstraints")
+
+
+class Shape(Part):
+    key: str
+    text: str
+
+    namespace: str
+    labels: dict[str, str] = {}
+    requests: Amounts = {}
+    padding: Amounts = {}
+    """What scores, and only scores, add for containers that request no cpu or memory."""
+    priority: int = 0
+    preemption_policy: str = "PreemptLowerPriority"
+    node_selector: dict[str, str] = {}
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[Spread, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    runner: Runner | None = None
+    problem: str = ""
+    """Why Berth cannot place the pod at all: a field that it does not know, or could not read."""
+
+    @property
+    def repels(self) -> bool:
+        """Whether placing it restricts pods that have no rules of their own."""
+        return bool(self.affinity.pod_anti_affinity.required)
+
+    def changed(self, **fields: object) -> "Shape":
+        """A copy with other values, given as JSON under Kubernetes-style names."""
+        return shape_of(orjson.loads(self.text) | fields)
+
+
+@lru_cache(maxsize=8192)
+def parse_shape(text: str) -> Shape:
+    key = hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+    return Shape.model_validate(orjson.loads(text) | {"key": key, "text": text})
+
+
+def shape_of(fields: Raw) -> Shape:
+    present = {name: value for name, value in fields.items() if value}
+    return parse_shape(orjson.dumps(present, option=orjson.OPT_SORT_KEYS).decode())
+
+
+def cut_shape(pod: Raw) -> Shape:
+    metadata, spec = pod["metadata"], pod["spec"]
+    requests, padding = effective_requests(spec, pod.get("status") or {})
+    return shape_of(
+        {
+            **{name: spec.get(name) for name in _COPIED},
+            "namespace": metadata.get("namespace") or "default",
+            "labels": metadata.get("labels"),
+            "requests": requests,
+            "padding": padding,
+            "tolerations": spec.get("tolerations"),
+            "ports": _host_ports(spec),
+            "runner": cut_runner(metadata, requests),
+            "problem": unknown_features(spec),
+        }
+    )
+
+
+def _host_ports(spec: Raw) -> list[Raw]:
+    containers = (*(spec.get("containers") or ()), *filter(is_sidecar, spec.get("initContainers") or ()))
+    return [
+        {
+            "port": port["hostPort"],
+            "protocol": port.get("protocol") or "TCP",
+            "address": port.get("hostIP") or "0.0.0.0",
+        }
+        for container in containers
+        for port in container.get("ports") or ()
+        if port.get("hostPort", 0) > 0
+    ]

@@ -1,0 +1,67 @@
+"""Runs the rules over all nodes, and words a refusal as kube-scheduler does."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.model.kinds import NODES
+from berth.model.pod import Pod
+from berth.placement.arrays import Mask
+from berth.placement.rule import Rejection, Rule
+from berth.placement.rules import RULES
+from berth.placement.snapshot import Snapshot
+
+
+class Refusal(NamedTuple):
+    message: str
+    cures: frozenset[str]
+
+
+class Verdict(NamedTuple):
+    feasible: Mask
+    rejections: list[tuple[Rule, Rejection]]
+    """Each narrowed to the nodes that passed every earlier rule."""
+    objection: tuple[Rule, str] | None = None
+
+
+def judge(snapshot: Snapshot, pod: Pod, within: Mask | None = None) -> Verdict:
+    """Which nodes, of those `within`, can take the pod, and why the others cannot."""
+    feasible = snapshot.nodes.present.copy() if within is None else snapshot.nodes.present & within
+    for rule in RULES:
+        if reason := rule.objection(snapshot, pod):
+            return Verdict(np.zeros_like(feasible), [], (rule, reason))
+    found = []
+    for rule in RULES:
+        candidates = feasible
+        for rejection in rule.rejections(snapshot, pod, candidates):
+            rejected = rejection.nodes & candidates
+            if rejected.any():
+                found.append((rule, rejection._replace(nodes=rejected)))
+                feasible = feasible & ~rejected
+    return Verdict(feasible, found)
+
+
+def is_coupled(snapshot: Snapshot, pod: Pod) -> bool:
+    return any(rule.couples(snapshot, pod) for rule in RULES)
+
+
+def refusal_of(snapshot: Snapshot, verdict: Verdict) -> Refusal:
+    node_count = len(snapshot.objects(NODES))
+    if verdict.objection:
+        rule, reasons = verdict.objection
+        cures = rule.cures
+    else:
+        counts = Counter[str]()
+        for _, rejection in verdict.rejections:
+            counts[rejection.reason] += int(np.count_nonzero(rejection.nodes))
+        reasons = listed(counts)
+        cures = frozenset({NODES.name}).union(*(rule.cures for rule, _ in verdict.rejections))
+    if not node_count:
+        return Refusal("no nodes available to schedule pods", cures | {NODES.name})
+    return Refusal(f"0/{node_count} nodes are available: {reasons}.", cures)
+
+
+def listed(counts: Counter[str]) -> str:
+    # Sorted as text, counts included, as upstream does: "10 x" comes before "2 y".
+    return ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items()))

@@ -1,0 +1,53 @@
+"""Which nodes a selector matches. Results are shared: do not alter them."""
+
+import numpy as np
+
+from berth.model.selectors import NodeSelector, NodeTerm, Requirement
+from berth.model.shape import Shape
+from berth.placement.arrays import Mask
+from berth.placement.columns import ABSENT, Column
+from berth.placement.nodes import NodeTable
+
+
+def wanted_by(nodes: NodeTable, shape: Shape) -> Mask:
+    """The nodes that meet a pod's `nodeSelector` and required node affinity."""
+    required = shape.affinity.node_affinity.required
+
+    def compute() -> Mask:
+        mask = (nodes.present if required is None else matching_selector(nodes, required)).copy()
+        for key, value in shape.node_selector.items():
+            mask &= nodes.label(key).among([value])
+        return mask
+
+    return nodes.memo(("wanted", required, *shape.node_selector.items()), compute)
+
+
+def matching_selector(nodes: NodeTable, selector: NodeSelector) -> Mask:
+    def compute() -> Mask:
+        mask = np.zeros(nodes.size, dtype=bool)
+        for term in selector.node_selector_terms:
+            mask |= matching_term(nodes, term)
+        return mask
+
+    return nodes.memo(selector, compute)
+
+
+def matching_term(nodes: NodeTable, term: NodeTerm) -> Mask:
+    """An empty term matches nothing."""
+    mask = nodes.present & bool(term.match_expressions or term.match_fields)
+    for requirement in term.match_expressions:
+        mask &= _meeting(nodes.label(requirement.key), requirement)
+    for requirement in term.match_fields:  # the API server admits only metadata.name
+        mask &= _meeting(nodes.column("name", lambda node: node.name), requirement)
+    return mask
+
+
+def _meeting(column: Column[str], requirement: Requirement) -> Mask:
+    match requirement.operator:
+        case "In":
+            return column.among(requirement.values)
+        case "NotIn":
+            return ~column.among(requirement.values)
+        case "Exists":
+            return np.not_equal(column.codes, ABSENT)
+    return column.where(requirement.accepts)

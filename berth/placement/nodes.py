@@ -1,0 +1,116 @@
+"""The cluster's nodes as a table of arrays.
+
+A row belongs to a name, not to a Node: a hold may come before its node, or outlive it. Such a row is not
+`present`, and nothing is placed on it.
+"""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from berth.model.node import Node
+from berth.placement.arrays import Counts, Mask
+from berth.placement.columns import Column, Value
+
+T = TypeVar("T")
+_MOST_MEMOS = 2048
+
+
+class Totals(dict[str, Counts]):
+    """An amount per resource and row. A resource that nobody has reads as zeros."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+
+    def __missing__(self, resource: str) -> Counts:
+        return np.zeros(self.rows, dtype=np.int64)
+
+    def add(self, row: int, amounts: dict[str, int], times: int = 1) -> None:
+        for resource, value in amounts.items():
+            if resource not in self:
+                self[resource] = self.__missing__(resource)
+            self[resource][row] += value * times
+
+    def grow(self, rows: int) -> None:
+        for resource, values in self.items():
+            self[resource] = np.pad(values, (0, rows - self.rows))
+        self.rows = rows
+
+
+class NodeTable:
+    def __init__(self) -> None:
+        self.row_of: dict[str, int] = {}
+        self.names: list[str] = []
+        self.nodes: list[Node | None] = []
+        self.present: Mask = np.zeros(0, dtype=bool)
+        self.allocatable = Totals(0)
+        self.used = Totals(0)
+        self.padding = Totals(0)
+        self._spare_rows: list[int] = []
+        self._columns: dict[Hashable, Column[Any]] = {}
+        self._memos: dict[Hashable, Any] = {}
+
+    @property
+    def size(self) -> int:
+        """The length of every array, spare rows included."""
+        return len(self.names)
+
+    def free(self, resource: str) -> Counts:
+        return self.allocatable[resource] - self.used[resource]
+
+    def label(self, key: str) -> Column[str]:
+        return self.column(("label", key), lambda node: node.labels.get(key))
+
+    def column(self, name: Hashable, read: Callable[[Node], Value | None]) -> Column[Value]:
+        """A column that is built on first use and then kept up to date."""
+        column = self._columns.get(name)
+        if column is None or len(column.code_of) > 2 * self.size + 2:  # mostly values of departed nodes
+            if len(self._columns) >= _MOST_MEMOS:
+                self._columns.clear()
+            column = self._columns[name] = Column(read, self.nodes)
+        return column
+
+    def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """A result that depends on the nodes alone, kept until one changes. Callers must not alter it."""
+        if key not in self._memos:
+            if len(self._memos) >= _MOST_MEMOS:
+                self._memos.clear()
+            self._memos[key] = compute()
+        return cast(T, self._memos[key])
+
+    def row_for(self, name: str) -> int:
+        row = self.row_of.get(name)
+        if row is None:
+            if not self._spare_rows:
+                self._grow(self.size + self.size // 8 + 8)
+            row = self.row_of[name] = self._spare_rows.pop()
+            self.names[row] = name
+        return row
+
+    def set_node(self, row: int, node: Node | None) -> None:
+        if old := self.nodes[row]:
+            self.allocatable.add(row, old.allocatable, -1)
+        if node:
+            self.allocatable.add(row, node.allocatable)
+        self.nodes[row] = node
+        self.present[row] = node is not None
+        for column in self._columns.values():
+            column.update(row, node)
+        self._memos.clear()
+
+    def vacate(self, row: int) -> None:
+        del self.row_of[self.names[row]]
+        self.names[row] = ""
+        self._spare_rows.append(row)
+
+    def _grow(self, rows: int) -> None:
+        added = rows - self.size
+        self._spare_rows += reversed(range(self.size, rows))
+        self.names += [""] * added
+        self.nodes += [None] * added
+        self.present = np.pad(self.present, (0, added))
+        for totals in (self.allocatable, self.used, self.padding):
+            totals.grow(rows)
+        self._columns.clear()
+        self._memos.clear()

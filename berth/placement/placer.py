@@ -1,0 +1,122 @@
+"""Chooses nodes for a batch of pods, each choice resting on those before it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.model.hold import Hold, HoldState, hold_for, nomination_id
+from berth.model.pod import Pod
+from berth.placement.arrays import Mask, Scores
+from berth.placement.filtering import Refusal, is_coupled, judge, refusal_of
+from berth.placement.rules import RULES
+from berth.placement.rules.resources import copies_fitting
+from berth.placement.scores import SCORES
+from berth.placement.scores.fullness import fullness_points
+from berth.placement.snapshot import Snapshot
+from berth.settings import Settings
+
+
+class Placement(NamedTuple):
+    hold: Hold
+    coupled: bool
+    """It rests on more than sums, so it stands only if nothing else was placed meanwhile."""
+
+
+Decision = tuple[Pod, Placement | Refusal]
+
+
+class Placer:
+    """Adds a hold to the snapshot for each pod that it places, so use it inside `Snapshot.what_if`."""
+
+    def __init__(self, snapshot: Snapshot, settings: Settings, seed: int | None = None) -> None:
+        """Ties break by node name; with a seed, in an order of its own, so that workers seldom collide."""
+        self.snapshot = snapshot
+        self.settings = settings
+        self._seed = seed
+
+    def place(self, pods: Iterable[Pod], within: Mask | None = None) -> list[Decision]:
+        """Decides each pod, in the order given, except that alike pods follow the first of their kind."""
+        groups: dict[str, list[Pod]] = {}
+        for pod in pods:
+            groups.setdefault(self.group_of(pod), []).append(pod)
+        return [decision for alike in groups.values() for decision in self._place_alike(alike, within)]
+
+    def group_of(self, pod: Pod) -> str:
+        """The same for pods that are sure to get the same verdict."""
+        return pod.uid if nomination_id(pod.uid) in self.snapshot.nominations else pod.shape.key
+
+    def headroom(self, pod: Pod) -> int | Refusal:
+        """At most how many such pods could be placed now, or why none can."""
+        verdict = judge(self.snapshot, pod)
+        if not verdict.feasible.any():
+            return refusal_of(self.snapshot, verdict)
+        return int(copies_fitting(self.snapshot, pod)[verdict.feasible].sum())
+
+    def _place_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
+        snapshot, first = self.snapshot, pods[0]
+        placed = 0
+        while placed < len(pods):
+            verdict = judge(snapshot, first, within)
+            if not verdict.feasible.any():
+                refusal = refusal_of(snapshot, verdict)
+                yield from ((pod, refusal) for pod in pods[placed:])
+                return
+            coupled = is_coupled(snapshot, first)
+            singly = coupled or any(score.shifts(snapshot, first) for score in SCORES)
+            for row in self._best_rows(first, verdict.feasible, 1 if singly else len(pods) - placed):
+                yield pods[placed], self._settle(pods[placed], row, coupled)
+                placed += 1
+
+    def _best_rows(self, pod: Pod, feasible: Mask, wanted: int) -> list[int]:
+        """The best row for each of up to `wanted` such pods, for as long as one scoring pass holds good.
+
+        A choice changes only the chosen node's score, so that is swapped for the one computed with a second
+        pod. The pass ends when a node is chosen twice, or fills up while scores are relative to the others.
+        """
+        nodes = self.snapshot.nodes
+        base = np.where(feasible, self._tiebreak(), -np.inf)
+        relative = False
+        for score in SCORES:
+            if (points := score.points(self.snapshot, pod, feasible)) is not None:
+                base += score.weight * points
+                relative = True
+        now = base + fullness_points(nodes, pod, 1)
+        if wanted == 1:
+            return [int(now.argmax())]
+        fits_two = copies_fitting(self.snapshot, pod) > 1
+        then = np.where(fits_two, base + fullness_points(nodes, pod, 2), -np.inf)
+        rows: list[int] = []
+        chosen: set[int] = set()
+        while len(rows) < wanted and now[row := int(now.argmax())] > -np.inf:
+            rows.append(row)
+            if row in chosen or (relative and not fits_two[row]):
+                break
+            chosen.add(row)
+            now[row] = then[row]
+        return rows
+
+    def _settle(self, pod: Pod, row: int, coupled: bool) -> Placement:
+        snapshot = self.snapshot
+        hold = hold_for(pod, snapshot.nodes.names[row], HoldState.BINDING)
+        if coupled:
+            takes = {name: what for rule in RULES for name, what in rule.take(snapshot, pod, row).items()}
+            hold = hold._replace(takes=takes)
+        if snapshot.nominations:
+            snapshot.drop_hold(nomination_id(pod.uid))
+            # Room kept for a nominee is outside the totals, which are all that a commit checks.
+            coupled = coupled or any(each.node == hold.node for each in snapshot.nominations.values())
+        snapshot.put_hold(hold)
+        return Placement(hold, coupled)
+
+    def _tiebreak(self) -> Scores:
+        """Less than one point for each node, so that it orders only nodes that score the same."""
+        nodes, seed = self.snapshot.nodes, self._seed
+
+        def compute() -> Scores:
+            if seed is not None:
+                return np.random.default_rng(seed).random(nodes.size)
+            ranks = np.argsort(np.argsort(np.array(nodes.names)))
+            return 1 - (ranks + 1) / (nodes.size + 1)
+
+        return nodes.memo(("tiebreak", seed), compute)

@@ -1,0 +1,16 @@
+"""The filter rules, one to a module, in kube-scheduler's order: a node reports the first that it fails."""
+
+from berth.placement.rule import Rule
+from berth.placement.rules.cordon import Cordon
+from berth.placement.rules.node_affinity import NodeAffinity
+from berth.placement.rules.resources import Resources
+from berth.placement.rules.taints import Taints
+from berth.placement.rules.understood import Understood
+
+RULES: tuple[Rule, ...] = (
+    Understood(),
+    Cordon(),
+    Taints(),
+    NodeAffinity(),
+    Resources(),
+)

@@ -1,0 +1,135 @@
+"""One process's picture of the ledger, exact as of one position in the change log.
+
+Every change is "remove, then add", and can be undone: `what_if` is the one mechanism behind placing,
+booking, preemption, scale-up and planning.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar, cast
+
+from berth.model.base import Slim
+from berth.model.hold import Hold, HoldState
+from berth.model.kinds import NODES, Kind
+from berth.model.node import Node
+from berth.placement.nodes import NodeTable
+
+M = TypeVar("M", bound=Slim)
+V = TypeVar("V", bound="View")
+
+
+class View:
+    """An index over a snapshot, built on first use and then told of every change.
+
+    It may be dropped at any change and built again, so fetch it with `Snapshot.view` for each use.
+    """
+
+    def __init__(self, snapshot: "Snapshot") -> None:
+        self.snapshot = snapshot
+
+    def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
+        """A hold came (+1) or went (-1). Nominations are not reported."""
+
+    def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
+        """An object came, changed or went."""
+
+
+class Snapshot:
+    def __init__(self) -> None:
+        self.position = 0
+        self.lists: dict[str, int] = {}
+        """For each kind, the number of the last list applied, to compare relist tokens with."""
+        self.nodes = NodeTable()
+        self.holds: dict[str, Hold] = {}
+        self.holds_at: dict[int, dict[str, Hold]] = {}
+        """The holds of each row that has any."""
+        self.nominations: dict[str, Hold] = {}
+        self._objects: defaultdict[str, dict[str, Slim]] = defaultdict(dict)
+        self._views: dict[type[View], View] = {}
+        self._undo: list[Callable[[], None]] | None = None
+
+    def objects(self, kind: Kind[M]) -> Mapping[str, M]:
+        """A kind's objects by key. Pods are not among them: bound ones are holds, the rest are queued."""
+        return cast(Mapping[str, M], self._objects[kind.name])
+
+    def view(self, sort: type[V]) -> V:
+        if sort not in self._views:
+            view = sort(self)
+            for row, holds in self.holds_at.items():
+                for hold in holds.values():
+                    view.hold_changed(hold, row, +1)
+            self._views[sort] = view
+        return cast(V, self._views[sort])
+
+    def put_object(self, kind: Kind[M], key: str, new: M | None) -> None:
+        """Adds or replaces an object, or with None removes it."""
+        objects = self._objects[kind.name]
+        old = objects.pop(key, None)
+        if new is not None:
+            objects[key] = new
+        if self._undo is not None:
+            self._undo.append(partial(self.put_object, kind, key, old))
+        if kind is NODES:
+            row = self._row_for(key)
+            self.nodes.set_node(row, cast(Node | None, new))
+            self._vacate_if_unused(row)
+        for view in self._views.values():
+            view.object_changed(kind, key, old, new)
+
+    def put_hold(self, hold: Hold) -> None:
+        self.drop_hold(hold.id)
+        if self._undo is not None:
+            self._undo.append(partial(self.drop_hold, hold.id))
+        if hold.state is HoldState.NOMINATED:
+            self.nominations[hold.id] = hold
+            return
+        row = self._row_for(hold.node)
+        self.holds[hold.id] = self.holds_at.setdefault(row, {})[hold.id] = hold
+        self._count(hold, row, +1)
+
+    def drop_hold(self, hold_id: str) -> None:
+        hold = self.holds.pop(hold_id, None) or self.nominations.pop(hold_id, None)
+        if hold is None:
+            return
+        if self._undo is not None:
+            self._undo.append(partial(self.put_hold, hold))
+        if hold.state is HoldState.NOMINATED:
+            return
+        row = self.nodes.row_of[hold.node]
+        del self.holds_at[row][hold_id]
+        self._count(hold, row, -1)
+        if not self.holds_at[row]:
+            del self.holds_at[row]
+            self._vacate_if_unused(row)
+
+    @contextmanager
+    def what_if(self) -> Iterator[None]:
+        """Undoes, on leaving, every change made inside. It nests."""
+        outer, steps = self._undo, list[Callable[[], None]]()
+        self._undo = steps
+        try:
+            yield
+        finally:
+            self._undo = None
+            for step in reversed(steps):
+                step()
+            self._undo = outer
+
+    def _count(self, hold: Hold, row: int, sign: int) -> None:
+        self.nodes.used.add(row, hold.amounts, sign)
+        self.nodes.padding.add(row, hold.pod.shape.padding, sign)
+        for view in self._views.values():
+            view.hold_changed(hold, row, sign)
+
+    def _row_for(self, name: str) -> int:
+        size = self.nodes.size
+        row = self.nodes.row_for(name)
+        if self.nodes.size != size:
+            self._views.clear()  # their arrays are too short now
+        return row
+
+    def _vacate_if_unused(self, row: int) -> None:
+        if self.nodes.nodes[row] is None and row not in self.holds_at:
+            self.nodes.vacate(row)

@@ -1,0 +1,107 @@
+"""Every setting, read from `BERTH_*` variables. Each field's description is its manual entry."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from berth.errors import UserError
+
+
+def _split(value: object) -> object:
+    if isinstance(value, str):
+        return tuple(part.strip() for part in value.split(",") if part.strip())
+    return value
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Seconds = Annotated[float, Field(gt=0, le=10**9)]
+SecondsOrOff = Annotated[float, Field(ge=0, le=10**9)]
+
+_DNS_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,200}[a-z0-9])?")
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="BERTH_", frozen=True, env_ignore_empty=True)
+
+    # Connections
+    kubeconfig: str | None = Field(None, description="Kubeconfig to use instead of `KUBECONFIG`.")
+    context: str | None = Field(None, description="Kubeconfig context to use instead of the current one.")
+    redis_url: str | None = Field(
+        None, repr=False, description="The ledger and broker. Unset, `berth up` starts a private Redis."
+    )
+    key_prefix: str = Field(
+        "berth",
+        pattern=r"^[A-Za-z0-9_.-]{1,64}$",
+        description="Starts every Redis key. Clusters that share a Redis need one each.",
+    )
+
+    # Processes
+    workers: int = Field(2, ge=1, le=256, description="Worker processes.")
+    http_address: str = Field("127.0.0.1", description="Where the HTTP server listens.")
+    http_port: Port = Field(10299, description="Port of `/readyz`, `/healthz`, `/metrics` and VM agents.")
+    flower_address: str = Field("127.0.0.1", description="Where Flower listens.")
+    flower_port: Port = Field(5555, description="Flower's port.")
+    flower_auth: str | None = Field(None, repr=False, description="Flower's `user:password`.")
+    flower_password_file: Path | None = Field(
+        None, description="File with Flower's password, generated at first start."
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="Least level logged.")
+    log_format: Literal["text", "json"] = Field("text", description="Log lines as text or as JSON.")
+
+    # Pods
+    scheduler_names: Names = Field(
+        ("berth",), min_length=1, description="The `schedulerName` values that Berth serves, comma-separated."
+    )
+    batch_size: int = Field(256, ge=1, le=2000, description="Most pods decided and committed at once.")
+    pod_initial_backoff: Seconds = Field(1, description="Seconds before a failed write is tried again.")
+    pod_max_backoff: Seconds = Field(10, description="Longest such delay, in seconds.")
+    sweep_interval: SecondsOrOff = Field(
+        300, description="Seconds between safety sweeps, which retry every parked pod. 0 turns them off."
+    )
+
+    # Leases
+    lease_namespace: str = Field("kube-system", description="Namespace of Berth's Leases.")
+    lease_duration: int = Field(
+        10, ge=2, le=600, description="Seconds that a Lease, a watch or a batch stays with a silent owner."
+    )
+    write_timeout: int = Field(
+        5, ge=1, le=60, description="Seconds that the API server may spend on a write."
+    )
+
+    @field_validator("scheduler_names")
+    @classmethod
+    def _are_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(_DNS_NAME.fullmatch(name) for name in names):
+            raise ValueError("use lower-case letters, digits, '-' and '.'")
+        return tuple(dict.fromkeys(names))
+
+    @field_validator("redis_url")
+    @classmethod
+    def _is_redis_url(cls, url: str | None) -> str | None:
+        if url is not None and not url.startswith(("redis://", "rediss://", "unix://")):
+            raise ValueError("start it with redis://, rediss:// or unix://")
+        return url
+
+
+def load_settings(**flags: Any) -> Settings:
+    """The environment's settings, overridden by the flags that were given."""
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        cure = first["msg"].removeprefix("Value error, ")
+        if not first["loc"]:
+            raise UserError(f"the settings disagree: {cure}") from None
+        name = str(first["loc"][0])
+        shown = "***" if name == "flower_auth" else masked(str(first["input"]))
+        raise UserError(f"BERTH_{name.upper()}={shown!r} is not valid: {cure}") from None
+
+
+def masked(text: str) -> str:
+    """The text with the password of any URL in it hidden."""
+    text = re.sub(r"((?://|^)[^/:@\s]*):(?!//)[^\s;]*@", r"\1:***@", text)
+    return re.sub(r"(?i)(password=)[^&\s]*", r"\1***", text)
