@@ -1,0 +1,1 @@
+"""A local control plane: a real etcd, kube-apiserver and Redis that only their own user can reach."""

@@ -1,0 +1,50 @@
+"""The real kube-scheduler on a sandbox, to compare Berth with and to run beside it."""
+
+import contextlib
+import http.client
+from collections.abc import Iterator
+
+import yaml
+
+from berth_cli.sandbox.client import Manifest
+from berth_cli.sandbox.control_plane import Sandbox
+from berth_cli.sandbox.process import LOOPBACK, Process, free_port, private_directory
+
+QPS = 5000  # the default of 50 would measure the limit and not the scheduler
+
+
+@contextlib.contextmanager
+def kube_scheduler(sandbox: Sandbox, name: str = "default-scheduler", **profile: object) -> Iterator[Process]:
+    """Run it for the pods whose `schedulerName` is `name`. The block begins once its caches are full."""
+    port = free_port()
+    config: Manifest = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": str(sandbox.kubeconfig), "qps": QPS, "burst": QPS},
+        "leaderElection": {"leaderElect": False},
+        "profiles": [{"schedulerName": name, **profile}],
+    }
+
+    def ready() -> bool:
+        connection = http.client.HTTPSConnection(LOOPBACK, port, context=sandbox.client.tls, timeout=30)
+        with contextlib.closing(connection):
+            connection.request("GET", "/readyz")
+            return connection.getresponse().status in (200, 404)  # there is no /readyz before 1.31
+
+    with private_directory() as directory:
+        (directory / "config.yaml").write_text(yaml.safe_dump(config))
+        command = [
+            str(sandbox.bin / "kube-scheduler"),
+            f"--config={directory / 'config.yaml'}",
+            f"--bind-address={LOOPBACK}",
+            f"--secure-port={port}",
+            f"--tls-cert-file={sandbox.certificate}",
+            f"--tls-private-key-file={sandbox.key}",
+            "--authorization-always-allow-paths=/readyz",
+        ]
+        process = Process(command, directory / "kube-scheduler.log")
+        try:
+            process.wait_until(ready)
+            yield process
+        finally:
+            process.kill()
