@@ -111,6 +111,7 @@ class Transport:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
         await self._session.close()
+        await self._loop.shutdown_default_executor()
 
     async def _keep_credentials_fresh(self) -> None:
         while True:

@@ -1,0 +1,50 @@
+"""The `berth` command. A mistake in the set-up or the input ends as one line on stderr and exit status 2."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from berth import __version__
+from berth.errors import UserError
+from berth.text import one_line
+from berth_cli.commands import roles, up
+
+app = typer.Typer(
+    name="berth",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(up.up)
+app.command()(roles.watcher)
+app.command()(roles.worker)
+app.command()(roles.server)
+app.command()(roles.flower)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"berth {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def berth(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Berth hands out room on a Kubernetes cluster to pods, VMs and ProvisioningRequests."""
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads, and we fork
+    try:
+        app(prog_name="berth")
+    except UserError as error:
+        print(f"berth: {one_line(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,59 @@
+"""Berth's roles, run alone or together. Importing this loads them all, so that forks share the code."""
+
+import signal
+from collections.abc import Callable, Collection
+from functools import partial
+
+from berth.errors import UserError
+from berth.settings import Settings
+from state import connection
+from workers import flower, logs, preflight, server, watcher, worker
+from workers.supervisor import Supervisor
+
+ROLES: dict[str, Callable[[Settings], None]] = {
+    "watcher": watcher.run,
+    "worker": worker.run,
+    "server": server.run,
+    "flower": flower.run,
+}
+
+
+def check(roles: Collection[str], settings: Settings) -> None:
+    """Raise `UserError` for whatever would keep these roles from starting, an unset Redis apart."""
+    if "server" in roles:
+        preflight.check_listener(settings.http_address, settings.http_port, "BERTH_HTTP")
+    if "flower" in roles:
+        if "server" in roles and settings.flower_port == settings.http_port:
+            raise UserError(
+                f"BERTH_HTTP_PORT and BERTH_FLOWER_PORT are both {settings.http_port}: change one"
+            )
+        flower.require_login(settings)
+        preflight.check_listener(settings.flower_address, settings.flower_port, "BERTH_FLOWER")
+    if set(roles) != {"flower"}:
+        preflight.check_api_server(settings)
+    if settings.redis_url:
+        connection.check(settings.redis_url)
+
+
+def run_alone(role: str, settings: Settings) -> None:
+    if not settings.redis_url:
+        raise UserError(
+            f"BERTH_REDIS_URL is not set: `berth {role}` needs the Redis that the other roles use"
+        )
+    check([role], settings)
+    signal.signal(signal.SIGINT, lambda *_: signal.raise_signal(signal.SIGTERM))
+    _run(role, settings)
+
+
+def run_together(roles: Collection[str], settings: Settings, tend: Callable[[], None] = lambda: None) -> None:
+    """Supervise roles that passed `check`, until a stop signal."""
+    logs.configure(settings, "up")
+    killed = Supervisor({role: partial(_run, role, settings) for role in roles}).run(tend)
+    # A killed role may have left a write on its way, and only the Lease's expiry waits that out.
+    if killed <= {"flower"}:
+        watcher.release(settings)
+
+
+def _run(role: str, settings: Settings) -> None:
+    logs.configure(settings, role)
+    ROLES[role](settings)
