@@ -3,9 +3,11 @@
 Loading leaves no key on disk and never changes a kubeconfig.
 """
 
+import logging
 import os
 import ssl
 import tempfile
+import threading
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +17,7 @@ from urllib.parse import urlsplit
 from kubernetes.client import Configuration
 from kubernetes.client.rest import should_bypass_proxies
 from kubernetes.config import load_incluster_config
-from kubernetes.config.kube_config import ExecProvider, KubeConfigLoader, KubeConfigMerger
+from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from berth.errors import UserError
 
@@ -76,8 +78,7 @@ def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
     config = Configuration()
     with tempfile.TemporaryDirectory(prefix="berth-") as scratch:
         loader = KubeConfigLoader(merged.config, context, config_base_path=None, temp_file_path=scratch)
-        loader.load_and_set(config)
-        _require_plugin_success(loader)
+        _load(loader, config)
         if not hasattr(loader, "host"):
             raise ValueError("its cluster names no server")
         expiry = getattr(loader, "expiry", None)
@@ -85,12 +86,23 @@ def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
         return _credentials(config, context, good_for)
 
 
-def _require_plugin_success(loader: Any) -> None:
-    """The library logs a failed exec plugin and carries on as an anonymous user."""
-    user = loader._user
-    if user and "exec" in user and not (hasattr(loader, "token") or getattr(loader, "cert_file", None)):
-        ExecProvider(user["exec"], loader._get_base_path(loader._cluster.path), loader._cluster).run()
-        raise ValueError(f"its exec plugin {user['exec']['command']} gave no credentials")
+def _load(loader: Any, config: Any) -> None:
+    """The library would only log that an exec plugin failed, and carry on as an anonymous user."""
+    complaints: list[str] = []
+    thread = threading.get_ident()
+
+    def intercept(record: logging.LogRecord) -> bool:
+        if ours := record.module == "kube_config" and record.thread == thread:
+            complaints.append(record.getMessage())
+        return not ours
+
+    logging.root.addFilter(intercept)
+    try:
+        loader.load_and_set(config)
+    finally:
+        logging.root.removeFilter(intercept)
+    if complaints:
+        raise ValueError(f"its exec plugin failed ({complaints[0]})")
 
 
 def _credentials(config: Any, context: str | None, good_for: float) -> Credentials:

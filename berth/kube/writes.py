@@ -86,14 +86,25 @@ def update_or_apply(
 
     First a merge patch of `update` (by default `fields`) at that version. On a conflict, one forced
     server-side apply of `fields` alone, which neither creates the object nor touches a successor of its name.
+    If it was replaced (409 or 422), or a subresource changed yet again (409), nothing is written.
     """
     path = resource.path(namespace, name, subresource)
     patch = _with_metadata(fields if update is None else update, resourceVersion=version)
     reply = api.send(Call("PATCH", path, patch, MERGE_PATCH, {"fieldManager": FIELD_MANAGER}))
     if reply.status != 409:
         return reply
+    guard = {"uid": uid}
+    if subresource:
+        # On a custom resource's status the server ignores the UID, so a version of that UID stands in for it.
+        current = api.send(Call("GET", resource.path(namespace, name)))
+        if not current.ok:
+            return current
+        metadata = current.json()["metadata"]
+        if metadata["uid"] != uid:
+            return reply
+        guard["resourceVersion"] = metadata["resourceVersion"]
     applied = {"apiVersion": resource.api_version, "kind": resource.kind}
-    applied |= _with_metadata(fields, name=name, uid=uid)
+    applied |= _with_metadata(fields, name=name, **guard)
     return api.send(
         Call("PATCH", path, applied, APPLY_PATCH, {"fieldManager": FIELD_MANAGER, "force": "true"})
     )

@@ -19,3 +19,9 @@ def stub_kubeconfig(stub, tmp_path):
 def stub_client(stub_kubeconfig):
     with Api(stub_kubeconfig) as client:
         yield client
+
+
+@pytest.fixture
+def client(cluster):
+    with Api(str(cluster.kubeconfig)) as client:
+        yield client

@@ -86,7 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
         except ConnectionError:
             drop(self)
 
-    do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
+    do_POST = do_PUT = do_PATCH = do_DELETE = do_CONNECT = do_GET
 
     def log_message(self, *_):
         pass
