@@ -48,9 +48,9 @@ def run_alone(role: str, settings: Settings) -> None:
 def run_together(roles: Collection[str], settings: Settings, tend: Callable[[], None] = lambda: None) -> None:
     """Supervise roles that passed `check`, until a stop signal."""
     logs.configure(settings, "up")
-    killed = Supervisor({role: partial(_run, role, settings) for role in roles}).run(tend)
-    # A killed role may have left a write on its way, and only the Lease's expiry waits that out.
-    if killed <= {"flower"}:
+    since_crash = Supervisor({role: partial(_run, role, settings) for role in roles}).run(tend)
+    # A role that just crashed may have left a write on its way: only the Lease's expiry waits that out.
+    if all(seconds > settings.write_timeout for role, seconds in since_crash.items() if role != "flower"):
         watcher.release(settings)
 
 

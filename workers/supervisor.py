@@ -7,6 +7,7 @@ supervisor, however that ends. Children stay in its process group, so a signal t
 import ctypes
 import gc
 import logging
+import math
 import os
 import signal
 import sys
@@ -35,6 +36,7 @@ class _Child:
     pid: int | None = None
     starts_at: float = 0.0
     pause: float = 0.0
+    crashed_at: float = -math.inf
 
 
 class Supervisor:
@@ -45,8 +47,11 @@ class Supervisor:
         self._grace = grace
         self._stop_signals = 0
 
-    def run(self, tend: Callable[[], None] = lambda: None) -> set[str]:
-        """Supervise until a stop signal, calling `tend` often. Returns the roles that had to be killed."""
+    def run(self, tend: Callable[[], None] = lambda: None) -> dict[str, float]:
+        """Supervise until a stop signal, calling `tend` often.
+
+        Returns how many seconds ago each role last crashed or had to be killed: infinity if it never did.
+        """
         for number in _STOP_SIGNALS:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
                 signal.signal(number, self._count_stop_signal)
@@ -58,8 +63,8 @@ class Supervisor:
                 tend()
                 time.sleep(_POLL_SECONDS)
         finally:
-            killed = self._stop()
-        return killed
+            self._stop()
+        return {child.name: time.monotonic() - child.crashed_at for child in self._children}
 
     def _count_stop_signal(self, *_: object) -> None:
         self._stop_signals += 1
@@ -77,7 +82,7 @@ class Supervisor:
             how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             log.error("%s %s; starting it again in %g s", child.name, how, child.pause)
 
-    def _stop(self) -> set[str]:
+    def _stop(self) -> None:
         log.info("stopping")
         deadline = time.monotonic() + self._grace
         self._signal_all(signal.SIGTERM)
@@ -89,7 +94,6 @@ class Supervisor:
         for child in stuck:
             log.warning("killed %s, which did not stop in time", child.name)
             _reap(child, wait=True)
-        return {child.name for child in stuck}
 
     def _alive(self) -> list[_Child]:
         return [child for child in self._children if child.pid is not None and _reap(child) is None]
@@ -112,7 +116,10 @@ def _reap(child: _Child, *, wait: bool = False) -> int | None:
     if not pid:
         return None
     child.pid = None
-    return os.waitstatus_to_exitcode(status)
+    code = os.waitstatus_to_exitcode(status)
+    if code not in (0, -signal.SIGTERM):  # SIGTERM kills only a role that has not got to work yet
+        child.crashed_at = time.monotonic()
+    return code
 
 
 def _fork(child: _Child) -> int:

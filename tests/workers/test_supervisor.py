@@ -32,10 +32,10 @@ roles = {
 }
 logging.basicConfig(format="%(message)s")
 try:
-    killed = Supervisor({name: roles[name] for name in sys.argv[2:]}, grace=float(sys.argv[1])).run()
+    since = Supervisor({name: roles[name] for name in sys.argv[2:]}, grace=float(sys.argv[1])).run()
 finally:
     print("cleaned up")
-print("killed", sorted(killed))
+print("killed", [name for name, seconds in since.items() if seconds < 600])
 """
 
 
