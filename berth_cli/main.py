@@ -9,7 +9,7 @@ import typer
 from berth import __version__
 from berth.errors import UserError
 from berth.text import one_line
-from berth_cli.commands import roles, up
+from berth_cli.commands import roles, sandbox, up
 
 app = typer.Typer(
     name="berth",
@@ -24,6 +24,7 @@ app.command()(roles.watcher)
 app.command()(roles.worker)
 app.command()(roles.server)
 app.command()(roles.flower)
+app.command()(sandbox.sandbox)
 
 
 def _print_version(wanted: bool) -> None:

@@ -4,27 +4,36 @@ There is no controller manager and no kubelet, so nodes are only API objects, an
 plugins that wait for those two are off.
 """
 
+import re
 import secrets
+import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from berth_cli.sandbox import credentials, programs
+from berth.errors import UserError
+from berth_cli.sandbox import DEFAULT_VERSION, credentials, programs
 from berth_cli.sandbox.client import Client
 from berth_cli.sandbox.definitions import OWN_CRDS, install_crds
 from berth_cli.sandbox.etcd import Etcd
 from berth_cli.sandbox.process import LOOPBACK, Server, free_port, private_directory, require_port
 from berth_cli.sandbox.redis_server import RedisServer
 
-DEFAULT_VERSION = "1.34"
+
+def kubernetes_programs(version: str = DEFAULT_VERSION) -> Path:
+    """The folder with kube-apiserver, kube-scheduler, kubectl, etcd and openssl."""
+    if not re.fullmatch(r"\d+\.\d+(\.\d+)?", version):
+        raise UserError(f"{version!r} is no Kubernetes version; write it like {DEFAULT_VERSION}")
+    return programs.install(f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd", "openssl")
 
 
 class Sandbox:
     """`api_server`, `etcd` and `redis` can each be stopped and started again at the same address.
 
     `flags` are added to kube-apiserver's. `crds` is a folder of CRD files, or None for none.
-    `hosts` are further names for the certificate.
+    `hosts` are further names for the certificate. `data` is etcd's data folder from an earlier sandbox, to
+    start from a copy of.
     """
 
     def __init__(
@@ -36,22 +45,22 @@ class Sandbox:
         address: str = LOOPBACK,
         port: int | None = None,
         hosts: Sequence[str] = (),
+        data: Path | None = None,
     ) -> None:
-        self.version = version
+        self.version = version.removeprefix("v")
         self.crds = crds
         self.port = port or free_port()
         self.token = secrets.token_hex(16)
         self._flags = flags
         self._address = address
         self._hosts = hosts
+        self._data = data
         self.host = LOOPBACK if address in ("0.0.0.0", "::") else address
         self.url = self.url_for(self.host)
 
     def __enter__(self) -> Self:
         require_port(self._address, self.port)
-        self.bin = programs.install(
-            f"kubernetes-server={self.version}", f"kubernetes-client={self.version}", "etcd", "openssl"
-        )
+        self.bin = kubernetes_programs(self.version)
         with ExitStack() as stack:
             self.directory = stack.enter_context(private_directory())
             self._make_credentials()
@@ -59,6 +68,8 @@ class Sandbox:
             stack.callback(self.client.close)
             self.redis = stack.enter_context(RedisServer())
             self.etcd = Etcd(self.bin / "etcd", self.directory)
+            if self._data is not None:
+                shutil.copytree(self._data, self.etcd.data)
             self.api_server = Server(self._api_server_command(), self.directory, self._serves)
             for server in (self.etcd, self.api_server):
                 stack.callback(server.stop)

@@ -13,6 +13,8 @@ import yaml
 
 from berth.errors import UserError
 
+_NAME = "berth-sandbox"
+
 
 def make_key(openssl: Path, key: Path) -> None:
     _run(openssl, "ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", key)
@@ -47,15 +49,24 @@ def _run(*command: str | Path) -> None:
 def write_kubeconfig(path: Path, url: str, certificate: Path, token: str) -> None:
     """Write a self-contained kubeconfig in one step, so that no reader sees half of it."""
     authority = base64.b64encode(certificate.read_bytes()).decode()
-    name = "berth-sandbox"
     config = {
         "apiVersion": "v1",
         "kind": "Config",
-        "current-context": name,
-        "clusters": [{"name": name, "cluster": {"server": url, "certificate-authority-data": authority}}],
-        "users": [{"name": name, "user": {"token": token}}],
-        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "current-context": _NAME,
+        "clusters": [{"name": _NAME, "cluster": {"server": url, "certificate-authority-data": authority}}],
+        "users": [{"name": _NAME, "user": {"token": token}}],
+        "contexts": [{"name": _NAME, "context": {"cluster": _NAME, "user": _NAME}}],
     }
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
         yaml.safe_dump(config, draft)
     os.replace(draft.name, path)
+
+
+def is_sandbox_kubeconfig(path: Path) -> bool:
+    """Whether the file names a sandbox and no other cluster."""
+    try:
+        return path.is_file() and [
+            each["name"] for each in yaml.safe_load(path.read_bytes())["clusters"]
+        ] == [_NAME]
+    except (OSError, yaml.YAMLError, LookupError, TypeError):
+        return False

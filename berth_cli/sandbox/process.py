@@ -5,6 +5,7 @@ kernel closes the pipe and the guard cleans up.
 """
 
 import contextlib
+import ipaddress
 import os
 import secrets
 import shutil
@@ -29,17 +30,21 @@ _ports_given: set[int] = set()
 def free_port() -> int:
     while True:
         port = secrets.choice(_PORTS)
-        if port not in _ports_given and _can_listen(LOOPBACK, port) is None:
+        if port not in _ports_given and _listen_error(LOOPBACK, port) is None:
             _ports_given.add(port)
             return port
 
 
 def require_port(address: str, port: int) -> None:
-    if error := _can_listen(address, port):
+    try:
+        ipaddress.ip_address(address)
+    except ValueError:
+        raise UserError(f"{address!r} is no IP address; write it like {LOOPBACK}") from None
+    if error := _listen_error(address, port):
         raise UserError(f"cannot listen on {address} port {port} ({error.strerror}); choose another")
 
 
-def _can_listen(address: str, port: int) -> OSError | None:
+def _listen_error(address: str, port: int) -> OSError | None:
     with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
@@ -118,9 +123,11 @@ class Process:
                 if ready():
                     return
             time.sleep(0.05)
-        outcome = f"was not ready in {timeout:g} s" if self.exit_code is None else "ended"
+        raise self.failure(f"was not ready in {timeout:g} s" if self.exit_code is None else "ended")
+
+    def failure(self, outcome: str) -> UserError:
         last_line = self.output().strip().rpartition("\n")[2]
-        raise UserError(f"{self.log.stem} {outcome}; its last line was: {last_line}")
+        return UserError(f"{self.log.stem} {outcome}; its last line was: {last_line}")
 
     def signal_group(self, number: signal.Signals) -> None:
         os.killpg(self._guard.pid, number)

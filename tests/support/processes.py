@@ -3,23 +3,23 @@
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 
-def _parents():
-    parents = {}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            state, parent, *_ = stat.read_text().rpartition(")")[2].split()
-            if state != "Z":
-                parents[int(stat.parent.name)] = int(parent)
-    return parents
+ROOT = Path(__file__).parents[2]
+"""Where `python -m berth_cli` finds this checkout."""
 
 
 def descendants(pid):
-    parents, found = _parents(), {pid}
-    while more := {child for child, parent in parents.items() if parent in found} - found:
-        found |= more
-    return found - {pid}
+    with suppress(psutil.NoSuchProcess):
+        return running(child.pid for child in psutil.Process(pid).children(recursive=True))
+    return set()
 
 
 def running(pids):
-    return set(pids) & _parents().keys()
+    return {pid for pid in pids if _runs(pid)}
+
+
+def _runs(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False

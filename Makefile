@@ -1,0 +1,42 @@
+# Each target sets up .venv with what it needs.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: help demo test quick lint bench installed ci
+
+help: ## list the targets
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 16
+
+demo: .venv/sandbox.done ## run Berth and a workload on a local control plane
+	@$(BIN)/berth demo $(ARGS)
+
+test: lint ## lint, check types and layers, and run every test
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+quick: .venv/test.done ## run the tests that need no API server
+	$(BIN)/pytest -m "not cluster" $(ARGS)
+
+lint: .venv/test.done ## ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+bench: .venv/bench.done ## measure Berth beside kube-scheduler (ARGS=--help for the choices)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+installed: ## check that the last commit works when installed outside the checkout
+	PYTHON=$(PYTHON) bash .ci/installed
+
+ci: installed test ## all that CI runs
+
+.venv/%.done: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Berth and its extra '$*' into .venv"
+	@$(INSTALL) --editable ".[$*]"
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Berth needs Python 3.11 or later; name one, as in: make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
