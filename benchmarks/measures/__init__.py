@@ -1,0 +1,13 @@
+"""Every measure, by the name that selects it."""
+
+from benchmarks.measures import idle, latency, parked, startup, throughput, workers
+
+MEASURES = {
+    "throughput": throughput.MEASURE,
+    "latency": latency.MEASURE,
+    "startup": startup.MEASURE,
+    "growth": startup.GROWTH,
+    "parked": parked.MEASURE,
+    "workers": workers.MEASURE,
+    "idle": idle.MEASURE,
+}

@@ -1,0 +1,70 @@
+import time
+from functools import partial
+
+from benchmarks import load, usage, workloads
+from benchmarks.measure import Measure, Target, Trial, ratio
+from benchmarks.subjects import BERTH, KUBE_SCHEDULER, scheduler, schedulers
+
+READY, FIRST_POD, POD_TIME = "ready, s", "first pod bound, s", "then ms a pod"
+REDIS, LARGEST, ALL = "Redis, MB", "largest other process, MB", "all processes, MB"
+PODS = 500  # enough for every worker to load its snapshot, which is most of its memory
+
+
+def run(options, clusters, subject, nodes, bound):
+    with clusters.fresh(nodes, bound) as sandbox:
+        started = time.perf_counter()
+        with scheduler(subject, sandbox, options) as process:
+            figures = {READY: time.perf_counter() - started}
+            load.time_pods(sandbox.client, [workloads.plain(0)])
+            figures[FIRST_POD] = time.perf_counter() - started
+            sandbox.client.delete("Pod", "pod-0")
+            usage.settle(process.pid)
+            pods = [workloads.plain(number + 1) for number in range(min(PODS, options.pods))]
+            figures[POD_TIME] = load.time_pods(sandbox.client, pods) * 1000 / len(pods)
+            return figures | memory(process.pid)
+
+
+def memory(pid):
+    family = usage.family(pid)
+    redis = [each for each in family if each.name().startswith("redis-server")]
+    return {
+        **({REDIS: sum(map(usage.megabytes, redis))} if redis else {}),
+        LARGEST: max(usage.megabytes(each) for each in family if each not in redis),
+        ALL: sum(each.memory_full_info().pss for each in family) / 1e6,  # shared pages count once
+    }
+
+
+def trial(options, clusters, subject, nodes, bound):
+    case = f"{nodes:,} nodes, {bound:,} pods"
+    return Trial(case, subject, partial(run, options, clusters, subject, nodes, bound))
+
+
+def trials(options, clusters):
+    return [
+        trial(options, clusters, subject, options.nodes, options.bound) for subject in schedulers(options)
+    ]
+
+
+def targets(results):
+    for case in results.cases:
+        yield Target("ready: times kube-scheduler's", results.against(KUBE_SCHEDULER, READY, case), at_most=3)
+        yield Target(REDIS, results.median(REDIS, case), at_most=300)
+        yield Target(LARGEST, results.median(LARGEST, case), at_most=400)
+
+
+def growth_trials(options, clusters):
+    nodes, bound = options.nodes, options.bound
+    sizes = [(max(nodes // 10, 1), bound // 10), (nodes, bound // 10), (nodes, bound)]
+    return [trial(options, clusters, BERTH, *size) for size in sizes]
+
+
+def growth_targets(results):
+    if len(cases := results.cases) == 3:
+        for grown, before, after in (("nodes", *cases[:2]), ("bound pods", *cases[1:])):
+            for figure in (READY, POD_TIME, REDIS, LARGEST):
+                growth = ratio(results.median(figure, after), results.median(figure, before))
+                yield Target(f"ten times the {grown}: growth of {figure}", growth, at_most=10)
+
+
+MEASURE = Measure("start to ready on a full cluster, and memory at that size", trials, targets)
+GROWTH = Measure("the same, with ten times the nodes and then the bound pods", growth_trials, growth_targets)

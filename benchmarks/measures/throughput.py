@@ -1,0 +1,36 @@
+from contextlib import nullcontext
+from functools import partial
+
+from benchmarks.burst import EVENTS, OWN_CPU, RATE, burst
+from benchmarks.measure import Measure, Target, Trial
+from benchmarks.subjects import CEILING, KUBE_SCHEDULER, scheduler
+from benchmarks.workloads import WORKLOADS
+
+SPEED_UPS = {"plain": 1.3, "spread": 2.3, "anti-affinity": 3, "mixed": 1.3}
+
+
+def run(options, clusters, workload, subject):
+    with (
+        clusters.fresh(options.nodes) as sandbox,
+        nullcontext() if subject == CEILING else scheduler(subject, sandbox, options) as process,
+    ):
+        return burst(sandbox, process, [WORKLOADS[workload](number) for number in range(options.pods)])
+
+
+def trials(options, clusters):
+    for workload in options.workloads:
+        for subject in options.subjects:
+            yield Trial(workload, subject, partial(run, options, clusters, workload, subject))
+
+
+def targets(results):
+    for case in results.cases:
+        yield Target(
+            f"{case}: times kube-scheduler", results.against(KUBE_SCHEDULER, RATE, case), SPEED_UPS[case]
+        )
+        yield Target(f"{case}: share of the ceiling", results.against(CEILING, RATE, case), at_least=0.8)
+        yield Target(f"{case}: {EVENTS}", results.median(EVENTS, case), at_least=1)
+    yield Target(f"plain: {OWN_CPU}", results.median(OWN_CPU, "plain"), at_most=2.5)
+
+
+MEASURE = Measure("pods from 16 clients, from the first create to the last Binding", trials, targets)

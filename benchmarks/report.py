@@ -1,0 +1,97 @@
+"""A run's results as JSON, as Markdown and as a plot."""
+
+import dataclasses
+import json
+import os
+import platform
+import re
+import statistics
+from pathlib import Path
+
+import psutil
+from matplotlib.figure import Figure
+
+from benchmarks.burst import RATE
+from benchmarks.measure import Options, Results, Target
+from benchmarks.measures import MEASURES
+from berth_cli.sandbox import DEFAULT_VERSION
+
+_COLOURS = {"berth": "#1f6fb2", "kube-scheduler": "#e08a1e", "ceiling": "#b5b5b5"}
+
+
+def machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return (
+        f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}, "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, Python {platform.python_version()}, "
+        f"Kubernetes {DEFAULT_VERSION}"
+    )
+
+
+def write_json(path: Path, options: Options, measured: dict[str, Results], failures: list[str]) -> None:
+    measures = {
+        name: [
+            {"case": case, "subject": subject, "rounds": row} for (case, subject), row in results.rows.items()
+        ]
+        for name, results in measured.items()
+    }
+    document = {"machine": machine(), "options": dataclasses.asdict(options), "measures": measures}
+    path.write_text(json.dumps(document | {"failures": failures}, indent=2) + "\n")
+
+
+def markdown(options: Options, measured: dict[str, Results], failures: list[str]) -> str:
+    parts = [
+        f"{machine()}. {options.nodes:,} nodes, {options.pods:,} pods. "
+        f"Median (and range) of {options.rounds} round{'s' * (options.rounds > 1)}."
+    ]
+    for name, results in measured.items():
+        parts.append(f"## {name}: {MEASURES[name].summary}")
+        figures = list(dict.fromkeys(figure for row in results.rows.values() for figure in row))
+        rows = [
+            [*key, *(_spread(row.get(figure)) for figure in figures)] for key, row in results.rows.items()
+        ]
+        parts.append(_table(["case", "subject", *figures], rows))
+        if judged := [_judged(each) for each in MEASURES[name].targets(results) if each.value is not None]:
+            parts.append(_table(["target", "wanted", "measured", "met"], judged))
+    if failures:
+        parts += ["## Failed trials", "\n".join(f"- {failure}" for failure in failures)]
+    return "\n\n".join(parts) + "\n"
+
+
+def plot_throughput(path: Path, results: Results) -> None:
+    figure = Figure(figsize=(8, 4), layout="constrained")
+    axes = figure.subplots()
+    subjects = list(dict.fromkeys(subject for _, subject in results.rows))
+    width = 0.8 / len(subjects)
+    for (case, subject), row in results.rows.items():
+        median = statistics.median(row[RATE])
+        place = results.cases.index(case) + (subjects.index(subject) + 0.5) * width - 0.4
+        whiskers = [[median - min(row[RATE])], [max(row[RATE]) - median]]
+        label = subject if case == results.cases[0] else None
+        bar = axes.bar(place, median, width, yerr=whiskers, capsize=3, color=_COLOURS[subject], label=label)
+        axes.bar_label(bar, fmt="%.0f", padding=2)
+    axes.set_xticks(range(len(results.cases)), results.cases)
+    axes.set_ylabel("pods bound a second (median and range)")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=len(subjects), frameon=False)
+    figure.savefig(path, dpi=130)
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _spread(values: list[float] | None) -> str:
+    if not values:
+        return ""
+    low, median, high = map(number, (min(values), statistics.median(values), max(values)))
+    return median if low == high else f"{median} ({low} to {high})"
+
+
+def _judged(target: Target) -> list[str]:
+    wanted = f"at most {target.at_most:,}" if target.at_least is None else f"at least {target.at_least:,}"
+    return [target.name, wanted, number(target.value), "yes" if target.met else "**no**"]
+
+
+def _table(titles: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [titles, ["---"] * len(titles), *rows])

@@ -1,0 +1,43 @@
+"""The CPU time and memory of a process and all its descendants."""
+
+import contextlib
+import time
+
+import psutil
+
+_CALM_SHARE = 0.15
+_CALM_SECONDS = 0.3
+
+
+def family(pid: int) -> list[psutil.Process]:
+    parent = psutil.Process(pid)
+    return [parent, *parent.children(recursive=True)]
+
+
+def cpu_seconds(*pids: int) -> float:
+    """Includes descendants that have ended and were waited for."""
+    total = 0.0
+    for process in (each for pid in pids for each in family(pid)):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            times = process.cpu_times()
+            total += times.user + times.system + times.children_user + times.children_system
+    return total
+
+
+def core_share(seconds: float, *pids: int) -> float:
+    """How much of one core they use over the next `seconds`."""
+    before, started = cpu_seconds(*pids), time.perf_counter()
+    time.sleep(seconds)
+    return (cpu_seconds(*pids) - before) / (time.perf_counter() - started)
+
+
+def settle(*pids: int, patience: float = 20) -> None:
+    """Let start-up work finish, so that it is not counted as part of what follows."""
+    deadline = time.monotonic() + patience
+    while core_share(_CALM_SECONDS, *pids) > _CALM_SHARE and time.monotonic() < deadline:
+        pass
+
+
+def megabytes(process: psutil.Process) -> float:
+    """Resident memory, in which pages shared with other processes count in full."""
+    return process.memory_info().rss / 1e6
