@@ -16,6 +16,16 @@ def _split(value: object) -> object:
     return value
 
 
+def _split_weights(value: object) -> object:
+    parts = _split(value)
+    if not isinstance(value, str) or not isinstance(parts, tuple):
+        return value
+    if not all(re.fullmatch(r"[\w./-]+(=([1-9][0-9]?|100))?", part, re.ASCII) for part in parts):
+        raise ValueError("write resource=weight, with weights from 1 to 100, as in nvidia.com/gpu=10,cpu=1")
+    return [(name, weight or 1) for name, _, weight in (part.partition("=") for part in parts)]
+
+
+Weights = Annotated[tuple[tuple[str, int], ...], NoDecode, BeforeValidator(_split_weights)]
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Seconds = Annotated[float, Field(gt=0, le=10**9)]
@@ -57,6 +67,9 @@ class Settings(BaseSettings):
         ("berth",), min_length=1, description="The `schedulerName` values that Berth serves, comma-separated."
     )
     batch_size: int = Field(256, ge=1, le=2000, description="Most pods decided and committed at once.")
+    bin_packing: Weights = Field(
+        (), description="Fill nodes one by one, by these resources and weights: `nvidia.com/gpu=10,cpu=1`."
+    )
     pod_initial_backoff: Seconds = Field(1, description="Seconds before a failed write is tried again.")
     pod_max_backoff: Seconds = Field(10, description="Longest such delay, in seconds.")
     sweep_interval: SecondsOrOff = Field(

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from berth.model.base import Raw, Slim, qualified
+from berth.model.namespace import Namespace
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.resource import Resource
 from berth.model.vm import API_VERSION, VirtualMachine
+from berth.model.workload import CoreWorkload, Workload
 
 Model = TypeVar("Model", bound=Slim, covariant=True)
 
@@ -44,6 +46,14 @@ PODS = Kind(
     refers_to=(VMS,),
     field_selector="status.phase!=Succeeded,status.phase!=Failed",
 )
+
+NAMESPACES = Kind(Resource("v1", "Namespace", "namespaces", False), Namespace)
+SERVICES = Kind(Resource("v1", "Service", "services", True), CoreWorkload)
+REPLICATION_CONTROLLERS = Kind(
+    Resource("v1", "ReplicationController", "replicationcontrollers", True), CoreWorkload
+)
+REPLICA_SETS = Kind(Resource("apps/v1", "ReplicaSet", "replicasets", True), Workload)
+STATEFUL_SETS = Kind(Resource("apps/v1", "StatefulSet", "statefulsets", True), Workload)
 
 KINDS: dict[str, Kind[Slim]] = {
     kind.name: kind for kind in list(globals().values()) if isinstance(kind, Kind)

@@ -3,6 +3,7 @@
 from typing import Self
 
 from berth.model.base import Part, Raw, Slim
+from berth.model.images import pack_node_images
 from berth.model.quantity import LARGEST_AMOUNT, Amounts, amount
 
 
@@ -20,6 +21,7 @@ class Node(Slim):
     unschedulable: bool = False
     ready: bool = False
     allocatable: Amounts = {}
+    images: str = ""
 
     @classmethod
     def cut(cls, raw: Raw) -> Self:
@@ -32,6 +34,7 @@ class Node(Slim):
             taints=spec.get("taints") or (),
             unschedulable=spec.get("unschedulable", False),
             ready=conditions.get("Ready") == "True",
+            images=pack_node_images(status),
             # One below the cap, so that a request that was capped fits nowhere.
             allocatable={
                 resource: min(amount(resource, quantity), LARGEST_AMOUNT - 1)

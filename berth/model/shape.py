@@ -12,9 +12,11 @@ import orjson
 from berth.model.base import Part, Raw
 from berth.model.constraints import Affinity, HostPort, Spread, Toleration
 from berth.model.effective import effective_requests, is_sidecar
+from berth.model.images import pod_images
 from berth.model.quantity import Amounts
 from berth.model.runner import Runner, cut_runner
 from berth.model.unknown import unknown_features
+from berth.model.workload import cut_controller
 
 _COPIED = ("affinity", "nodeSelector", "preemptionPolicy", "priority", "topologySpreadConstraints")
 
@@ -35,6 +37,8 @@ class Shape(Part):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[Spread, ...] = ()
     ports: tuple[HostPort, ...] = ()
+    images: tuple[int, ...] = ()
+    controller: tuple[str, str] | None = None
     runner: Runner | None = None
     problem: str = ""
     """Why Berth cannot place the pod at all: a field that it does not know, or could not read."""
@@ -72,6 +76,8 @@ def cut_shape(pod: Raw) -> Shape:
             "padding": padding,
             "tolerations": spec.get("tolerations"),
             "ports": _host_ports(spec),
+            "images": pod_images(spec),
+            "controller": cut_controller(metadata),
             "runner": cut_runner(metadata, requests),
             "problem": unknown_features(spec),
         }

@@ -1,18 +1,16 @@
 """Chooses nodes for a batch of pods, each choice resting on those before it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
-
-import numpy as np
 
 from berth.model.hold import Hold, HoldState, hold_for, nomination_id
 from berth.model.pod import Pod
-from berth.placement.arrays import Mask, Scores
+from berth.placement.arrays import Mask
 from berth.placement.filtering import Refusal, is_coupled, judge, refusal_of
+from berth.placement.ranking import Ranking
 from berth.placement.rules import RULES
 from berth.placement.rules.resources import copies_fitting
-from berth.placement.scores import SCORES
-from berth.placement.scores.fullness import fullness_points
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 
@@ -55,6 +53,7 @@ class Placer:
 
     def _place_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
         snapshot, first = self.snapshot, pods[0]
+        ranking = Ranking(snapshot, self.settings, first, self._seed)
         placed = 0
         while placed < len(pods):
             verdict = judge(snapshot, first, within)
@@ -63,38 +62,9 @@ class Placer:
                 yield from ((pod, refusal) for pod in pods[placed:])
                 return
             coupled = is_coupled(snapshot, first)
-            singly = coupled or any(score.shifts(snapshot, first) for score in SCORES)
-            for row in self._best_rows(first, verdict.feasible, 1 if singly else len(pods) - placed):
+            for row in islice(ranking.best_rows(verdict.feasible), 1 if coupled else len(pods) - placed):
                 yield pods[placed], self._settle(pods[placed], row, coupled)
                 placed += 1
-
-    def _best_rows(self, pod: Pod, feasible: Mask, wanted: int) -> list[int]:
-        """The best row for each of up to `wanted` such pods, for as long as one scoring pass holds good.
-
-        A choice changes only the chosen node's score, so that is swapped for the one computed with a second
-        pod. The pass ends when a node is chosen twice, or fills up while scores are relative to the others.
-        """
-        nodes = self.snapshot.nodes
-        base = np.where(feasible, self._tiebreak(), -np.inf)
-        relative = False
-        for score in SCORES:
-            if (points := score.points(self.snapshot, pod, feasible)) is not None:
-                base += score.weight * points
-                relative = True
-        now = base + fullness_points(nodes, pod, 1)
-        if wanted == 1:
-            return [int(now.argmax())]
-        fits_two = copies_fitting(self.snapshot, pod) > 1
-        then = np.where(fits_two, base + fullness_points(nodes, pod, 2), -np.inf)
-        rows: list[int] = []
-        chosen: set[int] = set()
-        while len(rows) < wanted and now[row := int(now.argmax())] > -np.inf:
-            rows.append(row)
-            if row in chosen or (relative and not fits_two[row]):
-                break
-            chosen.add(row)
-            now[row] = then[row]
-        return rows
 
     def _settle(self, pod: Pod, row: int, coupled: bool) -> Placement:
         snapshot = self.snapshot
@@ -108,15 +78,3 @@ class Placer:
             coupled = coupled or any(each.node == hold.node for each in snapshot.nominations.values())
         snapshot.put_hold(hold)
         return Placement(hold, coupled)
-
-    def _tiebreak(self) -> Scores:
-        """Less than one point for each node, so that it orders only nodes that score the same."""
-        nodes, seed = self.snapshot.nodes, self._seed
-
-        def compute() -> Scores:
-            if seed is not None:
-                return np.random.default_rng(seed).random(nodes.size)
-            ranks = np.argsort(np.argsort(np.array(nodes.names)))
-            return 1 - (ranks + 1) / (nodes.size + 1)
-
-        return nodes.memo(("tiebreak", seed), compute)

@@ -2,15 +2,26 @@
 
 from berth.placement.rule import Rule
 from berth.placement.rules.cordon import Cordon
+from berth.placement.rules.host_ports import HostPorts
 from berth.placement.rules.node_affinity import NodeAffinity
+from berth.placement.rules.pinned import Pinned
+from berth.placement.rules.pod_affinity import PodAffinity
+from berth.placement.rules.pod_anti_affinity import OthersAntiAffinity, PodAntiAffinity
 from berth.placement.rules.resources import Resources
 from berth.placement.rules.taints import Taints
+from berth.placement.rules.topology_spread import TopologySpread
 from berth.placement.rules.understood import Understood
 
 RULES: tuple[Rule, ...] = (
     Understood(),
+    Pinned(),
     Cordon(),
     Taints(),
     NodeAffinity(),
+    HostPorts(),
     Resources(),
+    TopologySpread(),
+    PodAffinity(),
+    PodAntiAffinity(),
+    OthersAntiAffinity(),
 )

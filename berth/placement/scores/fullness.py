@@ -1,24 +1,80 @@
-"""The scores that depend only on how full a node would be."""
+"""The scores that depend only on how full a node would be with `copies` more such pods.
+
+As in kube-scheduler, a resource that a node lacks is left out of that node's mean.
+"""
+
+from collections.abc import Mapping
 
 import numpy as np
 
-from berth.model.pod import Pod
+from berth.model.shape import Shape
 from berth.placement.arrays import Scores
 from berth.placement.nodes import NodeTable
 
+_BASIC = ("cpu", "memory")
+_ALWAYS_SCORED = (*_BASIC, "ephemeral-storage")
 
-def fullness_points(nodes: NodeTable, pod: Pod, copies: int) -> Scores:
-    """Each node's points once it holds this many more such pods: least allocated, plus balance."""
-    shape = pod.shape
-    free_points = np.zeros(nodes.size)
-    fractions = []
-    for resource in ("cpu", "memory"):
-        allocatable = np.maximum(nodes.allocatable[resource], 1)
-        used = nodes.used[resource] + copies * shape.requests.get(resource, 0)
-        padded = used + nodes.padding[resource] + copies * shape.padding.get(resource, 0)
-        free_points += np.floor(np.maximum(allocatable - padded, 0) * 100.0 / allocatable)
-        fractions.append(np.minimum(used / allocatable, 1))
-    points: Scores = np.floor(free_points / 2)
-    if "cpu" in shape.requests or "memory" in shape.requests:
-        points += np.floor((1 - np.abs(fractions[0] - fractions[1]) / 2) * 100)
+
+def emptiness_points(nodes: NodeTable, shape: Shape, copies: int) -> Scores:
+    """LeastAllocated: the mean percentage of cpu and memory left free."""
+    points = np.zeros(nodes.size)
+    for resource in _BASIC:
+        free = nodes.allocatable[resource] - _padded_use(nodes, shape, copies, resource)
+        points += _percent(np.maximum(free, 0, out=free), _divisor(nodes, resource))
+    points /= _weight_on_offer(nodes, dict.fromkeys(_BASIC, 1))
+    return np.floor(points, out=points)
+
+
+def balance_points(nodes: NodeTable, shape: Shape, copies: int) -> Scores | float:
+    """BalancedAllocation: how alike the shares of cpu and of memory in use are."""
+    if "cpu" not in shape.requests and "memory" not in shape.requests:
+        return 0.0
+    cpu, memory = (
+        np.minimum(
+            (nodes.used[name] + float(copies * shape.requests.get(name, 0))) / _divisor(nodes, name), 1
+        )
+        for name in _BASIC
+    )
+    halves = nodes.memo(
+        "half if both", lambda: 0.5 * (nodes.allocatable["cpu"] > 0) * (nodes.allocatable["memory"] > 0)
+    )
+    points: Scores = np.floor((1 - np.abs(cpu - memory) * halves) * 100)
     return points
+
+
+def packing_points(nodes: NodeTable, shape: Shape, copies: int, weights: Mapping[str, int]) -> Scores:
+    """MostAllocated: the weighted mean percentage in use. An extended resource counts if asked for."""
+    weights = {
+        name: weight for name, weight in weights.items() if name in _ALWAYS_SCORED or name in shape.requests
+    }
+    points = np.zeros(nodes.size)
+    for resource, weight in weights.items():
+        used = np.minimum(_padded_use(nodes, shape, copies, resource), nodes.allocatable[resource])
+        points += weight * _percent(used, _divisor(nodes, resource))
+    return np.floor(points / _weight_on_offer(nodes, weights))
+
+
+def _padded_use(nodes: NodeTable, shape: Shape, copies: int, resource: str) -> Scores:
+    added = copies * (shape.requests.get(resource, 0) + shape.padding.get(resource, 0))
+    return nodes.used[resource] + nodes.padding[resource] + float(added)
+
+
+def _percent(part: Scores, whole: Scores) -> Scores:
+    """Overwrites `part`."""
+    part *= 100
+    part /= whole
+    return np.floor(part, out=part)
+
+
+def _divisor(nodes: NodeTable, resource: str) -> Scores:
+    return nodes.memo(("divisor", resource), lambda: np.maximum(nodes.allocatable[resource], 1.0))
+
+
+def _weight_on_offer(nodes: NodeTable, weights: Mapping[str, int]) -> Scores:
+    def compute() -> Scores:
+        total = np.zeros(nodes.size)
+        for resource, weight in weights.items():
+            total += weight * (nodes.allocatable[resource] > 0)
+        return np.maximum(total, 1)
+
+    return nodes.memo(("weight on offer", *weights.items()), compute)

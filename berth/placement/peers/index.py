@@ -1,0 +1,68 @@
+"""Finds the queries that match a pod from its namespace and labels, without trying them all."""
+
+from collections.abc import Hashable, Iterator
+from typing import Generic, TypeVar
+
+from berth.model.shape import Shape
+from berth.placement.peers.query import Label, Namespaces, Query, homes_of, labels_of
+
+Item = TypeVar("Item", bound=Hashable)
+
+
+class Shelves(Generic[Item]):
+    """Items filed by namespace and label. An empty shelf takes no memory."""
+
+    def __init__(self) -> None:
+        self.homes: dict[str, dict[Label, set[Item]]] = {}
+
+    def add(self, homes: tuple[str, ...], labels: list[Label], item: Item) -> None:
+        for home in homes:
+            shelves = self.homes.setdefault(home, {})
+            for label in labels:
+                shelves.setdefault(label, set()).add(item)
+
+    def remove(self, homes: tuple[str, ...], labels: list[Label], item: Item) -> None:
+        for home in homes:
+            shelves = self.homes[home]
+            for label in labels:
+                shelves[label].remove(item)
+                if not shelves[label]:
+                    del shelves[label]
+            if not shelves:
+                del self.homes[home]
+
+    def at(self, homes: tuple[str, ...], labels: list[Label]) -> list[set[Item]]:
+        return [
+            shelves[label]
+            for home in homes
+            if (shelves := self.homes.get(home))
+            for label in labels
+            if label in shelves
+        ]
+
+    def rarest_anchor(self, query: Query) -> list[Label]:
+        """The query's anchor with the fewest items, so that a label that all share does not pile them up."""
+        homes = query.homes()
+        return min(query.anchors(), key=lambda labels: sum(map(len, self.at(homes, labels))))
+
+
+class QueryIndex(Generic[Item]):
+    """Items, each filed under one query."""
+
+    def __init__(self) -> None:
+        self._shelves = Shelves[Item]()
+        self._filed: dict[Item, tuple[Query, list[Label]]] = {}
+
+    def add(self, item: Item, query: Query) -> None:
+        anchor = self._shelves.rarest_anchor(query)
+        self._filed[item] = query, anchor
+        self._shelves.add(query.homes(), anchor, item)
+
+    def remove(self, item: Item) -> None:
+        query, anchor = self._filed.pop(item)
+        self._shelves.remove(query.homes(), anchor, item)
+
+    def matching(self, shape: Shape, namespaces: Namespaces) -> Iterator[Item]:
+        if self._filed:
+            for shelf in self._shelves.at(homes_of(shape), labels_of(shape)):
+                yield from (item for item in shelf if self._filed[item][0].matches(shape, namespaces))

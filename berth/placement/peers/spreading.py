@@ -1,0 +1,98 @@
+"""Topology spread constraints, and the counts per domain that both the filter and the score read."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from berth.model.constraints import Spread
+from berth.model.selectors import Selector
+from berth.model.shape import Shape
+from berth.placement.arrays import Counts, Mask
+from berth.placement.matching import wanted_by
+from berth.placement.nodes import NodeTable
+from berth.placement.peers.census import Census
+from berth.placement.peers.domains import Domains, domains_of
+from berth.placement.peers.query import NOBODY, Query, Scope, query_for
+from berth.placement.per_shape import per_shape
+from berth.placement.rules.taints import barred
+from berth.placement.snapshot import Snapshot
+
+
+class Constraint(NamedTuple):
+    written: Spread
+    peers: Query
+    counts_itself: bool
+    needed_keys: tuple[str, ...]
+    """A node that lacks one of these labels takes no part."""
+    ground_key: str
+    """The same for constraints that count on the same nodes, whatever their pods' other differences."""
+
+
+class Ground(NamedTuple):
+    """The nodes whose pods count for a constraint."""
+
+    domains: Domains
+    eligible: Mask
+    delegates: Counts
+
+
+@per_shape
+def hard_constraints(shape: Shape) -> tuple[Constraint, ...]:
+    return _written(shape, "DoNotSchedule")
+
+
+@per_shape
+def soft_constraints(shape: Shape) -> tuple[Constraint, ...]:
+    return _written(shape, "ScheduleAnyway")
+
+
+def constraint_for(shape: Shape, written: Spread, peers: Query, needed_keys: tuple[str, ...]) -> Constraint:
+    ground_key = (
+        written.topology_key,
+        needed_keys,
+        written.node_affinity_policy == "Honor"
+        and (shape.node_selector, shape.affinity.node_affinity.required),
+        written.node_taints_policy == "Honor" and shape.tolerations,
+    )
+    return Constraint(written, peers, peers.matches(shape, {}), needed_keys, repr(ground_key))
+
+
+def ground_of(nodes: NodeTable, shape: Shape, constraint: Constraint) -> Ground:
+    def compute() -> Ground:
+        eligible = labelled_with(nodes, constraint.needed_keys)
+        if constraint.written.node_affinity_policy == "Honor":
+            eligible = eligible & wanted_by(nodes, shape)
+        if constraint.written.node_taints_policy == "Honor":
+            eligible = eligible & ~barred(nodes, shape.tolerations)
+        domains = domains_of(nodes, constraint.written.topology_key)
+        return Ground(domains, eligible, domains.delegates(eligible))
+
+    return nodes.memo(("ground", constraint.ground_key), compute)
+
+
+def peers_by_domain(snapshot: Snapshot, constraint: Constraint, ground: Ground) -> Counts:
+    """For each node, how many of the constraint's pods are in its domain."""
+    tally = snapshot.view(Census).count(constraint.peers, with_terminating=False)
+    return ground.domains.sums(tally.counts() * ground.eligible)
+
+
+def labelled_with(nodes: NodeTable, keys: Iterable[str]) -> Mask:
+    mask = nodes.present
+    for key in keys:
+        mask = mask & domains_of(nodes, key).labelled
+    return mask
+
+
+def _written(shape: Shape, when_unsatisfiable: str) -> tuple[Constraint, ...]:
+    chosen = [
+        each for each in shape.topology_spread_constraints if each.when_unsatisfiable == when_unsatisfiable
+    ]
+    keys = tuple(each.topology_key for each in chosen)
+    return tuple(constraint_for(shape, each, _peers(shape, each), keys) for each in chosen)
+
+
+def _peers(shape: Shape, written: Spread) -> Query:
+    selectors = [written.label_selector]
+    if own := {key: shape.labels[key] for key in written.match_label_keys if key in shape.labels}:
+        selectors.append(Selector.model_validate({"matchLabels": own}))
+    query = query_for([Scope((shape.namespace,))], selectors)
+    return query if query.selector.match_expressions else NOBODY  # here, and only here, {} counts no pod

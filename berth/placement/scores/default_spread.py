@@ -1,0 +1,66 @@
+"""Spreads the pods of a Service or controller over nodes and zones, unless they have constraints."""
+
+from typing import cast
+
+from berth.model.base import Slim, qualified
+from berth.model.constraints import Spread
+from berth.model.kinds import REPLICA_SETS, REPLICATION_CONTROLLERS, SERVICES, STATEFUL_SETS, Kind
+from berth.model.shape import Shape
+from berth.model.workload import Workload
+from berth.placement.peers.index import QueryIndex
+from berth.placement.peers.query import Scope, query_for
+from berth.placement.peers.spreading import Constraint, constraint_for
+from berth.placement.scores.spread import SoftSpread
+from berth.placement.snapshot import Snapshot, View
+
+_DEFAULTS = (
+    Spread(max_skew=3, topology_key="kubernetes.io/hostname"),
+    Spread(max_skew=5, topology_key="topology.kubernetes.io/zone"),
+)
+_CONTROLLERS: dict[str, Kind[Workload]] = {
+    kind.resource.kind: kind for kind in (REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS)
+}
+_MOST_REMEMBERED = 1024
+
+
+class Workloads(View):
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self._services = QueryIndex[str]()
+        self._constraints: dict[str, tuple[Constraint, ...]] = {}
+        for key, service in snapshot.objects(SERVICES).items():
+            self.object_changed(SERVICES, key, None, service)
+
+    def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
+        if isinstance(old or new, Workload):
+            self._constraints.clear()
+        if kind is SERVICES:
+            before, after = cast(Workload | None, old), cast(Workload | None, new)
+            if before and before.selector.match_expressions:
+                self._services.remove(key)
+            if after and after.selector.match_expressions:
+                self._services.add(key, query_for([Scope((after.namespace,))], [after.selector]))
+
+    def constraints(self, shape: Shape) -> tuple[Constraint, ...]:
+        if shape.key not in self._constraints:
+            if len(self._constraints) >= _MOST_REMEMBERED:
+                self._constraints.clear()
+            self._constraints[shape.key] = self._derive(shape)
+        return self._constraints[shape.key]
+
+    def _derive(self, shape: Shape) -> tuple[Constraint, ...]:
+        services = self.snapshot.objects(SERVICES)
+        selectors = [services[key].selector for key in self._services.matching(shape, {})]
+        if shape.controller:
+            kind, name = shape.controller
+            if controller := self.snapshot.objects(_CONTROLLERS[kind]).get(qualified(shape.namespace, name)):
+                selectors.append(controller.selector)
+        if not any(selector.match_expressions for selector in selectors):
+            return ()
+        peers = query_for([Scope((shape.namespace,))], selectors)
+        return tuple(constraint_for(shape, written, peers, needed_keys=()) for written in _DEFAULTS)
+
+
+class DefaultSpread(SoftSpread):
+    def constraints(self, snapshot: Snapshot, shape: Shape) -> tuple[Constraint, ...]:
+        return () if shape.topology_spread_constraints else snapshot.view(Workloads).constraints(shape)
