@@ -10,7 +10,6 @@ import os
 import re
 import shutil
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from berth.errors import UserError
@@ -35,9 +34,7 @@ def install(*specs: str) -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not finished.exists():
                 shutil.rmtree(prefix, ignore_errors=True)
-                # On a thread of its own, because the caller may be inside an event loop.
-                with ThreadPoolExecutor(1) as thread:
-                    thread.submit(asyncio.run, _download(specs, prefix)).result()
+                asyncio.run(_download(specs, prefix))
                 finished.touch()
     return prefix / "bin"
 
