@@ -1,6 +1,7 @@
 """Picks the best node for one pod after another of the same shape, scoring again only what has changed."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -20,42 +21,46 @@ class Ranking:
     def __init__(self, snapshot: Snapshot, settings: Settings, pod: Pod, seed: int | None = None) -> None:
         self._snapshot, self._settings, self._pod, self._seed = snapshot, settings, pod, seed
         self._scores = scores_for(settings)
-        self._merits: Scores | None = None
-        self._merits_with_another: Scores | None = None
-        self._taken: set[int] = set()
-        """The rows for which `_merits_with_another` is out of date."""
+        self._placed = np.zeros(snapshot.nodes.size, dtype=np.int64)
+        self._later_merits: list[Scores] = []
+        """Every node's merits for its second such pod, its third, and so on as far as any node has got."""
         self._last_row: int | None = None
 
     def points(self, feasible: Mask) -> Scores:
         """Each node's whole points; those of infeasible nodes mean nothing."""
-        return np.floor(self._current_merits() + self._preferences(feasible)[0])
+        return np.floor(self._merits + self._preferences(feasible)[0])
 
     def best_rows(self, feasible: Mask) -> Iterator[int]:
         """Rows until none has room. Past the first, they hold good only if no rule couples the pod."""
-        preferences, relative = self._preferences(feasible)
-        totals = self._current_merits() + preferences
-        self._last_row = row = int(np.where(feasible, totals, -np.inf).argmax())
+        self._note_placement()
+        totals, preferences, relative = self._totals(feasible)
+        self._last_row = row = int(totals.argmax())
         yield row
-        feasible = feasible.copy()
+        feasible, left = feasible.copy(), int(np.count_nonzero(feasible))
         room = copies_fitting(self._snapshot, self._pod)
         shifting = any(score.shifts(self._snapshot, self._pod) for score in self._scores)
-        left = int(np.count_nonzero(feasible))
-        totals[~feasible] = -np.inf
         while True:
+            self._note_placement()
             if filled := room[row] <= 0:
                 feasible[row] = False
                 left -= 1
                 if not left:
                     return
-            merits = self._current_merits()
             if shifting or (relative and filled):
-                preferences, relative = self._preferences(feasible)
-                totals = np.where(feasible, merits + preferences, -np.inf)
+                totals, preferences, relative = self._totals(feasible)
             else:
-                totals[row] = -np.inf if filled else merits[row] + preferences[row]
+                totals[row] = -np.inf if filled else self._merits[row] + preferences[row]
             self._last_row = row = int(totals.argmax())
             room[row] -= 1
             yield row
+
+    @cached_property
+    def _merits(self) -> Scores:
+        return merit_points(self._snapshot, self._settings, self._pod, 1)
+
+    def _totals(self, feasible: Mask) -> tuple[Scores, Scores, bool]:
+        preferences, relative = self._preferences(feasible)
+        return np.where(feasible, self._merits + preferences, -np.inf), preferences, relative
 
     def _preferences(self, feasible: Mask) -> tuple[Scores, bool]:
         """The scores that weigh nodes against each other, with the tie-break, and whether any applied."""
@@ -65,22 +70,16 @@ class Ranking:
                 total, relative = total + score.weight * points, True
         return total, relative
 
-    def _current_merits(self) -> Scores:
-        """A placement changes one node's merits, so one look ahead serves until a node is chosen twice."""
+    def _note_placement(self) -> None:
         row, self._last_row = self._last_row, None
-        if self._merits is None or row in self._taken:
-            self._merits, self._merits_with_another = self._merit_points(1), None
-            self._taken.clear()
-        elif row is not None:
-            if self._merits_with_another is None:
-                self._merits, self._merits_with_another = self._merit_points(1), self._merit_points(2)
-            else:
-                self._merits[row] = self._merits_with_another[row]
-                self._taken.add(row)
-        return self._merits
-
-    def _merit_points(self, copies: int) -> Scores:
-        return merit_points(self._snapshot, self._settings, self._pod, copies)
+        if row is None:
+            return
+        self._placed[row] += 1
+        placed = int(self._placed[row])
+        if placed > len(self._later_merits):
+            more = placed + 1 - self._placed
+            self._later_merits.append(merit_points(self._snapshot, self._settings, self._pod, more))
+        self._merits[row] = self._later_merits[placed - 1][row]
 
 
 def _tiebreak(nodes: NodeTable, seed: int | None) -> Scores:

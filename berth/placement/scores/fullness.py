@@ -8,14 +8,17 @@ from collections.abc import Mapping
 import numpy as np
 
 from berth.model.shape import Shape
-from berth.placement.arrays import Scores
+from berth.placement.arrays import Counts, Scores
 from berth.placement.nodes import NodeTable
+
+Copies = int | Counts
+"""One number for all nodes, or one for each."""
 
 _BASIC = ("cpu", "memory")
 _ALWAYS_SCORED = (*_BASIC, "ephemeral-storage")
 
 
-def emptiness_points(nodes: NodeTable, shape: Shape, copies: int) -> Scores:
+def emptiness_points(nodes: NodeTable, shape: Shape, copies: Copies) -> Scores:
     """LeastAllocated: the mean percentage of cpu and memory left free."""
     points = np.zeros(nodes.size)
     for resource in _BASIC:
@@ -25,13 +28,13 @@ def emptiness_points(nodes: NodeTable, shape: Shape, copies: int) -> Scores:
     return np.floor(points, out=points)
 
 
-def balance_points(nodes: NodeTable, shape: Shape, copies: int) -> Scores | float:
+def balance_points(nodes: NodeTable, shape: Shape, copies: Copies) -> Scores | float:
     """BalancedAllocation: how alike the shares of cpu and of memory in use are."""
     if "cpu" not in shape.requests and "memory" not in shape.requests:
         return 0.0
     cpu, memory = (
         np.minimum(
-            (nodes.used[name] + float(copies * shape.requests.get(name, 0))) / _divisor(nodes, name), 1
+            (nodes.used[name] + copies * float(shape.requests.get(name, 0))) / _divisor(nodes, name), 1
         )
         for name in _BASIC
     )
@@ -42,7 +45,7 @@ def balance_points(nodes: NodeTable, shape: Shape, copies: int) -> Scores | floa
     return points
 
 
-def packing_points(nodes: NodeTable, shape: Shape, copies: int, weights: Mapping[str, int]) -> Scores:
+def packing_points(nodes: NodeTable, shape: Shape, copies: Copies, weights: Mapping[str, int]) -> Scores:
     """MostAllocated: the weighted mean percentage in use. An extended resource counts if asked for."""
     weights = {
         name: weight for name, weight in weights.items() if name in _ALWAYS_SCORED or name in shape.requests
@@ -54,9 +57,10 @@ def packing_points(nodes: NodeTable, shape: Shape, copies: int, weights: Mapping
     return np.floor(points / _weight_on_offer(nodes, weights))
 
 
-def _padded_use(nodes: NodeTable, shape: Shape, copies: int, resource: str) -> Scores:
-    added = copies * (shape.requests.get(resource, 0) + shape.padding.get(resource, 0))
-    return nodes.used[resource] + nodes.padding[resource] + float(added)
+def _padded_use(nodes: NodeTable, shape: Shape, copies: Copies, resource: str) -> Scores:
+    added = copies * float(shape.requests.get(resource, 0) + shape.padding.get(resource, 0))
+    use: Scores = np.add(nodes.used[resource] + nodes.padding[resource], added)
+    return use
 
 
 def _percent(part: Scores, whole: Scores) -> Scores:

@@ -2,13 +2,13 @@
 
 from berth.model.pod import Pod
 from berth.placement.arrays import Scores
-from berth.placement.scores.fullness import balance_points, emptiness_points, packing_points
+from berth.placement.scores.fullness import Copies, balance_points, emptiness_points, packing_points
 from berth.placement.scores.images import image_points
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 
 
-def merit_points(snapshot: Snapshot, settings: Settings, pod: Pod, copies: int) -> Scores:
+def merit_points(snapshot: Snapshot, settings: Settings, pod: Pod, copies: Copies) -> Scores:
     """Each node's points once it holds this many more such pods, in a new array."""
     nodes, shape = snapshot.nodes, pod.shape
     if settings.bin_packing:
