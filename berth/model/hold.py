@@ -30,6 +30,8 @@ class Hold(NamedTuple):
     """What else was chosen with the node, such as volumes or devices: JSON, by the rule that chose it."""
     version: str = ""
     """The pod's resourceVersion that its Binding carries."""
+    since: float = 0
+    """When the ledger first had it, by Redis's clock."""
 
 
 def hold_for(pod: Pod, node: str, state: HoldState) -> Hold:

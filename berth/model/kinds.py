@@ -1,12 +1,15 @@
 """The kinds that Berth watches. Each kind here gets a watcher, a stream and a place in the snapshot."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
+
+from pydantic import ValidationError
 
 from berth.model.base import Raw, Slim, qualified
 from berth.model.namespace import Namespace
 from berth.model.node import Node
-from berth.model.pod import Pod
+from berth.model.pod import UNREADABLE, Pod
 from berth.model.resource import Resource
 from berth.model.vm import API_VERSION, VirtualMachine
 from berth.model.workload import CoreWorkload, Workload
@@ -35,6 +38,20 @@ class Kind(Generic[Model]):
         if self.by_uid:
             return str(metadata["uid"])
         return qualified(metadata.get("namespace", ""), metadata["name"])
+
+
+def read(kind: Kind[Model], raw: Raw) -> tuple[Model | None, str]:
+    """The object's slim model and no problem, or else what could be salvaged and the problem."""
+    try:
+        return kind.model.cut(raw), ""
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except UNREADABLE as error:
+        problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+    with suppress(*UNREADABLE):
+        return kind.model.salvage(raw, problem), problem
+    return None, problem
 
 
 NODES = Kind(Resource("v1", "Node", "nodes", False), Node)

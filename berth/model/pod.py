@@ -70,7 +70,7 @@ class Pod(Slim):
         if not fields["node"]:
             fields["version"] = metadata.get("resourceVersion", "")
             fields["gated"] = bool(spec.get("schedulingGates"))
-            fields["refusal"] = _refusal(status)
+            fields["refusal"] = refusal_in(status)
             fields["nominated"] = status.get("nominatedNodeName", "")
         return cls.model_validate(fields)
 
@@ -84,11 +84,7 @@ class Pod(Slim):
         return cls.model_validate(orjson.loads(own) | {"shape": parse_shape(shape)})
 
 
-def is_finished(raw: Raw) -> bool:
-    return (raw.get("status") or {}).get("phase") in ("Succeeded", "Failed")
-
-
-def _refusal(status: Raw) -> str:
+def refusal_in(status: Raw) -> str:
     for condition in status.get("conditions") or ():
         if condition["type"] == "PodScheduled" and condition.get("status") == "False":
             return str(condition.get("message", ""))

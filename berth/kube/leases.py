@@ -1,0 +1,54 @@
+"""Kubernetes Leases, written by compare-and-set."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from berth.kube.api import Api, Call
+from berth.model.resource import Resource
+
+LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", namespaced=True)
+_LAST_EPOCH = "berth/epoch"
+
+
+class Lease(NamedTuple):
+    namespace: str
+    name: str
+    version: str = ""
+    """Empty if there is no such Lease."""
+    epoch: str = ""
+    """The epoch that holds it, or held it last."""
+    held: bool = False
+    duration: int = 0
+
+
+def read_lease(api: Api, namespace: str, name: str) -> Lease:
+    raw = api.get(LEASES.path(namespace, name))
+    if raw is None:
+        return Lease(namespace, name)
+    metadata, spec = raw["metadata"], raw.get("spec") or {}
+    holder = spec.get("holderIdentity") or ""
+    epoch = holder or (metadata.get("annotations") or {}).get(_LAST_EPOCH, "")
+    duration = spec.get("leaseDurationSeconds") or 0
+    return Lease(namespace, name, metadata["resourceVersion"], epoch, bool(holder), duration)
+
+
+def write_lease(api: Api, lease: Lease) -> None:
+    """Raises `ApiError` with status 409 if the Lease has changed since it was read."""
+    body = {
+        "apiVersion": LEASES.api_version,
+        "kind": LEASES.kind,
+        "metadata": {
+            "name": lease.name,
+            "resourceVersion": lease.version,
+            "annotations": {_LAST_EPOCH: lease.epoch},
+        },
+        "spec": {
+            "holderIdentity": lease.epoch if lease.held else "",
+            "leaseDurationSeconds": lease.duration,
+            "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        },
+    }
+    if lease.version:
+        api.send(Call("PUT", LEASES.path(lease.namespace, lease.name), body)).checked()
+    else:
+        api.send(Call("POST", LEASES.path(lease.namespace), body)).checked()

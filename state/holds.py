@@ -1,0 +1,47 @@
+"""A hold as the scripts store it."""
+
+import orjson
+
+from berth.model.hold import Hold, HoldState
+from berth.model.pod import Pod
+from berth.model.quantity import Amounts
+
+
+def in_text(amounts: Amounts) -> dict[str, str]:
+    """Amounts as strings, which Lua's JSON passes through exactly."""
+    return {resource: str(value) for resource, value in amounts.items() if value}
+
+
+def record_of(hold: Hold) -> dict[str, object]:
+    pod, shape = hold.pod, hold.pod.shape
+    record: dict[str, object] = {
+        "node": hold.node,
+        "state": hold.state.value,
+        "amounts": in_text(hold.amounts),
+        "digest": f"{shape.key}-" if pod.terminating else shape.key,  # all that other pods' rules can see
+    }
+    if shape.repels:
+        record["repels"] = True
+    if hold.version:
+        record["version"] = hold.version
+    if hold.takes:
+        record["takes"] = orjson.dumps(dict(hold.takes)).decode()
+    if shape.runner and hold.state in (HoldState.BOUND, HoldState.BINDING):
+        runner = shape.runner
+        record |= {"vm": runner.vm, "requests": in_text(runner.requests), "guest": in_text(runner.guest)}
+    return record
+
+
+def parse_hold(hold_id: str, text: str) -> Hold:
+    record_text, _, pod = text.partition("\n")
+    record = orjson.loads(record_text)
+    hold = Hold(
+        hold_id,
+        record["node"],
+        HoldState(record["state"]),
+        {resource: int(value) for resource, value in dict(record["amounts"]).items()},
+        Pod.decode(pod),
+        version=record.get("version", ""),
+        since=record["since"] / 1000,
+    )
+    return hold._replace(takes=orjson.loads(record["takes"])) if "takes" in record else hold

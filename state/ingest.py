@@ -1,0 +1,84 @@
+"""Applies a kind's stream to the ledger: in order, and each entry once however many workers try."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, cast
+
+import orjson
+
+from berth.model.base import Slim
+from berth.model.hold import HoldState, hold_for
+from berth.model.kinds import KINDS, NODES, PODS, VMS, Kind
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.model.vm import VirtualMachine
+from berth.settings import Settings
+from state.changes import scan
+from state.feeds import Change
+from state.holds import in_text, record_of
+from state.ledger import TURN_POLL_SECONDS
+from state.store import Store, present
+
+Tokens = Mapping[str, int]
+Fields = dict[str, object]
+
+
+def apply_next(store: Store, settings: Settings, kind: Kind[Slim]) -> int | None:
+    """Applies the stream's next entry. Gives its number of changes, or None if there was none to apply."""
+    with store.redis.pipeline(transaction=False) as pipeline:
+        pipeline.hdel(store.key("bells"), f"ingest:{kind.name}")
+        pipeline.xrange(store.key(f"stream:{kind.name}"), count=1)
+        entries = cast(list[tuple[str, dict[str, str]]], pipeline.execute()[1])
+    if not entries:
+        return None
+    entry_id, entry = entries[0]
+    header = orjson.loads(entry["header"])
+    changes = [Change(*each) for each in orjson.loads(entry["changes"])]
+    if header["ends_list"]:
+        # Only this kind's ingest moves its stamps, so the cursor check below covers this read too.
+        stamps = scan(store, f"stamps:{kind.name}")
+        changes += [Change(key) for key, stamp in stamps if int(stamp) < header["list"]]
+    tokens = dict(header["tokens"])
+    fields = {
+        "kind": kind.name,
+        "entry": int(entry_id.partition("-")[0]),
+        "list": header["list"],
+        "ends_list": header["ends_list"],
+        "kinds": len(KINDS),
+        "changes": [_translated(settings, kind, change, tokens) for change in changes],
+    }
+    while (result := store.run("ingest", **fields)["result"]) == "wait":
+        time.sleep(3 * TURN_POLL_SECONDS)
+    return len(changes) if result == "applied" else None
+
+
+def _translated(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tokens) -> Fields:
+    """The change, with what the kind's Lua handler needs to know of its opaque body."""
+    fields = present(key=change.key, body=change.body, problem=change.problem)
+    if change.body and kind in _EXPLAINERS:
+        fields |= _EXPLAINERS[kind](settings, kind.model.decode(change.body), tokens)
+    return fields
+
+
+def _explain_node(settings: Settings, node: Node, tokens: Tokens) -> Fields:
+    return {"allocatable": in_text(node.allocatable)}
+
+
+def _explain_vm(settings: Settings, vm: VirtualMachine, tokens: Tokens) -> Fields:
+    return {"guest": in_text(vm.use)}
+
+
+def _explain_pod(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
+    if pod.node:
+        return {"hold": record_of(hold_for(pod, pod.node, HoldState.BOUND))}
+    if pod.scheduler not in settings.scheduler_names:
+        return {}
+    digest = f"{pod.shape.key}{pod.gated:d}{pod.terminating:d}"
+    return {"offer": {"digest": digest, "priority": pod.shape.priority, "age": pod.created, "tokens": tokens}}
+
+
+_EXPLAINERS: dict[Kind[Slim], Callable[[Settings, Any, Tokens], Fields]] = {
+    NODES: _explain_node,
+    PODS: _explain_pod,
+    VMS: _explain_vm,
+}

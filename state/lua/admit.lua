@@ -1,0 +1,8 @@
+-- Records that the epoch holds its Leases, so that it may list, and may write until `until_ms`.
+-- In: until_ms, counted from before the renewal was sent.
+
+redis.call('SET', root .. 'admitted', '')
+if input.until_ms > number_at('marks', 'may-write-until') then
+  redis.call('HSET', root .. 'marks', 'may-write-until', whole(input.until_ms))
+end
+return reply()

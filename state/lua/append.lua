@@ -1,0 +1,20 @@
+-- Appends a watcher's batch to its kind's stream, with its checkpoint and its relist tokens.
+-- In:  kind, term, entry (the next number), changes (opaque), refers_to, ends_list, version, longest_lag.
+-- Out: result = appended | deposed (not the watcher any more, or out of step) | full (ingest is behind).
+
+local feed = 'feed:' .. input.kind
+if number_at(feed, 'term') ~= input.term or number_at(feed, 'last') ~= input.entry - 1 then
+  return reply({ result = 'deposed' })
+end
+
+if input.changes then
+  if input.entry - number_at(feed, 'cursor') > input.longest_lag then return reply({ result = 'full' }) end
+  local header = { list = number_at(feed, 'begun'), ends_list = input.ends_list, tokens = {} }
+  for _, kind in ipairs(input.refers_to) do header.tokens[kind] = number_at('feed:' .. kind, 'begun') end
+  redis.call('XADD', root .. 'stream:' .. input.kind, whole(input.entry) .. '-0',
+    'header', cjson.encode(header), 'changes', input.changes)
+  redis.call('HSET', root .. feed, 'last', whole(input.entry))
+  ring('ingest:' .. input.kind)
+end
+if input.version then redis.call('HSET', root .. feed, 'version', input.version) end
+return reply({ result = 'appended' })

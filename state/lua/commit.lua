@@ -1,0 +1,29 @@
+-- Turns a worker's choices into holds, rechecking what its snapshot may have missed.
+-- In:  owner, position, coupled, placements = [{ id, hold, pod }].
+-- Out: held (ids). The others are to be decided again, if the owner still has them.
+--include admission
+
+local BINDING_NOW_MS = 300
+local held = {}
+
+if not admission.is_outdated(input.owner, input.position, input.coupled) then
+  for _, placement in ipairs(input.placements) do
+    local id, hold = placement.id, placement.hold
+    local item = queue.owned('pods', id, input.owner)
+    if item and redis.call('HEXISTS', root .. 'holds', id) == 0
+      and admission.has_room(hold.node, holds.price(hold), input.position) then
+      holds.drop('nominated/' .. id)
+      holds.put(id, hold, placement.pod)
+      queue.remove('refusals', id)
+      if item.swept then count('sweep_rescues') end
+      held[#held + 1] = id
+    elseif input.coupled then
+      break -- later choices rest on this one
+    end
+  end
+end
+
+admission.end_turn(input.owner)
+count('commits_lost', #input.placements - #held)
+if #held > 0 then redis.call('SET', root .. 'binding-now', '', 'PX', BINDING_NOW_MS) end
+return reply({ held = held })

@@ -1,0 +1,46 @@
+-- Applies one entry of a kind's stream and advances that kind's cursor, or changes nothing.
+-- In:  kind, entry (its number), list (the stamp), changes, ends_list, kinds (how many open the gate).
+-- Out: result = applied | stale (another worker applied it) | wait (a commit has the turn).
+--include admission
+--include kinds/nodes
+--include kinds/pods
+--include kinds/vms
+
+local kind = input.kind
+local special = {
+  nodes = ingest_node,
+  pods = ingest_pod,
+  virtualmachines = ingest_vm,
+}
+
+if number_at('feed:' .. kind, 'cursor') ~= input.entry - 1 then return reply({ result = 'stale' }) end
+if kind == 'pods' and admission.turn_is_anothers('') then return reply({ result = 'wait' }) end
+
+for _, change in ipairs(input.changes) do
+  if change.body or change.problem then
+    redis.call('HSET', root .. 'stamps:' .. kind, change.key, whole(input.list))
+  else
+    redis.call('HDEL', root .. 'stamps:' .. kind, change.key)
+  end
+  if change.problem then
+    redis.call('HSET', root .. 'unreadable', kind .. '/' .. change.key, change.problem)
+  else
+    redis.call('HDEL', root .. 'unreadable', kind .. '/' .. change.key)
+  end
+  -- An unreadable object of which nothing could be salvaged keeps its last good state.
+  if change.body or not change.problem then
+    if special[kind] then special[kind](change) else log.put_object(kind, change.key, change.body) end
+  end
+end
+
+if input.ends_list then
+  redis.call('HSET', root .. 'lists', kind, whole(input.list))
+  log.cure(kind, log.append('list', kind, whole(input.list)))
+  if redis.call('HLEN', root .. 'lists') >= input.kinds and redis.call('SETNX', root .. 'gate', whole(now)) == 1 then
+    ring('pods')
+  end
+end
+
+redis.call('HSET', root .. 'feed:' .. kind, 'cursor', whole(input.entry))
+redis.call('XTRIM', root .. 'stream:' .. kind, 'MINID', whole(input.entry + 1))
+return reply({ result = 'applied' })

@@ -1,0 +1,35 @@
+-- change: key, and unless the pod is gone, body and either hold (it is bound) or offer (it is ours to place).
+--include holds
+
+local function withdraw(id)
+  queue.remove('pods', id)
+  queue.remove('refusals', id)
+  holds.drop('nominated/' .. id)
+end
+
+local function see_bound(id, hold, pod)
+  local old = holds.get(id)
+  if old and old.node == hold.node then hold.takes = old.takes end
+  if old and old.node == hold.node and old.state == 'binding' then
+    local event = 'scheduled\n' .. whole(now) .. '\n' .. pod
+    queue.offer('events', { id = id .. '/Scheduled', body = event, digest = '', quiet = true })
+    count('pods_bound')
+  end
+  if not old or old.state ~= 'bound' then withdraw(id) end
+  holds.put(id, hold, pod)
+end
+
+local function ingest_pod(change)
+  if not change.body then
+    withdraw(change.key)
+    holds.drop(change.key)
+  elseif change.hold then
+    see_bound(change.key, change.hold, change.body)
+  elseif change.offer then
+    -- With a hold and no item, the pod is bound and this event is older than its Binding.
+    if queue.get('pods', change.key) or redis.call('HEXISTS', root .. 'holds', change.key) == 0 then
+      change.offer.id, change.offer.body = change.key, change.body
+      queue.offer('pods', change.offer)
+    end
+  end
+end

@@ -1,0 +1,32 @@
+-- What an optimistic commit rechecks before it adds holds that were chosen on a snapshot at `position`.
+--include holds
+
+local admission = {}
+
+function admission.turn_is_anothers(owner)
+  local holder = redis.call('GET', root .. 'turn')
+  return holder and holder ~= owner
+end
+
+function admission.end_turn(owner)
+  if redis.call('GET', root .. 'turn') == owner then redis.call('DEL', root .. 'turn') end
+end
+
+-- Whether no choice can stand. A coupled one falls with any placement, the others with a repelling one.
+function admission.is_outdated(owner, position, coupled)
+  return not gate_is_open()
+    or admission.turn_is_anothers(owner)
+    or number_at('marks', coupled and 'placed' or 'repelled') > position
+end
+
+-- Whether the node is as the snapshot had it, and has room for `wanted` beside its totals.
+function admission.has_room(node, wanted, position)
+  local room = json_at('rooms', node)
+  if not room or room.at > position then return false end
+  for resource, value in pairs(wanted) do
+    if number_at('used:' .. node, resource) + tonumber(value) > tonumber(room.allocatable[resource] or 0) then
+      return false
+    end
+  end
+  return true
+end

@@ -1,0 +1,23 @@
+-- Amounts: tables from resource name to a whole number in a string.
+
+local amounts = {}
+
+function amounts.larger(a, b)
+  local result = {}
+  for _, part in ipairs({ a, b }) do
+    for resource, value in pairs(part) do
+      if tonumber(value) > tonumber(result[resource] or 0) then result[resource] = value end
+    end
+  end
+  return result
+end
+
+function amounts.equal(a, b)
+  for resource, value in pairs(a) do
+    if b[resource] ~= value then return false end
+  end
+  for resource in pairs(b) do
+    if not a[resource] then return false end
+  end
+  return true
+end

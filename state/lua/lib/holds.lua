@@ -1,0 +1,76 @@
+-- Holds. `put` and `drop` are the only code that touches a node's totals, so those equal the sum of its holds.
+-- A hold is stored as its record (JSON), a newline, and its pod (opaque).
+--include amounts
+--include log
+
+local holds = {}
+
+function holds.get(id)
+  local text = redis.call('HGET', root .. 'holds', id)
+  if not text then return nil end
+  local cut = string.find(text, '\n', 1, true)
+  return cjson.decode(string.sub(text, 1, cut - 1)), string.sub(text, cut + 1)
+end
+
+-- A runner pod costs the larger of its own requests and its guest, which the VM sizes if it is known.
+function holds.price(hold)
+  if not hold.vm then return hold.amounts end
+  return amounts.larger(hold.requests, json_at('guests', hold.vm) or hold.guest)
+end
+
+local function charge(hold, sign)
+  if hold.state == 'nominated' then return end
+  local used = root .. 'used:' .. hold.node
+  for resource, value in pairs(hold.amounts) do
+    if redis.call('HINCRBY', used, resource, sign .. value) == 0 then redis.call('HDEL', used, resource) end
+  end
+end
+
+local function mark(name, position)
+  redis.call('HSET', root .. 'marks', name, whole(position))
+end
+
+local function same_record(a, b)
+  return a.state == b.state and a.version == b.version and a.takes == b.takes and a.expires == b.expires
+end
+
+function holds.put(id, hold, pod)
+  local old, old_pod = holds.get(id)
+  hold.amounts = holds.price(hold)
+  local moved = not old or old.node ~= hold.node or old.digest ~= hold.digest
+  local resized = not old or not amounts.equal(old.amounts, hold.amounts)
+  if not moved and not resized and old_pod == pod and same_record(old, hold) then return end
+
+  if moved or resized then
+    if old then charge(old, '-') end
+    charge(hold, '')
+  end
+  if hold.vm then redis.call('SADD', root .. 'runners:' .. hold.vm, id) end
+  if old and old.vm and old.vm ~= hold.vm then redis.call('SREM', root .. 'runners:' .. old.vm, id) end
+  if hold.expires then redis.call('ZADD', root .. 'expiries', whole(hold.expires), id) end
+  hold.since = old and old.since or now
+
+  local text = cjson.encode(hold) .. '\n' .. pod
+  redis.call('HSET', root .. 'holds', id, text)
+  local position = log.append('hold', id, text)
+  if moved or resized then
+    log.cure('placed', position)
+    if old then log.cure('released', position) end
+  end
+  -- The two marks that optimistic commits check. A nomination is outside the totals, so it concerns them all.
+  local nominated = hold.state == 'nominated'
+  if moved or (resized and nominated) then
+    mark('placed', position)
+    if hold.repels or nominated then mark('repelled', position) end
+  end
+end
+
+function holds.drop(id)
+  local hold = holds.get(id)
+  if not hold then return end
+  charge(hold, '-')
+  if hold.vm then redis.call('SREM', root .. 'runners:' .. hold.vm, id) end
+  if hold.expires then redis.call('ZREM', root .. 'expiries', id) end
+  redis.call('HDEL', root .. 'holds', id)
+  log.cure('released', log.append('hold', id))
+end

@@ -1,0 +1,54 @@
+-- Starts every script: refuses a stale epoch, and gives the input, the time, key names and the reply.
+-- Amounts travel as strings and bodies as opaque text, because cjson keeps only 14 digits.
+
+if redis.call('HGET', ARGV[1] .. ':epoch', 'id') ~= ARGV[2] then
+  return redis.error_reply('STALE_EPOCH')
+end
+
+local input = cjson.decode(ARGV[3])
+local root = ARGV[1] .. ':' .. ARGV[2] .. ':'
+local clock = redis.call('TIME')
+local now = tonumber(clock[1]) * 1000 + math.floor(tonumber(clock[2]) / 1000)
+
+local function whole(number)
+  return string.format('%.0f', number)
+end
+
+local function number_at(key, field)
+  return tonumber(redis.call('HGET', root .. key, field) or 0)
+end
+
+local function json_at(key, field)
+  local text = redis.call('HGET', root .. key, field)
+  return text and cjson.decode(text) or nil
+end
+
+local function count(name, by)
+  if by ~= 0 then redis.call('HINCRBY', root .. 'counts', name, whole(by or 1)) end
+end
+
+local function gate_is_open()
+  return redis.call('EXISTS', root .. 'gate') == 1
+end
+
+-- A bell that is already ringing is not rung again, unless it has gone unanswered for this long.
+local UNANSWERED_MS = 2000
+local bells, rung = {}, {}
+
+local function ring(bell)
+  if rung[bell] then return end
+  rung[bell] = true
+  if now - number_at('bells', bell) > UNANSWERED_MS then
+    redis.call('HSET', root .. 'bells', bell, whole(now))
+    bells[#bells + 1] = bell
+  end
+end
+
+local before_reply = {}
+
+local function reply(result)
+  for _, step in ipairs(before_reply) do step() end
+  result = result or {}
+  result.bells = bells
+  return cjson.encode(result)
+end

@@ -1,0 +1,39 @@
+-- Leases a queue's first items to one owner, once the gate is open. Stirred groups come first, if asked for.
+-- In:  queue, owner, limit, lease_ms, patience, review.
+-- Out: now, and items or groups. A group is given as its first member, with its name and gist.
+--include queue
+
+local q = input.queue
+local GROUPS_A_REVIEW, REVIEW_LEASE_MS = 500, 1000
+
+local function view(id, item)
+  return {
+    id = id, body = redis.call('HGET', at(q, 'bodies'), id), tokens = item.tokens,
+    backoff = json_at('queue:' .. q .. ':backoff', id),
+  }
+end
+
+local items, groups = {}, {}
+redis.call('HDEL', root .. 'bells', q)
+if not gate_is_open() then return reply({ now = now, items = items, groups = groups }) end
+
+if input.review and queue.review_is_due(q) then
+  for _, name in ipairs(redis.call('ZRANGE', at(q, 'stirred'), 0, GROUPS_A_REVIEW - 1)) do
+    local id = queue.id_of(redis.call('ZRANGE', at(q, 'parked:' .. name), 0, 0)[1])
+    local gist = json_at('queue:' .. q .. ':groups', name).gist
+    groups[#groups + 1] = { name = name, gist = gist, first = view(id, queue.get(q, id)) }
+  end
+  redis.call('SET', at(q, 'review-pause'), input.owner, 'PX', REVIEW_LEASE_MS)
+elseif queue.has_work(q, input.patience) then
+  for _, entry in ipairs(redis.call('ZRANGE', at(q, 'active'), 0, input.limit - 1)) do
+    local id = queue.id_of(entry)
+    local item = queue.get(q, id)
+    item.owner = input.owner
+    redis.call('ZADD', at(q, 'taken'), whole(now + input.lease_ms), id)
+    queue.save(q, id, item)
+    items[#items + 1] = view(id, item)
+  end
+  redis.call('ZREMRANGEBYRANK', at(q, 'active'), 0, #items - 1)
+  if queue.has_work(q, input.patience) then ring(q) end
+end
+return reply({ now = now, items = items, groups = groups })

@@ -1,0 +1,137 @@
+"""The Celery app. A message is only a doorbell, so one that is lost, late or doubled does no harm."""
+
+import logging
+import threading
+import time
+from functools import cache
+from typing import Any
+
+from celery import Celery, signals
+from kombu.exceptions import OperationalError
+
+from berth.settings import Settings, masked
+from state.connection import LEDGER_ERRORS
+from state.store import REPLICA, Ring
+from tasks.jobs import JOBS, Job, job_for
+from tasks.runtime import Host
+
+log = logging.getLogger(__name__)
+
+_QUEUE = "bells"
+_FOLLOW_SECONDS = 1.0
+
+
+def make_app(settings: Settings) -> Celery:
+    app = Celery("berth", broker=_broker_url(settings), set_as_current=False)
+    app.conf.update(
+        accept_content=["json"],
+        task_default_queue=_QUEUE,
+        task_ignore_result=True,
+        task_publish_retry=False,
+        task_time_limit=300,
+        worker_prefetch_multiplier=1,
+        worker_send_task_events=True,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options={
+            "global_keyprefix": _broker_prefix(settings),
+            "socket_timeout": 10,
+            "socket_connect_timeout": 3,
+            "socket_keepalive": True,
+            "max_retries": 0,
+            "visibility_timeout": 60,
+        },
+    )
+    return app
+
+
+def broker_key(settings: Settings) -> str:
+    return _broker_prefix(settings) + _QUEUE
+
+
+def doorbell(app: Celery) -> Ring:
+    def ring(bell: str) -> None:
+        job, arguments = job_for(bell)
+        try:
+            app.send_task(_task_name(job), arguments)
+        except (OperationalError, OSError, *LEDGER_ERRORS) as error:
+            log.debug("the ticker will ring %s again: %s", bell, masked(str(error)))
+
+    return ring
+
+
+def run_worker(settings: Settings) -> None:
+    """Answers bells in `settings.workers` processes, until SIGTERM."""
+    app = make_app(settings)
+
+    @cache
+    def host() -> Host:
+        return Host(settings, doorbell(app))
+
+    def on_fork(**_: object) -> None:
+        threading.Thread(target=keep_warm, args=(host(),), name="snapshot", daemon=True).start()
+
+    def register(job: Job) -> None:
+        def task(*arguments: str) -> str:
+            return answer(host(), job, *arguments)
+
+        app.task(name=_task_name(job), shared=False)(task)
+
+    for job in JOBS.values():
+        register(job)
+    signals.worker_process_init.connect(on_fork, weak=False)
+    signals.setup_logging.connect(_keep_our_logging)
+    app.set_current()
+    app.Worker(
+        hostname=f"worker@{REPLICA}",
+        concurrency=settings.workers,
+        pool="prefork",
+        without_gossip=True,
+        without_mingle=True,
+        quiet=True,
+    ).start()
+
+
+def answer(host: Host, job: Job, *arguments: str) -> str:
+    try:
+        with host.runtime() as runtime:
+            return job(runtime, *arguments)
+    except LEDGER_ERRORS as error:
+        log.warning("%s was interrupted: %s", job.__name__, masked(str(error)))
+        return f"interrupted, to be redone: {masked(str(error))}"
+
+
+def keep_warm(host: Host) -> None:
+    """Follows the change log while the process is idle, so that its next task need not reload the ledger."""
+    while True:
+        time.sleep(_FOLLOW_SECONDS)
+        try:
+            with host.runtime() as runtime:
+                runtime.catch_up()
+        except LEDGER_ERRORS:
+            continue
+
+
+def _keep_our_logging(**_: Any) -> None:
+    """With any receiver of its signal, Celery leaves logging alone. A line for each task is Flower's job."""
+    for name in ("celery.app.trace", "celery.worker.strategy"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+
+
+def _task_name(job: Job) -> str:
+    return f"berth.{job.__name__}"
+
+
+def _broker_prefix(settings: Settings) -> str:
+    return f"{settings.key_prefix}:celery:"
+
+
+def _broker_url(settings: Settings) -> str:
+    url = settings.redis_url or ""
+    if url.startswith("unix://"):
+        return "redis+socket://" + url.removeprefix("unix://").replace("db=", "virtual_host=")
+    if url.startswith("rediss://") and "ssl_cert_reqs" not in url:  # Celery's default is not to verify
+        return url + ("&" if "?" in url else "?") + "ssl_cert_reqs=required"
+    return url

@@ -1,0 +1,131 @@
+"""Binds committed pods.
+
+A Binding carries the hold's resourceVersion, so it cannot land once the pod has moved past that version.
+A hold is released only on seeing that, or the pod gone: never on a timer, or on an unknown outcome.
+"""
+
+import logging
+
+from berth.kube import writes
+from berth.kube.api import FENCED, ApiError, Call, Json, Reply
+from berth.model.hold import Hold
+from berth.model.kinds import NODES, PODS, read
+from berth.placement.sizing import sized
+from state import ledger
+from state.queue import Backoff, Batch, Outcome, Park
+from tasks.drain import Tally
+from tasks.preparation import GiveUp, Preparation, Wait
+from tasks.refusals import not_scheduled, reread
+from tasks.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+PREPARATIONS: tuple[Preparation, ...] = ()
+
+
+class Binder:
+    def __init__(self, runtime: Runtime, batch: Batch, tally: Tally) -> None:
+        self.runtime = runtime
+        self.batch = batch
+        self.tally = tally
+        self.backoff = Backoff(runtime.settings.pod_initial_backoff, runtime.settings.pod_max_backoff)
+
+    def bind(self, holds: list[Hold]) -> list[Outcome]:
+        """Pods that need no preparation go first, so that those that do never delay them."""
+        nodes = self.runtime.snapshot.objects(NODES)
+        plain: list[Hold] = []
+        others: list[Hold] = []
+        for hold in holds:
+            is_plain = hold.node in nodes and not any(step.applies(hold) for step in PREPARATIONS)
+            (plain if is_plain else others).append(hold)
+        outcomes = self._send(plain)
+        held_back = {hold.id: outcome for hold in others if (outcome := self._prepare(hold))}
+        return (
+            outcomes
+            + self._send([hold for hold in others if hold.id not in held_back])
+            + [*held_back.values()]
+        )
+
+    def _send(self, holds: list[Hold]) -> list[Outcome]:
+        if not holds:
+            return []
+        replies = self.runtime.api.send_all([_binding(hold) for hold in holds])
+        return [self._conclude(hold, reply) for hold, reply in zip(holds, replies, strict=True)]
+
+    def _prepare(self, hold: Hold) -> Outcome | None:
+        """None if the pod may be bound now."""
+        try:
+            if hold.node not in self.runtime.snapshot.objects(NODES):
+                return self._give_up(hold, f'node "{hold.node}" is gone')
+            for step in PREPARATIONS:
+                match step.prepare(self.runtime, hold, self.batch.now) if step.applies(hold) else None:
+                    case Wait(cures, seconds):
+                        self.tally["waiting to be bound"] += 1
+                        park = Park(hold.id, cures | {NODES.name}, self.runtime.snapshot.position)
+                        return Outcome(hold.id, park=park, wake_at=self.batch.now + seconds)
+                    case GiveUp(reason):
+                        return self._give_up(hold, reason)
+        except ApiError as error:
+            return self._later(hold, str(error))
+        return None
+
+    def _conclude(self, hold: Hold, reply: Reply) -> Outcome:
+        if reply.ok:
+            self.tally["bound"] += 1
+            return Outcome(hold.id)  # the pod's own event confirms the hold
+        if reply.unknown or reply.status in (FENCED, 401, 429):
+            return self._later(hold, reply.message)
+        try:
+            return self._reconcile(hold, resend=True) or self._give_up(
+                hold, f"binding rejected: {reply.message}"
+            )
+        except ApiError as error:
+            return self._later(hold, str(error))
+
+    def _reconcile(self, hold: Hold, *, resend: bool) -> Outcome | None:
+        """Acts on the pod as the API server has it. None if it is still unbound at the hold's version."""
+        raw = reread(self.runtime, hold.pod)
+        if raw is None:
+            return self._release(hold, Outcome(hold.id))
+        if raw["spec"].get("nodeName"):
+            return Outcome(hold.id)  # its event moves the hold, if another binder won
+        version = raw["metadata"]["resourceVersion"]
+        if version == hold.version:
+            return None
+        if not (resend and self._is_unchanged(hold, raw)):
+            return self._release(hold, Outcome(hold.id, backoff=self.backoff))
+        if ledger.move_version(self.runtime.store, self.batch.owner, hold, version):
+            reply = self.runtime.api.send(_binding(hold._replace(version=version)))
+            if reply.ok:
+                return self._conclude(hold, reply)
+        return Outcome(hold.id, again=True)
+
+    def _is_unchanged(self, hold: Hold, raw: Json) -> bool:
+        pod, _ = read(PODS, raw)
+        measured = pod and sized(self.runtime.snapshot, pod)
+        return bool(measured and not measured.terminating and measured.shape.key == hold.pod.shape.key)
+
+    def _give_up(self, hold: Hold, reason: str) -> Outcome:
+        """Reports the reason. That write moves the pod's version, so no Binding in flight can land."""
+        log.warning("giving up on %s for pod %s: %s", hold.node, hold.pod.title, reason)
+        self.tally["given up"] += 1
+        reply = self.runtime.api.send(
+            not_scheduled(hold.pod, hold.version, "SchedulerError", reason, self.batch.now)
+        )
+        return self._reconcile(hold, resend=False) or self._later(hold, reason if reply.ok else reply.message)
+
+    def _release(self, hold: Hold, outcome: Outcome) -> Outcome:
+        for step in PREPARATIONS:
+            if step.applies(hold):
+                step.undo(self.runtime, hold)
+        ledger.release(self.runtime.store, self.batch.owner, hold)
+        return outcome
+
+    def _later(self, hold: Hold, cause: str) -> Outcome:
+        log.warning("pod %s keeps its room on %s, to be bound later: %s", hold.pod.title, hold.node, cause)
+        self.tally["to be retried"] += 1
+        return Outcome(hold.id, backoff=self.backoff)
+
+
+def _binding(hold: Hold) -> Call:
+    return writes.binding(hold.pod.namespace, hold.pod.name, hold.pod.uid, hold.version, hold.node)

@@ -1,0 +1,85 @@
+"""Kubernetes Events. They give way to Bindings and coalesce per object and reason, but they are written."""
+
+import logging
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import orjson
+
+from berth.kube import writes
+from berth.kube.api import FENCED
+from berth.model.kinds import PODS
+from berth.model.pod import Pod
+from berth.model.resource import Resource
+from state import queue
+from state.queue import EVENT_QUEUE, Backoff, Batch, Offer, Outcome
+from tasks.drain import Tally, drain
+from tasks.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+COURTESY_BACKOFF = Backoff(1, 30)
+
+
+class Event(NamedTuple):
+    regarding: dict[str, str]
+    type: str
+    reason: str
+    action: str
+    note: str
+    controller: str
+    at: float
+
+
+def reference(resource: Resource, namespace: str, name: str, uid: str) -> dict[str, str]:
+    return {
+        "apiVersion": resource.api_version,
+        "kind": resource.kind,
+        "namespace": namespace,
+        "name": name,
+        "uid": uid,
+    }
+
+
+def about_pod(pod: Pod, type: str, reason: str, action: str, note: str, at: float) -> Event:
+    regarding = reference(PODS.resource, pod.namespace, pod.name, pod.uid)
+    return Event(regarding, type, reason, action, note, pod.scheduler, at)
+
+
+def announce(runtime: Runtime, events: Iterable[Event]) -> None:
+    offers = [
+        Offer(f"{each.regarding['uid']}/{each.reason}", orjson.dumps(tuple(each)).decode(), digest=each.note)
+        for each in events
+    ]
+    queue.offer(runtime.store, EVENT_QUEUE, offers)
+
+
+def write_events(runtime: Runtime) -> str:
+    return drain(runtime, EVENT_QUEUE, _attempt)
+
+
+def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
+    events = [_parse(item.body) for item in batch.items]
+    # The name follows from the Event, so one that is sent twice is stored once.
+    calls = [
+        writes.event(f"{each.regarding['name']}.{each.reason.lower()}.{round(each.at * 1000):x}", *each)
+        for each in events
+    ]
+    outcomes = []
+    for item, reply in zip(batch.items, runtime.api.send_all(calls), strict=True):
+        may_yet_work = reply.unknown or reply.status in (FENCED, 401, 429)
+        if not (reply.ok or may_yet_work or reply.status == 409):
+            log.warning("the API server refused an Event: %s", reply.message)
+        tally["Events written"] += reply.ok
+        outcomes.append(Outcome(item.id, backoff=COURTESY_BACKOFF if may_yet_work else None))
+    return outcomes
+
+
+def _parse(body: str) -> Event:
+    if not body.startswith("scheduled\n"):
+        return Event(*orjson.loads(body))
+    # Queued by the script that saw our Binding land: the time in milliseconds, then the pod.
+    _, at, text = body.split("\n", 2)
+    pod = Pod.decode(text)
+    note = f"Successfully assigned {pod.title} to {pod.node}"
+    return about_pod(pod, "Normal", "Scheduled", "Binding", note, int(at) / 1000)

@@ -1,0 +1,70 @@
+"""Tells refused pods why. The write carries a resourceVersion, so it never lands on a pod that was bound."""
+
+from collections.abc import Sequence
+
+from berth.kube import writes
+from berth.kube.api import ApiError, Call, Json, Reply
+from berth.model.kinds import PODS
+from berth.model.pod import Pod, refusal_in
+from state import queue
+from state.queue import REFUSAL_QUEUE, Batch, Offer, Outcome
+from tasks.drain import Tally, drain
+from tasks.events import COURTESY_BACKOFF, about_pod, announce
+from tasks.runtime import Runtime
+
+
+def tell_why(runtime: Runtime, refused: Sequence[tuple[Pod, str]]) -> None:
+    """Queues the writes, so that they give way to Bindings. An unchanged message needs none."""
+    offers = [
+        Offer(pod.uid, f"{message}\0{pod.encode()}", digest=message)
+        for pod, message in refused
+        if message != pod.refusal
+    ]
+    unchanged = [pod.uid for pod, message in refused if message == pod.refusal]
+    queue.offer(runtime.store, REFUSAL_QUEUE, offers, withdrawn=unchanged)
+
+
+def write_refusals(runtime: Runtime) -> str:
+    return drain(runtime, REFUSAL_QUEUE, _attempt)
+
+
+def not_scheduled(pod: Pod, version: str, reason: str, message: str, now: float) -> Call:
+    condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
+    condition["lastProbeTime"] = writes.timestamp(now)
+    if not pod.refusal:
+        condition["lastTransitionTime"] = condition["lastProbeTime"]
+    return writes.pod_condition(pod.namespace, pod.name, version, condition)
+
+
+def reread(runtime: Runtime, pod: Pod) -> Json | None:
+    """The pod as it is now, or None if it is gone, even if another has its name."""
+    raw = runtime.api.get(PODS.resource.path(pod.namespace, pod.name))
+    return raw if raw and raw["metadata"]["uid"] == pod.uid else None
+
+
+def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
+    bodies = [item.body.rpartition("\0") for item in batch.items]
+    refused = [(Pod.decode(pod), message) for message, _, pod in bodies]
+    calls = [not_scheduled(pod, pod.version, "Unschedulable", message, batch.now) for pod, message in refused]
+    outcomes, events = [], []
+    for (pod, message), first_reply in zip(refused, runtime.api.send_all(calls), strict=True):
+        reply = _retry(runtime, pod, message, batch.now) if first_reply.status == 409 else first_reply
+        if reply and reply.ok:
+            events.append(about_pod(pod, "Warning", "FailedScheduling", "Scheduling", message, batch.now))
+        is_settled = reply is None or reply.ok or reply.status == 404
+        outcomes.append(Outcome(pod.uid, backoff=None if is_settled else COURTESY_BACKOFF))
+    announce(runtime, events)
+    tally["pods told why they wait"] += len(events)
+    return outcomes
+
+
+def _retry(runtime: Runtime, pod: Pod, message: str, now: float) -> Reply | None:
+    """Writes at the pod's present version. None if there is nothing to say any more."""
+    try:
+        raw = reread(runtime, pod)
+    except ApiError as error:
+        return Reply(error.status)
+    if raw is None or raw["spec"].get("nodeName") or refusal_in(raw.get("status") or {}) == message:
+        return None
+    version = raw["metadata"]["resourceVersion"]
+    return runtime.api.send(not_scheduled(pod, version, "Unschedulable", message, now))

@@ -1,0 +1,86 @@
+"""What a process works with. It all belongs to one epoch, so nothing learnt in one is used in the next."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from berth.kube.api import Api
+from berth.placement.placer import Placer
+from berth.placement.snapshot import Snapshot
+from berth.settings import Settings
+from state.changes import catch_up
+from state.connection import connect
+from state.epochs import StaleEpoch
+from state.fence import Fence
+from state.store import Ring, Store
+
+
+class Runtime:
+    def __init__(self, settings: Settings, store: Store, api: Api, fence: Fence) -> None:
+        self.settings = settings
+        self.store = store
+        self.snapshot = Snapshot()
+        self._api = api
+        self._fence = fence
+
+    @property
+    def api(self) -> Api:
+        """The client, with its right to write brought up to date. Fetch it for each use."""
+        self._fence.refresh_if_due()
+        return self._api
+
+    def catch_up(self) -> Snapshot:
+        self.snapshot = catch_up(self.store, self.snapshot)
+        return self.snapshot
+
+    def placer(self) -> Placer:
+        """A placer on the snapshot as of now. Each process breaks ties in its own order."""
+        return Placer(self.catch_up(), self.settings, seed=threading.get_native_id())
+
+    def close(self) -> None:
+        self._api.close()
+
+
+class Host:
+    """Keeps a process's runtime, and replaces it when its epoch ends. Make it after any fork."""
+
+    def __init__(self, settings: Settings, ring: Ring) -> None:
+        assert settings.redis_url, "the caller supplies or starts a Redis"
+        self.settings = settings
+        self._redis = connect(settings.redis_url, settings.key_prefix)
+        self._ring = ring
+        self._runtime: Runtime | None = None
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def runtime(self) -> Iterator[Runtime]:
+        """The live epoch's runtime, for one thread at a time."""
+        with self._lock:
+            self._runtime = self._runtime or self._start()
+            try:
+                yield self._runtime
+            except StaleEpoch:
+                self._discard()
+                raise
+
+    def store(self) -> Store:
+        """The live epoch's store, for work that needs no snapshot and so need not wait for one."""
+        return Store(self._redis, self.settings.key_prefix, self._ring)
+
+    def close(self) -> None:
+        with self._lock:
+            self._discard()
+        self._redis.close()
+
+    def _start(self) -> Runtime:
+        settings, store = self.settings, self.store()
+        fence = Fence(store, settings.write_timeout)
+        api = Api(
+            settings.kubeconfig, settings.context, write_timeout=settings.write_timeout, fence=fence.is_open
+        )
+        return Runtime(settings, store, api, fence)
+
+    def _discard(self) -> None:
+        if self._runtime:
+            self._runtime.close()
+        self._runtime = None

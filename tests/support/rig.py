@@ -1,0 +1,110 @@
+"""Berth in the process of the test, on real servers: the real watcher and tasks, with no Celery."""
+
+import queue
+import threading
+from contextlib import contextmanager
+
+from berth.settings import Settings
+from state.changes import catch_up
+from state.status import read_status
+from berth.placement.snapshot import Snapshot
+from tasks.app import answer
+from tasks.jobs import job_for
+from tasks.runtime import Host
+from tests.support.waiting import eventually
+from workers.watcher import Watcher
+
+DEFAULTS = {"sweep_interval": 0, "pod_initial_backoff": 0.2, "pod_max_backoff": 1}
+
+
+class Rig:
+    """`berth.start(**settings)` returns once the gate is open. The safety sweep is off."""
+
+    def __init__(self, kubeconfig, redis_url):
+        self._base = DEFAULTS | {"kubeconfig": str(kubeconfig), "redis_url": redis_url}
+        self._bells = queue.Queue()
+        self._stopping = threading.Event()
+        self._threads = []
+        self._held = set()
+        self._busy = []
+        self._failures = []
+        self.host = None
+
+    def start(self, *, wait=True, **settings):
+        self.settings = Settings(**self._base | settings)
+        self.host = Host(self.settings, self._bells.put)
+        self._stopping = threading.Event()
+        self._spawn(Watcher(self.settings, self._bells.put).run, self._stopping)
+        for _ in range(self.settings.workers):
+            self._spawn(self._work, Host(self.settings, self._bells.put), self._stopping)
+        return self.wait_ready() if wait else self
+
+    def stop(self):
+        """Stops it, leaving Redis as it is. Raises what any of its threads raised."""
+        self._stopping.set()
+        while self._threads:
+            self._threads.pop().join()
+        if self.host:
+            self.host.close()
+        if self._failures:
+            raise self._failures.pop(0)
+
+    def wait_ready(self):
+        eventually(lambda: self.status().gate_open)
+        return self
+
+    def status(self):
+        return read_status(self.host.store())
+
+    def snapshot(self):
+        """The ledger as it is now."""
+        return catch_up(self.host.store(), Snapshot())
+
+    def used(self, node, resource="cpu"):
+        store = self.host.store()
+        return int(store.redis.hget(store.key(f"used:{node}"), resource) or 0)
+
+    def lose_redis(self):
+        """Empties Redis and waits for the rebuild, which `lease_duration=2, write_timeout=1` shorten."""
+        self.host.store().redis.flushall()
+        return self.wait_ready()
+
+    @contextmanager
+    def holding(self, *bells):
+        """Leaves these bells unanswered meanwhile, such as "pods" or "ingest:nodes". `answer` runs one."""
+        self._held.update(bells)
+        eventually(lambda: not set(self._busy) & set(bells))
+        try:
+            yield
+        finally:
+            self._held.difference_update(bells)
+            for bell in bells:
+                self._bells.put(bell)
+
+    def answer(self, bell, host=None):
+        job, arguments = job_for(bell)
+        return answer(host or self.host, job, *arguments)
+
+    def _work(self, host, stopping):
+        while not stopping.is_set():
+            try:
+                bell = self._bells.get(timeout=0.05)
+            except queue.Empty:
+                continue
+            self._busy.append(bell)
+            try:
+                if bell not in self._held:
+                    self.answer(bell, host)
+            finally:
+                self._busy.remove(bell)
+        host.close()
+
+    def _spawn(self, target, *arguments):
+        def run():
+            try:
+                target(*arguments)
+            except BaseException as error:
+                self._failures.append(error)
+
+        self._threads.append(threading.Thread(target=run, daemon=True))
+        self._threads[-1].start()

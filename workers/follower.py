@@ -1,0 +1,123 @@
+"""Follows one kind onto its stream, for as long as this replica leads that kind."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from berth.kube.api import Api, ApiError, Json
+from berth.kube.watch import Expired, NotServed, Watch, list_pages
+from berth.model.base import Slim
+from berth.model.kinds import KINDS, Kind, read
+from state.connection import LEDGER_ERRORS
+from state.feeds import Change, Deposed, Feed, Lead
+from state.store import Store
+
+log = logging.getLogger(__name__)
+
+_GATHER_SECONDS = 0.04  # between appends: a lone event goes at once, a burst in batches
+_DISCOVERY_SECONDS = 2.0
+_LONGEST_RETRY_SECONDS = 4.0
+
+
+class Follower(threading.Thread):
+    def __init__(self, api: Api, store: Store, kind: Kind[Slim], lead: Lead) -> None:
+        super().__init__(name=f"watch-{kind.name}", daemon=True)
+        self.lead = lead
+        self.stopping = threading.Event()
+        self._api = api
+        self._store = store
+        self._kind = kind
+        self._sent: dict[str, int] = {}
+        self._failures = 0
+        self._troubled = True  # a predecessor may have left a report
+        is_referred_to = any(kind in other.refers_to for other in KINDS.values())
+        self._poll_seconds = 0.25 if is_referred_to else 2.0
+
+    def run(self) -> None:
+        # On any of these the thread ends, and the watcher starts another from the checkpoint.
+        with suppress(Deposed, *LEDGER_ERRORS):
+            feed = Feed(self._store, self._kind, self.lead.term)
+            while not self.stopping.is_set():
+                try:
+                    self._step(feed)
+                except ApiError as error:
+                    self._wait_out(error)
+
+    def _step(self, feed: Feed) -> None:
+        if feed.version is None or self._list_is_wanted(feed):
+            self._list(feed)
+        elif feed.version:
+            self._watch(feed, feed.version)
+        else:
+            self._await_crd(feed)
+
+    def _list_is_wanted(self, feed: Feed) -> bool:
+        return self.lead.wanted > feed.lists_begun
+
+    def _list(self, feed: Feed) -> None:
+        kind, version = self._kind, ""
+        feed.begin_list()
+        self._sent.clear()  # every object is sent again, to be stamped
+        with suppress(NotServed):
+            for page in list_pages(self._api, kind.resource, kind.field_selector, kind.label_selector):
+                feed.append(self._changes(("ADDED", raw) for raw in page.items))
+                version = page.version
+        feed.append([], version, ends_list=True)
+        self._all_is_well()
+
+    def _watch(self, feed: Feed, version: str) -> None:
+        kind = self._kind
+        try:
+            with Watch(self._api, kind.resource, version, kind.field_selector, kind.label_selector) as watch:
+                while not self.stopping.is_set() and not self._list_is_wanted(feed):
+                    if events := watch.read(self._poll_seconds):
+                        started = time.monotonic()
+                        feed.append(self._changes(events), events[-1].object["metadata"]["resourceVersion"])
+                        self._all_is_well()
+                        self.stopping.wait(_GATHER_SECONDS - (time.monotonic() - started))
+        except (Expired, NotServed) as error:
+            log.info("listing %s again: %s", kind.name, error)
+            feed.version = None
+
+    def _await_crd(self, feed: Feed) -> None:
+        if self.stopping.wait(_DISCOVERY_SECONDS):
+            return
+        if self._api.serves(self._kind.resource):
+            feed.version = None
+        self._all_is_well()
+
+    def _changes(self, events: Iterable[tuple[str, Json]]) -> list[Change]:
+        """The events as slim changes, less those that change nothing that Berth reads."""
+        changes = []
+        for event_type, raw in events:
+            if event_type == "BOOKMARK":
+                continue
+            key = self._kind.key(raw)
+            if event_type == "DELETED":
+                self._sent.pop(key, None)
+                changes.append(Change(key))
+                continue
+            model, problem = read(self._kind, raw)
+            change = Change(key, model.encode() if model else None, problem or None)
+            if self._sent.get(key) != hash(change):
+                self._sent[key] = hash(change)
+                changes.append(change)
+                if problem:
+                    log.warning(
+                        "cannot read %s %s: %s", self._kind.resource.kind, raw["metadata"]["name"], problem
+                    )
+        return changes
+
+    def _wait_out(self, error: ApiError) -> None:
+        log.warning("cannot follow %s: %s", self._kind.name, error)
+        self._store.report(self._kind.name, str(error))
+        self._troubled = True
+        self._failures = min(self._failures + 1, 10)
+        self.stopping.wait(error.retry_after or min(0.125 * 2**self._failures, _LONGEST_RETRY_SECONDS))
+
+    def _all_is_well(self) -> None:
+        if self._troubled:
+            self._store.report(self._kind.name, "")
+        self._troubled, self._failures = False, 0

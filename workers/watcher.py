@@ -1,0 +1,112 @@
+"""The watcher role: it keeps the Leases, follows the kinds that this replica leads, and ticks.
+
+Any number may run. They outlast outages of either server, and start over when the epoch ends.
+"""
+
+import logging
+import secrets
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from berth.kube.api import Api, ApiError
+from berth.model.kinds import KINDS
+from berth.settings import Settings, masked
+from state import feeds
+from state.connection import LEDGER_ERRORS, connect
+from state.epochs import StaleEpoch, delete_retired
+from state.store import REPLICA, Ring, Store
+from state.upkeep import tick
+from tasks.app import broker_key, doorbell, make_app
+from workers.follower import Follower
+from workers.keeper import Keeper
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.2
+
+
+def run(settings: Settings) -> None:
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopping.set())
+    Watcher(settings, doorbell(make_app(settings))).run(stopping)
+
+
+def release(settings: Settings) -> None:
+    """Call it once all of this replica's processes have ended."""
+    with suppress(ApiError, *LEDGER_ERRORS), Api(settings.kubeconfig, settings.context) as api:
+        redis = connect(settings.redis_url or "", settings.key_prefix)
+        Keeper(settings, api, Store(redis, settings.key_prefix)).release()
+
+
+class Watcher:
+    def __init__(self, settings: Settings, ring: Ring) -> None:
+        self._settings = settings
+        self._ring = ring
+        self._owner = f"{REPLICA}/{secrets.token_hex(2)}"
+        self._api = Api(settings.kubeconfig, settings.context, write_timeout=settings.write_timeout)
+        self._redis = connect(settings.redis_url or "", settings.key_prefix)
+        self._followers: dict[str, Follower] = {}
+
+    def run(self, stopping: threading.Event) -> None:
+        # The Leases get a thread of their own, so that a slow API server cannot hold up the ticks.
+        keeping = threading.Thread(target=self._repeat, args=(self._keeping, 2 * TICK_SECONDS, stopping))
+        keeping.start()
+        try:
+            self._repeat(self._ticking, TICK_SECONDS, stopping)
+        finally:
+            stopping.set()
+            self._follow(None, {})
+            keeping.join()
+            with suppress(*LEDGER_ERRORS):
+                feeds.lead(Store(self._redis, self._settings.key_prefix), self._owner, lease=0)
+            self._api.close()
+            self._redis.close()
+
+    def _repeat(
+        self, start: Callable[[Store], Callable[[], None]], pause: float, stopping: threading.Event
+    ) -> None:
+        """Repeats a step, which `start` makes anew for each epoch."""
+        step, last_error = None, ""
+        try:
+            while not stopping.is_set():
+                try:
+                    step = step or start(Store(self._redis, self._settings.key_prefix, self._ring))
+                    step()
+                    last_error = ""
+                except StaleEpoch:
+                    step = None
+                except LEDGER_ERRORS as error:
+                    if str(error) != last_error:
+                        log.warning("waiting for Redis: %s", masked(last_error := str(error)))
+                stopping.wait(pause)
+        finally:
+            stopping.set()  # a watcher with half of its work undone must end, and be restarted
+
+    def _keeping(self, store: Store) -> Callable[[], None]:
+        log.info("the ledger is in epoch %s", store.epoch)
+        delete_retired(store.redis, store.prefix)
+        return Keeper(self._settings, self._api, store).keep
+
+    def _ticking(self, store: Store) -> Callable[[], None]:
+        self._follow(None, {})
+
+        def step() -> None:
+            self._follow(store, feeds.lead(store, self._owner, self._settings.lease_duration))
+            tick(store, self._settings.sweep_interval, broker_key(self._settings))
+
+        return step
+
+    def _follow(self, store: Store | None, leads: dict[str, feeds.Lead]) -> None:
+        """Has one live follower for each of these leads, and no other."""
+        for kind, follower in list(self._followers.items()):
+            if kind in leads and leads[kind].term == follower.lead.term and follower.is_alive():
+                follower.lead = leads[kind]
+            else:
+                self._followers.pop(kind).stopping.set()
+        for kind in leads.keys() - self._followers.keys():
+            assert store
+            self._followers[kind] = Follower(self._api, store, KINDS[kind], leads[kind])
+            self._followers[kind].start()
