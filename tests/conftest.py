@@ -14,6 +14,7 @@ from berth_cli.sandbox.redis_server import RedisServer
 from berth_cli.sandbox.replica import clean_environment
 from tests.support.cluster import Cluster
 from tests.support.replicas import Replicas
+from tests.support.rig import Rig
 
 UPSTREAM_CRDS = Path(__file__).parents[2] / "shared" / "crds"
 LOG_LINES_SHOWN = 80
@@ -96,3 +97,11 @@ def replicas(cluster, redis_url, tmp_path):
     yield started
     for replica in started:
         replica.kill()
+
+
+@pytest.fixture
+def berth(cluster, redis_url):
+    """`berth.start()` runs Berth in this process, on `cluster` and `redis_url`."""
+    rig = Rig(cluster.kubeconfig, redis_url)
+    yield rig
+    rig.stop()

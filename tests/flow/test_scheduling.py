@@ -13,11 +13,15 @@ def test_a_pod_waits_with_its_reason_and_is_bound_when_room_frees(cluster, berth
     berth.start()
     cluster.create(pod("ours", 1))
 
-    assert eventually(lambda: refusal(cluster, "ours")).startswith("0/1 nodes are available: 1 Insufficient cpu.")
+    assert eventually(lambda: refusal(cluster, "ours")).startswith(
+        "0/1 nodes are available: 1 Insufficient cpu."
+    )
     cluster.patch_status("Pod", "other", {"phase": "Succeeded"})
 
     assert eventually(lambda: cluster.node_of("ours")) == "a"
-    eventually(lambda: {each["reason"] for each in cluster.events("ours")} == {"FailedScheduling", "Scheduled"})
+    eventually(
+        lambda: {each["reason"] for each in cluster.events("ours")} == {"FailedScheduling", "Scheduled"}
+    )
 
 
 def test_two_replicas_fill_the_cluster_exactly(cluster, replicas):

@@ -4,10 +4,10 @@ import queue
 import threading
 from contextlib import contextmanager
 
+from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 from state.changes import catch_up
 from state.status import read_status
-from berth.placement.snapshot import Snapshot
 from tasks.app import answer
 from tasks.jobs import job_for
 from tasks.runtime import Host
