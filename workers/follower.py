@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterable
+from concurrent.futures import CancelledError
 from contextlib import suppress
 
 from berth.kube.api import Api, ApiError, Json
@@ -37,7 +38,7 @@ class Follower(threading.Thread):
 
     def run(self) -> None:
         # On any of these the thread ends, and the watcher starts another from the checkpoint.
-        with suppress(Deposed, *LEDGER_ERRORS):
+        with suppress(Deposed, CancelledError, *LEDGER_ERRORS):
             feed = Feed(self._store, self._kind, self.lead.term)
             while not self.stopping.is_set():
                 try:
