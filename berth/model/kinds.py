@@ -11,6 +11,10 @@ from berth.model.namespace import Namespace
 from berth.model.node import Node
 from berth.model.pod import UNREADABLE, Pod
 from berth.model.resource import Resource
+from berth.model.storage.claim import Claim
+from berth.model.storage.csi import Attachment, CsiDriver, CsiNode, StorageCapacity
+from berth.model.storage.storage_class import StorageClass
+from berth.model.storage.volume import Volume
 from berth.model.vm import API_VERSION, VirtualMachine
 from berth.model.workload import CoreWorkload, Workload
 
@@ -71,6 +75,17 @@ REPLICATION_CONTROLLERS = Kind(
 )
 REPLICA_SETS = Kind(Resource("apps/v1", "ReplicaSet", "replicasets", True), Workload)
 STATEFUL_SETS = Kind(Resource("apps/v1", "StatefulSet", "statefulsets", True), Workload)
+
+_STORAGE = "storage.k8s.io/v1"
+VOLUME_CLAIMS = Kind(Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", True), Claim)
+VOLUMES = Kind(Resource("v1", "PersistentVolume", "persistentvolumes", False), Volume)
+STORAGE_CLASSES = Kind(Resource(_STORAGE, "StorageClass", "storageclasses", False), StorageClass)
+CSI_DRIVERS = Kind(Resource(_STORAGE, "CSIDriver", "csidrivers", False), CsiDriver)
+CSI_NODES = Kind(Resource(_STORAGE, "CSINode", "csinodes", False), CsiNode)
+STORAGE_CAPACITIES = Kind(
+    Resource(_STORAGE, "CSIStorageCapacity", "csistoragecapacities", True), StorageCapacity
+)
+VOLUME_ATTACHMENTS = Kind(Resource(_STORAGE, "VolumeAttachment", "volumeattachments", False), Attachment)
 
 KINDS: dict[str, Kind[Slim]] = {
     kind.name: kind for kind in list(globals().values()) if isinstance(kind, Kind)

@@ -15,6 +15,7 @@ from berth.model.effective import effective_requests, is_sidecar
 from berth.model.images import pod_images
 from berth.model.quantity import Amounts
 from berth.model.runner import Runner, cut_runner
+from berth.model.storage.mounts import Mounts, cut_mounts
 from berth.model.unknown import unknown_features
 from berth.model.workload import cut_controller
 
@@ -39,6 +40,7 @@ class Shape(Part):
     ports: tuple[HostPort, ...] = ()
     images: tuple[int, ...] = ()
     controller: tuple[str, str] | None = None
+    mounts: Mounts = Mounts()
     runner: Runner | None = None
     problem: str = ""
     """Why Berth cannot place the pod at all: a field that it does not know, or could not read."""
@@ -78,6 +80,7 @@ def cut_shape(pod: Raw) -> Shape:
             "ports": _host_ports(spec),
             "images": pod_images(spec),
             "controller": cut_controller(metadata),
+            "mounts": cut_mounts(metadata, spec),
             "runner": cut_runner(metadata, requests),
             "problem": unknown_features(spec),
         }

@@ -1,6 +1,7 @@
 """Spots what Berth does not understand in a pod, so that the pod waits instead of being misplaced."""
 
 from berth.model.base import Raw
+from berth.model.storage.mounts import KNOWN_SOURCES
 
 # A field that a later Kubernetes adds may bear on placement, so only listed ones pass.
 SPEC_FIELDS = frozenset(
@@ -13,9 +14,6 @@ SPEC_FIELDS = frozenset(
     shareProcessNamespace subdomain terminationGracePeriodSeconds tolerations topologySpreadConstraints
     volumes
     """.split()  # noqa: SIM905
-)
-_NODE_INDEPENDENT_VOLUMES = frozenset(
-    ("name", "configMap", "csi", "downwardAPI", "emptyDir", "hostPath", "image", "nfs", "projected", "secret")
 )
 
 
@@ -31,7 +29,7 @@ def unknown_features(spec: Raw) -> str:
     fields += [
         f"spec.volumes[{index}].{source}"
         for index, volume in enumerate(spec.get("volumes") or ())
-        for source in sorted(volume.keys() - _NODE_INDEPENDENT_VOLUMES)
+        for source in sorted(volume.keys() - KNOWN_SOURCES - {"name"})
     ]
 
     if spec.get("resourceClaims"):

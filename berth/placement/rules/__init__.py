@@ -11,6 +11,10 @@ from berth.placement.rules.resources import Resources
 from berth.placement.rules.taints import Taints
 from berth.placement.rules.topology_spread import TopologySpread
 from berth.placement.rules.understood import Understood
+from berth.placement.rules.volume_binding import VolumeBinding
+from berth.placement.rules.volume_limits import VolumeLimits
+from berth.placement.rules.volume_restrictions import VolumeRestrictions
+from berth.placement.rules.volume_zone import VolumeZone
 
 RULES: tuple[Rule, ...] = (
     Understood(),
@@ -20,6 +24,10 @@ RULES: tuple[Rule, ...] = (
     NodeAffinity(),
     HostPorts(),
     Resources(),
+    VolumeRestrictions(),
+    VolumeLimits(),
+    VolumeBinding(),
+    VolumeZone(),
     TopologySpread(),
     PodAffinity(),
     PodAntiAffinity(),

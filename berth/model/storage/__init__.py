@@ -1,0 +1,1 @@
+"""Slim models of claims, volumes and their drivers."""

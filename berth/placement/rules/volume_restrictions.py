@@ -1,0 +1,69 @@
+"""Some volumes cannot be shared: an inline disk within a node, a ReadWriteOncePod claim anywhere."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from berth.model.base import qualified
+from berth.model.cures import RELEASED
+from berth.model.hold import Hold
+from berth.model.kinds import NODES, VOLUME_CLAIMS
+from berth.model.pod import Pod
+from berth.model.storage.mounts import Disk
+from berth.placement.arrays import Mask
+from berth.placement.rule import Rejection, Rule
+from berth.placement.snapshot import Snapshot, View
+from berth.placement.storage.claims import claim_for, claims_of
+from berth.placement.storage.index import Tally
+
+_IN_USE = (
+    "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
+    "already in-use by another pod"
+)
+
+
+class _Mounted(View):
+    """The rows where each inline disk and each claim is mounted."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self.disks = Tally[Disk, int]()
+        self.claims = Tally[str, int]()
+
+    def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
+        shape = hold.pod.shape
+        for disk in shape.mounts.disks:
+            self.disks.add(disk, row, sign)
+        for mount in shape.mounts.claims:
+            self.claims.add(qualified(shape.namespace, mount.name), row, sign)
+
+
+class VolumeRestrictions(Rule):
+    cures = frozenset({NODES.name, VOLUME_CLAIMS.name, RELEASED})
+
+    def objection(self, snapshot: Snapshot, pod: Pod) -> str:
+        for mount in pod.shape.mounts.claims:
+            if not mount.ephemeral and not claim_for(snapshot, pod.shape, mount):
+                return f'persistentvolumeclaim "{mount.name}" not found'
+        return ""
+
+    def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
+        disks, exclusive = pod.shape.mounts.disks, _exclusive_claims(snapshot, pod)
+        if not disks and not exclusive:
+            return
+        mounted = snapshot.view(_Mounted)
+        clashing = np.zeros_like(candidates)
+        for disk in disks:
+            for read_only in (False,) if disk.read_only else (False, True):
+                clashing[list(mounted.disks.members(Disk(id=disk.id, read_only=read_only)))] = True
+        yield Rejection("node(s) had no available disk", clashing, hopeless=False)
+        if any(map(mounted.claims.members, exclusive)):
+            yield Rejection(_IN_USE, ~clashing, hopeless=False)
+
+    def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
+        return bool(pod.shape.mounts.disks or _exclusive_claims(snapshot, pod))
+
+
+def _exclusive_claims(snapshot: Snapshot, pod: Pod) -> list[str]:
+    claims = claims_of(snapshot, pod.shape, ephemeral=False)
+    return [claim.key for claim in claims if "ReadWriteOncePod" in claim.needs.access_modes]

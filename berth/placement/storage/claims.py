@@ -1,0 +1,51 @@
+"""Finds the claims that a pod mounts."""
+
+from berth.model.base import qualified
+from berth.model.kinds import STORAGE_CLASSES, VOLUME_CLAIMS
+from berth.model.shape import Shape
+from berth.model.storage.claim import Claim
+from berth.model.storage.mounts import ClaimMount
+from berth.model.storage.storage_class import StorageClass
+from berth.placement.snapshot import Snapshot
+
+
+def claim_for(snapshot: Snapshot, shape: Shape, mount: ClaimMount) -> Claim | None:
+    if mount.template is None:
+        return snapshot.objects(VOLUME_CLAIMS).get(qualified(shape.namespace, mount.name))
+    storage_class = mount.template.storage_class
+    return mount.template.model_copy(
+        update={
+            "namespace": shape.namespace,
+            "name": mount.name,
+            "storage_class": _default_class(snapshot) if storage_class is None else storage_class,
+        }
+    )
+
+
+def claims_of(snapshot: Snapshot, shape: Shape, *, ephemeral: bool = True) -> list[Claim]:
+    """Those that exist, in the order of the pod's volumes."""
+    return [
+        claim
+        for mount in shape.mounts.claims
+        if (ephemeral or not mount.ephemeral) and (claim := claim_for(snapshot, shape, mount))
+    ]
+
+
+def class_of(snapshot: Snapshot, claim: Claim) -> StorageClass | None:
+    return snapshot.objects(STORAGE_CLASSES).get(claim.storage_class or "")
+
+
+def awaits_node(snapshot: Snapshot, claim: Claim) -> bool:
+    """Whether its volume is chosen along with the pod's node. A template's is judged so in any class."""
+    if claim.volume:
+        return False
+    storage_class = class_of(snapshot, claim)
+    return not claim.uid or bool(storage_class and storage_class.waits)
+
+
+def _default_class(snapshot: Snapshot) -> str:
+    """The one that the API server gives to a claim that names none: the newest that is marked."""
+    marked = [
+        (-each.created, each.name) for each in snapshot.objects(STORAGE_CLASSES).values() if each.default
+    ]
+    return min(marked)[1] if marked else ""
