@@ -89,7 +89,11 @@ def main() -> int:
     options = Options(settings=dict(given.pop("set")), **given)
     if options.nodes < (fewest := len(ZONES) * len(POOLS)):
         parser.error(f"--nodes must be at least {fewest}, for every zone and pool to have one")
-    if "throughput" in names and "anti-affinity" in options.workloads and options.pods > options.nodes:
+    if (
+        {"throughput", "deciding"} & set(names)
+        and "anti-affinity" in options.workloads
+        and options.pods > options.nodes
+    ):
         parser.error("the anti-affinity workload needs as many --nodes as --pods")
     return 1 if runner.run(names, options, Clusters(HOME / "clusters"), out) else 0
 

@@ -8,9 +8,9 @@ import psutil
 
 from benchmarks import checks, load, usage
 from benchmarks.measure import Figures
+from benchmarks.subjects import Running
 from berth_cli.sandbox.client import Manifest
 from berth_cli.sandbox.control_plane import Sandbox
-from berth_cli.sandbox.process import Process
 
 RATE = "pods/s"
 OWN_CPU = "own CPU, ms a pod"
@@ -18,13 +18,13 @@ EVENTS = "Events a pod"
 _EVENT_PATIENCE = 15
 
 
-def burst(sandbox: Sandbox, scheduler: Process | None, pods: Sequence[Manifest]) -> Figures:
+def burst(sandbox: Sandbox, scheduler: Running | None, pods: Sequence[Manifest]) -> Figures:
     """With no scheduler, the load generator binds the pods."""
     client = sandbox.client
     nodes = client.list("Node", resourceVersion="0")
     nodes.sort(key=lambda node: int(node["metadata"]["name"].rpartition("-")[2]))
     bind_to = () if scheduler else checks.round_robin(nodes, pods)
-    own = [scheduler.pid] if scheduler else []
+    own = scheduler.pids if scheduler else ()
     servers = [sandbox.api_server.process.pid, sandbox.etcd.process.pid]
     usage.settle(*own, *servers)
     own_before, servers_before = usage.cpu_seconds(*own), usage.cpu_seconds(*servers)
@@ -37,13 +37,13 @@ def burst(sandbox: Sandbox, scheduler: Process | None, pods: Sequence[Manifest])
     if scheduler:
         events = wait_for_count(lambda: count_events(sandbox) - events_before, len(pods))
         usage.settle(*own)
+        figures |= scheduler.figures()
         figures[EVENTS] = events / len(pods)
         figures[OWN_CPU] = (usage.cpu_seconds(*own) - own_before) * 1000 / len(pods)
     figures["API server and etcd, ms a pod"] = (
         (usage.cpu_seconds(*servers) - servers_before) * 1000 / len(pods)
     )
-    if wrong := list(checks.faults(nodes, client.list("Pod"))):
-        raise AssertionError(f"{len(wrong)} wrong placements, such as: {wrong[0]}")
+    checks.require_right(nodes, client.list("Pod"))
     return figures
 
 

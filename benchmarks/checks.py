@@ -12,6 +12,11 @@ from berth_cli.sandbox.client import Manifest
 _amount = functools.cache(parse_quantity)
 
 
+def require_right(nodes: list[Manifest], pods: list[Manifest]) -> None:
+    if wrong := list(faults(nodes, pods)):
+        raise AssertionError(f"{len(wrong)} wrong placements, such as: {wrong[0]}")
+
+
 def faults(nodes: list[Manifest], pods: list[Manifest]) -> Iterator[str]:
     """Each way in which these pods, which should all be bound, are placed wrongly."""
     by_name = {node["metadata"]["name"]: node for node in nodes}

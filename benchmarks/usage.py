@@ -9,15 +9,15 @@ _CALM_SHARE = 0.15
 _CALM_SECONDS = 0.3
 
 
-def family(pid: int) -> list[psutil.Process]:
-    parent = psutil.Process(pid)
-    return [parent, *parent.children(recursive=True)]
+def family(*pids: int) -> list[psutil.Process]:
+    parents = map(psutil.Process, pids)
+    return [each for parent in parents for each in (parent, *parent.children(recursive=True))]
 
 
 def cpu_seconds(*pids: int) -> float:
     """Includes descendants that have ended and were waited for."""
     total = 0.0
-    for process in (each for pid in pids for each in family(pid)):
+    for process in family(*pids):
         with contextlib.suppress(psutil.NoSuchProcess):
             times = process.cpu_times()
             total += times.user + times.system + times.children_user + times.children_system

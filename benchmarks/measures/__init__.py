@@ -1,9 +1,10 @@
 """Every measure, by the name that selects it."""
 
-from benchmarks.measures import idle, latency, parked, startup, throughput, workers
+from benchmarks.measures import deciding, idle, latency, parked, startup, throughput, workers
 
 MEASURES = {
     "throughput": throughput.MEASURE,
+    "deciding": deciding.MEASURE,
     "latency": latency.MEASURE,
     "startup": startup.MEASURE,
     "growth": startup.GROWTH,

@@ -8,9 +8,9 @@ CASE, SHARE = "idle", "% of a core"
 
 
 def run(options, clusters, subject):
-    with clusters.fresh(options.nodes) as sandbox, scheduler(subject, sandbox, options) as process:
-        usage.settle(process.pid)
-        return {SHARE: usage.core_share(options.seconds, process.pid) * 100}
+    with clusters.fresh(options.nodes) as sandbox, scheduler(subject, sandbox, options) as running:
+        usage.settle(*running.pids)
+        return {SHARE: usage.core_share(options.seconds, *running.pids) * 100}
 
 
 def trials(options, clusters):

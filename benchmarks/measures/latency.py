@@ -11,8 +11,8 @@ PAUSE = 0.15  # for the last pod's Event and watch traffic to pass
 
 
 def run(options, clusters, subject):
-    with clusters.fresh(options.nodes) as sandbox, scheduler(subject, sandbox, options) as process:
-        usage.settle(process.pid)
+    with clusters.fresh(options.nodes) as sandbox, scheduler(subject, sandbox, options) as running:
+        usage.settle(*running.pids)
         pods = [workloads.plain(number) for number in range(min(SAMPLES, options.pods))]
         seconds = load.time_each(sandbox.client, pods, PAUSE)
     return {MEDIAN: statistics.median(seconds) * 1000, "slowest, ms": max(seconds) * 1000}

@@ -9,11 +9,11 @@ WITHOUT, WITH = "none parked", "many parked"
 
 
 def run(options, clusters, parked):
-    with clusters.fresh(options.nodes) as sandbox, berth(sandbox, options) as replica:
+    with clusters.fresh(options.nodes) as sandbox, berth(sandbox, options) as running:
         load.create(sandbox.client, map(workloads.oversized_pod, range(parked)))
         refused = wait_for_count(lambda: count_events(sandbox), parked, patience=load.STALL_SECONDS)
         assert refused >= parked, f"only {refused} of {parked} pods were refused"
-        usage.settle(replica.pid, sandbox.api_server.process.pid)
+        usage.settle(*running.pids, sandbox.api_server.process.pid)
         pods = [workloads.plain(number) for number in range(options.pods)]
         return {RATE: len(pods) / load.time_pods(sandbox.client, pods, churn=True), "parked pods": parked}
 

@@ -13,19 +13,19 @@ PODS = 500  # enough for every worker to load its snapshot, which is most of its
 def run(options, clusters, subject, nodes, bound):
     with clusters.fresh(nodes, bound) as sandbox:
         started = time.perf_counter()
-        with scheduler(subject, sandbox, options) as process:
+        with scheduler(subject, sandbox, options) as running:
             figures = {READY: time.perf_counter() - started}
             load.time_pods(sandbox.client, [workloads.plain(0)])
             figures[FIRST_POD] = time.perf_counter() - started
             sandbox.client.delete("Pod", "pod-0")
-            usage.settle(process.pid)
+            usage.settle(*running.pids)
             pods = [workloads.plain(number + 1) for number in range(min(PODS, options.pods))]
             figures[POD_TIME] = load.time_pods(sandbox.client, pods) * 1000 / len(pods)
-            return figures | memory(process.pid)
+            return figures | memory(*running.pids)
 
 
-def memory(pid):
-    family = usage.family(pid)
+def memory(*pids):
+    family = usage.family(*pids)
     redis = [each for each in family if each.name().startswith("redis-server")]
     return {
         **({REDIS: sum(map(usage.megabytes, redis))} if redis else {}),

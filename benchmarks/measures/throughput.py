@@ -12,9 +12,9 @@ SPEED_UPS = {"plain": 1.3, "spread": 2.3, "anti-affinity": 3, "mixed": 1.3}
 def run(options, clusters, workload, subject):
     with (
         clusters.fresh(options.nodes) as sandbox,
-        nullcontext() if subject == CEILING else scheduler(subject, sandbox, options) as process,
+        nullcontext() if subject == CEILING else scheduler(subject, sandbox, options) as running,
     ):
-        return burst(sandbox, process, [WORKLOADS[workload](number) for number in range(options.pods)])
+        return burst(sandbox, running, [WORKLOADS[workload](number) for number in range(options.pods)])
 
 
 def trials(options, clusters):

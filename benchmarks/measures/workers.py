@@ -13,9 +13,9 @@ def run(options, clusters, workers):
     with (
         clusters.fresh(options.nodes) as sandbox,
         distant(sandbox, DELAY_SECONDS) as kubeconfig,
-        berth(sandbox, options, kubeconfig, workers=workers) as replica,
+        berth(sandbox, options, kubeconfig, workers=workers) as running,
     ):
-        return burst(sandbox, replica, [plain(number) for number in range(options.pods)])
+        return burst(sandbox, running, [plain(number) for number in range(options.pods)])
 
 
 def trials(options, clusters):

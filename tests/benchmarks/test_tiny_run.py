@@ -1,0 +1,76 @@
+"""The benchmarks at a tiny size, to keep them working. No figure is judged."""
+
+import contextlib
+import json
+
+import pytest
+
+from benchmarks import load, runner, workloads
+from benchmarks.clusters import Clusters
+from benchmarks.measure import Measure, Options, Target, Trial
+from benchmarks.measures import MEASURES
+
+TINY = {"rounds": 1, "nodes": 12, "pods": 6, "bound": 20, "parked": 5, "seconds": 1, "workers": (2,)}
+
+
+class Borrowed:
+    """Stands in for `Clusters` with the tests' own sandbox, which spares each trial a start."""
+
+    def __init__(self, cluster):
+        self._cluster = cluster
+
+    @contextlib.contextmanager
+    def fresh(self, nodes, bound=0):
+        self._cluster.wipe()
+        self._cluster.sandbox.redis.restart()
+        pods = [workloads.bound_pod(number, nodes) for number in range(bound)]
+        load.create(self._cluster, [*map(workloads.node, range(nodes)), *pods])
+        yield self._cluster.sandbox
+
+
+def rows(out, name):
+    measured = json.loads((out / "results.json").read_text())["measures"][name]
+    return {(row["case"], row["subject"]): row["rounds"] for row in measured}
+
+
+def test_throughput_is_reported_for_every_subject(cluster, tmp_path):
+    options = Options(**TINY, workloads=("mixed",))
+    assert runner.run(["throughput"], options, Borrowed(cluster), tmp_path) == []
+    found = rows(tmp_path, "throughput")
+    assert list(found) == [("mixed", "berth"), ("mixed", "kube-scheduler"), ("mixed", "ceiling")]
+    assert found["mixed", "berth"]["Events a pod"] == [1]
+    assert "| mixed: times kube-scheduler | at least 1.3 |" in (tmp_path / "results.md").read_text()
+    assert (tmp_path / "throughput.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_deciding_places_every_workload_rightly_with_no_api_server(tmp_path):
+    assert runner.run(["deciding"], Options(**TINY), None, tmp_path) == []
+    assert [case for case, _ in rows(tmp_path, "deciding")] == list(workloads.WORKLOADS)
+
+
+@pytest.mark.cluster
+def test_a_fresh_cluster_starts_from_the_saved_one(tmp_path):
+    with Clusters(tmp_path).fresh(nodes=3, bound=5) as sandbox:
+        assert [len(sandbox.client.list(kind)) for kind in ("Node", "Pod")] == [3, 5]
+
+
+def test_rounds_alternate_and_a_failed_trial_is_reported_without_stopping_the_rest(tmp_path, monkeypatch):
+    order = []
+
+    def trial(subject):
+        def run():
+            order.append(subject)
+            return {"score": 60 / (len(order) - 3)}
+
+        return Trial("case", subject, run)
+
+    def targets(results):
+        yield Target("ratio", results.against("other", "score", "case"), at_least=2)
+
+    monkeypatch.setitem(MEASURES, "fake", Measure("", lambda *_: map(trial, ["berth", "other"]), targets))
+    (failure,) = runner.run(["fake"], Options(), None, tmp_path)
+    assert order == ["berth", "other", "other", "berth", "berth", "other"]
+    assert failure.startswith("fake, case, other, round 2: ZeroDivisionError")
+    report = (tmp_path / "results.md").read_text()
+    assert "| case | berth | 30 (-30 to 60) |" in report
+    assert "| ratio | at least 2 | -1.5 | **no** |" in report
