@@ -3,10 +3,13 @@
 import logging
 import threading
 import time
+import warnings
 from functools import cache
 from typing import Any
 
 from celery import Celery, signals
+from celery.apps.worker import install_worker_term_handler
+from celery.exceptions import SecurityWarning
 from kombu.exceptions import OperationalError
 
 from berth.settings import Settings, masked
@@ -84,14 +87,17 @@ def run_worker(settings: Settings) -> None:
     signals.worker_process_init.connect(on_fork, weak=False)
     signals.setup_logging.connect(_keep_our_logging)
     app.set_current()
-    app.Worker(
+    warnings.simplefilter("ignore", SecurityWarning)  # about root; its cure is a flag that we lack
+    worker = app.Worker(
         hostname=f"worker@{REPLICA}",
         concurrency=settings.workers,
         pool="prefork",
         without_gossip=True,
         without_mingle=True,
         quiet=True,
-    ).start()
+    )
+    worker.install_platform_tweaks = _stop_on_sigterm
+    worker.start()
 
 
 def answer(host: Host, job: Job, *arguments: str) -> str:
@@ -112,6 +118,11 @@ def keep_warm(host: Host) -> None:
                 runtime.catch_up()
         except LEDGER_ERRORS:
             continue
+
+
+def _stop_on_sigterm(worker: Any) -> None:
+    """In place of Celery's handlers, which print amid the log, fail on Ctrl-C and restart on SIGHUP."""
+    install_worker_term_handler(worker, verbose=False)
 
 
 def _keep_our_logging(**_: Any) -> None:

@@ -28,7 +28,7 @@ def run(settings: Settings) -> None:
     login = require_login(settings)
     options.address = settings.flower_address
     options.port = settings.flower_port
-    options.basic_auth = [login] if login else None
+    options.basic_auth = [login] if login else []
     options.read_only = True
     options.enable_events = False  # the workers send them unasked
     options.max_tasks = _TASKS_KEPT
