@@ -9,7 +9,7 @@ import typer
 from berth import __version__
 from berth.errors import UserError
 from berth.text import one_line
-from berth_cli.commands import roles, sandbox, up
+from berth_cli.commands import demo, roles, sandbox, up
 
 app = typer.Typer(
     name="berth",
@@ -25,6 +25,7 @@ app.command()(roles.worker)
 app.command()(roles.server)
 app.command()(roles.flower)
 app.command()(sandbox.sandbox)
+app.command()(demo.demo)
 
 
 def _print_version(wanted: bool) -> None:
