@@ -42,3 +42,9 @@ def hold_for(pod: Pod, node: str, state: HoldState) -> Hold:
 
 def nomination_id(holder: str) -> str:
     return f"nominated/{holder}"
+
+
+def nomination_for(holder: str, pod: Pod, node: str, amounts: Amounts | None = None) -> Hold:
+    """Keeps `amounts`, by default the pod's requests, from pods of the pod's priority or lower."""
+    kept = pod.shape.requests if amounts is None else amounts
+    return Hold(nomination_id(holder), node, HoldState.NOMINATED, kept, pod)

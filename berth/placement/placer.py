@@ -75,6 +75,6 @@ class Placer:
         if snapshot.nominations:
             snapshot.drop_hold(nomination_id(pod.uid))
             # Room kept for a nominee is outside the totals, which are all that a commit checks.
-            coupled = coupled or any(each.node == hold.node for each in snapshot.nominations.values())
+            coupled = coupled or row in snapshot.nominations_at
         snapshot.put_hold(hold)
         return Placement(hold, coupled)

@@ -32,6 +32,9 @@ class View:
     def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
         """A hold came (+1) or went (-1). Nominations are not reported."""
 
+    def nomination_changed(self, hold: Hold, row: int, sign: int) -> None:
+        """A nomination came (+1) or went (-1) since the view was built."""
+
     def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
         """An object came, changed or went."""
 
@@ -46,6 +49,7 @@ class Snapshot:
         self.holds_at: dict[int, dict[str, Hold]] = {}
         """The holds of each row that has any."""
         self.nominations: dict[str, Hold] = {}
+        self.nominations_at: dict[int, dict[str, Hold]] = {}
         self._objects: defaultdict[str, dict[str, Slim]] = defaultdict(dict)
         self._views: dict[type[View], View] = {}
         self._undo: list[Callable[[], None]] | None = None
@@ -82,11 +86,10 @@ class Snapshot:
         self.drop_hold(hold.id)
         if self._undo is not None:
             self._undo.append(partial(self.drop_hold, hold.id))
-        if hold.state is HoldState.NOMINATED:
-            self.nominations[hold.id] = hold
-            return
         row = self._row_for(hold.node)
-        self.holds[hold.id] = self.holds_at.setdefault(row, {})[hold.id] = hold
+        nominated = hold.state is HoldState.NOMINATED
+        by_id, by_row = (self.nominations, self.nominations_at) if nominated else (self.holds, self.holds_at)
+        by_id[hold.id] = by_row.setdefault(row, {})[hold.id] = hold
         self._count(hold, row, +1)
 
     def drop_hold(self, hold_id: str) -> None:
@@ -95,13 +98,12 @@ class Snapshot:
             return
         if self._undo is not None:
             self._undo.append(partial(self.put_hold, hold))
-        if hold.state is HoldState.NOMINATED:
-            return
         row = self.nodes.row_of[hold.node]
-        del self.holds_at[row][hold_id]
+        by_row = self.nominations_at if hold.state is HoldState.NOMINATED else self.holds_at
+        del by_row[row][hold_id]
         self._count(hold, row, -1)
-        if not self.holds_at[row]:
-            del self.holds_at[row]
+        if not by_row[row]:
+            del by_row[row]
             self._vacate_if_unused(row)
 
     @contextmanager
@@ -118,6 +120,10 @@ class Snapshot:
             self._undo = outer
 
     def _count(self, hold: Hold, row: int, sign: int) -> None:
+        if hold.state is HoldState.NOMINATED:
+            for view in self._views.values():
+                view.nomination_changed(hold, row, sign)
+            return
         self.nodes.used.add(row, hold.amounts, sign)
         self.nodes.padding.add(row, hold.pod.shape.padding, sign)
         for view in self._views.values():
@@ -131,5 +137,5 @@ class Snapshot:
         return row
 
     def _vacate_if_unused(self, row: int) -> None:
-        if self.nodes.nodes[row] is None and row not in self.holds_at:
+        if self.nodes.nodes[row] is None and row not in self.holds_at and row not in self.nominations_at:
             self.nodes.vacate(row)

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from berth.model.cures import RELEASED
-from berth.model.hold import Hold, nomination_id
 from berth.model.kinds import NODES
 from berth.model.pod import Pod
 from berth.placement.arrays import Counts, Mask
+from berth.placement.nominees import Nominees
 from berth.placement.rule import Rejection, Rule
 from berth.placement.snapshot import Snapshot
 
@@ -26,25 +26,12 @@ class Resources(Rule):
                 yield Rejection(f"Insufficient {resource}", room < wanted, too_small)
 
 
-def nominees_before(snapshot: Snapshot, pod: Pod) -> list[Hold]:
-    """The nominations that this pod must leave room for."""
-    own = nomination_id(pod.uid)
-    return [
-        hold
-        for hold in snapshot.nominations.values()
-        if hold.pod.shape.priority >= pod.shape.priority
-        and hold.id != own
-        and hold.node in snapshot.nodes.row_of
-    ]
-
-
 def room_for(snapshot: Snapshot, pod: Pod) -> dict[str, Counts]:
     """What each node has for this pod, of each resource that it requests."""
     nodes = snapshot.nodes
     room = {resource: nodes.free(resource) for resource, wanted in pod.shape.requests.items() if wanted}
-    for hold in nominees_before(snapshot, pod):
-        for resource in hold.amounts.keys() & room.keys():
-            room[resource][nodes.row_of[hold.node]] -= hold.amounts[resource]
+    if snapshot.nominations:
+        snapshot.view(Nominees).deduct(room, pod)
     return room
 
 
