@@ -2,7 +2,8 @@
 
 import contextlib
 import http.client
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import yaml
 
@@ -14,13 +15,20 @@ QPS = 5000  # the default of 50 would measure the limit and not the scheduler
 
 
 @contextlib.contextmanager
-def kube_scheduler(sandbox: Sandbox, name: str = "default-scheduler", **profile: object) -> Iterator[Process]:
+def kube_scheduler(
+    sandbox: Sandbox,
+    name: str = "default-scheduler",
+    *,
+    kubeconfig: Path | None = None,
+    flags: Sequence[str] = (),
+    **profile: object,
+) -> Iterator[Process]:
     """Run it for the pods whose `schedulerName` is `name`. The block begins once its caches are full."""
     port = free_port()
     config: Manifest = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
-        "clientConnection": {"kubeconfig": str(sandbox.kubeconfig), "qps": QPS, "burst": QPS},
+        "clientConnection": {"kubeconfig": str(kubeconfig or sandbox.kubeconfig), "qps": QPS, "burst": QPS},
         "leaderElection": {"leaderElect": False},
         "profiles": [{"schedulerName": name, **profile}],
     }
@@ -41,6 +49,7 @@ def kube_scheduler(sandbox: Sandbox, name: str = "default-scheduler", **profile:
             f"--tls-cert-file={sandbox.certificate}",
             f"--tls-private-key-file={sandbox.key}",
             "--authorization-always-allow-paths=/readyz",
+            *flags,
         ]
         process = Process(command, directory / "kube-scheduler.log")
         try:

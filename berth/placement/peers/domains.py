@@ -25,9 +25,6 @@ class Domains:
 
     def count(self, among: Mask) -> int:
         """How many domains these nodes are in. Nodes without the label make one more."""
-        if self._one_node_each:
-            labelled = np.count_nonzero(among & self.labelled)
-            return int(labelled + (labelled < np.count_nonzero(among)))
         seen = np.zeros(len(self._sizes), dtype=bool)
         seen[self.codes[among]] = True
         return int(np.count_nonzero(seen))

@@ -10,11 +10,11 @@ from berth.model.workload import Workload
 from berth.placement.peers.index import QueryIndex
 from berth.placement.peers.query import Scope, query_for
 from berth.placement.peers.spreading import Constraint, constraint_for
-from berth.placement.scores.spread import SoftSpread
+from berth.placement.scores.spread import HOSTNAME, SoftSpread
 from berth.placement.snapshot import Snapshot, View
 
 _DEFAULTS = (
-    Spread(max_skew=3, topology_key="kubernetes.io/hostname"),
+    Spread(max_skew=3, topology_key=HOSTNAME),
     Spread(max_skew=5, topology_key="topology.kubernetes.io/zone"),
 )
 _CONTROLLERS: dict[str, Kind[Workload]] = {

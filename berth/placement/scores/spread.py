@@ -17,6 +17,8 @@ from berth.placement.peers.spreading import (
 from berth.placement.rule import Score
 from berth.placement.snapshot import Snapshot
 
+HOSTNAME = "kubernetes.io/hostname"
+
 
 class SoftSpread(Score):
     weight = 2
@@ -34,7 +36,8 @@ class SoftSpread(Score):
         crowding = np.zeros(nodes.size)
         for constraint in constraints:
             ground = ground_of(nodes, pod.shape, constraint)
-            per_peer = math.log(ground.domains.count(ranked) + 2)
+            by_host = constraint.written.topology_key == HOSTNAME
+            per_peer = math.log((np.count_nonzero(ranked) if by_host else ground.domains.count(ranked)) + 2)
             crowding += peers_by_domain(snapshot, constraint, ground) * per_peer
             crowding += ground.domains.labelled * float(constraint.written.max_skew - 1)
         crowding = np.rint(crowding)

@@ -1,0 +1,78 @@
+"""A snapshot that is filled from manifests, with no server."""
+
+from itertools import count
+
+from berth.model.hold import HoldState, hold_for
+from berth.model.kinds import KINDS
+from berth.model.pod import Pod
+from berth.placement.filtering import judge, refusal_of
+from berth.placement.placer import Placer
+from berth.placement.ranking import Ranking
+from berth.placement.snapshot import Snapshot
+from berth.settings import Settings
+
+_KINDS = {kind.resource.kind: kind for kind in KINDS.values()}
+_VERSIONS = count(1)
+
+
+def stored(manifest):
+    """The manifest with a UID and a resourceVersion."""
+    metadata = manifest["metadata"]
+    given = {"uid": f"uid-{metadata['name']}", "resourceVersion": str(next(_VERSIONS))}
+    return manifest | {"metadata": given | metadata}
+
+
+class World:
+    """Pods that are `put` must be bound. Pods that are asked about are manifests or slim models."""
+
+    def __init__(self, *manifests, **settings):
+        self.snapshot = Snapshot()
+        self.settings = Settings(**settings)
+        self.put(*manifests)
+
+    def put(self, *manifests):
+        for raw in map(stored, manifests):
+            kind = _KINDS[raw["kind"]]
+            slim = kind.model.decode(kind.model.cut(raw).encode())
+            if isinstance(slim, Pod):
+                self.snapshot.put_hold(hold_for(slim, slim.node, HoldState.BOUND))
+            else:
+                self.snapshot.put_object(kind, kind.key(raw), slim)
+
+    def remove(self, manifest):
+        kind = _KINDS[manifest["kind"]]
+        if manifest["kind"] == "Pod":
+            self.snapshot.drop_hold(kind.key(stored(manifest)))
+        else:
+            self.snapshot.put_object(kind, kind.key(manifest), None)
+
+    def verdict(self, asker):
+        """The names of the nodes that would do or, if there are none, the reasons."""
+        feasible = judge(self.snapshot, _slim(asker)).feasible
+        names = {self.snapshot.nodes.names[row] for row in feasible.nonzero()[0]}
+        return names or self.message(asker).partition("available: ")[2].removesuffix(".")
+
+    def message(self, asker):
+        return refusal_of(self.snapshot, judge(self.snapshot, _slim(asker))).message
+
+    def scores(self, asker):
+        """The points of each node that would do."""
+        pod = _slim(asker)
+        feasible = judge(self.snapshot, pod).feasible
+        if not feasible.any():
+            return {}
+        points = Ranking(self.snapshot, self.settings, pod).points(feasible)
+        return {self.snapshot.nodes.names[row]: int(points[row]) for row in feasible.nonzero()[0]}
+
+    def choice(self, asker):
+        """The node that the pod would get."""
+        with self.snapshot.what_if():
+            return self.place(asker)[0].hold.node
+
+    def place(self, *askers):
+        """Each pod's placement or refusal. The holds stay."""
+        return [outcome for _, outcome in Placer(self.snapshot, self.settings).place(map(_slim, askers))]
+
+
+def _slim(asker):
+    return asker if isinstance(asker, Pod) else Pod.cut(stored(asker))
