@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from collections.abc import Iterable
-from concurrent.futures import CancelledError
 from contextlib import suppress
 
 from berth.kube.api import Api, ApiError, Json
@@ -37,14 +36,18 @@ class Follower(threading.Thread):
         self._poll_seconds = 0.25 if is_referred_to else 2.0
 
     def run(self) -> None:
-        # On any of these the thread ends, and the watcher starts another from the checkpoint.
-        with suppress(Deposed, CancelledError, *LEDGER_ERRORS):
+        try:
             feed = Feed(self._store, self._kind, self.lead.term)
             while not self.stopping.is_set():
                 try:
                     self._step(feed)
                 except ApiError as error:
                     self._wait_out(error)
+        except (Deposed, *LEDGER_ERRORS):
+            return  # the watcher starts another follower, from the checkpoint
+        except Exception:
+            if not self.stopping.is_set():  # once it is, the client may be closed under us
+                raise
 
     def _step(self, feed: Feed) -> None:
         if feed.version is None or self._list_is_wanted(feed):

@@ -5,6 +5,7 @@
 
 local q = input.queue
 local GROUPS_A_REVIEW, REVIEW_LEASE_MS = 500, 1000
+local REPEAT_MS = 15000 -- for so long, a repeat of this call takes no second batch
 
 local function view(id, item)
   return {
@@ -24,7 +25,7 @@ if input.review and queue.review_is_due(q) then
     groups[#groups + 1] = { name = name, gist = gist, first = view(id, queue.get(q, id)) }
   end
   redis.call('SET', at(q, 'review-pause'), input.owner, 'PX', REVIEW_LEASE_MS)
-elseif queue.has_work(q, input.patience) then
+elseif queue.has_work(q, input.patience) and redis.call('SET', root .. 'taken-by:' .. input.owner, '', 'NX', 'PX', REPEAT_MS) then
   for _, entry in ipairs(redis.call('ZRANGE', at(q, 'active'), 0, input.limit - 1)) do
     local id = queue.id_of(entry)
     local item = queue.get(q, id)
