@@ -35,6 +35,7 @@ def run(settings: Settings) -> None:
     options.max_workers = _WORKERS_KEPT
     options.purge_offline_workers = _OFFLINE_WORKERS_KEPT_SECONDS
     options.tasks_columns = "name,state,result,received,runtime,worker"
+    logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # it warns if it starts before the workers
     flower = Flower(capp=make_app(settings), options=options, **web_settings)
     flower.start_http_server()
     flower.io_loop.asyncio_loop.add_signal_handler(signal.SIGTERM, flower.stop)

@@ -8,6 +8,7 @@ import dataclasses
 import logging
 import threading
 from collections.abc import Callable, Coroutine, Mapping
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -37,28 +38,35 @@ class Transport:
     def __init__(self, kubeconfig: str | None, context: str | None, fence: Callable[[], bool] | None) -> None:
         self._kubeconfig = kubeconfig
         self.credentials = load_credentials(kubeconfig, context)
+        self._closing = threading.Lock()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="kube-api", daemon=True)
         self._thread.start()
         self.run(self._start(fence))
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
-        """Run `work` on the loop and wait for it. If the wait is interrupted, so is the work."""
-        if not self._thread.is_alive():
-            work.close()
-            raise RuntimeError("this Api is closed, or was made before a fork")
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        """Run `work` on the loop and wait for it. Raises `CancelledError` if `close` comes before its end."""
+        with self._closing:
+            if self._loop.is_closed() or not self._thread.is_alive():
+                work.close()
+                raise (
+                    CancelledError
+                    if self._loop.is_closed()
+                    else RuntimeError("this Api is from before a fork")
+                )
+            future = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
             return future.result()
         finally:
-            future.cancel()
+            future.cancel()  # an interrupted caller wants nothing more sent
 
     def close(self) -> None:
-        if self._thread.is_alive():
-            self.run(self._stop())
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
+        with self._closing:
+            if self._thread.is_alive():
+                asyncio.run_coroutine_threadsafe(self._stop(), self._loop).result()
+                self._loop.call_soon_threadsafe(self._loop.stop)
+                self._thread.join()
+                self._loop.close()
 
     async def open(
         self, call: Call, params: Mapping[str, str] | None, timeout: aiohttp.ClientTimeout

@@ -1,11 +1,12 @@
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import pytest
 
 from berth.kube.api import FENCED, Api, ApiError, Call
 from berth.model.resource import Resource
 from tests.support.stub_api import answer, drop, silence
+from tests.support.waiting import eventually
 
 VMS = Resource("vm.neon.tech/v1", "VirtualMachine", "virtualmachines", namespaced=True)
 WRITE = Call("POST", "/write", {"a": 1})
@@ -113,11 +114,15 @@ def test_discovery_says_yes_or_no_only_when_it_knows(stub, stub_client):
             stub_client.serves(VMS)
 
 
-def test_closing_leaves_no_thread_and_refuses_further_calls(stub_kubeconfig):
+def test_closing_cancels_calls_under_way_and_later_ones_and_leaves_no_thread(stub, stub_kubeconfig):
+    stub.script.append(silence)
     before = set(threading.enumerate())
-    api = Api(stub_kubeconfig)
+    with ThreadPoolExecutor() as threads, Api(stub_kubeconfig, write_timeout=60) as api:
+        (its_thread,) = set(threading.enumerate()) - before
+        under_way = threads.submit(api.send, WRITE)
+        eventually(lambda: stub.seen)
     api.close()
-    api.close()
-    assert set(threading.enumerate()) <= before
-    with pytest.raises(RuntimeError, match="closed"):
-        api.send(WRITE)
+    assert not its_thread.is_alive()
+    for call in (under_way.result, lambda: api.send(WRITE)):
+        with pytest.raises(CancelledError):
+            call()
