@@ -1,0 +1,1 @@
+"""Dynamic Resource Allocation: which devices a pod would get on each node."""

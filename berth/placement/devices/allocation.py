@@ -1,0 +1,51 @@
+"""Writes out a claim's `status.allocation` from the devices that were chosen for it."""
+
+from berth.model.base import Raw
+from berth.model.claims import Grant, ResourceClaim
+from berth.model.kinds import CLAIMS, DEVICE_CLASSES
+from berth.placement.devices.inventory import Inventory
+from berth.placement.devices.needs import Unmet, usable_from
+from berth.placement.snapshot import Snapshot
+
+
+def allocation_for(snapshot: Snapshot, key: str, raw: Raw, grants: tuple[Grant, ...]) -> Raw:
+    """`raw` is the whole claim, unallocated. Raises `Unmet` if the choice no longer holds."""
+    inventory = snapshot.view(Inventory)
+    cached = snapshot.objects(CLAIMS).get(key)
+    its_own = {grant.id for grant in cached.grants if not grant.admin} if cached else set()
+    for grant in grants:
+        if not grant.admin and inventory.allocated[grant.id] > (grant.id in its_own):
+            raise Unmet(f"device {'/'.join(grant.id)} was allocated to another claim")
+
+    devices: Raw = {"results": [_result(grant) for grant in grants], "config": _config(snapshot, raw, grants)}
+    allocation: Raw = {"devices": devices}
+    if nodes := usable_from(inventory, grants):
+        allocation["nodeSelector"] = nodes.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    return allocation
+
+
+def _result(grant: Grant) -> Raw:
+    result = {"request": grant.request, "driver": grant.driver, "pool": grant.pool, "device": grant.device}
+    return {**result, "adminAccess": True} if grant.admin else result
+
+
+def _config(snapshot: Snapshot, raw: Raw, grants: tuple[Grant, ...]) -> list[Raw]:
+    """The classes' configuration and then the claim's, which takes precedence, for the alternatives chosen."""
+    chosen = {grant.request for grant in grants}
+    by_class: dict[str, list[str]] = {}
+    for request in ResourceClaim.cut(raw).spec.requests:
+        for each in request:
+            if each.name in chosen:
+                by_class.setdefault(each.device_class, []).append(each.name)
+    config = []
+    for name, requests in by_class.items():
+        device_class = snapshot.objects(DEVICE_CLASSES).get(name)
+        if device_class is None:
+            raise Unmet(f"device class {name} does not exist")
+        config += [{**each, "source": "FromClass", "requests": requests} for each in device_class.config]
+    chosen |= {name.partition("/")[0] for name in chosen}
+    return config + [
+        {**each, "source": "FromClaim"}
+        for each in (raw["spec"].get("devices") or {}).get("config") or ()
+        if not each.get("requests") or not chosen.isdisjoint(each["requests"])
+    ]

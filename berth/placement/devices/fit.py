@@ -1,0 +1,189 @@
+"""Where one demand can be met. Nodes that offer the same are solved once, and only changed nodes are reread."""
+
+import time
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.model.claims import DeviceId, Grant
+from berth.model.selectors import NodeSelector
+from berth.placement.arrays import Counts, Mask
+from berth.placement.devices.inventory import Inventory, LiveSlice
+from berth.placement.devices.offers import Offer, Offers
+from berth.placement.devices.search import Candidate, Demand, OutOfTime, Solution, solve
+from berth.placement.matching import matching_selector
+from berth.placement.snapshot import Snapshot, View
+
+SEARCH_SECONDS = 0.5
+"""Of CPU time, for one node."""
+POD_SECONDS = 3.0
+"""Of CPU time, for all nodes together. A pod's next attempt goes on from there."""
+TIMED_OUT = "timed out trying to allocate devices"
+NO_DEVICES = "cannot allocate all claims"
+
+_MOST_DEMANDS = 64
+_MOST_OFFERS = 20_000
+
+
+class Outcome(NamedTuple):
+    reason: str = ""
+    """Empty where the demand can be met."""
+    fatal: bool = False
+    """A selector failed, which rules out every node."""
+    solution: Solution = ()
+
+
+class Fit:
+    def __init__(self, inventory: Inventory, demand: Demand) -> None:
+        self.offers = Offers(inventory, demand)
+        self._inventory, self._demand = inventory, demand
+        self._nodes = inventory.snapshot.nodes
+        self._forget()
+
+    def outcomes(self, candidates: Mask) -> Iterator[tuple[Outcome, Mask]]:
+        """The candidates that cannot meet the demand, by the reason."""
+        deadline = time.thread_time() + POD_SECONDS
+        if len(self._code_of) > _MOST_OFFERS:
+            self._forget()
+        try:
+            self._read_shared(deadline)
+        except OutOfTime:
+            yield Outcome(TIMED_OUT), candidates
+            return
+        self._read_local(candidates, deadline)
+        unread = candidates & (self._read_at != self._inventory.stamps)
+        rows = np.flatnonzero(candidates & ~unread)
+        reaches, reach_codes = self._reaches()
+        groups, group_at = np.unique(self._codes[rows] * len(reaches) + reach_codes[rows], return_inverse=True)
+        numbers: dict[Outcome, int] = {}
+        number_of = []
+        for code, reach in zip(*(part.tolist() for part in np.divmod(groups, len(reaches))), strict=True):
+            outcome = self._outcome(code, reaches[reach], deadline)
+            number_of.append(numbers.setdefault(outcome._replace(solution=()), len(numbers)))
+        numbered = np.full(self._nodes.size, -1)
+        numbered[rows] = np.array(number_of, dtype=np.int64)[group_at]
+        yield from ((outcome, numbered == number) for outcome, number in numbers.items() if outcome.reason)
+        yield Outcome(TIMED_OUT), unread
+
+    def grants(self, row: int, preferred: Collection[DeviceId] = ()) -> list[tuple[Grant, ...]]:
+        """Each claim's devices on a node that `outcomes` has just passed: all `preferred`, if they will do."""
+        reaches, reach_codes = self._reaches()
+        reach = reaches[reach_codes[row]]
+        listings = [self._local(row), *(self._shared_slices[selector] for selector in reach)]
+        named = [each for slices in listings for each in self.offers.named(slices, np.inf)]
+        solution = self._outcome(int(self._codes[row]), reach, np.inf).solution
+        if preferred:
+            narrowed = tuple(
+                candidate if device in preferred else candidate._replace(taken=True) for device, candidate in named
+            )
+            solution = self._solved(Offer(narrowed)).solution or solution
+        grants: list[tuple[Grant, ...]] = [() for _ in self._demand.claims]
+        for option, picked in solution:
+            grants[option.claim] += tuple(Grant(option.name, *named[at][0], option.admin) for at in picked)
+        return grants
+
+    def _forget(self) -> None:
+        self._code_of: dict[Offer, int] = {}
+        self._offers: list[Offer] = []
+        self._codes: Counts = np.full(self._nodes.size, self._code(Offer()))
+        self._read_at: Counts = np.zeros(self._nodes.size, dtype=np.int64)
+        self._shared_read_at = 0
+        self._shared_slices: dict[NodeSelector | None, dict[str, LiveSlice]] = {}
+        self._shared_codes: dict[NodeSelector | None, int] = {}
+        self._outcomes: dict[tuple[int, ...], Outcome] = {}
+
+    def _code(self, offer: Offer) -> int:
+        code = self._code_of.setdefault(offer, len(self._offers))
+        if code == len(self._offers):
+            self._offers.append(offer)
+        return code
+
+    def _local(self, row: int) -> dict[str, LiveSlice]:
+        return self._inventory.local.get(self._nodes.names[row], {})
+
+    def _read_local(self, candidates: Mask, deadline: float) -> None:
+        stamps = self._inventory.stamps
+        for row in np.flatnonzero(candidates & (self._read_at != stamps)).tolist():
+            try:
+                self._codes[row] = self._code(self.offers.of(self._local(row), deadline))
+            except OutOfTime:
+                return
+            self._read_at[row] = stamps[row]
+
+    def _read_shared(self, deadline: float) -> None:
+        if self._shared_read_at == self._inventory.shared_stamp:
+            return
+        self._shared_slices = {}
+        for key, live in sorted(self._inventory.shared.items()):
+            self._shared_slices.setdefault(live.slice.node_selector, {})[key] = live
+        offers = {where: self.offers.of(slices, deadline) for where, slices in self._shared_slices.items()}
+        self._shared_codes = {where: self._code(offer) for where, offer in offers.items() if offer != Offer()}
+        self._shared_read_at = self._inventory.shared_stamp
+
+    def _reaches(self) -> tuple[list[tuple[NodeSelector | None, ...]], Counts]:
+        """The distinct sets of shared slices that nodes reach, and which of them each row has."""
+        nodes, selectors = self._nodes, tuple(self._shared_codes)
+
+        def compute() -> tuple[list[tuple[NodeSelector | None, ...]], Counts]:
+            masks = [nodes.present if each is None else matching_selector(nodes, each) for each in selectors]
+            patterns, codes = np.unique(np.stack([nodes.present, *masks], axis=1), axis=0, return_inverse=True)
+            return [tuple(selectors[at] for at in np.flatnonzero(each[1:])) for each in patterns], codes.ravel()
+
+        return nodes.memo(("device reach", selectors), compute)
+
+    def _outcome(self, code: int, reach: tuple[NodeSelector | None, ...], deadline: float) -> Outcome:
+        key = (code, *(self._shared_codes[selector] for selector in reach))
+        if key not in self._outcomes:
+            if time.thread_time() > deadline:
+                return Outcome(TIMED_OUT)
+            offer = Offer()
+            for each in key:
+                offer = offer.joined(self._offers[each])
+            self._outcomes[key] = self._solved(offer)
+        return self._outcomes[key]
+
+    def _solved(self, offer: Offer) -> Outcome:
+        if offer.unsettled:
+            return Outcome("cannot allocate all devices while a resource pool is incomplete or invalid")
+        try:
+            solution = solve(self._demand, offer.devices, time.thread_time() + SEARCH_SECONDS)
+        except OutOfTime:
+            return Outcome(TIMED_OUT)
+        if cause := _error_met(self._demand, offer.devices, solution):
+            return Outcome(cause, fatal=True)
+        if solution is not None:
+            return Outcome(solution=solution)
+        if field := next((each.unsupported for each in offer.devices if each.unsupported), ""):
+            return Outcome(f"{NO_DEVICES} (Berth does not support devices with {field})")
+        return Outcome(NO_DEVICES)
+
+
+def _error_met(demand: Demand, devices: tuple[Candidate, ...], solution: Solution | None) -> str:
+    """The first failure of a selector that a search in order meets before it is done, as upstream's would."""
+    for index, request in enumerate(demand.requests):
+        chosen, picked = solution[index] if solution else (None, ())
+        for option in request:
+            passed = devices[: picked[-1]] if option is chosen and option.wanted else devices
+            for device in passed:
+                looked_at = option.admin or not option.wanted or not device.taken
+                if looked_at and (cause := dict(device.errors).get(option.number)):
+                    return cause
+            if option is chosen:
+                break
+    return ""
+
+
+class Fits(View):
+    """The fits of the demands most lately asked about."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self._fits: dict[Demand, Fit] = {}
+
+    def of(self, demand: Demand) -> Fit:
+        fit = self._fits.pop(demand, None) or Fit(self.snapshot.view(Inventory), demand)
+        self._fits[demand] = fit
+        if len(self._fits) > _MOST_DEMANDS:
+            del self._fits[next(iter(self._fits))]
+        return fit

@@ -1,0 +1,140 @@
+"""Looks up a pod's claims: those that have their devices, and the demand of those that do not."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, TypeVar
+
+from berth.model.base import qualified
+from berth.model.claim_refs import ClaimRef
+from berth.model.claims import MOST_DEVICES, MOST_USERS, Claim, ClaimSpec, Grant, ResourceClaim
+from berth.model.kinds import CLAIM_TEMPLATES, CLAIMS, DEVICE_CLASSES, UNSERVED, Kind
+from berth.model.pod import Pod
+from berth.model.selectors import NodeSelector, NodeTerm, Requirement
+from berth.placement.devices.inventory import Inventory
+from berth.placement.devices.search import Demand, Option
+from berth.placement.snapshot import Snapshot
+
+AnyClaim = TypeVar("AnyClaim", bound=Claim)
+
+IN_USE = "resourceclaim in use"
+ELSEWHERE = "resourceclaim not available on the node"
+
+
+class Unmet(Exception):
+    """Why the pod can go nowhere for now."""
+
+
+class Need(NamedTuple):
+    name: str
+    spec: ClaimSpec
+    key: str = ""
+    claim: ResourceClaim | None = None
+    """None for a pod that only stands for a template."""
+    grants: tuple[Grant, ...] | None = None
+    """The devices that the claim has, or that a hold has chosen for it."""
+    node_selector: NodeSelector | None = None
+
+
+def needs_of(snapshot: Snapshot, pod: Pod) -> list[Need]:
+    needs: dict[str, Need] = {}
+    for ref in pod.shape.claims:
+        need = _imagined(snapshot, pod, ref) if ref.imagined else _real(snapshot, pod, ref)
+        if need.spec.unsupported:
+            raise Unmet(f"claim {ref.name}: Berth does not support {need.spec.unsupported}")
+        needs.setdefault(need.key or ref.name, need)  # a pod may name one claim twice
+    return list(needs.values())
+
+
+def find_claim(snapshot: Snapshot, kind: Kind[AnyClaim], pod: Pod, ref: ClaimRef) -> AnyClaim:
+    _require_served(snapshot, kind)
+    if not ref.claim:
+        raise Unmet(f"claim {ref.name}: ResourceClaim not created yet")
+    key = ref.key(pod.namespace)
+    claim = snapshot.objects(kind).get(key)
+    if claim is None:
+        raise Unmet(f'could not find ResourceClaim "{key}"')
+    if claim.terminating:
+        raise Unmet(f'resourceclaim "{ref.claim}" is being deleted')
+    if ref.owner and claim.owner != ref.owner:
+        raise Unmet(f"ResourceClaim {key} was not created for this pod (pod is not owner)")
+    return claim
+
+
+def demand_of(snapshot: Snapshot, needs: Iterable[Need]) -> Demand:
+    unallocated = [need for need in needs if need.grants is None]
+    requests: list[tuple[Option, ...]] = []
+    attributes: list[str] = []
+    number = 0
+    for index, need in enumerate(unallocated):
+        fewest = sum(min(each.count or 1 for each in request) for request in need.spec.requests)
+        if fewest > MOST_DEVICES:
+            raise Unmet(f"claim {need.name}: {fewest} devices exceed the claim limit of {MOST_DEVICES}")
+        for request in need.spec.requests:
+            options = []
+            for each in request:
+                device_class = snapshot.objects(DEVICE_CLASSES).get(each.device_class)
+                if device_class is None:
+                    raise Unmet(f"request {each.name}: device class {each.device_class} does not exist")
+                names = {each.name, each.name.partition("/")[0]}
+                matches = tuple(
+                    at
+                    for at, match in enumerate(need.spec.matches, len(attributes))
+                    if not match.requests or not names.isdisjoint(match.requests)
+                )
+                selectors = device_class.selectors + each.selectors
+                options.append(Option(number, index, each.name, selectors, each.count, each.admin, matches))
+                number += 1
+            requests.append(tuple(options))
+        attributes += [match.attribute for match in need.spec.matches]
+    return Demand(tuple(need.name for need in unallocated), tuple(requests), tuple(attributes))
+
+
+def usable_from(inventory: Inventory, grants: Iterable[Grant]) -> NodeSelector | None:
+    """The nodes that reach all of these devices. None is every node."""
+    labels: dict[Requirement, None] = {}
+    fields: dict[Requirement, None] = {}
+    for grant in grants:
+        listed = inventory.slice_of(grant.id)
+        if listed is None:
+            raise Unmet(f"device {'/'.join(grant.id)} is no longer published")
+        if listed.node:
+            name = Requirement(key="metadata.name", operator="In", values=(listed.node,))
+            return NodeSelector(node_selector_terms=(NodeTerm(match_fields=(name,)),))
+        # The API server admits one term at most.
+        for term in listed.node_selector.node_selector_terms if listed.node_selector else ():
+            labels |= dict.fromkeys(term.match_expressions)
+            fields |= dict.fromkeys(term.match_fields)
+    if not labels and not fields:
+        return None
+    term = NodeTerm(match_expressions=tuple(labels), match_fields=tuple(fields))
+    return NodeSelector(node_selector_terms=(term,))
+
+
+def _require_served(snapshot: Snapshot, kind: Kind[Claim]) -> None:
+    if kind.name in snapshot.objects(UNSERVED):
+        raise Unmet(
+            "this cluster serves ResourceClaims in no version that Berth supports "
+            "(resource.k8s.io/v1 from Kubernetes 1.34, or v1alpha2 in 1.29 and 1.30)"
+        )
+
+
+def _imagined(snapshot: Snapshot, pod: Pod, ref: ClaimRef) -> Need:
+    _require_served(snapshot, CLAIMS)
+    key = qualified(pod.namespace, ref.template)
+    template = snapshot.objects(CLAIM_TEMPLATES).get(key)
+    if template is None:
+        raise Unmet(f'could not find ResourceClaimTemplate "{key}"')
+    return Need(ref.name, template.spec)
+
+
+def _real(snapshot: Snapshot, pod: Pod, ref: ClaimRef) -> Need:
+    inventory = snapshot.view(Inventory)
+    claim = find_claim(snapshot, CLAIMS, pod, ref)
+    holders = inventory.holders.get(claim.uid, {})
+    if len({*claim.users, *holders, pod.uid}) > MOST_USERS:
+        raise Unmet(IN_USE)
+    need = Need(ref.name, claim.spec, ref.key(pod.namespace), claim)
+    if claim.allocated:
+        return need._replace(grants=claim.grants, node_selector=claim.node_selector)
+    if chosen := [*holders.values(), *inventory.in_flight.get(claim.uid, {}).values()]:
+        return need._replace(grants=chosen[0], node_selector=usable_from(inventory, chosen[0]))
+    return need

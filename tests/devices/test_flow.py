@@ -1,0 +1,249 @@
+"""Claims of `resource.k8s.io/v1` on a real API server."""
+
+import pytest
+from redis import Redis
+
+from berth.kube.api import Api, Reply
+from berth.kube.messages import NO_ANSWER
+from berth.model.kinds import ALLOCATIONS_IN_FLIGHT, CLAIMS
+from berth_cli.sandbox.client import JSON, MERGE_PATCH
+from berth_cli.sandbox.objects import HOST, node, pod
+from tasks.devices.allocation import FINALIZER
+from tasks.devices.in_flight import ABANDONED
+from tests.devices.objects import (
+    DRIVER, allocation, claim, claim_template, device_class, devices_in, from_template, has, resource_slice, user, wanting
+)
+from tests.support.waiting import eventually
+
+NO_DEVICES = "cannot allocate all claims"
+
+
+def refusal(cluster, name):
+    return cluster.condition("Pod", name, "PodScheduled").get("message", "")
+
+
+def allocations(cluster):
+    return {each["metadata"]["name"]: found for each in cluster.list("ResourceClaim") if (found := devices_in(each))}
+
+
+def finish(cluster, name):
+    """Ends a pod and clears its claim, as kube-controller-manager would."""
+    cluster.delete("Pod", name)
+    cluster.patch_status("ResourceClaim", name, {"allocation": None, "reservedFor": None})
+
+
+def forbid(cluster, probe, resource, group="", condition="false"):
+    """Has the API server refuse these writes, and returns once `probe`, a dry run of one, is refused."""
+    api = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "forbid"}}
+    rule = {"apiGroups": [group], "apiVersions": ["*"], "operations": ["*"], "resources": [resource]}
+    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": condition, "message": "not today"}]}
+    cluster.create(api | {"kind": "ValidatingAdmissionPolicy", "spec": policy})
+    binding = {"policyName": "forbid", "validationActions": ["Deny"]}
+    cluster.create(api | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding})
+    eventually(lambda: b"not today" in cluster.send(*probe)[1])
+
+
+def allow(cluster, probe):
+    cluster.delete("ValidatingAdmissionPolicyBinding", "forbid")
+    eventually(lambda: b"not today" not in cluster.send(*probe)[1])
+
+
+@pytest.fixture
+def one_gpu(cluster):
+    cluster.create_all([node("a"), node("b"), resource_slice("a", 1), device_class()])
+
+
+def test_a_claim_is_protected_allocated_configured_and_reserved(cluster, berth):
+    def opaque(text):
+        return {"opaque": {"driver": DRIVER, "parameters": {"from": text}}}
+
+    config = [opaque("all"), opaque("unused") | {"requests": ["r0/s0"]}, opaque("r0") | {"requests": ["r0"]}]
+    cluster.create_all([node("a"), node("b"), resource_slice("b", 2), device_class(config=[opaque("class")])])
+    cluster.create(claim("p", [wanting(3), wanting(2)], config=config))
+    created = cluster.create(user("p"))
+    berth.start()
+
+    assert eventually(lambda: cluster.node_of("p")) == "b"
+    written = cluster.get("ResourceClaim", "p")
+    assert written["metadata"]["finalizers"] == [FINALIZER]
+    assert written["status"]["reservedFor"] == [{"resource": "pods", "name": "p", "uid": created["metadata"]["uid"]}]
+    assert written["status"]["allocation"] == {
+        "nodeSelector": allocation("b")["nodeSelector"],
+        "devices": {
+            "results": [{"request": "r0/s1", "driver": DRIVER, "pool": "b", "device": f"gpu-{at}"} for at in (0, 1)],
+            "config": [
+                opaque("class") | {"source": "FromClass", "requests": ["r0/s1"]},
+                config[0] | {"source": "FromClaim"},
+                config[2] | {"source": "FromClaim"},
+            ],
+        },
+    }
+    eventually(lambda: not berth.snapshot().objects(ALLOCATIONS_IN_FLIGHT))
+
+
+def test_two_replicas_give_each_device_to_one_claim_even_after_redis_is_emptied(cluster, replicas, redis_server):
+    names = [f"p{index}" for index in range(50)]
+    cluster.create_all([device_class(), *(node(f"n{index}") for index in range(10))])
+    cluster.create_all([*(resource_slice(f"n{index}", 2) for index in range(10)), *map(claim, names)])
+    settings = {"workers": 2, "batch_size": 4, "lease_duration": 4, "write_timeout": 2, "sweep_interval": 0}
+    for replica in [replicas.start(**settings), replicas.start(**settings)]:
+        replica.wait_ready()
+    cluster.create_all(map(user, names))
+
+    def settled(waiting):
+        pods = [each for each in cluster.list("Pod") if each["spec"].get("resourceClaims")]
+        conditions = [(each["status"].get("conditions") or [{}])[0] for each in pods]
+        assert sum(NO_DEVICES in each.get("message", "") for each in conditions) == waiting
+        assert sum(each.get("status") == "True" for each in conditions) == 20
+        return allocations(cluster)
+
+    before = eventually(lambda: settled(30))
+    assert len({found for (found,) in before.values()}) == 20
+    assert {name: found.partition("/")[0] for name, (found,) in before.items()} == cluster.placements()
+
+    with Redis.from_url(redis_server.url) as client:
+        client.flushall()
+    cluster.create_all([claim("late"), user("late")])
+    assert eventually(lambda: settled(31)) == before
+
+    leaver = next(iter(before))
+    finish(cluster, leaver)
+    after = eventually(lambda: settled(30))
+    assert leaver not in after
+    assert sorted(after.values()) == sorted(before.values())
+
+
+@pytest.mark.usefixtures("one_gpu")
+def test_a_device_stays_taken_when_its_pod_goes_before_the_claims_event_comes(cluster, berth):
+    cluster.create_all([claim("first"), claim("second")])
+    berth.start()
+    with berth.holding("ingest:resourceclaims"):
+        cluster.create(user("first"))
+        eventually(lambda: cluster.node_of("first"))
+        cluster.delete("Pod", "first")
+        eventually(lambda: not berth.snapshot().holds)
+        cluster.create(user("second"))
+        eventually(lambda: NO_DEVICES in refusal(cluster, "second"))
+        assert allocations(cluster) == {"first": ["a/gpu-0"]}
+
+    cluster.patch_status("ResourceClaim", "first", {"allocation": None, "reservedFor": None})
+    assert eventually(lambda: cluster.node_of("second")) == "a"
+
+
+@pytest.mark.usefixtures("one_gpu")
+def test_a_refused_allocation_is_reported_and_frees_the_device(cluster, berth):
+    cluster.create_all([claim("banned"), claim("next")])
+    probe = ("PATCH", cluster.path("ResourceClaim", "banned/status") + "?dryRun=All", {}, {"Content-Type": MERGE_PATCH})
+    forbid(cluster, probe, "resourceclaims/status", "resource.k8s.io", "object.metadata.name != 'banned'")
+    berth.start(pod_initial_backoff=60, pod_max_backoff=60)
+    cluster.create(user("banned"))
+    eventually(lambda: "not today" in refusal(cluster, "banned"))
+    cluster.create(user("next"))
+
+    assert eventually(lambda: cluster.node_of("next")) == "a"
+    assert allocations(cluster) == {"next": ["a/gpu-0"]}
+    assert "finalizers" not in cluster.get("ResourceClaim", "banned")["metadata"]
+    allow(cluster, probe)
+
+
+@pytest.mark.usefixtures("one_gpu")
+def test_an_allocation_that_was_noted_but_never_sent_is_fenced_off_and_frees_the_device(cluster, berth, monkeypatch):
+    send_all = Api.send_all
+
+    def losing(api, calls):
+        lost = any(call.path.endswith("/resourceclaims/lost/status") for call in calls)
+        return [Reply(NO_ANSWER) for _ in calls] if lost else send_all(api, calls)
+
+    monkeypatch.setattr(Api, "send_all", losing)
+    cluster.create_all([claim("lost"), claim("next"), user("lost")])
+    berth.start()
+    eventually(lambda: berth.snapshot().objects(ALLOCATIONS_IN_FLIGHT))
+    cluster.delete("Pod", "lost")
+    cluster.create(user("next"))
+
+    assert eventually(lambda: cluster.node_of("next")) == "a"
+    assert ABANDONED in cluster.get("ResourceClaim", "lost")["metadata"]["annotations"]
+
+
+@pytest.mark.usefixtures("one_gpu")
+def test_a_refused_binding_undoes_the_allocation(cluster, berth):
+    cluster.create_all([claim("p"), user("p")])
+    binding = {"metadata": {"name": "p"}, "target": {"name": "a"}}
+    probe = ("POST", cluster.path("Pod", "p/binding") + "?dryRun=All", binding, {"Content-Type": JSON})
+    forbid(cluster, probe, "pods/binding")
+    berth.start(pod_initial_backoff=60, pod_max_backoff=60)
+
+    eventually(lambda: "not today" in refusal(cluster, "p") and not berth.snapshot().holds)
+    undone = cluster.get("ResourceClaim", "p")
+    assert (undone["status"], undone["metadata"].get("finalizers")) == ({}, None)
+    allow(cluster, probe)
+
+
+def test_a_claim_that_blocks_its_only_pod_is_deallocated_and_a_shared_one_is_not(cluster, berth):
+    cluster.create_all([node("a", unschedulable=True), node("b"), resource_slice("a", 2), resource_slice("b", 2)])
+    cluster.create_all([device_class(), claim("alone"), claim("shared"), user("alone"), user("shared")])
+    other = [{"resource": "pods", "name": "other", "uid": "other"}]
+    cluster.patch_status("ResourceClaim", "alone", {"allocation": allocation("a", "gpu-0")})
+    cluster.patch_status("ResourceClaim", "shared", {"allocation": allocation("a", "gpu-1"), "reservedFor": other})
+    berth.start()
+
+    assert eventually(lambda: cluster.node_of("alone")) == "b"
+    eventually(lambda: "1 resourceclaim not available on the node" in refusal(cluster, "shared"))
+    assert allocations(cluster) == {"alone": ["b/gpu-0"], "shared": ["a/gpu-1"]}
+
+    cluster.patch_status("ResourceClaim", "shared", {"reservedFor": None})
+    assert eventually(lambda: cluster.node_of("shared")) == "b"
+
+
+@pytest.mark.usefixtures("one_gpu")
+@pytest.mark.parametrize("first", ["status", "claim"])
+def test_a_templates_claim_and_the_pods_status_may_come_in_either_order(cluster, berth, first):
+    cluster.create(claim_template("one"))
+    berth.start()
+    created = cluster.create(pod("p", **from_template("one")))
+    eventually(lambda: "not created yet" in refusal(cluster, "p"))
+    statuses = {"resourceClaimStatuses": [{"name": "c0", "resourceClaimName": "p-c0"}]}
+    if first == "status":
+        cluster.patch_status("Pod", "p", statuses)
+        eventually(lambda: "could not find ResourceClaim" in refusal(cluster, "p"))
+        cluster.create(claim("p-c0", owner=created))
+    else:
+        cluster.create(claim("p-c0", owner=created))
+        eventually(lambda: berth.snapshot().objects(CLAIMS))
+        cluster.patch_status("Pod", "p", statuses)
+
+    assert eventually(lambda: cluster.node_of("p")) == "a"
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_pods_share_a_network_device_and_each_gets_a_local_one(cluster, berth, together):
+    fabric = resource_slice("fabric", 1, driver="net.example.com", allNodes=True)
+    cluster.create_all([node("a"), node("b"), resource_slice("a", 1), resource_slice("b", 1), fabric])
+    cluster.create_all([device_class(), device_class("net", 'device.driver == "net.example.com"')])
+    cluster.create_all([claim("link", wanting(of="net")), claim("pa"), claim("pb")])
+    cluster.create(user("pa", "link", "pa", nodeSelector={HOST: "a"}))
+    if not together:
+        berth.start()
+        eventually(lambda: cluster.node_of("pa"))
+    cluster.create(user("pb", "link", "pb", nodeSelector={HOST: "b"}))
+    if together:
+        berth.start()
+
+    eventually(lambda: cluster.placements() == {"pa": "a", "pb": "b"})
+    assert allocations(cluster) == {"link": ["fabric/gpu-0"], "pa": ["a/gpu-0"], "pb": ["b/gpu-0"]}
+    status = cluster.get("ResourceClaim", "link")["status"]
+    assert {each["name"] for each in status["reservedFor"]} == {"pa", "pb"}
+    assert "nodeSelector" not in status["allocation"]
+
+
+def test_a_bad_selector_stops_only_its_pod_and_what_was_missing_wakes_the_others(cluster, berth):
+    cluster.create_all([node("a"), claim("bad", wanting(1, has("colour", "== 1"))), claim("good")])
+    cluster.create_all([user("bad"), user("good"), pod("plain")])
+    berth.start()
+
+    eventually(lambda: cluster.node_of("plain") and "class gpu does not exist" in refusal(cluster, "good"))
+    cluster.create(device_class())
+    eventually(lambda: NO_DEVICES in refusal(cluster, "good"))
+    cluster.create(resource_slice("a", 2))
+    eventually(lambda: cluster.node_of("good"))
+    eventually(lambda: "claim c0, request r0: a CEL selector fails: no such key: colour" in refusal(cluster, "bad"))
