@@ -1,4 +1,4 @@
-"""Allocations in flight. Kinds are not ordered against each other, so a pod's end may overtake its claim's event."""
+"""Allocations in flight. Kinds come in no common order, so a pod's end may overtake its claim's event."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,9 @@ from state.store import Store
 def begin(store: Store, hold: Hold, note: AllocationInFlight) -> bool:
     """Whether the allocation may be written, which it may only while the hold has its devices."""
     takes = record_of(hold)["takes"]
-    return bool(store.run("begin_allocation", hold=hold.id, takes=takes, key=note.key, body=note.encode())["begun"])
+    return bool(
+        store.run("begin_allocation", hold=hold.id, takes=takes, key=note.key, body=note.encode())["begun"]
+    )
 
 
 def end(store: Store, keys: Sequence[str]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import cast
 
-from berth.model.kinds import KINDS
+from berth.model.kinds import STORED_KINDS
 from berth.placement.snapshot import Snapshot
 from state.holds import parse_hold
 from state.store import Store
@@ -37,7 +37,7 @@ def _load(store: Store) -> Snapshot:
     """Scans the ledger while it changes. Replaying the log from before the scan then makes it exact."""
     snapshot = Snapshot()
     snapshot.position = int(store.redis.hget(store.key("marks"), "position") or 0)
-    hashes = {"list": "lists"} | {kind: f"objects:{kind}" for kind in KINDS} | {"hold": "holds"}
+    hashes = {"list": "lists"} | {kind: f"objects:{kind}" for kind in STORED_KINDS} | {"hold": "holds"}
     for what, name in hashes.items():
         for key, state in scan(store, name):
             _apply(snapshot, what, key, state)
@@ -57,5 +57,5 @@ def _apply(snapshot: Snapshot, what: str, key: str, state: str) -> None:
     elif what == "list":
         snapshot.lists[key] = int(state)
     else:
-        kind = KINDS[what]
+        kind = STORED_KINDS[what]
         snapshot.put_object(kind, key, kind.model.decode(state) if state else None)

@@ -20,6 +20,9 @@ class Queue(NamedTuple):
 POD_QUEUE = Queue("pods")
 REFUSAL_QUEUE = Queue("refusals", patience=1)
 EVENT_QUEUE = Queue("events", patience=30)
+ALLOCATION_QUEUE = Queue("allocations")
+DEALLOCATION_QUEUE = Queue("deallocations")
+CONTEXT_QUEUE = Queue("contexts")
 
 QUEUES = [queue for queue in list(globals().values()) if isinstance(queue, Queue)]
 

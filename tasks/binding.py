@@ -13,14 +13,16 @@ from berth.model.kinds import NODES, PODS, read
 from berth.placement.sizing import sized
 from state import ledger
 from state.queue import Backoff, Batch, Outcome, Park
+from tasks.devices.allocation import AllocateDevices
+from tasks.devices.negotiation.reservation import NegotiateDevices
 from tasks.drain import Tally
-from tasks.preparation import GiveUp, Preparation, Wait
+from tasks.preparation import GiveUp, Preparation, Results, Wait
 from tasks.refusals import not_scheduled, reread
 from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-PREPARATIONS: tuple[Preparation, ...] = ()
+PREPARATIONS: tuple[Preparation, ...] = (AllocateDevices(), NegotiateDevices())
 
 
 class Binder:
@@ -39,7 +41,7 @@ class Binder:
             is_plain = hold.node in nodes and not any(step.applies(hold) for step in PREPARATIONS)
             (plain if is_plain else others).append(hold)
         outcomes = self._send(plain)
-        held_back = {hold.id: outcome for hold in others if (outcome := self._prepare(hold))}
+        held_back = self._prepare(others)
         return (
             outcomes
             + self._send([hold for hold in others if hold.id not in held_back])
@@ -52,22 +54,28 @@ class Binder:
         replies = self.runtime.api.send_all([_binding(hold) for hold in holds])
         return [self._conclude(hold, reply) for hold, reply in zip(holds, replies, strict=True)]
 
-    def _prepare(self, hold: Hold) -> Outcome | None:
-        """None if the pod may be bound now."""
+    def _prepare(self, holds: list[Hold]) -> dict[str, Outcome]:
+        """The outcomes of those that may not be bound now."""
+        nodes = self.runtime.snapshot.objects(NODES)
+        results: Results = {
+            hold.id: GiveUp(f'node "{hold.node}" is gone') for hold in holds if hold.node not in nodes
+        }
+        for step in PREPARATIONS:
+            if due := [hold for hold in holds if hold.id not in results and step.applies(hold)]:
+                results |= step.prepare_all(self.runtime, due, self.batch.now)
+        return {hold.id: self._hold_back(hold, results[hold.id]) for hold in holds if hold.id in results}
+
+    def _hold_back(self, hold: Hold, result: Wait | GiveUp | ApiError) -> Outcome:
+        if isinstance(result, Wait):
+            self.tally["waiting to be bound"] += 1
+            park = Park(hold.id, result.cures | {NODES.name}, self.runtime.snapshot.position)
+            return Outcome(hold.id, park=park, wake_at=self.batch.now + result.seconds)
+        if isinstance(result, ApiError):
+            return self._later(hold, str(result))
         try:
-            if hold.node not in self.runtime.snapshot.objects(NODES):
-                return self._give_up(hold, f'node "{hold.node}" is gone')
-            for step in PREPARATIONS:
-                match step.prepare(self.runtime, hold, self.batch.now) if step.applies(hold) else None:
-                    case Wait(cures, seconds):
-                        self.tally["waiting to be bound"] += 1
-                        park = Park(hold.id, cures | {NODES.name}, self.runtime.snapshot.position)
-                        return Outcome(hold.id, park=park, wake_at=self.batch.now + seconds)
-                    case GiveUp(reason):
-                        return self._give_up(hold, reason)
+            return self._give_up(hold, result.reason)
         except ApiError as error:
             return self._later(hold, str(error))
-        return None
 
     def _conclude(self, hold: Hold, reply: Reply) -> Outcome:
         if reply.ok:

@@ -2,7 +2,17 @@
 
 from collections.abc import Callable
 
-from state.queue import EVENT_QUEUE, POD_QUEUE, REFUSAL_QUEUE
+from state.queue import (
+    ALLOCATION_QUEUE,
+    CONTEXT_QUEUE,
+    DEALLOCATION_QUEUE,
+    EVENT_QUEUE,
+    POD_QUEUE,
+    REFUSAL_QUEUE,
+)
+from tasks.devices.deallocation import deallocate
+from tasks.devices.in_flight import confirm_allocations
+from tasks.devices.negotiation.contexts import write_contexts
 from tasks.events import write_events
 from tasks.ingest import ingest
 from tasks.refusals import write_refusals
@@ -16,6 +26,9 @@ JOBS: dict[str, Job] = {
     POD_QUEUE.name: schedule,
     REFUSAL_QUEUE.name: write_refusals,
     EVENT_QUEUE.name: write_events,
+    ALLOCATION_QUEUE.name: confirm_allocations,
+    DEALLOCATION_QUEUE.name: deallocate,
+    CONTEXT_QUEUE.name: write_contexts,
 }
 
 

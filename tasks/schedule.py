@@ -11,6 +11,7 @@ from berth.placement.sizing import sized
 from state import ledger
 from state.queue import POD_QUEUE, Batch, Item, Outcome, Park
 from tasks.binding import Binder
+from tasks.devices.deallocation import note_refusal
 from tasks.drain import Tally, drain
 from tasks.refusals import tell_why
 from tasks.relists import await_list, is_really_gone
@@ -32,7 +33,10 @@ def probe(runtime: Runtime, item: Item) -> int | Park:
     pod = Pod.decode(item.body)
     measured = sized(runtime.snapshot, pod)
     found = placer.headroom(measured) if measured else _without_vm(pod)
-    return _park(placer, pod, found) if isinstance(found, Refusal) else found
+    if not isinstance(found, Refusal):
+        return found
+    note_refusal(runtime, pod, found)
+    return _park(placer, pod, found)
 
 
 class _Attempt:
@@ -100,6 +104,7 @@ class _Attempt:
         return None
 
     def _refuse(self, placer: Placer, pod: Pod, refusal: Refusal) -> None:
+        note_refusal(self.runtime, pod, refusal)
         self.refused.append((pod, refusal.message))
         self.outcomes.append(Outcome(pod.uid, park=_park(placer, pod, refusal)))
 

@@ -107,7 +107,9 @@ class ResourceClaim(Claim):
     def _with_spec(cls, raw: Raw, spec: ClaimSpec) -> Self:
         allocation = (raw.get("status") or {}).get("allocation") or {}
         grants = tuple(
-            Grant(each["request"], each["driver"], each["pool"], each["device"], bool(each.get("adminAccess")))
+            Grant(
+                each["request"], each["driver"], each["pool"], each["device"], bool(each.get("adminAccess"))
+            )
             for each in (allocation.get("devices") or {}).get("results") or ()
         )
         return cls(**cls.common(raw), spec=spec, grants=grants, node_selector=allocation.get("nodeSelector"))

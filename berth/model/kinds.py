@@ -6,7 +6,9 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import ValidationError
 
+from berth.model import devices, negotiation
 from berth.model.base import Raw, Slim, qualified
+from berth.model.claims import AllocationInFlight, ClaimTemplate, ResourceClaim
 from berth.model.namespace import Namespace
 from berth.model.node import Node
 from berth.model.pod import UNREADABLE, Pod
@@ -31,11 +33,13 @@ class Kind(Generic[Model]):
     """The kinds whose relist tokens its events carry."""
     field_selector: str = ""
     label_selector: str = ""
+    alias: str = ""
+    """Its name, where the plural is another kind's."""
 
     @property
     def name(self) -> str:
         """Also the cure that any change to an object of this kind offers to parked work."""
-        return self.resource.plural
+        return self.alias or self.resource.plural
 
     def key(self, raw: Raw) -> str:
         metadata = raw["metadata"]
@@ -87,6 +91,33 @@ STORAGE_CAPACITIES = Kind(
 )
 VOLUME_ATTACHMENTS = Kind(Resource(_STORAGE, "VolumeAttachment", "volumeattachments", False), Attachment)
 
+_DRA = devices.API_VERSION
+CLAIMS = Kind(Resource(_DRA, "ResourceClaim", "resourceclaims", True), ResourceClaim)
+CLAIM_TEMPLATES = Kind(Resource(_DRA, "ResourceClaimTemplate", "resourceclaimtemplates", True), ClaimTemplate)
+SLICES = Kind(Resource(_DRA, "ResourceSlice", "resourceslices", False), devices.ResourceSlice)
+DEVICE_CLASSES = Kind(Resource(_DRA, "DeviceClass", "deviceclasses", False), devices.DeviceClass)
+
+_NEGOTIATED = negotiation.API_VERSION
+DRIVER_CLAIMS = Kind(
+    Resource(_NEGOTIATED, "ResourceClaim", "resourceclaims", True),
+    negotiation.DriverClaim,
+    alias="resourceclaims.v1alpha2",
+)
+RESOURCE_CLASSES = Kind(
+    Resource(_NEGOTIATED, "ResourceClass", "resourceclasses", False), negotiation.ResourceClass
+)
+CONTEXTS = Kind(
+    Resource(_NEGOTIATED, "PodSchedulingContext", "podschedulingcontexts", True),
+    negotiation.SchedulingContext,
+)
+
 KINDS: dict[str, Kind[Slim]] = {
     kind.name: kind for kind in list(globals().values()) if isinstance(kind, Kind)
 }
+
+# Not watched: the ledger's scripts write these, and snapshots follow them like the others.
+ALLOCATIONS_IN_FLIGHT = Kind(CLAIMS.resource, AllocationInFlight, alias="allocations-in-flight")
+UNSERVED = Kind(Resource("v1", "APIResource", "unserved", False), Slim)
+"""Its keys name the watched kinds that the cluster does not serve."""
+
+STORED_KINDS: dict[str, Kind[Slim]] = KINDS | {kind.name: kind for kind in (ALLOCATIONS_IN_FLIGHT, UNSERVED)}

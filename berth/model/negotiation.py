@@ -1,4 +1,4 @@
-"""`resource.k8s.io/v1alpha2` (Kubernetes 1.29 and 1.30), where a driver allocates for a node that Berth selects."""
+"""`resource.k8s.io/v1alpha2` (Kubernetes 1.29 and 1.30), where a driver allocates the devices."""
 
 from typing import Self
 

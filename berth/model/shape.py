@@ -10,6 +10,7 @@ from functools import lru_cache
 import orjson
 
 from berth.model.base import Part, Raw
+from berth.model.claim_refs import ClaimRef, cut_claim_refs
 from berth.model.constraints import Affinity, HostPort, Spread, Toleration
 from berth.model.effective import effective_requests, is_sidecar
 from berth.model.images import pod_images
@@ -41,6 +42,7 @@ class Shape(Part):
     images: tuple[int, ...] = ()
     controller: tuple[str, str] | None = None
     mounts: Mounts = Mounts()
+    claims: tuple[ClaimRef, ...] = ()
     runner: Runner | None = None
     problem: str = ""
     """Why Berth cannot place the pod at all: a field that it does not know, or could not read."""
@@ -81,6 +83,7 @@ def cut_shape(pod: Raw) -> Shape:
             "images": pod_images(spec),
             "controller": cut_controller(metadata),
             "mounts": cut_mounts(metadata, spec),
+            "claims": cut_claim_refs(pod),
             "runner": cut_runner(metadata, requests),
             "problem": unknown_features(spec),
         }

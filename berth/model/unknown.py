@@ -32,7 +32,4 @@ def unknown_features(spec: Raw) -> str:
         for source in sorted(volume.keys() - KNOWN_SOURCES - {"name"})
     ]
 
-    if spec.get("resourceClaims"):
-        fields.append("spec.resourceClaims")
-
     return f"Berth does not support {', '.join(fields)}" if fields else ""

@@ -34,6 +34,7 @@ for _, change in ipairs(input.changes) do
 end
 
 if input.ends_list then
+  log.put_object('unserved', kind, redis.call('HGET', root .. 'feed:' .. kind, 'version') == '' and '{}' or nil)
   redis.call('HSET', root .. 'lists', kind, whole(input.list))
   log.cure(kind, log.append('list', kind, whole(input.list)))
   if redis.call('HLEN', root .. 'lists') >= input.kinds and redis.call('SETNX', root .. 'gate', whole(now)) == 1 then

@@ -22,7 +22,9 @@ log = logging.getLogger(__name__)
 
 def note_refusal(runtime: Runtime, pod: Pod, refusal: Refusal) -> None:
     if pod.shape.claims and ELSEWHERE in refusal.message:
-        queue.offer(runtime.store, DEALLOCATION_QUEUE, [Offer(pod.uid, pod.encode(), str(runtime.snapshot.position))])
+        queue.offer(
+            runtime.store, DEALLOCATION_QUEUE, [Offer(pod.uid, pod.encode(), str(runtime.snapshot.position))]
+        )
 
 
 def deallocate(runtime: Runtime) -> str:

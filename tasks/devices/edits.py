@@ -1,4 +1,4 @@
-"""Edits contended objects side by side. Each write carries the version just read, and a 409 means reading again."""
+"""Edits contended objects side by side. A write carries the version just read; a 409 means reading again."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _MOST_ROUNDS = 10
 
 Edit = Callable[[Json | None], Json | None]
-"""Given an object as it is, or None if it is gone: the next patch, of metadata or of status, or None when done."""
+"""Given an object, or None if it is gone: the next patch, of metadata or of status, or None when done."""
 Failures = dict[str, Unmet | ApiError]
 Users = dict[str, list[Hold]]
 """By the key of a claim."""

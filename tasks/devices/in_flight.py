@@ -1,7 +1,7 @@
 """Ends the note of an allocation in flight once the ledger's copy of the claim shows how the write went.
 
-If the hold has gone and the claim has not moved, the write may never have been sent, or may yet land. Touching the
-claim at the same version decides that: one of the two writes wins, and either way an event follows.
+If the hold has gone and the claim has not moved, the write may never have been sent, or may yet land.
+Touching the claim at that version decides it: one of the two writes wins, and either way an event follows.
 """
 
 from berth.kube.writes import timestamp

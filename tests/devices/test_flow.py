@@ -11,7 +11,17 @@ from berth_cli.sandbox.objects import HOST, node, pod
 from tasks.devices.allocation import FINALIZER
 from tasks.devices.in_flight import ABANDONED
 from tests.devices.objects import (
-    DRIVER, allocation, claim, claim_template, device_class, devices_in, from_template, has, resource_slice, user, wanting
+    DRIVER,
+    allocation,
+    claim,
+    claim_template,
+    device_class,
+    devices_in,
+    from_template,
+    has,
+    resource_slice,
+    user,
+    wanting,
 )
 from tests.support.waiting import eventually
 
@@ -23,7 +33,11 @@ def refusal(cluster, name):
 
 
 def allocations(cluster):
-    return {each["metadata"]["name"]: found for each in cluster.list("ResourceClaim") if (found := devices_in(each))}
+    return {
+        each["metadata"]["name"]: found
+        for each in cluster.list("ResourceClaim")
+        if (found := devices_in(each))
+    }
 
 
 def finish(cluster, name):
@@ -36,7 +50,10 @@ def forbid(cluster, probe, resource, group="", condition="false"):
     """Has the API server refuse these writes, and returns once `probe`, a dry run of one, is refused."""
     api = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "forbid"}}
     rule = {"apiGroups": [group], "apiVersions": ["*"], "operations": ["*"], "resources": [resource]}
-    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": condition, "message": "not today"}]}
+    policy = {
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": condition, "message": "not today"}],
+    }
     cluster.create(api | {"kind": "ValidatingAdmissionPolicy", "spec": policy})
     binding = {"policyName": "forbid", "validationActions": ["Deny"]}
     cluster.create(api | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding})
@@ -66,11 +83,15 @@ def test_a_claim_is_protected_allocated_configured_and_reserved(cluster, berth):
     assert eventually(lambda: cluster.node_of("p")) == "b"
     written = cluster.get("ResourceClaim", "p")
     assert written["metadata"]["finalizers"] == [FINALIZER]
-    assert written["status"]["reservedFor"] == [{"resource": "pods", "name": "p", "uid": created["metadata"]["uid"]}]
+    assert written["status"]["reservedFor"] == [
+        {"resource": "pods", "name": "p", "uid": created["metadata"]["uid"]}
+    ]
     assert written["status"]["allocation"] == {
         "nodeSelector": allocation("b")["nodeSelector"],
         "devices": {
-            "results": [{"request": "r0/s1", "driver": DRIVER, "pool": "b", "device": f"gpu-{at}"} for at in (0, 1)],
+            "results": [
+                {"request": "r0/s1", "driver": DRIVER, "pool": "b", "device": f"gpu-{at}"} for at in (0, 1)
+            ],
             "config": [
                 opaque("class") | {"source": "FromClass", "requests": ["r0/s1"]},
                 config[0] | {"source": "FromClaim"},
@@ -81,7 +102,9 @@ def test_a_claim_is_protected_allocated_configured_and_reserved(cluster, berth):
     eventually(lambda: not berth.snapshot().objects(ALLOCATIONS_IN_FLIGHT))
 
 
-def test_two_replicas_give_each_device_to_one_claim_even_after_redis_is_emptied(cluster, replicas, redis_server):
+def test_two_replicas_give_each_device_to_one_claim_even_after_redis_is_emptied(
+    cluster, replicas, redis_server
+):
     names = [f"p{index}" for index in range(50)]
     cluster.create_all([device_class(), *(node(f"n{index}") for index in range(10))])
     cluster.create_all([*(resource_slice(f"n{index}", 2) for index in range(10)), *map(claim, names)])
@@ -133,7 +156,12 @@ def test_a_device_stays_taken_when_its_pod_goes_before_the_claims_event_comes(cl
 @pytest.mark.usefixtures("one_gpu")
 def test_a_refused_allocation_is_reported_and_frees_the_device(cluster, berth):
     cluster.create_all([claim("banned"), claim("next")])
-    probe = ("PATCH", cluster.path("ResourceClaim", "banned/status") + "?dryRun=All", {}, {"Content-Type": MERGE_PATCH})
+    probe = (
+        "PATCH",
+        cluster.path("ResourceClaim", "banned/status") + "?dryRun=All",
+        {},
+        {"Content-Type": MERGE_PATCH},
+    )
     forbid(cluster, probe, "resourceclaims/status", "resource.k8s.io", "object.metadata.name != 'banned'")
     berth.start(pod_initial_backoff=60, pod_max_backoff=60)
     cluster.create(user("banned"))
@@ -147,7 +175,9 @@ def test_a_refused_allocation_is_reported_and_frees_the_device(cluster, berth):
 
 
 @pytest.mark.usefixtures("one_gpu")
-def test_an_allocation_that_was_noted_but_never_sent_is_fenced_off_and_frees_the_device(cluster, berth, monkeypatch):
+def test_an_allocation_that_was_noted_but_never_sent_is_fenced_off_and_frees_the_device(
+    cluster, berth, monkeypatch
+):
     send_all = Api.send_all
 
     def losing(api, calls):
@@ -180,11 +210,15 @@ def test_a_refused_binding_undoes_the_allocation(cluster, berth):
 
 
 def test_a_claim_that_blocks_its_only_pod_is_deallocated_and_a_shared_one_is_not(cluster, berth):
-    cluster.create_all([node("a", unschedulable=True), node("b"), resource_slice("a", 2), resource_slice("b", 2)])
+    cluster.create_all(
+        [node("a", unschedulable=True), node("b"), resource_slice("a", 2), resource_slice("b", 2)]
+    )
     cluster.create_all([device_class(), claim("alone"), claim("shared"), user("alone"), user("shared")])
     other = [{"resource": "pods", "name": "other", "uid": "other"}]
     cluster.patch_status("ResourceClaim", "alone", {"allocation": allocation("a", "gpu-0")})
-    cluster.patch_status("ResourceClaim", "shared", {"allocation": allocation("a", "gpu-1"), "reservedFor": other})
+    cluster.patch_status(
+        "ResourceClaim", "shared", {"allocation": allocation("a", "gpu-1"), "reservedFor": other}
+    )
     berth.start()
 
     assert eventually(lambda: cluster.node_of("alone")) == "b"
@@ -246,4 +280,6 @@ def test_a_bad_selector_stops_only_its_pod_and_what_was_missing_wakes_the_others
     eventually(lambda: NO_DEVICES in refusal(cluster, "good"))
     cluster.create(resource_slice("a", 2))
     eventually(lambda: cluster.node_of("good"))
-    eventually(lambda: "claim c0, request r0: a CEL selector fails: no such key: colour" in refusal(cluster, "bad"))
+    eventually(
+        lambda: "claim c0, request r0: a CEL selector fails: no such key: colour" in refusal(cluster, "bad")
+    )

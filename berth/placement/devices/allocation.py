@@ -30,7 +30,7 @@ def _result(grant: Grant) -> Raw:
 
 
 def _config(snapshot: Snapshot, raw: Raw, grants: tuple[Grant, ...]) -> list[Raw]:
-    """The classes' configuration and then the claim's, which takes precedence, for the alternatives chosen."""
+    """The classes' configuration and then the claim's, which wins, for the alternatives chosen."""
     chosen = {grant.request for grant in grants}
     by_class: dict[str, list[str]] = {}
     for request in ResourceClaim.cut(raw).spec.requests:

@@ -1,4 +1,4 @@
-"""Finds an allocation that keeps a pod off every node that would otherwise take it, and serves nobody else."""
+"""Finds an allocation that keeps a pod off the nodes that have room for it, and serves nobody else."""
 
 from berth.model.kinds import Kind
 from berth.model.pod import Pod
@@ -15,7 +15,9 @@ def blocking_claims(snapshot: Snapshot, kind: Kind[AnyClaim], pod: Pod) -> dict[
     if pod.uid in snapshot.holds or verdict.feasible.any():
         return {}
     excluded = [each.nodes for _, each in verdict.rejections if each.reason == ELSEWHERE]
-    claims = {key: snapshot.objects(kind).get(key) for key in (ref.key(pod.namespace) for ref in pod.shape.claims)}
+    claims = {
+        key: snapshot.objects(kind).get(key) for key in (ref.key(pod.namespace) for ref in pod.shape.claims)
+    }
     return {
         key: claim
         for key, claim in claims.items()

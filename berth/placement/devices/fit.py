@@ -1,4 +1,4 @@
-"""Where one demand can be met. Nodes that offer the same are solved once, and only changed nodes are reread."""
+"""Where one demand can be met. Alike nodes are solved once, and only changed nodes are reread."""
 
 import time
 from collections.abc import Collection, Iterator
@@ -55,7 +55,9 @@ class Fit:
         unread = candidates & (self._read_at != self._inventory.stamps)
         rows = np.flatnonzero(candidates & ~unread)
         reaches, reach_codes = self._reaches()
-        groups, group_at = np.unique(self._codes[rows] * len(reaches) + reach_codes[rows], return_inverse=True)
+        groups, group_at = np.unique(
+            self._codes[rows] * len(reaches) + reach_codes[rows], return_inverse=True
+        )
         numbers: dict[Outcome, int] = {}
         number_of = []
         for code, reach in zip(*(part.tolist() for part in np.divmod(groups, len(reaches))), strict=True):
@@ -67,7 +69,7 @@ class Fit:
         yield Outcome(TIMED_OUT), unread
 
     def grants(self, row: int, preferred: Collection[DeviceId] = ()) -> list[tuple[Grant, ...]]:
-        """Each claim's devices on a node that `outcomes` has just passed: all `preferred`, if they will do."""
+        """Each claim's devices on a node that `outcomes` passed: all `preferred`, if they will do."""
         reaches, reach_codes = self._reaches()
         reach = reaches[reach_codes[row]]
         listings = [self._local(row), *(self._shared_slices[selector] for selector in reach)]
@@ -75,7 +77,8 @@ class Fit:
         solution = self._outcome(int(self._codes[row]), reach, np.inf).solution
         if preferred:
             narrowed = tuple(
-                candidate if device in preferred else candidate._replace(taken=True) for device, candidate in named
+                candidate if device in preferred else candidate._replace(taken=True)
+                for device, candidate in named
             )
             solution = self._solved(Offer(narrowed)).solution or solution
         grants: list[tuple[Grant, ...]] = [() for _ in self._demand.claims]
@@ -127,8 +130,12 @@ class Fit:
 
         def compute() -> tuple[list[tuple[NodeSelector | None, ...]], Counts]:
             masks = [nodes.present if each is None else matching_selector(nodes, each) for each in selectors]
-            patterns, codes = np.unique(np.stack([nodes.present, *masks], axis=1), axis=0, return_inverse=True)
-            return [tuple(selectors[at] for at in np.flatnonzero(each[1:])) for each in patterns], codes.ravel()
+            patterns, codes = np.unique(
+                np.stack([nodes.present, *masks], axis=1), axis=0, return_inverse=True
+            )
+            return [
+                tuple(selectors[at] for at in np.flatnonzero(each[1:])) for each in patterns
+            ], codes.ravel()
 
         return nodes.memo(("device reach", selectors), compute)
 

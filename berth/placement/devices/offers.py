@@ -1,4 +1,4 @@
-"""What a slice offers to one demand: the devices that its selectors pass, worked out once per slice version."""
+"""What a slice offers to one demand: the devices that its selectors pass, once per slice version."""
 
 import time
 from collections.abc import Iterable, Mapping

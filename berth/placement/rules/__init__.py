@@ -1,7 +1,9 @@
 """The filter rules, one to a module, in kube-scheduler's order: a node reports the first that it fails."""
 
+from berth.placement.devices.negotiation.rule import NegotiatedDevices
 from berth.placement.rule import Rule
 from berth.placement.rules.cordon import Cordon
+from berth.placement.rules.devices import Devices
 from berth.placement.rules.host_ports import HostPorts
 from berth.placement.rules.node_affinity import NodeAffinity
 from berth.placement.rules.pinned import Pinned
@@ -32,4 +34,6 @@ RULES: tuple[Rule, ...] = (
     PodAffinity(),
     PodAntiAffinity(),
     OthersAntiAffinity(),
+    Devices(),
+    NegotiatedDevices(),
 )

@@ -16,7 +16,15 @@ from berth.placement.snapshot import Snapshot
 
 
 class Devices(Rule):
-    cures = frozenset({RELEASED, *(kind.name for kind in (NODES, CLAIMS, ALLOCATIONS_IN_FLIGHT, CLAIM_TEMPLATES, DEVICE_CLASSES, SLICES))})
+    cures = frozenset(
+        {
+            RELEASED,
+            *(
+                kind.name
+                for kind in (NODES, CLAIMS, ALLOCATIONS_IN_FLIGHT, CLAIM_TEMPLATES, DEVICE_CLASSES, SLICES)
+            ),
+        }
+    )
 
     def objection(self, snapshot: Snapshot, pod: Pod) -> str:
         if not self.couples(snapshot, pod):

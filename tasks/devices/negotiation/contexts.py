@@ -44,7 +44,9 @@ def write_contexts(runtime: Runtime) -> str:
             snapshot = runtime.catch_up()
             hold = snapshot.holds.get(batch.items[0].id)
             if hold and (spec := proposal(snapshot, hold)):
-                _threads.submit(_propose, runtime, batch, hold.pod, snapshot.objects(CONTEXTS).get(hold.pod.title), spec)
+                _threads.submit(
+                    _propose, runtime, batch, hold.pod, snapshot.objects(CONTEXTS).get(hold.pod.title), spec
+                )
                 submitted = True
                 started += 1
             else:
@@ -78,9 +80,9 @@ def _propose(runtime: Runtime, batch: Batch, pod: Pod, context: SchedulingContex
         finally:
             _idle_writers.release()
         if reply.ok:
-            note = f"waiting for resource drivers to answer for {spec['selectedNode'] or 'the potential nodes'}"
+            note = f"waiting for drivers to answer for {spec['selectedNode'] or 'the potential nodes'}"
             event = about_pod(pod, "Normal", "WaitingForDriver", "Scheduling", note, batch.now)
-            # Resting rather than done, so that an offer made before this write's event came does not repeat it.
+            # It rests, so that an offer made before this write's event came does not repeat the write.
             outcome = Outcome(pod.uid, wake_at=batch.now + _RECHECK_SECONDS)
         else:
             note = f"cannot write the PodSchedulingContext: {reply.message}"
@@ -95,7 +97,9 @@ def _propose(runtime: Runtime, batch: Batch, pod: Pod, context: SchedulingContex
 def _write(runtime: Runtime, pod: Pod, context: SchedulingContext | None, spec: Json) -> Reply:
     resource = CONTEXTS.resource
     if context:
-        return update_or_apply(runtime.api, resource, pod.namespace, pod.name, context.uid, context.version, {"spec": spec})
+        return update_or_apply(
+            runtime.api, resource, pod.namespace, pod.name, context.uid, context.version, {"spec": spec}
+        )
     owner = {"apiVersion": "v1", "kind": "Pod", "name": pod.name, "uid": pod.uid, "controller": True}
     body = {
         "apiVersion": resource.api_version,
@@ -103,6 +107,6 @@ def _write(runtime: Runtime, pod: Pod, context: SchedulingContext | None, spec: 
         "metadata": {"name": pod.name, "ownerReferences": [owner]},
         "spec": spec,
     }
-    return runtime.api.send(Call("POST", resource.path(pod.namespace), body, params={"fieldManager": FIELD_MANAGER}))
-
-
+    return runtime.api.send(
+        Call("POST", resource.path(pod.namespace), body, params={"fieldManager": FIELD_MANAGER})
+    )

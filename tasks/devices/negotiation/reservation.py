@@ -55,7 +55,9 @@ class NegotiateDevices(Preparation):
 
     def undo(self, runtime: Runtime, hold: Hold) -> None:
         pod = hold.pod
-        edits = {ref.key(pod.namespace): partial(_withdraw, runtime, pod) for ref in pod.shape.claims if ref.claim}
+        edits = {
+            ref.key(pod.namespace): partial(_withdraw, runtime, pod) for ref in pod.shape.claims if ref.claim
+        }
         undo_all(runtime, DRIVER_CLAIMS.resource, edits)
 
 

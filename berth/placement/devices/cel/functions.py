@@ -1,6 +1,6 @@
 """Kubernetes's CEL functions, and the operators where cel-python differs from cel-go.
 
-A function signals a wrong argument with TypeError or ValueError, which the evaluator turns into an error value.
+A function signals a wrong argument with TypeError or ValueError, which becomes an error value.
 """
 
 import operator

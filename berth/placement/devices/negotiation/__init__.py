@@ -1,1 +1,1 @@
-"""Claims that a driver allocates, as in Kubernetes 1.29 and 1.30. Nothing else about devices rests on this."""
+"""Claims that a driver allocates, as in Kubernetes 1.29 and 1.30."""

@@ -80,7 +80,9 @@ class NegotiatedDevices(Rule):
                 yield Rejection("excluded by resource class", ~matching_selector(nodes, suitable))
             if context:
                 named = nodes.column("name", lambda node: node.name).among(context.unsuitable.get(name, ()))
-                yield Rejection("resourceclaim cannot be allocated for the node (unsuitable)", named & candidates)
+                yield Rejection(
+                    "resourceclaim cannot be allocated for the node (unsuitable)", named & candidates
+                )
         for claim in claims.values():
             if claim.node_selector:
                 yield Rejection(ELSEWHERE, ~matching_selector(nodes, claim.node_selector))
