@@ -11,7 +11,7 @@ from berth.placement.ranking import Ranking
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 
-_KINDS = {kind.resource.kind: kind for kind in KINDS.values()}
+_KINDS = {kind.resource[:2]: kind for kind in KINDS.values()}
 _VERSIONS = count(1)
 
 
@@ -32,7 +32,7 @@ class World:
 
     def put(self, *manifests):
         for raw in map(stored, manifests):
-            kind = _KINDS[raw["kind"]]
+            kind = _KINDS[raw["apiVersion"], raw["kind"]]
             slim = kind.model.decode(kind.model.cut(raw).encode())
             if isinstance(slim, Pod):
                 self.snapshot.put_hold(hold_for(slim, slim.node, HoldState.BOUND))
@@ -40,7 +40,7 @@ class World:
                 self.snapshot.put_object(kind, kind.key(raw), slim)
 
     def remove(self, manifest):
-        kind = _KINDS[manifest["kind"]]
+        kind = _KINDS[manifest["apiVersion"], manifest["kind"]]
         if manifest["kind"] == "Pod":
             self.snapshot.drop_hold(kind.key(stored(manifest)))
         else:
