@@ -43,6 +43,21 @@ def test_throughput_is_reported_for_every_subject(cluster, tmp_path):
     assert (tmp_path / "throughput.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.parametrize(
+    ("name", "figure"),
+    [
+        ("latency", "median, ms"),
+        ("startup", "Redis, MB"),
+        ("parked", "pods/s"),
+        ("workers", "lost commits"),
+        ("idle", "% of a core"),
+    ],
+)
+def test_each_other_measure_gives_its_figure(cluster, tmp_path, name, figure):
+    assert runner.run([name], Options(**TINY, subjects=("berth",)), Borrowed(cluster), tmp_path) == []
+    assert all(len(row[figure]) == 1 for row in rows(tmp_path, name).values())
+
+
 def test_deciding_places_every_workload_rightly_with_no_api_server(tmp_path):
     assert runner.run(["deciding"], Options(**TINY), None, tmp_path) == []
     assert [case for case, _ in rows(tmp_path, "deciding")] == list(workloads.WORKLOADS)
