@@ -94,8 +94,9 @@ def time_pods(
                     await load.send("POST", f"{_PODS}/{name}/binding", binding)
 
             async def follow() -> float:
-                for _ in pods:
-                    name = await next_bound()
+                unbound = {pod["metadata"]["name"] for pod in pods}
+                while unbound:
+                    unbound.discard(name := await next_bound())
                     if churn:
                         deletion = load.send("DELETE", f"{_PODS}/{name}", {"gracePeriodSeconds": 0})
                         deletions.append(asyncio.create_task(deletion))

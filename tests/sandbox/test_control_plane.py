@@ -34,6 +34,17 @@ def test_every_builder_is_accepted_and_everything_is_wiped(cluster):
     assert cluster.find("Namespace", "kube-system")
 
 
+def test_a_wipe_undoes_changes_to_built_in_objects(cluster):
+    cluster.patch("Namespace", "default", {"metadata": {"labels": {"team": "a"}}})
+    cluster.delete("ClusterRole", "view")
+    cluster.wipe()
+    restored = cluster.get("Namespace", "default")
+    assert "team" not in restored["metadata"]["labels"]
+    assert cluster.find("ClusterRole", "view")
+    cluster.wipe()
+    assert cluster.get("Namespace", "default") == restored
+
+
 def test_a_wipe_brings_back_a_deleted_crd(cluster):
     name = "virtualmachinemigrations.vm.neon.tech"
     cluster.delete("CustomResourceDefinition", name)

@@ -21,7 +21,7 @@ class Cluster(Client):
         super().__init__(sandbox.url, sandbox.certificate, sandbox.token)
         self.sandbox = sandbox
         self.kubeconfig = sandbox.kubeconfig
-        self._baseline = self._keys()
+        self._baseline = self._entries()
 
     def node_of(self, pod, namespace="default"):
         return self.get("Pod", pod, namespace)["spec"].get("nodeName")
@@ -56,21 +56,29 @@ class Cluster(Client):
         return self.call("POST", path, {"spec": {}})["status"]["token"]
 
     def wipe(self):
-        """Remove every object made since the start, and bring back stopped servers and deleted CRDs.
+        """Put the objects back as they were at the start, and bring back stopped servers and deleted CRDs.
 
-        It deletes in etcd, which is quick and which no finalizer, webhook or grace period can hold up.
+        It works in etcd, which is quick and which no finalizer, webhook or grace period can hold up.
         """
         self.sandbox.etcd.start()
         if not self.sandbox.api_server.running:
             self.sandbox.api_server.start()
-        keys = self._keys()
-        made = [key for key in keys - self._baseline if not _HOUSEKEEPING.match(key)]
-        deletions = [{"request_delete_range": {"key": b64encode(key).decode()}} for key in made]
-        for start in range(0, len(deletions), 128):  # etcd's limit for one transaction
-            self.sandbox.etcd.call("txn", {"success": deletions[start : start + 128]})
-        if any(key.startswith(_CRD_KEYS) for key in self._baseline - keys):
+        now = self._entries(keys_only=True)
+        made = now.keys() - self._baseline.keys()
+        steps = [{"request_delete_range": {"key": now[key]["key"]}} for key in made]
+        steps += [
+            {"request_put": {"key": entry["key"], "value": entry["value"]}}
+            for key, entry in self._baseline.items()
+            if not key.startswith(_CRD_KEYS) and now.get(key, {}).get("mod_revision") != entry["mod_revision"]
+        ]
+        for start in range(0, len(steps), 128):  # etcd's limit for one transaction
+            done = self.sandbox.etcd.call("txn", {"success": (part := steps[start : start + 128])})
+            for put in (step["request_put"] for step in part if "request_put" in step):
+                self._baseline[b64decode(put["key"])]["mod_revision"] = done["header"]["revision"]
+        if any(key.startswith(_CRD_KEYS) for key in self._baseline.keys() - now.keys()):
             install_crds(self, self.sandbox.crds)
 
-    def _keys(self):
-        reply = self.sandbox.etcd.call("range", {**_EVERY_OBJECT, "keys_only": True})
-        return {b64decode(entry["key"]) for entry in reply["kvs"]}
+    def _entries(self, **options):
+        entries = self.sandbox.etcd.call("range", _EVERY_OBJECT | options)["kvs"]
+        by_key = {b64decode(entry["key"]): entry for entry in entries}
+        return {key: entry for key, entry in by_key.items() if not _HOUSEKEEPING.match(key)}
