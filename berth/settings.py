@@ -72,6 +72,9 @@ class Settings(BaseSettings):
     )
     pod_initial_backoff: Seconds = Field(1, description="Seconds before a failed write is tried again.")
     pod_max_backoff: Seconds = Field(10, description="Longest such delay, in seconds.")
+    volume_bind_timeout: Seconds = Field(
+        600, description="Seconds that a pod keeps its node while its volumes are bound or provisioned."
+    )
     sweep_interval: SecondsOrOff = Field(
         300, description="Seconds between safety sweeps, which retry every parked pod. 0 turns them off."
     )

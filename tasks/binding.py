@@ -19,10 +19,11 @@ from tasks.drain import Tally
 from tasks.preparation import GiveUp, Preparation, Results, Wait
 from tasks.refusals import not_scheduled, reread
 from tasks.runtime import Runtime
+from tasks.volumes import BindVolumes
 
 log = logging.getLogger(__name__)
 
-PREPARATIONS: tuple[Preparation, ...] = (AllocateDevices(), NegotiateDevices())
+PREPARATIONS: tuple[Preparation, ...] = (BindVolumes(), AllocateDevices(), NegotiateDevices())
 
 
 class Binder:

@@ -11,8 +11,9 @@ from berth.placement.matching import matching_selector
 from berth.placement.storage.choice import choices_in
 from berth.placement.storage.shelf import NOTHING, Shelf
 from berth_cli.sandbox.objects import HOST, ZONE, node, pod
+from tests.support.world import World
 from tests.volumes.objects import DRIVER, bound, claim, csi_node, ephemeral, requiring, storage_class, volume
-from tests.volumes.world import NODES, World, stand_in, user
+from tests.volumes.pods import NODES, stand_in, user
 
 NO_VOLUME = "3 node(s) didn't find available persistent volumes to bind"
 CLASSES = (storage_class(), storage_class("fast", DRIVER))

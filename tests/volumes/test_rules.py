@@ -3,6 +3,7 @@
 import pytest
 
 from berth_cli.sandbox.objects import HOST, ZONE, node
+from tests.support.world import World
 from tests.volumes.objects import (
     DRIVER,
     attachment,
@@ -17,7 +18,7 @@ from tests.volumes.objects import (
     storage_class,
     volume,
 )
-from tests.volumes.world import NODES, World, stand_in, user
+from tests.volumes.pods import NODES, stand_in, user
 
 ALL = {"a", "b", "c"}
 NO_VOLUME = "3 node(s) didn't find available persistent volumes to bind"

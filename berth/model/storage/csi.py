@@ -46,7 +46,7 @@ class StorageCapacity(Slim):
         return cls(
             storage_class=raw["storageClassName"],
             topology=raw.get("nodeTopology"),
-            largest=amount("storage", raw.get("maximumVolumeSize", raw.get("capacity", 0))),
+            largest=amount("storage", raw.get("maximumVolumeSize", raw.get("capacity")) or 0),
         )
 
 

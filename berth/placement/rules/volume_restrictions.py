@@ -14,7 +14,7 @@ from berth.placement.arrays import Mask
 from berth.placement.rule import Rejection, Rule
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.storage.claims import claim_for, claims_of
-from berth.placement.storage.index import Tally
+from berth.placement.storage.index import Bags
 
 _IN_USE = (
     "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
@@ -27,8 +27,8 @@ class _Mounted(View):
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
-        self.disks = Tally[Disk, int]()
-        self.claims = Tally[str, int]()
+        self.disks = Bags[Disk, int]()
+        self.claims = Bags[str, int]()
 
     def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
         shape = hold.pod.shape

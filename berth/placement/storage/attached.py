@@ -22,7 +22,7 @@ from berth.model.storage.csi import Attachment
 from berth.placement.arrays import Counts, Mask
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.storage.claims import claim_for, class_of
-from berth.placement.storage.index import Index, Tally
+from berth.placement.storage.index import Bags, Index
 
 UNLIMITED = 2**40
 _ANY_CLASS = (STORAGE_CLASSES.name, "")
@@ -62,9 +62,9 @@ class Attached(View):
         super().__init__(snapshot)
         self._uses: dict[str, Use] = {}
         self._resting_on = Index[Source, str, tuple[str, Hold | Attachment]]()
-        self._on_node = Tally[tuple[str, str], str]()
+        self._on_node = Bags[tuple[str, str], str]()
         """The handles in use, by node and driver."""
-        self._rows_mounting = Tally[Attachable, int]()
+        self._rows_mounting = Bags[Attachable, int]()
         self._room: dict[str, Counts] = {}
         self._registered: dict[str, Mask] = {}
         for kind in (CSI_NODES, VOLUME_ATTACHMENTS):

@@ -27,7 +27,7 @@ class Index(Generic[Key, Member, Value]):
         return self._members.get(key, {}).values()
 
 
-class Tally(Generic[Key, Member]):
+class Bags(Generic[Key, Member]):
     """How many times each member was added under each key."""
 
     def __init__(self) -> None:

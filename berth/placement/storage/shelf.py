@@ -69,6 +69,8 @@ class _Layer:
 class Shelf(Generic[Item]):
     """A pick is an item's rank by size, which holds good until the next `put` or `remove`."""
 
+    _order: Counts | None
+
     def __init__(self) -> None:
         self._clear()
 
@@ -136,7 +138,7 @@ class Shelf(Generic[Item]):
         self._offered = bytearray()
         self._layers: dict[_Form, _Layer] = {}
         self._results: dict[Hashable, bytearray] = {}
-        self._order: Counts | None = None
+        self._order = None
 
     def _compact(self) -> None:
         slot_of, items, sizes, offered = self._slot_of, self._items, self._sizes, self._offered
