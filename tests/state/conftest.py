@@ -1,0 +1,21 @@
+import fakeredis
+import pytest
+
+from state.connection import connect
+from tests.support.desk import Desk
+
+
+@pytest.fixture(params=["fakeredis", "redis"])
+def redis(request):
+    if request.param == "fakeredis":
+        client = fakeredis.FakeRedis(server=fakeredis.FakeServer(), decode_responses=True)
+    else:
+        client = connect(request.getfixturevalue("redis_url"), "berth")
+    with client:
+        yield client
+
+
+@pytest.fixture
+def desk(redis):
+    """A ledger with its gate open."""
+    return Desk(redis).open_gate()
