@@ -31,6 +31,9 @@ class Store:
     def key(self, name: str) -> str:
         return f"{self.prefix}:{self.epoch}:{name}"
 
+    def is_live(self) -> bool:
+        return self.redis.hget(f"{self.prefix}:epoch", "id") == self.epoch
+
     def run(self, script: str, /, **fields: object) -> dict[str, Any]:
         """Runs `lua/<script>.lua` and rings the bells that it names. An empty list may come back as `{}`."""
         if script not in self._scripts:

@@ -10,7 +10,6 @@ from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 from state.changes import catch_up
 from state.connection import connect
-from state.epochs import StaleEpoch
 from state.fence import Fence
 from state.store import Ring, Store
 
@@ -56,12 +55,10 @@ class Host:
     def runtime(self) -> Iterator[Runtime]:
         """The live epoch's runtime, for one thread at a time."""
         with self._lock:
-            self._runtime = self._runtime or self._start()
-            try:
-                yield self._runtime
-            except StaleEpoch:
+            if self._runtime and not self._runtime.store.is_live():
                 self._discard()
-                raise
+            self._runtime = self._runtime or self._start()
+            yield self._runtime
 
     def store(self) -> Store:
         """The live epoch's store, for work that needs no snapshot and so need not wait for one."""
