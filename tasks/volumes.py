@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from berth.kube.api import FENCED, MERGE_PATCH, ApiError, Call, Reply
+from berth.model.cures import cure_of
 from berth.model.hold import Hold
 from berth.model.kinds import VOLUME_CLAIMS, VOLUMES
 from berth.model.storage.claim import SELECTED_NODE
@@ -17,7 +18,6 @@ from berth.placement.storage.progress import Failure, Stage, progress
 from tasks.preparation import GiveUp, Preparation, Results, Wait
 from tasks.runtime import Runtime
 
-_NEWS = frozenset({VOLUME_CLAIMS.name, VOLUMES.name})
 _OVERTAKEN = (404, 409)  # the change that overtook the write is on its way as an event
 
 
@@ -48,7 +48,13 @@ def _plan(runtime: Runtime, hold: Hold, now: float) -> tuple[Wait | GiveUp | Non
     if (left := hold.since + timeout - now) <= 0:
         return GiveUp(f"binding volumes: {', '.join(pending)} still unbound after {timeout:g} s"), []
     calls = [_write(choice, hold.node) for choice, stage in stages.items() if stage is Stage.UNWRITTEN]
-    return Wait(_NEWS, left), calls
+    return Wait(frozenset(cure for choice in stages for cure in _news_of(runtime, choice)), left), calls
+
+
+def _news_of(runtime: Runtime, choice: Choice) -> tuple[str, str]:
+    """Only these objects wake the pod, or each volume that is bound would wake every pod that waits."""
+    volume = runtime.snapshot.objects(VOLUME_CLAIMS)[choice.claim].volume or choice.volume
+    return cure_of(VOLUME_CLAIMS.name, choice.claim), cure_of(VOLUMES.name, volume)
 
 
 def _write(choice: Choice, node: str) -> Call:

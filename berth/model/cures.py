@@ -4,7 +4,14 @@ They are coarse on purpose. A cure only makes Berth check a parked group against
 one costs microseconds, while a missing one would leave work waiting.
 """
 
+import hashlib
+
 RELEASED = "released"
 """A hold went, shrank, or changed its labels."""
 PLACED = "placed"
 """A hold came, or changed its labels."""
+
+
+def cure_of(kind: str, key: str) -> str:
+    """A change to one claim or one volume. Objects share 4,096 of these, because the ledger keeps each."""
+    return f"{kind}/{hashlib.sha1(key.encode(), usedforsecurity=False).hexdigest()[:3]}"

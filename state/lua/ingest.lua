@@ -5,10 +5,13 @@
 --include kinds/nodes
 --include kinds/pods
 --include kinds/vms
+--include kinds/volumes
 
 local kind = input.kind
 local special = {
   nodes = ingest_node,
+  persistentvolumeclaims = ingest_with_own_cure,
+  persistentvolumes = ingest_with_own_cure,
   pods = ingest_pod,
   virtualmachines = ingest_vm,
 }

@@ -2,6 +2,7 @@
 
 import pytest
 
+from berth.model.kinds import VOLUME_CLAIMS, VOLUMES
 from berth_cli.sandbox.client import Refused
 from berth_cli.sandbox.objects import node, pod
 from tests.support.waiting import eventually
@@ -19,6 +20,7 @@ from tests.volumes.objects import bound as bound_pair
 from tests.volumes.pods import user
 
 NO_VOLUME = "didn't find available persistent volumes to bind"
+IDLE = "nothing to do"
 SLOW_RETRY = {"pod_initial_backoff": 600, "pod_max_backoff": 600}
 
 
@@ -45,6 +47,25 @@ def test_a_pod_keeps_its_room_and_no_worker_until_its_volume_is_bound(cluster, b
 
     finish_binding(cluster, "v")
     assert eventually(lambda: cluster.node_of("p")) == "b"
+
+
+def test_a_waiting_pod_is_woken_by_its_own_claim_and_volume_alone(cluster, berth):
+    create(cluster, claim("x", of="fast"), user("p", "x"))
+    berth.start()
+    eventually(lambda: berth.snapshot().objects(VOLUME_CLAIMS)["default/x"].selected_node)
+
+    def attempt_after(kind, key, change):
+        eventually(lambda: berth.answer("pods") == IDLE)
+        before = berth.snapshot().objects(kind).get(key)
+        change()
+        eventually(lambda: berth.snapshot().objects(kind).get(key) != before)
+        return berth.answer("pods")
+
+    with berth.holding("pods"):
+        assert attempt_after(VOLUME_CLAIMS, "default/y", lambda: create(cluster, claim("y"))) == IDLE
+        assert attempt_after(VOLUMES, "w", lambda: create(cluster, volume("w"))) == IDLE
+        assert "1 waiting" in attempt_after(VOLUME_CLAIMS, "default/x", lambda: bind_claim(cluster, "x", "v"))
+        assert "1 bound" in attempt_after(VOLUMES, "v", lambda: create(cluster, volume("v", claimed_by="x")))
 
 
 def test_pods_that_share_a_claim_wait_for_one_volume(cluster, berth):

@@ -4,18 +4,20 @@ import random
 
 import pytest
 
-from berth.model.hold import HoldState
+from berth.model.hold import HoldState, nomination_for
+from berth.model.pod import Pod
 from berth.model.selectors import NodeSelector
 from berth.placement.filtering import Refusal
 from berth.placement.matching import matching_selector
 from berth.placement.storage.choice import choices_in
 from berth.placement.storage.shelf import NOTHING, Shelf
 from berth_cli.sandbox.objects import HOST, ZONE, node, pod
-from tests.support.world import World
+from tests.support.world import World, stored
 from tests.volumes.objects import DRIVER, bound, claim, csi_node, ephemeral, requiring, storage_class, volume
 from tests.volumes.pods import NODES, stand_in, user
 
 NO_VOLUME = "3 node(s) didn't find available persistent volumes to bind"
+DISK = {"gcePersistentDisk": {"pdName": "d"}}
 CLASSES = (storage_class(), storage_class("fast", DRIVER))
 
 
@@ -96,6 +98,31 @@ def test_a_volume_counts_once_while_its_claim_becomes_bound():
         world.put(update)
         assert world.verdict(user("q", "y")) == {"a"}
         assert world.verdict(user("q", "y", "z")) == "1 node(s) exceed max volume count"
+
+
+@pytest.mark.parametrize(
+    ("nominee_has", "asker_has", "left"),
+    [
+        pytest.param("x", "y", {"b", "c"}, id="the last attachment"),
+        pytest.param(DISK, DISK, {"b", "c"}, id="an inline disk"),
+        pytest.param("solo", "solo", set(), id="a ReadWriteOncePod claim"),
+    ],
+)
+def test_a_nominee_keeps_from_all_but_higher_pods(nominee_has, asker_has, left):
+    world = World(
+        *NODES, csi_node("a", 1), *bound("x"), *bound("y"), *bound("solo", modes=["ReadWriteOncePod"])
+    )
+    nominee = Pod.cut(stored(user("nominee", nominee_has, priority=5)))
+
+    def open_to(asker):
+        return set(world.scores(asker))
+
+    for _ in ("as the indexes are built", "as they follow changes"):
+        world.snapshot.put_hold(nomination := nomination_for(nominee.uid, nominee, "a"))
+        assert open_to(user("equal", asker_has, priority=5)) == left
+        assert open_to(user("higher", asker_has, priority=6)) == open_to(nominee) == {"a", "b", "c"}
+        world.snapshot.drop_hold(nomination.id)
+        assert open_to(user("equal", asker_has, priority=5)) == {"a", "b", "c"}
 
 
 def test_a_what_if_leaves_every_volume_as_it_was():

@@ -13,6 +13,7 @@ from berth.placement.arrays import Mask
 from berth.placement.rule import Rejection, Rule
 from berth.placement.snapshot import Snapshot
 from berth.placement.storage.attached import UNLIMITED, Attached, use_by
+from berth.placement.storage.nominated import NominatedVolumes
 
 
 class VolumeLimits(Rule):
@@ -45,6 +46,8 @@ class VolumeLimits(Rule):
                 added = np.full(len(room), len(volumes))
                 for volume in volumes:
                     added[attached.rows_mounting(volume)] -= 1
+                if snapshot.nominations:
+                    room = snapshot.view(NominatedVolumes).left_for(pod, driver, room)
                 full |= added > np.maximum(room, 0)
         yield Rejection("node(s) exceed max volume count", candidates & full, hopeless=False)
 

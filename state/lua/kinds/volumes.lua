@@ -1,0 +1,7 @@
+-- A claim or a volume. Beside its kind's cure it offers its own, as `cure_of` in model/cures.py names it.
+--include log
+
+local function ingest_with_own_cure(change)
+  local position = log.put_object(input.kind, change.key, change.body)
+  if position then log.cure(input.kind .. '/' .. string.sub(redis.sha1hex(change.key), 1, 3), position) end
+end
