@@ -24,6 +24,7 @@ from berth.errors import UserError
 DEFAULT_KUBECONFIG = "~/.kube/config"
 _REREAD_SECONDS = 60.0  # token and certificate files are rotated in place
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_LOADING = threading.Lock()  # the library would hand one thread a file that another is about to delete
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
         filter(None, (f.get("current-context") for f in merged.config_files.values())), None
     )
     config = Configuration()
-    with tempfile.TemporaryDirectory(prefix="berth-") as scratch:
+    with _LOADING, tempfile.TemporaryDirectory(prefix="berth-") as scratch:
         loader = KubeConfigLoader(merged.config, context, config_base_path=None, temp_file_path=scratch)
         _load(loader, config)
         if not hasattr(loader, "host"):

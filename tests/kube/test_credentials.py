@@ -6,6 +6,7 @@ import ssl
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from kubernetes.config import incluster_config
@@ -171,3 +172,9 @@ def test_a_proxy_url_is_used_and_the_environments_proxy_is_not_for_loopback(
         ) as api:
             assert api.get("/api")["versions"] == ["v1"]
         assert len(stub.seen) == tunnels
+
+
+def test_threads_can_load_one_kubeconfig_at_once(sandbox):
+    with ThreadPoolExecutor(8) as threads:
+        loaded = threads.map(load_credentials, [str(sandbox.kubeconfig)] * 200)
+        assert {each.host for each in loaded} == {sandbox.url}
