@@ -11,6 +11,7 @@ from berth.model.hold import HoldState, hold_for
 from berth.model.kinds import KINDS, NODES, PODS, VMS, Kind
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.victims import preempting
 from berth.model.vm import VirtualMachine
 from berth.settings import Settings
 from state.changes import scan
@@ -74,7 +75,9 @@ def _explain_pod(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
     if pod.scheduler not in settings.scheduler_names:
         return {}
     digest = f"{pod.shape.key}{pod.gated:d}{pod.terminating:d}"
-    return {"offer": {"digest": digest, "priority": pod.shape.priority, "age": pod.created, "tokens": tokens}}
+    offer = {"digest": digest, "priority": pod.shape.priority, "age": pod.created, "tokens": tokens}
+    nomination = record_of(preempting(pod, pod.nominated, ())) if pod.nominated and not pod.gated else None
+    return present(offer=offer, nomination=nomination, terminating=pod.terminating or None)
 
 
 _EXPLAINERS: dict[Kind[Slim], Callable[[Settings, Any, Tokens], Fields]] = {

@@ -1,30 +1,48 @@
 """Commits to the ledger. They are optimistic: a script rechecks each choice, and the loser chooses again."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from berth.model.hold import Hold
+from berth.model.victims import Renomination
 from berth.placement.placer import Placement
 from state.holds import record_of
-from state.store import Store, milliseconds
+from state.store import Store, milliseconds, present
 
 TURN_SECONDS = 2.0
 TURN_POLL_SECONDS = 0.003
 
 
-def commit(store: Store, owner: str, position: int, placements: Sequence[Placement]) -> set[str]:
-    """The ids of the holds that were made, of those chosen on a snapshot at `position`. Ends the turn."""
+def commit(
+    store: Store,
+    owner: str,
+    position: int,
+    placements: Sequence[Placement],
+    renominations: Collection[Renomination] = (),
+) -> set[str]:
+    """The ids of the pods whose choices stood, of those made on a snapshot at `position`. Ends the turn."""
     result = store.run(
         "commit",
         owner=owner,
         position=position,
-        coupled=any(each.coupled for each in placements),
+        coupled=any(each.coupled for each in placements) or any(each.is_new for each in renominations),
+        renominations=[_renomination(each) for each in renominations],
         placements=[
             {"id": each.hold.id, "hold": record_of(each.hold), "pod": each.hold.pod.encode()}
             for each in placements
         ],
     )
-    return set(result["held"])
+    return {*result["held"], *(each.pod.uid for each in renominations if result["whole"])}
+
+
+def _renomination(change: Renomination) -> dict[str, object]:
+    return present(
+        id=change.pod.uid,
+        pod=change.pod.encode(),
+        hold=change.nomination and record_of(change.nomination),
+        displaced=[{"id": pod.uid, "pod": pod.encode()} for pod in change.displaced],
+        is_new=change.is_new,
+    )
 
 
 def take_turn(store: Store, owner: str) -> None:

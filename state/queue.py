@@ -18,6 +18,7 @@ class Queue(NamedTuple):
 
 
 POD_QUEUE = Queue("pods")
+PREEMPTION_QUEUE = Queue("preemptions")
 REFUSAL_QUEUE = Queue("refusals", patience=1)
 EVENT_QUEUE = Queue("events", patience=30)
 ALLOCATION_QUEUE = Queue("allocations")

@@ -8,6 +8,7 @@ from state.queue import (
     DEALLOCATION_QUEUE,
     EVENT_QUEUE,
     POD_QUEUE,
+    PREEMPTION_QUEUE,
     REFUSAL_QUEUE,
 )
 from tasks.devices.deallocation import deallocate
@@ -15,6 +16,7 @@ from tasks.devices.in_flight import confirm_allocations
 from tasks.devices.negotiation.contexts import write_contexts
 from tasks.events import write_events
 from tasks.ingest import ingest
+from tasks.preemption import preempt
 from tasks.refusals import write_refusals
 from tasks.schedule import schedule
 
@@ -24,6 +26,7 @@ Job = Callable[..., str]
 JOBS: dict[str, Job] = {
     "ingest": ingest,
     POD_QUEUE.name: schedule,
+    PREEMPTION_QUEUE.name: preempt,
     REFUSAL_QUEUE.name: write_refusals,
     EVENT_QUEUE.name: write_events,
     ALLOCATION_QUEUE.name: confirm_allocations,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from berth.kube.api import Api
-from berth.placement.placer import Placer
+from berth.placement.preemption.placer import PreemptingPlacer
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 from state.changes import catch_up
@@ -32,9 +32,9 @@ class Runtime:
         self.snapshot = catch_up(self.store, self.snapshot)
         return self.snapshot
 
-    def placer(self) -> Placer:
+    def placer(self) -> PreemptingPlacer:
         """A placer on the snapshot as of now. Each process breaks ties in its own order."""
-        return Placer(self.catch_up(), self.settings, seed=threading.get_native_id())
+        return PreemptingPlacer(self.catch_up(), self.settings, seed=threading.get_native_id())
 
     def close(self) -> None:
         self._api.close()

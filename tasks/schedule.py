@@ -7,12 +7,14 @@ from berth.model.kinds import VMS
 from berth.model.pod import Pod
 from berth.placement.filtering import Refusal
 from berth.placement.placer import Placement, Placer
+from berth.placement.preemption.placer import PreemptingPlacer
 from berth.placement.sizing import sized
 from state import ledger
 from state.queue import POD_QUEUE, Batch, Item, Outcome, Park
 from tasks.binding import Binder
 from tasks.devices.deallocation import note_refusal
 from tasks.drain import Tally, drain
+from tasks.preemption import RENEWAL_SECONDS
 from tasks.refusals import tell_why
 from tasks.relists import await_list, is_really_gone
 from tasks.runtime import Runtime
@@ -29,7 +31,7 @@ def attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
 
 
 def probe(runtime: Runtime, item: Item) -> int | Park:
-    placer = Placer(runtime.snapshot, runtime.settings)
+    placer = PreemptingPlacer(runtime.snapshot, runtime.settings)
     pod = Pod.decode(item.body)
     measured = sized(runtime.snapshot, pod)
     found = placer.headroom(measured) if measured else _without_vm(pod)
@@ -70,23 +72,27 @@ class _Attempt:
             decisions = placer.place(pods)
 
         placements = [decision for _, decision in decisions if isinstance(decision, Placement)]
-        held = ledger.commit(store, owner, placer.snapshot.position, placements) if placements else set()
-        if has_turn and not placements:
+        renominations, position = placer.renominations.values(), placer.snapshot.position
+        choices = len(placements) + len(renominations)
+        held = ledger.commit(store, owner, position, placements, renominations) if choices else set()
+        if has_turn and not choices:
             ledger.end_turn(store, owner)
         self.holds += [
             each.hold._replace(since=self.batch.now) for each in placements if each.hold.id in held
         ]
 
-        if len(held) < len(placements):
+        if len(held) < choices:
             # The refusals go back too: they may rest on room that a lost placement did not take.
             undecided = {pod.uid for pod in pods} - held
             return [item for item in items if item.id in undecided]
         for pod, decision in decisions:
             if isinstance(decision, Refusal):
                 self._refuse(placer, pod, decision)
+        put_off = {pod.uid for pod in pods} - {pod.uid for pod, _ in decisions}
+        self.outcomes += [Outcome(uid, again=True) for uid in put_off]
         return []
 
-    def _to_place(self, placer: Placer, item: Item) -> Pod | None:
+    def _to_place(self, placer: PreemptingPlacer, item: Item) -> Pod | None:
         """The pod as it will be charged, or None if it is dealt with otherwise."""
         pod = Pod.decode(item.body)
         hold = placer.snapshot.holds.get(item.id)
@@ -103,10 +109,11 @@ class _Attempt:
             self.tally["waiting for a list of VMs"] += 1
         return None
 
-    def _refuse(self, placer: Placer, pod: Pod, refusal: Refusal) -> None:
+    def _refuse(self, placer: PreemptingPlacer, pod: Pod, refusal: Refusal) -> None:
         note_refusal(self.runtime, pod, refusal)
         self.refused.append((pod, refusal.message))
-        self.outcomes.append(Outcome(pod.uid, park=_park(placer, pod, refusal)))
+        renewal = self.batch.now + RENEWAL_SECONDS if pod.uid in placer.renominations else None
+        self.outcomes.append(Outcome(pod.uid, park=_park(placer, pod, refusal), wake_at=renewal))
 
 
 def _without_vm(pod: Pod) -> Refusal:

@@ -40,6 +40,18 @@ def pod_condition(namespace: str, name: str, version: str, condition: Json, **st
     return Call("PATCH", _PODS.path(namespace, name, "status"), body, STRATEGIC_PATCH)
 
 
+def nominated_node(namespace: str, name: str, version: str, node: str) -> Call:
+    """Set or clear `nominatedNodeName`, unless the pod has changed since `version`."""
+    body = {"metadata": {"resourceVersion": version}, "status": {"nominatedNodeName": node or None}}
+    return Call("PATCH", _PODS.path(namespace, name, "status"), body, MERGE_PATCH)
+
+
+def pod_deletion(namespace: str, name: str, uid: str, version: str) -> Call:
+    """Delete this very pod with its own grace period, unless it has changed since `version`."""
+    body = {"preconditions": {"uid": uid, "resourceVersion": version}}
+    return Call("DELETE", _PODS.path(namespace, name), body)
+
+
 def event(
     name: str, regarding: Json, type: str, reason: str, action: str, note: str, controller: str, at: float
 ) -> Call:

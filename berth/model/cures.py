@@ -15,3 +15,7 @@ PLACED = "placed"
 def cure_of(kind: str, key: str) -> str:
     """A change to one claim or one volume. Objects share 4,096 of these, because the ledger keeps each."""
     return f"{kind}/{hashlib.sha1(key.encode(), usedforsecurity=False).hexdigest()[:3]}"
+
+
+BOUND = "bound"
+"""A Binding was seen to land, so its pod can now be preempted."""

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from berth.model import devices, negotiation
 from berth.model.base import Raw, Slim, qualified
+from berth.model.budget import Budget
 from berth.model.claims import AllocationInFlight, ClaimTemplate, ResourceClaim
 from berth.model.namespace import Namespace
 from berth.model.node import Node
@@ -79,6 +80,7 @@ REPLICATION_CONTROLLERS = Kind(
 )
 REPLICA_SETS = Kind(Resource("apps/v1", "ReplicaSet", "replicasets", True), Workload)
 STATEFUL_SETS = Kind(Resource("apps/v1", "StatefulSet", "statefulsets", True), Workload)
+BUDGETS = Kind(Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", True), Budget)
 
 _STORAGE = "storage.k8s.io/v1"
 VOLUME_CLAIMS = Kind(Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", True), Claim)

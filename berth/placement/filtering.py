@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from berth.model.hold import HoldState
 from berth.model.kinds import NODES
 from berth.model.pod import Pod
 from berth.placement.arrays import Mask
+from berth.placement.nominees import Nominees
 from berth.placement.rule import Rejection, Rule
 from berth.placement.rules import RULES
 from berth.placement.snapshot import Snapshot
@@ -26,7 +28,23 @@ class Verdict(NamedTuple):
 
 
 def judge(snapshot: Snapshot, pod: Pod, within: Mask | None = None) -> Verdict:
-    """Which nodes, of those `within`, can take the pod, and why the others cannot."""
+    """Which nodes, of those `within`, can take the pod, and why the others cannot.
+
+    A node must pass with the nominees in their places, and without them: they may never come.
+    """
+    if not snapshot.nominations or not (rivals := snapshot.view(Nominees).rivals(pod)):
+        return _apply_rules(snapshot, pod, within)
+    with snapshot.what_if():
+        for rival in rivals:
+            snapshot.put_hold(rival._replace(state=HoldState.BINDING, takes={}))
+        among_them = _apply_rules(snapshot, pod, within)
+    alone = _apply_rules(snapshot, pod, among_them.feasible)
+    return Verdict(
+        alone.feasible, among_them.rejections + alone.rejections, alone.objection or among_them.objection
+    )
+
+
+def _apply_rules(snapshot: Snapshot, pod: Pod, within: Mask | None) -> Verdict:
     feasible = snapshot.nodes.present.copy() if within is None else snapshot.nodes.present & within
     for rule in RULES:
         if reason := rule.objection(snapshot, pod):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from berth.model.hold import Hold, HoldState, hold_for, nomination_id
 from berth.model.pod import Pod
 from berth.placement.arrays import Mask
-from berth.placement.filtering import Refusal, is_coupled, judge, refusal_of
+from berth.placement.filtering import Refusal, Verdict, is_coupled, judge, refusal_of
 from berth.placement.ranking import Ranking
 from berth.placement.rules import RULES
 from berth.placement.rules.resources import copies_fitting
@@ -48,7 +48,7 @@ class Placer:
         """At most how many such pods could be placed now, or why none can."""
         verdict = judge(self.snapshot, pod)
         if not verdict.feasible.any():
-            return refusal_of(self.snapshot, verdict)
+            return self._prospect(pod, verdict)
         return int(copies_fitting(self.snapshot, pod)[verdict.feasible].sum())
 
     def _place_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
@@ -58,13 +58,20 @@ class Placer:
         while placed < len(pods):
             verdict = judge(snapshot, first, within)
             if not verdict.feasible.any():
-                refusal = refusal_of(snapshot, verdict)
-                yield from ((pod, refusal) for pod in pods[placed:])
+                yield from self._refuse(pods[placed:], verdict)
                 return
             coupled = is_coupled(snapshot, first)
             for row in islice(ranking.best_rows(verdict.feasible), 1 if coupled else len(pods) - placed):
                 yield pods[placed], self._settle(pods[placed], row, coupled)
                 placed += 1
+
+    def _prospect(self, pod: Pod, verdict: Verdict) -> int | Refusal:
+        """The headroom of a pod that fits nowhere."""
+        return refusal_of(self.snapshot, verdict)
+
+    def _refuse(self, pods: Sequence[Pod], verdict: Verdict) -> Iterator[Decision]:
+        refusal = refusal_of(self.snapshot, verdict)
+        return ((pod, refusal) for pod in pods)
 
     def _settle(self, pod: Pod, row: int, coupled: bool) -> Placement:
         snapshot = self.snapshot

@@ -1,10 +1,12 @@
 -- Turns a worker's choices into holds, rechecking what its snapshot may have missed.
--- In:  owner, position, coupled, placements = [{ id, hold, pod }].
+-- In:  owner, position, coupled, placements = [{ id, hold, pod }], renominations (see lib/preemption).
 -- Out: held (ids). The others are to be decided again, if the owner still has them.
+--      whole: whether every placement was held. Only then are the renominations made, which rest on them.
 --include admission
+--include preemption
 
 local BINDING_NOW_MS = 300
-local held = {}
+local held, is_whole = {}, false
 
 if not admission.is_outdated(input.owner, input.position, input.coupled) then
   for _, placement in ipairs(input.placements) do
@@ -21,9 +23,11 @@ if not admission.is_outdated(input.owner, input.position, input.coupled) then
       break -- later choices rest on this one
     end
   end
+  is_whole = #held == #input.placements
+  for _, change in ipairs(is_whole and input.renominations or {}) do preemption.renominate(input.owner, change) end
 end
 
 admission.end_turn(input.owner)
 count('commits_lost', #input.placements - #held)
 if #held > 0 then redis.call('SET', root .. 'binding-now', '', 'PX', BINDING_NOW_MS) end
-return reply({ held = held })
+return reply({ held = held, whole = is_whole })

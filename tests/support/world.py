@@ -5,8 +5,10 @@ from itertools import count
 from berth.model.hold import HoldState, hold_for
 from berth.model.kinds import KINDS
 from berth.model.pod import Pod
+from berth.model.victims import victims_of
 from berth.placement.filtering import judge, refusal_of
 from berth.placement.placer import Placer
+from berth.placement.preemption.placer import PreemptingPlacer
 from berth.placement.ranking import Ranking
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
@@ -54,6 +56,21 @@ class World:
 
     def message(self, asker):
         return refusal_of(self.snapshot, judge(self.snapshot, _slim(asker))).message
+
+    def preempt(self, *askers):
+        """For each pod that fits nowhere: its whole message, its nominated node and its victims' names."""
+        placer = PreemptingPlacer(self.snapshot, self.settings)
+        with self.snapshot.what_if():
+            decisions = placer.place(map(_slim, askers))
+        answers = []
+        for pod, refusal in decisions:
+            change = placer.renominations.get(pod.uid)
+            nomination = change and change.nomination
+            names = (
+                {self.snapshot.holds[uid].pod.name for uid in victims_of(nomination)} if nomination else ()
+            )
+            answers.append((refusal.message, nomination.node if nomination else "", frozenset(names)))
+        return answers
 
     def scores(self, asker):
         """The points of each node that would do."""

@@ -13,8 +13,8 @@ from berth.placement.peers.census import Census
 from berth.placement.peers.domains import Domains, domains_of
 from berth.placement.peers.query import NOBODY, Query, Scope, query_for
 from berth.placement.per_shape import per_shape
-from berth.placement.rules.taints import barred
 from berth.placement.snapshot import Snapshot
+from berth.placement.tolerating import barred
 
 
 class Constraint(NamedTuple):

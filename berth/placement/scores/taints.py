@@ -4,9 +4,9 @@ from berth.model.pod import Pod
 from berth.placement.arrays import Counts, Mask, Scores
 from berth.placement.nodes import NodeTable
 from berth.placement.rule import Score
-from berth.placement.rules.taints import untolerated
 from berth.placement.scores.scaling import share_of_best
 from berth.placement.snapshot import Snapshot
+from berth.placement.tolerating import untolerated
 
 _SOFT = ("PreferNoSchedule",)
 

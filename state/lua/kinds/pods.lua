@@ -1,5 +1,6 @@
 -- change: key, and unless the pod is gone, body and either hold (it is bound) or offer (it is ours to place).
 --include holds
+--include preemption
 
 local function withdraw(id)
   queue.remove('pods', id)
@@ -14,6 +15,7 @@ local function see_bound(id, hold, pod)
     local event = 'scheduled\n' .. whole(now) .. '\n' .. pod
     queue.offer('events', { id = id .. '/Scheduled', body = event, digest = '', quiet = true })
     count('pods_bound')
+    log.cure('bound', number_at('marks', 'position') + 1) -- the change that is logged below
   end
   if not old or old.state ~= 'bound' then withdraw(id) end
   holds.put(id, hold, pod)
@@ -30,6 +32,7 @@ local function ingest_pod(change)
     if queue.get('pods', change.key) or redis.call('HEXISTS', root .. 'holds', change.key) == 0 then
       change.offer.id, change.offer.body = change.key, change.body
       queue.offer('pods', change.offer)
+      preemption.see_waiting(change)
     end
   end
 end

@@ -1,0 +1,33 @@
+"""A preemptor's nomination, which names the pods that must leave before it can have the room."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from berth.model.hold import Hold, nomination_for
+from berth.model.pod import Pod
+
+_VICTIMS = "victims"
+
+
+class Renomination(NamedTuple):
+    """What an attempt makes of a pod's nomination."""
+
+    pod: Pod
+    nomination: Hold | None
+    """None clears it."""
+    displaced: tuple[Pod, ...] = ()
+    """Preemptors of lower priority, which lose their nominations on that node."""
+    is_new: bool = False
+
+
+def preempting(pod: Pod, node: str, victims: Iterable[str]) -> Hold:
+    return nomination_for(pod.uid, pod, node)._replace(takes={_VICTIMS: sorted(victims)})
+
+
+def is_preemptors(nomination: Hold) -> bool:
+    return _VICTIMS in nomination.takes
+
+
+def victims_of(nomination: Hold) -> list[str]:
+    """Their UIDs."""
+    return list(nomination.takes.get(_VICTIMS, ()))

@@ -1,0 +1,134 @@
+"""A placer that makes room for the pods that fit nowhere.
+
+Each nomination goes into the snapshot at once, so later pods of the batch neither take its room nor count
+on its victims' room a second time.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from berth.model.hold import nomination_id
+from berth.model.pod import Pod
+from berth.model.victims import Renomination, is_preemptors, preempting, victims_of
+from berth.placement.arrays import Mask
+from berth.placement.filtering import Refusal, Verdict, judge, refusal_of
+from berth.placement.nominees import Nominees
+from berth.placement.placer import Decision, Placer
+from berth.placement.preemption import wording
+from berth.placement.preemption.candidate import Candidate
+from berth.placement.preemption.search import Search, helpful_nodes, only
+from berth.placement.preemption.tiers import is_evictable
+from berth.placement.snapshot import Snapshot
+from berth.settings import Settings
+
+MOST_PREEMPTIONS = 32
+"""In one batch, so that it is decided well within a turn."""
+
+
+class PreemptingPlacer(Placer):
+    """Pods that get no decision are to be decided in the next batch."""
+
+    def __init__(self, snapshot: Snapshot, settings: Settings, seed: int | None = None) -> None:
+        super().__init__(snapshot, settings, seed)
+        self.renominations: dict[str, Renomination] = {}
+        """By pod. They are to be committed along with the placements."""
+        self._preemptions = 0
+
+    def group_of(self, pod: Pod) -> str:
+        return pod.uid if pod.nominated or pod.uid in self.renominations else super().group_of(pod)
+
+    def _prospect(self, pod: Pod, verdict: Verdict) -> int | Refusal:
+        if reason := self._why_not_now(pod, verdict):
+            return self._refusal(pod, verdict, reason)
+        search = self._search(pod, verdict)
+        return search.breadth if any(search.candidates()) else self._in_vain(pod, verdict, search)
+
+    def _place_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
+        if self._preemptions >= MOST_PREEMPTIONS:
+            return  # they might take room that a pod before them is about to count on
+        if (row := self._nominated_row(pods[0])) is not None:
+            own = only(self.snapshot.nodes, row)
+            if (within is None or within[row]) and judge(self.snapshot, pods[0], own).feasible[row]:
+                within = own
+        yield from super()._place_alike(pods, within)
+
+    def _refuse(self, pods: Sequence[Pod], verdict: Verdict) -> Iterator[Decision]:
+        for index, pod in enumerate(pods):
+            if reason := self._why_not_now(pod, verdict):
+                refusal = self._refusal(pod, verdict, reason)
+                self._keep_or_clear(pod, keep=reason == wording.WAITING)
+            elif candidate := (search := self._search(pod, verdict)).best():
+                self._nominate(pod, candidate)
+                yield pod, refusal_of(self.snapshot, verdict)
+                verdict = judge(self.snapshot, pod.model_copy(update={"uid": ""}))  # as its twins see it
+                if self._preemptions >= MOST_PREEMPTIONS or verdict.feasible.any():
+                    return
+                continue
+            else:
+                refusal = self._in_vain(pod, verdict, search)
+                self._keep_or_clear(pod, keep=False)
+            yield from ((each, refusal) for each in pods[index:])
+            return
+
+    def _why_not_now(self, pod: Pod, verdict: Verdict) -> str:
+        if pod.shape.preemption_policy == "Never":
+            return wording.NEVER
+        own = self.snapshot.nominations.get(nomination_id(pod.uid))
+        if own and self._awaited(pod) and helpful_nodes(verdict)[self.snapshot.nodes.row_of[own.node]]:
+            return wording.WAITING
+        return ""
+
+    def _awaited(self, pod: Pod) -> list[str]:
+        """Its victims that have yet to go. If the ledger has lost their names, the terminating pods there."""
+        own = self.snapshot.nominations.get(nomination_id(pod.uid))
+        if own and (named := victims_of(own)):
+            return [uid for uid in named if uid in self.snapshot.holds]
+        if (row := self._nominated_row(pod)) is None:
+            return []
+        holds = self.snapshot.holds_at.get(row, {}).values()
+        return [hold.id for hold in holds if hold.pod.terminating and is_evictable(hold, pod.shape.priority)]
+
+    def _nominated_row(self, pod: Pod) -> int | None:
+        own = self.snapshot.nominations.get(nomination_id(pod.uid))
+        return (
+            self.snapshot.nodes.row_of.get(own.node if own else pod.nominated)
+            if own or pod.nominated
+            else None
+        )
+
+    def _search(self, pod: Pod, verdict: Verdict) -> Search:
+        doomed, awaited = self.snapshot.view(Nominees).doomed, self._awaited(pod)
+        return Search(self.snapshot, pod, verdict, {*doomed, *awaited} if awaited else doomed)
+
+    def _nominate(self, pod: Pod, candidate: Candidate) -> None:
+        snapshot = self.snapshot
+        others = snapshot.nominations_at.get(snapshot.nodes.row_of[candidate.node], {}).values()
+        displaced = [
+            each for each in others if is_preemptors(each) and each.pod.shape.priority < pod.shape.priority
+        ]
+        for each in displaced:
+            snapshot.drop_hold(each.id)
+        nomination = preempting(
+            pod, candidate.node, (each.id for each in candidate.victims + candidate.leaving)
+        )
+        snapshot.put_hold(nomination)
+        self.renominations[pod.uid] = Renomination(
+            pod, nomination, tuple(each.pod for each in displaced), is_new=True
+        )
+        self._preemptions += 1
+
+    def _keep_or_clear(self, pod: Pod, *, keep: bool) -> None:
+        own = self.snapshot.nominations.get(nomination_id(pod.uid))
+        if own and keep:
+            self.renominations[pod.uid] = Renomination(pod, preempting(pod, own.node, self._awaited(pod)))
+        elif own or pod.nominated:
+            self.snapshot.drop_hold(nomination_id(pod.uid))
+            self.renominations[pod.uid] = Renomination(pod, None)
+
+    def _in_vain(self, pod: Pod, verdict: Verdict, search: Search) -> Refusal:
+        refusal = self._refusal(pod, verdict, wording.unavailable(self.snapshot, search.reasons))
+        return refusal._replace(cures=refusal.cures | search.cures)
+
+    def _refusal(self, pod: Pod, verdict: Verdict, why_not_preempting: str) -> Refusal:
+        refusal = refusal_of(self.snapshot, verdict)
+        postscript = wording.postscript(self.snapshot, pod, verdict, why_not_preempting)
+        return refusal._replace(message=refusal.message + postscript)

@@ -1,0 +1,37 @@
+-- Preemptors' nominations. Each change queues the writes that follow from it, so none is lost with a worker.
+--include holds
+
+local preemption = {}
+local NOMINATION_MS = 300000 -- the pod renews it while it waits: see RENEWAL_SECONDS
+
+local function put(id, hold, pod)
+  hold.expires = now + NOMINATION_MS
+  holds.put('nominated/' .. id, hold, pod)
+end
+
+local function follow_up(id, pod)
+  queue.offer('preemptions', { id = id, body = pod, digest = whole(number_at('marks', 'position')) })
+end
+
+-- change: id, pod, hold (none clears the nomination), displaced = [{ id, pod }], is_new.
+-- A pod that was deleted or has another owner gets no nomination, and so no victims.
+function preemption.renominate(owner, change)
+  if not queue.owned('pods', change.id, owner) then return end
+  for _, loser in ipairs(change.displaced) do
+    holds.drop('nominated/' .. loser.id)
+    queue.wake('pods', loser.id)
+    follow_up(loser.id, loser.pod)
+  end
+  if change.hold then put(change.id, change.hold, change.pod) else holds.drop('nominated/' .. change.id) end
+  follow_up(change.id, change.pod)
+  if change.is_new then count('preemptions') end
+end
+
+-- Before the gate opens, a pod's `nominatedNodeName` is what a lost ledger had promised it.
+function preemption.see_waiting(change)
+  if change.terminating then
+    holds.drop('nominated/' .. change.key)
+  elseif change.nomination and not gate_is_open() then
+    put(change.key, change.nomination, change.body)
+  end
+end
