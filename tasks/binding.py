@@ -61,6 +61,7 @@ class Binder:
         results: Results = {
             hold.id: GiveUp(f'node "{hold.node}" is gone') for hold in holds if hold.node not in nodes
         }
+        results |= {hold.id: GiveUp("the pod is being deleted") for hold in holds if hold.pod.terminating}
         for step in PREPARATIONS:
             if due := [hold for hold in holds if hold.id not in results and step.applies(hold)]:
                 results |= step.prepare_all(self.runtime, due, self.batch.now)

@@ -97,7 +97,8 @@ class _Attempt:
         pod = Pod.decode(item.body)
         hold = placer.snapshot.holds.get(item.id)
         if hold and hold.state is HoldState.BINDING:
-            self.holds.append(hold)  # its Binding may have been sent, so the same one is sent again
+            # Its Binding may have been sent, so the same one is sent again.
+            self.holds.append(hold._replace(pod=hold.pod.model_copy(update={"terminating": pod.terminating})))
         elif hold or pod.gated or pod.terminating:
             self.outcomes.append(Outcome(item.id))
         elif measured := sized(placer.snapshot, pod):

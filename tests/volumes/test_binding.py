@@ -112,6 +112,18 @@ def test_a_pod_gives_up_its_room_and_says_why_when_no_volume_comes_in_time(clust
     eventually(lambda: not berth.snapshot().holds)
 
 
+def test_a_waiting_pod_that_is_deleted_frees_its_room_though_a_finalizer_keeps_it(cluster, berth):
+    create(cluster, claim("x", of="fast"), user("p", "x"))
+    cluster.patch("Pod", "p", {"metadata": {"finalizers": ["example.com/keep"]}})
+    berth.start()
+    eventually(lambda: selected_node(cluster, "x"))
+
+    cluster.delete("Pod", "p")
+
+    eventually(lambda: not berth.snapshot().holds)
+    assert cluster.node_of("p") is None
+
+
 def test_a_refused_write_is_reported_on_the_pod(cluster, berth):
     rule = {
         "apiGroups": [""],
