@@ -32,15 +32,17 @@ def effective_requests(spec: Raw, status: Raw) -> tuple[Amounts, Amounts]:
         (measured(each, resizable=is_sidecar(each)), is_sidecar(each))
         for each in spec.get("initContainers") or ()
     ]
-    requests = _pod_total(spec, containers, inits)
+    exact = _pod_total(spec, containers, inits)
+    requests = {name: rounded(name, value) for name, value in exact.items() if value > 0} | {"pods": 1}
     if all("cpu" in each and "memory" in each for each in containers + [asked for asked, _ in inits]):
         return requests, {}
+    floor = _SCORING_FLOOR
+    if _pod_level(spec):  # its containers share what the pod has, so only what it lacks is made up
+        floor = {name: value for name, value in floor.items() if name not in exact}
     scored = _pod_total(
-        spec,
-        [_SCORING_FLOOR | each for each in containers],
-        [(_SCORING_FLOOR | asked, sidecar) for asked, sidecar in inits],
+        spec, [floor | each for each in containers], [(floor | asked, sidecar) for asked, sidecar in inits]
     )
-    padding = {name: scored.get(name, 0) - requests.get(name, 0) for name in _SCORING_FLOOR}
+    padding = {name: rounded(name, scored.get(name, 0)) - requests.get(name, 0) for name in floor}
     return requests, {name: value for name, value in padding.items() if value}
 
 
@@ -52,12 +54,13 @@ def _pod_total(spec: Raw, containers: list[Amounts], inits: list[tuple[Amounts, 
             sidecars = total((sidecars, asked))
         else:
             startup = larger(startup, total((sidecars, asked)))
-    exact = larger(total((*containers, sidecars)), startup)
-    for name, value in _exact((spec.get("resources") or {}).get("requests")).items():
-        if name in ("cpu", "memory") or name.startswith("hugepages-"):
-            exact[name] = value
-    exact = total((exact, _exact(spec.get("overhead"))))
-    return {name: rounded(name, value) for name, value in exact.items() if value > 0} | {"pods": 1}
+    own = larger(total((*containers, sidecars)), startup) | _pod_level(spec)
+    return total((own, _exact(spec.get("overhead"))))
+
+
+def _pod_level(spec: Raw) -> Amounts:
+    asked = _exact((spec.get("resources") or {}).get("requests"))
+    return {name: value for name, value in asked.items() if name in ("cpu", "memory") or name.startswith("hugepages-")}
 
 
 def _resized(status: Raw) -> dict[str, Amounts]:
