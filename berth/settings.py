@@ -20,7 +20,7 @@ def _split_weights(value: object) -> object:
     parts = _split(value)
     if not isinstance(value, str) or not isinstance(parts, tuple):
         return value
-    if not all(re.fullmatch(r"[\w./-]+(=([1-9][0-9]?|100))?", part, re.ASCII) for part in parts):
+    if not all(_WEIGHTED_RESOURCE.fullmatch(part) for part in parts):
         raise ValueError("write resource=weight, with weights from 1 to 100, as in nvidia.com/gpu=10,cpu=1")
     return [(name, weight or 1) for name, _, weight in (part.partition("=") for part in parts)]
 
@@ -31,6 +31,9 @@ Port = Annotated[int, Field(ge=1, le=65535)]
 Seconds = Annotated[float, Field(gt=0, le=10**9)]
 SecondsOrOff = Annotated[float, Field(ge=0, le=10**9)]
 
+_WEIGHTED_RESOURCE = re.compile(
+    r"(cpu|memory|ephemeral-storage|hugepages-\w+|[a-z0-9.-]+/[\w.-]+)(=([1-9][0-9]?|100))?", re.ASCII
+)
 _DNS_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,200}[a-z0-9])?")
 
 

@@ -60,7 +60,11 @@ def _pod_total(spec: Raw, containers: list[Amounts], inits: list[tuple[Amounts, 
 
 def _pod_level(spec: Raw) -> Amounts:
     asked = _exact((spec.get("resources") or {}).get("requests"))
-    return {name: value for name, value in asked.items() if name in ("cpu", "memory") or name.startswith("hugepages-")}
+    return {
+        name: value
+        for name, value in asked.items()
+        if name in ("cpu", "memory") or name.startswith("hugepages-")
+    }
 
 
 def _resized(status: Raw) -> dict[str, Amounts]:

@@ -55,7 +55,7 @@ def random_node(dice, name):
         resources=dice.labels({pods.GPU: (1, 4), "ephemeral-storage": ("5Gi", "20Gi")}, 0.6),
         labels=dice.labels(pods.NODE_LABELS, 0.85),
         taints=list(taints.values()),
-        unschedulable=dice.chance(0.1),
+        unschedulable=dice.chance(0.15),
     )
     if dice.chance(0.05):
         del made["metadata"]["labels"][HOST]

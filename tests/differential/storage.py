@@ -13,7 +13,7 @@ def random_storage(dice, node_names):
         objects.storage_class("local"),
         objects.storage_class("fast", objects.DRIVER, zones=dice.sample(_ZONES, dice.randint(0, 2))),
         objects.storage_class("eager", objects.DRIVER, waits=False),
-        objects.csi_driver(storageCapacity=dice.chance(0.5)),
+        objects.csi_driver(storageCapacity=dice.chance(0.7)),
     ]
     for name in node_names:
         if dice.chance(0.7):
@@ -30,7 +30,9 @@ def random_storage(dice, node_names):
 def random_volumes(dice):
     def source():
         read_only = dice.chance(0.5)
-        disk = {"iscsi": {"targetPortal": "a:3260", "iqn": "iqn.2001-04.a:b", "lun": 0, "readOnly": read_only}}
+        disk = {
+            "iscsi": {"targetPortal": "a:3260", "iqn": "iqn.2001-04.a:b", "lun": 0, "readOnly": read_only}
+        }
         return dice.choices((dice.choice(_CLAIMS), disk, objects.ephemeral(), "missing"), (40, 8, 1, 1))[0]
 
     return objects.mounts(*dice.some(0.35, 3, source))

@@ -17,7 +17,7 @@ from tests.differential.upstream import Answer, upstream
 from tests.support.world import World
 
 PODS_PER_CLUSTER = 125
-FIRST_SEED, LAST_SEED = map(int, os.environ.get("DIFFERENTIAL_SEEDS", "0-3").split("-"))
+FIRST_SEED, LAST_SEED = map(int, os.environ.get("DIFFERENTIAL_SEEDS", "0-5").split("-"))
 EVERY_FILTER = (
     "were unschedulable",
     "had untolerated taint(s)",
@@ -85,8 +85,8 @@ def berth_answer(world, pod, theirs):
     """Berth's answer, with their node in the place of its own if the two tie."""
     scores = world.scores(pod)
     if not scores:
-        theirs.message = theirs.message.partition(" no new claims")[0].partition(" preemption: ")[0].removesuffix(" not found")
-        return Answer(False, theirs.node, message=world.message(pod), victims=theirs.victims)
+        [(message, node, victims)] = world.preempt(pod)
+        return Answer(False, node, message=message, victims=victims)
     node = world.choice(pod)
     if "resources" in pod["spec"]:  # kube-scheduler 1.34 scores such a pod as if the field were not there
         scores = {name: theirs.scores.get(name, 0) for name in scores}

@@ -3,7 +3,17 @@
 import pytest
 
 from berth_cli.sandbox.objects import HOST, ZONE, namespace, node, pod
-from tests.support.constraints import avoiding, container, expression, listening, near, on_nodes, skew, spread, term
+from tests.support.constraints import (
+    avoiding,
+    container,
+    expression,
+    listening,
+    near,
+    on_nodes,
+    skew,
+    spread,
+    term,
+)
 from tests.support.world import World
 
 NODES = (node("a", zone="east"), node("b", zone="east"), node("c", zone="west"), node("bare"))
@@ -33,9 +43,17 @@ NODE_RULES = {
         ALL,
     ),
     "a taint keeps pods off": ([node("a", taints=GPU_TAINT)], {}, ALL - {"a"}),
-    "a toleration needs the taint's value": ([node("a", taints=GPU_TAINT)], tolerating(key="gpu"), ALL - {"a"}),
+    "a toleration needs the taint's value": (
+        [node("a", taints=GPU_TAINT)],
+        tolerating(key="gpu"),
+        ALL - {"a"},
+    ),
     "an empty key tolerates all": ([node("a", taints=GPU_TAINT)], tolerating(operator="Exists"), ALL),
-    "PreferNoSchedule does not filter": ([node("a", taints=[{"key": "x", "effect": "PreferNoSchedule"}])], {}, ALL),
+    "PreferNoSchedule does not filter": (
+        [node("a", taints=[{"key": "x", "effect": "PreferNoSchedule"}])],
+        {},
+        ALL,
+    ),
     "a node selector": ([], {"nodeSelector": {ZONE: "east"}}, {"a", "b"}),
     "NotIn passes an absent label": ([], on_nodes([expression(ZONE, "NotIn", "east")]), {"c", "bare"}),
     "any one term will do": (
@@ -48,7 +66,11 @@ NODE_RULES = {
         on_nodes([expression("n", "Gt", "9")]),
         {"a"},
     ),
-    "an empty term matches nothing": ([], on_nodes([]), "4 node(s) didn't match Pod's node affinity/selector"),
+    "an empty term matches nothing": (
+        [],
+        on_nodes([]),
+        "4 node(s) didn't match Pod's node affinity/selector",
+    ),
     "pinned by name": ([], on_nodes([expression(NAME, "In", "b")]), {"b"}),
     "pinned to a full node": (
         [placed("big", "b", cpu=4), node("a", unschedulable=True)],
@@ -80,7 +102,11 @@ PORTS = {
         listening(80, address="10.0.0.1"),
         {"a", "bare"},
     ),
-    "all addresses against one": ([placed("x", "a", **listening(80, address="::"))], listening(80), ALL - {"a"}),
+    "all addresses against one": (
+        [placed("x", "a", **listening(80, address="::"))],
+        listening(80),
+        ALL - {"a"},
+    ),
     "a sidecar keeps its port and an init container does not": (
         [
             placed("x", "a", initContainers=[container("side", 80, sidecar=True)]),
@@ -114,7 +140,11 @@ SPREAD = {
         WEB | spread(skew("web", minDomains=3)),
         "4 node(s) didn't match pod topology spread constraints",
     ),
-    "enough domains": ([placed("web", "a"), placed("web", "c")], WEB | spread(skew("web", minDomains=2)), ZONED),
+    "enough domains": (
+        [placed("web", "a"), placed("web", "c")],
+        WEB | spread(skew("web", minDomains=2)),
+        ZONED,
+    ),
     "matchLabelKeys": (
         [placed("web", "a", labels={"hash": "new"}), placed("web", "c", labels={"hash": "old"})],
         {"labels": {"app": "web", "hash": "new"}} | spread(skew("web", matchLabelKeys=["hash", "absent"])),
@@ -128,7 +158,8 @@ SPREAD = {
     "unless the policy ignores it": (
         [placed("web", "a"), node("bare", zone="east")],
         WEB | spread(skew("web", nodeAffinityPolicy="Ignore")) | {"nodeSelector": {ZONE: "east"}},
-        "1 node(s) didn't match Pod's node affinity/selector, 3 node(s) didn't match pod topology spread constraints",
+        "1 node(s) didn't match Pod's node affinity/selector, "
+        "3 node(s) didn't match pod topology spread constraints",
     ),
     "a tainted zone holds the minimum down": (
         [placed("web", "a"), TAINTED_WEST],
@@ -171,7 +202,11 @@ AFFINITY = {
     "the first of a group still needs the label": ([], WEB | near(term("web", ZONE)), ZONED),
     "the second follows the first": ([placed("web", "c")], WEB | near(term("web", ZONE)), {"c"}),
     "a peer outside the topology is none": ([placed("web", "bare")], WEB | near(term("web", ZONE)), ZONED),
-    "one pod must match all terms": ([placed("db", "a"), placed("x", "a")], near(term("db"), term("x")), NO_PEER),
+    "one pod must match all terms": (
+        [placed("db", "a"), placed("x", "a")],
+        near(term("db"), term("x")),
+        NO_PEER,
+    ),
     "its own namespace by default": (RED_DB, near(term("db")), NO_PEER),
     "a named namespace": (RED_DB, near(term("db", namespaces=["red"])), {"c"}),
     "a selected namespace": (RED_DB, near(term("db", namespaceSelector=TEAM)), {"c"}),
@@ -188,21 +223,36 @@ AFFINITY = {
 
 ANTI_AFFINITY = {
     "a node without the label passes": ([placed("db", "a")], avoiding(term("db", ZONE)), {"c", "bare"}),
-    "any one term excludes": ([placed("db", "a"), placed("x", "b")], avoiding(term("db"), term("x")), {"c", "bare"}),
+    "any one term excludes": (
+        [placed("db", "a"), placed("x", "b")],
+        avoiding(term("db"), term("x")),
+        {"c", "bare"},
+    ),
     "its reason": (
         [placed("db", name) for name in sorted(ALL)],
         avoiding(term("db")),
         "4 node(s) didn't match pod anti-affinity rules",
     ),
-    "it binds pods that have no rules": ([placed("db", "a", **avoiding(term("web", ZONE)))], WEB, {"c", "bare"}),
+    "it binds pods that have no rules": (
+        [placed("db", "a", **avoiding(term("web", ZONE)))],
+        WEB,
+        {"c", "bare"},
+    ),
     "their reason": (
         [placed("db", name, **avoiding(term("web"))) for name in sorted(ALL)],
         WEB,
         "4 node(s) didn't satisfy existing pods anti-affinity rules",
     ),
-    "a term's namespace is its owner's": ([placed("db", "a", namespace="red", **avoiding(term("web")))], WEB, ALL),
+    "a term's namespace is its owner's": (
+        [placed("db", "a", namespace="red", **avoiding(term("web")))],
+        WEB,
+        ALL,
+    ),
     "a placed pod's term selects namespaces": (
-        [namespace("default", {"team": "red"}), placed("db", "a", **avoiding(term("web", namespaceSelector=TEAM)))],
+        [
+            namespace("default", {"team": "red"}),
+            placed("db", "a", **avoiding(term("web", namespaceSelector=TEAM))),
+        ],
         WEB,
         ALL - {"a"},
     ),

@@ -17,14 +17,22 @@ CPU = {
     "containers add up": ({"containers": [container(cpu="1"), container(cpu="500m")]}, {}, 1500),
     "an init container runs beside the sidecars before it": (
         {
-            "initContainers": [container(cpu="1", sidecar=True), container(cpu="4"), container(cpu="2", sidecar=True)],
+            "initContainers": [
+                container(cpu="1", sidecar=True),
+                container(cpu="4"),
+                container(cpu="2", sidecar=True),
+            ],
             "containers": [container(cpu="1")],
             "overhead": {"cpu": "250m"},
         },
         {},
         5250,
     ),
-    "the pod's own request replaces its containers'": (BOUND | {"resources": {"requests": {"cpu": "3"}}}, {}, 3000),
+    "the pod's own request replaces its containers'": (
+        BOUND | {"resources": {"requests": {"cpu": "3"}}},
+        {},
+        3000,
+    ),
     "growth counts at once": (BOUND, resizing("1"), 2000),
     "so does deferred growth": (BOUND, resizing("1", pending="Deferred"), 2000),
     "infeasible growth never does": (BOUND, resizing("1", pending="Infeasible"), 1000),
@@ -43,7 +51,11 @@ CPU = {
     "an unbound pod is measured by its spec": (BOUND | {"nodeName": ""}, resizing("3"), 2000),
 }
 PADDING = {
-    "each container that asks for nothing": ([container(), container(cpu="1")], {}, {"cpu": 100, "memory": 400 * MIB}),
+    "each container that asks for nothing": (
+        [container(), container(cpu="1")],
+        {},
+        {"cpu": 100, "memory": 400 * MIB},
+    ),
     "an explicit zero stays zero": ([container(cpu="0", memory="0")], {}, {}),
     "with a request of its own, only what the whole pod lacks": (
         [container(), container(memory="1Mi")],

@@ -80,7 +80,11 @@ LEAD_OF_B = {
         asker(containers=[container(image="big")]),
         48,
     ),
-    "a small image does not count": ([caching("b", "a:1", 40)], asker(containers=[container(image="a:1")]), 0),
+    "a small image does not count": (
+        [caching("b", "a:1", 40)],
+        asker(containers=[container(image="a:1")]),
+        0,
+    ),
     "nor one that the node has dropped": (
         [caching("b", "big:1", 1000), caching("b", "big:2", 1000)],
         asker(containers=[container(image="big:1")]),

@@ -3,7 +3,17 @@
 import pytest
 
 from berth_cli.sandbox.objects import ZONE, namespace, node, pod
-from tests.support.constraints import avoiding, container, expression, listening, near, on_nodes, skew, spread, term
+from tests.support.constraints import (
+    avoiding,
+    container,
+    expression,
+    listening,
+    near,
+    on_nodes,
+    skew,
+    spread,
+    term,
+)
 from tests.support.waiting import eventually
 
 WEB, DB = {"labels": {"app": "web"}}, {"labels": {"app": "db"}}
@@ -53,7 +63,11 @@ CASES = {
         [TAINTED],
         {"tolerations": [{"operator": "Exists", "effect": "NoExecute"}]},
         "untolerated taint",
-        patching("Pod", "waiter", spec={"tolerations": [{"operator": "Exists", "effect": "NoExecute"}, {"key": "gpu"}]}),
+        patching(
+            "Pod",
+            "waiter",
+            spec={"tolerations": [{"operator": "Exists", "effect": "NoExecute"}, {"key": "gpu"}]},
+        ),
     ),
     "a node gains the label": (
         [node("a")],
@@ -102,7 +116,12 @@ CASES = {
         "spread",
         relabelling("Pod", "other", {"app": "db"}),
     ),
-    "affinity: Berth places the peer": ([node("a")], near(term("db")), "pod affinity", creating(pod("db", **DB))),
+    "affinity: Berth places the peer": (
+        [node("a")],
+        near(term("db")),
+        "pod affinity",
+        creating(pod("db", **DB)),
+    ),
     "affinity: a pod is relabelled into a peer": (
         [node("a"), other()],
         near(term("db")),

@@ -42,12 +42,17 @@ def on_nodes(*terms):
 
     def written(expressions):
         fields = [each for each in expressions if each["key"] == "metadata.name"]
-        return {"matchFields": fields, "matchExpressions": [each for each in expressions if each not in fields]}
+        return {
+            "matchFields": fields,
+            "matchExpressions": [each for each in expressions if each not in fields],
+        }
 
     return {"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": list(map(written, terms))}}}}
 
 
-def container(name="main", port=None, *, sidecar=False, protocol="TCP", address="", image="pause", **requests):
+def container(
+    name="main", port=None, *, sidecar=False, protocol="TCP", address="", image="pause", **requests
+):
     ports = [{"containerPort": 8, "hostPort": port, "protocol": protocol, "hostIP": address}] if port else []
     made = {"name": name, "image": image, "ports": ports, "resources": {"requests": requests}}
     return made | ({"restartPolicy": "Always"} if sidecar else {})
