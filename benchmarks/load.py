@@ -13,7 +13,7 @@ from berth_cli.sandbox.client import JSON, Client, Manifest, Refused
 CLIENTS = 16
 STALL_SECONDS = 120
 _PODS = "/api/v1/namespaces/default/pods"
-_TIMED_AND_BOUND = "watch=true&resourceVersion=0&labelSelector=timed&fieldSelector=spec.nodeName!%3D"
+_TIMED_AND_BOUND = "watch=true&labelSelector=timed&fieldSelector=spec.nodeName!%3D"
 _METADATA_ONLY = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 
@@ -41,18 +41,31 @@ class Load:
     @contextlib.asynccontextmanager
     async def bindings(self) -> AsyncIterator[Callable[[], Awaitable[str]]]:
         """Gives a function that waits for the next timed pod to be bound, and returns its name."""
-        async with self._session.get(
-            f"{_PODS}?{_TIMED_AND_BOUND}", headers={"Accept": _METADATA_ONLY}
-        ) as watch:
-            watch.raise_for_status()
+        version = "0"
 
-            async def next_bound() -> str:
-                while line := await watch.content.readline():
-                    if (event := orjson.loads(line))["type"] == "ADDED":
-                        return event["object"]["metadata"]["name"]
-                raise ConnectionError("the API server ended the watch")
+        async def connect() -> aiohttp.ClientResponse:
+            url = f"{_PODS}?{_TIMED_AND_BOUND}&resourceVersion={version}"
+            return await self._session.get(url, headers={"Accept": _METADATA_ONLY}, raise_for_status=True)
 
+        async def next_bound() -> str:
+            nonlocal version, watch
+            while True:
+                line = await watch.content.readline()
+                if not line:  # the server ends a watch that falls behind in a burst
+                    watch = await connect()
+                    continue
+                event = orjson.loads(line)
+                if event["type"] == "ERROR":
+                    raise ConnectionError(event["object"]["message"])
+                version = event["object"]["metadata"]["resourceVersion"]
+                if event["type"] == "ADDED":
+                    return event["object"]["metadata"]["name"]
+
+        watch = await connect()
+        try:
             yield next_bound
+        finally:
+            watch.close()
 
 
 async def from_clients(work: Callable[..., Awaitable[None]], items: Iterable[object]) -> None:
