@@ -7,21 +7,21 @@ remains if Redis is lost: a pod that has victims is always known to be waiting f
 import logging
 
 from berth.kube import writes
-from berth.kube.api import ApiError, Json
+from berth.kube.api import Api, Call, Json
 from berth.model.hold import Hold, nomination_id
+from berth.model.kinds import PODS
 from berth.model.pod import Pod
 from berth.model.victims import victims_of
 from state.queue import PREEMPTION_QUEUE, Backoff, Batch, Outcome
 from tasks.drain import Tally, drain
-from tasks.events import about_pod, announce
-from tasks.refusals import reread
+from tasks.events import Event, about_pod, announce
 from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
 RENEWAL_SECONDS = 100
 """How often a waiting preemptor renews its nomination, which lasts three times as long."""
-_TRIES = 3
+_FIRST_RETRY_SECONDS = 0.05  # most failures are conflicts, with the pod's refusal or a kubelet's report
 
 
 def preempt(runtime: Runtime) -> str:
@@ -29,78 +29,103 @@ def preempt(runtime: Runtime) -> str:
 
 
 def attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
-    backoff = Backoff(runtime.settings.pod_initial_backoff, runtime.settings.pod_max_backoff)
-    outcomes = []
-    for item in batch.items:
-        pod = Pod.decode(item.body)
-        try:
-            _carry_out(runtime, pod, batch.now, tally)
-            outcomes.append(Outcome(item.id))
-        except ApiError as error:
-            log.warning("preemption for pod %s will be tried again: %s", pod.title, error)
-            tally["to be retried"] += 1
-            outcomes.append(Outcome(item.id, backoff=backoff))
-    return outcomes
+    work = _Work(runtime, batch.now)
+    nominations = work.publish([Pod.decode(item.body) for item in batch.items])
+    events = work.evict(nominations)
+    announce(runtime, events)
+    unfinished = work.failed | {each.pod.uid for each in nominations if work.failed & {*victims_of(each)}}
+    tally["pods evicted"] += len(events)
+    tally["to be retried"] += sum(item.id in unfinished for item in batch.items)
+    backoff = Backoff(_FIRST_RETRY_SECONDS, runtime.settings.pod_max_backoff)
+    return [Outcome(item.id, backoff=backoff if item.id in unfinished else None) for item in batch.items]
 
 
-def _carry_out(runtime: Runtime, pod: Pod, now: float, tally: Tally) -> None:
-    """A conflict is most often with the pod's refusal, or with a kubelet's report: it is retried at once."""
-    for tries_left in reversed(range(_TRIES)):
-        try:
-            if nomination := _publish(runtime, pod):
-                for uid in victims_of(nomination):
-                    tally["pods evicted"] += _evict(runtime, nomination, uid, now)
-            return
-        except ApiError as error:
-            if error.status != 409 or not tries_left:
-                raise
+class _Work:
+    def __init__(self, runtime: Runtime, now: float) -> None:
+        self.runtime = runtime
+        self.now = now
+        self.failed: set[str] = set()
+        """The pods for which a call must be made again."""
+        self._pods: dict[str, Pod] = {}
+
+    def publish(self, preemptors: list[Pod]) -> list[Hold]:
+        """Makes each status agree with the ledger. Gives the nominations that a status now shows."""
+        waiting = {uid: raw for uid, raw in self._read(preemptors).items() if not raw["spec"].get("nodeName")}
+        nominations = self.runtime.catch_up().nominations
+        theirs = {uid: hold for uid in waiting if (hold := nominations.get(nomination_id(uid)))}
+        calls = {}
+        for uid, raw in waiting.items():
+            node = theirs[uid].node if uid in theirs else ""
+            if (raw.get("status") or {}).get("nominatedNodeName", "") != node:
+                calls[uid] = writes.nominated_node(*_address(raw), _version(raw), node)
+        written = self._send(self.runtime.api, calls)
+        return [hold for uid, hold in theirs.items() if uid in written or uid not in calls]
+
+    def evict(self, nominations: list[Hold]) -> list[Event]:
+        """An Event for each pod that this call evicted. Only one can, for each write names a version."""
+        holds = self.runtime.snapshot.holds
+        named = {uid for each in nominations for uid in victims_of(each) if uid in holds}
+        running = self._read([holds[uid].pod for uid in named if not holds[uid].pod.terminating])
+        # Fetched before the ledger is read, so a worker that stalls from here on loses its right to write.
+        api = self.runtime.api
+        current = self.runtime.catch_up().nominations
+        causes = {
+            uid: each
+            for each in reversed(nominations)
+            if each.id in current
+            for uid in {*victims_of(each)}.intersection(victims_of(current[each.id]), running)
+        }
+        marked = self._send(api, {uid: self._mark(running[uid], each.pod) for uid, each in causes.items()})
+        deletions = {
+            uid: writes.pod_deletion(*_address(raw), uid, _version(raw)) for uid, raw in marked.items()
+        }
+        return [self._event(self._pods[uid], causes[uid]) for uid in self._send(api, deletions)]
+
+    def _read(self, pods: list[Pod]) -> dict[str, Json]:
+        """Those that are still there, and not terminating."""
+        self._pods |= {pod.uid: pod for pod in pods}
+        calls = {pod.uid: Call("GET", PODS.resource.path(pod.namespace, pod.name)) for pod in pods}
+        return {
+            uid: raw
+            for uid, raw in self._send(self.runtime.api, calls).items()
+            if raw["metadata"]["uid"] == uid and not raw["metadata"].get("deletionTimestamp")
+        }
+
+    def _send(self, api: Api, calls: dict[str, Call]) -> dict[str, Json]:
+        """The answers to the calls that succeeded, by their pod's UID."""
+        answers = {}
+        for (uid, call), reply in zip(calls.items(), api.send_all([*calls.values()]), strict=True):
+            if reply.ok:
+                answers[uid] = reply.json()
+            elif reply.status != 404:
+                self.failed.add(uid)
+                level = logging.DEBUG if reply.status == 409 else logging.WARNING
+                title = self._pods[uid].title
+                log.log(
+                    level, "preemption: %s of pod %s will be retried: %s", call.method, title, reply.message
+                )
+        return answers
+
+    def _mark(self, victim: Json, preemptor: Pod) -> Call:
+        condition = {
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "PreemptionByScheduler",
+            "message": f"{preemptor.scheduler}: preempting to accommodate a higher priority pod",
+            "lastTransitionTime": writes.timestamp(self.now),
+        }
+        return writes.pod_condition(*_address(victim), _version(victim), condition)
+
+    def _event(self, victim: Pod, cause: Hold) -> Event:
+        log.info("preempted pod %s on %s for pod %s", victim.title, cause.node, cause.pod.title)
+        note = f"Preempted by pod {cause.pod.uid} on node {cause.node}"
+        event = about_pod(victim, "Normal", "Preempted", "Preempting", note, self.now)
+        return event._replace(controller=cause.pod.scheduler)
 
 
-def _publish(runtime: Runtime, pod: Pod) -> Hold | None:
-    """Makes the status agree with the ledger. Gives the nomination, if the pod still waits for it."""
-    raw = reread(runtime, pod)
-    if raw is None or raw["spec"].get("nodeName") or _is_terminating(raw):
-        return None
-    nomination = runtime.catch_up().nominations.get(nomination_id(pod.uid))
-    node = nomination.node if nomination else ""
-    if (raw.get("status") or {}).get("nominatedNodeName", "") != node:
-        call = writes.nominated_node(pod.namespace, pod.name, raw["metadata"]["resourceVersion"], node)
-        runtime.api.send(call).checked()
-    return nomination
+def _address(raw: Json) -> tuple[str, str]:
+    return raw["metadata"]["namespace"], raw["metadata"]["name"]
 
 
-def _evict(runtime: Runtime, nomination: Hold, uid: str, now: float) -> bool:
-    """True if this call did it. Only one worker can, for each write names the victim's version."""
-    hold, preemptor = runtime.snapshot.holds.get(uid), nomination.pod
-    if hold is None or hold.pod.terminating:
-        return False
-    victim, raw = hold.pod, reread(runtime, hold.pod)
-    # Fetched before the ledger is read: a worker that stalls from here on finds its right to write lapsed.
-    api = runtime.api
-    current = runtime.catch_up().nominations.get(nomination.id)
-    if raw is None or _is_terminating(raw) or current is None or uid not in victims_of(current):
-        return False
-    condition = {
-        "type": "DisruptionTarget",
-        "status": "True",
-        "reason": "PreemptionByScheduler",
-        "message": f"{preemptor.scheduler}: preempting to accommodate a higher priority pod",
-        "lastTransitionTime": writes.timestamp(now),
-    }
-    version = raw["metadata"]["resourceVersion"]
-    reply = api.send(writes.pod_condition(victim.namespace, victim.name, version, condition))
-    if reply.status != 404:
-        version = reply.checked()["metadata"]["resourceVersion"]
-        reply = api.send(writes.pod_deletion(victim.namespace, victim.name, uid, version))
-    if reply.status == 404:
-        return False
-    reply.checked()
-    log.info("preempted pod %s on %s for pod %s", victim.title, hold.node, preemptor.title)
-    note = f"Preempted by pod {preemptor.uid} on node {hold.node}"
-    event = about_pod(victim, "Normal", "Preempted", "Preempting", note, now)
-    announce(runtime, [event._replace(controller=preemptor.scheduler)])
-    return True
-
-
-def _is_terminating(raw: Json) -> bool:
-    return bool(raw["metadata"].get("deletionTimestamp"))
+def _version(raw: Json) -> str:
+    return str(raw["metadata"]["resourceVersion"])

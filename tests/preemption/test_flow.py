@@ -2,31 +2,17 @@
 
 import pytest
 
+from berth.model.hold import HoldState, hold_for
+from berth.model.pod import Pod
+from berth.placement.placer import Placement
 from berth_cli.sandbox.objects import node
-from tests.preemption.objects import priority_classes, ranked
+from state import ledger
+from state.queue import POD_QUEUE
+from tests.preemption.objects import ranked
+from tests.preemption.steps import WAITING, nominated, refusal, start_waiting, take, terminating
 from tests.support.waiting import eventually
 
-WAITING = "preemption: not eligible due to a terminating pod on the nominated node."
-
-
-@pytest.fixture
-def cluster(cluster):
-    cluster.create_all(priority_classes())
-    return cluster
-
-
-def terminating(cluster):
-    return {
-        each["metadata"]["name"] for each in cluster.list("Pod") if "deletionTimestamp" in each["metadata"]
-    }
-
-
-def nominated(cluster, name):
-    return cluster.get("Pod", name)["status"].get("nominatedNodeName")
-
-
-def refusal(cluster, name):
-    return cluster.condition("Pod", name, "PodScheduled").get("message", "")
+pytestmark = pytest.mark.usefixtures("ranks")
 
 
 def test_a_victim_is_told_and_its_room_is_kept_for_the_preemptor(cluster, berth):
@@ -56,3 +42,46 @@ def test_a_victim_is_told_and_its_room_is_kept_for_the_preemptor(cluster, berth)
     cluster.delete("Pod", "victim")
     eventually(lambda: cluster.placements() == {"urgent": "a"})
     assert not berth.snapshot().nominations
+
+
+def test_a_nomination_that_no_longer_helps_is_cleared(cluster, berth):
+    start_waiting(cluster, berth)
+    for name in "ba":
+        cluster.patch("Node", name, {"spec": {"unschedulable": True}})
+    eventually(lambda: not nominated(cluster, "urgent"))
+    assert not berth.snapshot().nominations
+    assert terminating(cluster) == {"victim"}
+
+
+def test_a_higher_pod_takes_the_node_and_the_displaced_one_looks_elsewhere(cluster, berth):
+    start_waiting(cluster, berth)
+    cluster.create(ranked("boss", 4, "top"))
+    eventually(lambda: (nominated(cluster, "boss"), nominated(cluster, "urgent")) == ("a", "b"))
+    for name in eventually(lambda: len(names := terminating(cluster)) == 2 and names):
+        cluster.delete("Pod", name)
+    eventually(lambda: cluster.placements() == {"boss": "a", "urgent": "b"})
+
+
+def test_a_terminating_preemptor_gives_its_room_up(cluster, berth):
+    start_waiting(cluster, berth)
+    cluster.patch("Pod", "urgent", {"metadata": {"finalizers": ["example.test/stay"]}})
+    cluster.delete("Pod", "urgent")
+    cluster.create(ranked("small", 1, "low"))
+    eventually(lambda: cluster.node_of("small") == "a")
+
+
+def test_a_pod_being_bound_is_preempted_only_once_it_is_bound(cluster, berth, kubelet):
+    cluster.create(node("a"))
+    berth.start()
+    with berth.holding("pods"):
+        cluster.create(ranked("victim", 4, "low"))
+        batch = take(berth, POD_QUEUE)
+        hold = hold_for(Pod.decode(batch.items[0].body), "a", HoldState.BINDING)
+        assert ledger.commit(
+            berth.host.store(), batch.owner, berth.snapshot().position, [Placement(hold, False)]
+        )
+    cluster.create(ranked("urgent", 4, "high"))
+    eventually(lambda: "No preemption victims found" in refusal(cluster, "urgent"))
+    eventually(lambda: berth.status().queues["pods"].parked)
+    cluster.bind("victim", "a")
+    eventually(lambda: cluster.placements() == {"urgent": "a"})

@@ -78,7 +78,9 @@ class Search:
 
         wanted, room = pod.shape.requests, room_for(snapshot, pod)
         self._spare = {resource: room[resource] - wanted[resource] for resource in room}
-        shortage = sum(np.maximum(-spare, 0) / wanted[resource] for resource, spare in self._spare.items())
+        shortage = np.sum(
+            [np.maximum(-spare, 0) / wanted[each] for each, spare in self._spare.items()], axis=0
+        )
         tiers_needed = np.zeros(nodes.size, dtype=np.int64)
         entangled = np.zeros(nodes.size, dtype=bool)
         for tier in tiers:
