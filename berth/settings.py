@@ -82,6 +82,30 @@ class Settings(BaseSettings):
         300, description="Seconds between safety sweeps, which retry every parked pod. 0 turns them off."
     )
 
+    # ProvisioningRequests
+    own_classes_only: bool = Field(
+        False,
+        description="Answer only `check-capacity.berth` and `atomic-scale-up.berth`, beside an autoscaler.",
+    )
+    processor_instance: str = Field("", description="Answer only requests with this `processorInstance`.")
+    request_initial_backoff: Seconds = Field(
+        60, description="Seconds before a request that missed is retried."
+    )
+    request_max_backoff: Seconds = Field(600, description="Longest such delay, in seconds.")
+    template_wait: SecondsOrOff = Field(
+        60, description="Seconds that a request waits for a missing template."
+    )
+    booking_duration: Seconds = Field(600, description="Seconds that a booking waits for its pods.")
+    booking_max_duration: Seconds = Field(86400, description="Cap on a request's `BookingSeconds`.")
+    request_expiry: Seconds = Field(604800, description="Seconds after which an unprovisioned request fails.")
+    request_retention: Seconds = Field(
+        604800, description="Seconds after which a failed or expired request is deleted."
+    )
+    keep_room_after: Seconds = Field(
+        300, description="Seconds that a request waits before freed room is kept."
+    )
+    keep_room_for: SecondsOrOff = Field(300, description="Seconds that room is then kept. 0 keeps none.")
+
     # Leases
     lease_namespace: str = Field("kube-system", description="Namespace of Berth's Leases.")
     lease_duration: int = Field(

@@ -5,6 +5,7 @@ import orjson
 from berth.model.hold import Hold, HoldState
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts
+from berth.model.requests.consumer import needs_exact_size
 
 
 def in_text(amounts: Amounts) -> dict[str, str]:
@@ -24,6 +25,10 @@ def record_of(hold: Hold) -> dict[str, object]:
         record["repels"] = True
     if hold.version:
         record["version"] = hold.version
+    if shape.ticket and hold.state in (HoldState.BOUND, HoldState.BINDING):
+        record |= {"ticket": shape.ticket, "exact": needs_exact_size(shape.ticket), "created": pod.created}
+    if hold.slot:
+        record["slot"] = hold.slot
     if hold.takes:
         record["takes"] = orjson.dumps(dict(hold.takes)).decode()
     if shape.runner and hold.state in (HoldState.BOUND, HoldState.BINDING):

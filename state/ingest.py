@@ -8,12 +8,13 @@ import orjson
 
 from berth.model.base import Slim
 from berth.model.hold import HoldState, hold_for
-from berth.model.kinds import KINDS, NODES, PODS, VMS, Kind
+from berth.model.kinds import KINDS, NODES, PODS, REQUESTS, VMS, Kind
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.victims import preempting
 from berth.model.vm import VirtualMachine
 from berth.settings import Settings
+from state.bookings import explain_request
 from state.changes import scan
 from state.feeds import Change
 from state.holds import in_text, record_of
@@ -83,5 +84,6 @@ def _explain_pod(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
 _EXPLAINERS: dict[Kind[Slim], Callable[[Settings, Any, Tokens], Fields]] = {
     NODES: _explain_node,
     PODS: _explain_pod,
+    REQUESTS: explain_request,
     VMS: _explain_vm,
 }

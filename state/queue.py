@@ -19,6 +19,7 @@ class Queue(NamedTuple):
 
 POD_QUEUE = Queue("pods")
 PREEMPTION_QUEUE = Queue("preemptions")
+REQUEST_QUEUE = Queue("requests")
 REFUSAL_QUEUE = Queue("refusals", patience=1)
 EVENT_QUEUE = Queue("events", patience=30)
 ALLOCATION_QUEUE = Queue("allocations")
@@ -69,6 +70,8 @@ class Outcome(NamedTuple):
     backoff: Backoff | None = None
     """Doubles the item's delay. An outcome without one, other than `again`, forgets the delay."""
     wake_at: float | None = None
+    priority: int | None = None
+    """Its place in line from now on."""
 
 
 class Group(NamedTuple):
@@ -143,6 +146,7 @@ def _outcome(outcome: Outcome) -> dict[str, object]:
     return present(
         id=outcome.id,
         again=outcome.again or None,
+        priority=outcome.priority,
         park=outcome.park and _park(outcome.park),
         backoff=backoff and {name: milliseconds(value) for name, value in backoff._asdict().items()},
         wake_at=None if outcome.wake_at is None else milliseconds(outcome.wake_at),

@@ -4,7 +4,7 @@ import os
 import secrets
 import socket
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import orjson
 from redis import Redis, ResponseError
@@ -48,6 +48,11 @@ class Store:
         for bell in result.pop("bells"):
             self.ring(bell)
         return result
+
+    def now(self) -> float:
+        """Redis's time, which all replicas go by."""
+        seconds, microseconds = cast(tuple[int, int], self.redis.time())
+        return seconds + microseconds / 1e6
 
     def count(self, counts: Mapping[str, int]) -> None:
         self.run("note", counts=counts, troubles={})

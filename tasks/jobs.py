@@ -10,6 +10,7 @@ from state.queue import (
     POD_QUEUE,
     PREEMPTION_QUEUE,
     REFUSAL_QUEUE,
+    REQUEST_QUEUE,
 )
 from tasks.devices.deallocation import deallocate
 from tasks.devices.in_flight import confirm_allocations
@@ -18,6 +19,7 @@ from tasks.events import write_events
 from tasks.ingest import ingest
 from tasks.preemption import preempt
 from tasks.refusals import write_refusals
+from tasks.requests.provision import provision
 from tasks.schedule import schedule
 
 Job = Callable[..., str]
@@ -27,6 +29,7 @@ JOBS: dict[str, Job] = {
     "ingest": ingest,
     POD_QUEUE.name: schedule,
     PREEMPTION_QUEUE.name: preempt,
+    REQUEST_QUEUE.name: provision,
     REFUSAL_QUEUE.name: write_refusals,
     EVENT_QUEUE.name: write_events,
     ALLOCATION_QUEUE.name: confirm_allocations,

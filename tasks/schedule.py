@@ -2,6 +2,7 @@
 
 import re
 
+from berth.model.cures import BOOKED
 from berth.model.hold import Hold, HoldState
 from berth.model.kinds import VMS
 from berth.model.pod import Pod
@@ -125,4 +126,5 @@ def _without_vm(pod: Pod) -> Refusal:
 def _park(placer: Placer, pod: Pod, refusal: Refusal) -> Park:
     # The gist leaves out the counts, which change with every pod that comes or goes.
     gist = " ".join(sorted(set(re.findall(r"[^\s\d,.]+", refusal.message))))
-    return Park(placer.group_of(pod), refusal.cures, placer.snapshot.position, gist)
+    cures = refusal.cures | {BOOKED} if pod.shape.ticket else refusal.cures
+    return Park(placer.group_of(pod), cures, placer.snapshot.position, gist)

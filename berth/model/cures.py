@@ -19,3 +19,5 @@ def cure_of(kind: str, key: str) -> str:
 
 BOUND = "bound"
 """A Binding was seen to land, so its pod can now be preempted."""
+BOOKED = "booked"
+"""A slot opened."""

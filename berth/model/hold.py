@@ -32,6 +32,8 @@ class Hold(NamedTuple):
     """The pod's resourceVersion that its Binding carries."""
     since: float = 0
     """When the ledger first had it, by Redis's clock."""
+    slot: str = ""
+    """For a commit: the id of the slot whose place it takes."""
 
 
 def hold_for(pod: Pod, node: str, state: HoldState) -> Hold:

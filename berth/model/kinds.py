@@ -13,6 +13,7 @@ from berth.model.claims import AllocationInFlight, ClaimTemplate, ResourceClaim
 from berth.model.namespace import Namespace
 from berth.model.node import Node
 from berth.model.pod import UNREADABLE, Pod
+from berth.model.requests import request, template
 from berth.model.resource import Resource
 from berth.model.storage.claim import Claim
 from berth.model.storage.csi import Attachment, CsiDriver, CsiNode, StorageCapacity
@@ -111,6 +112,21 @@ RESOURCE_CLASSES = Kind(
 CONTEXTS = Kind(
     Resource(_NEGOTIATED, "PodSchedulingContext", "podschedulingcontexts", True),
     negotiation.SchedulingContext,
+)
+
+POD_TEMPLATES = Kind(Resource("v1", "PodTemplate", "podtemplates", True), template.PodTemplate)
+LIMIT_RANGES = Kind(Resource("v1", "LimitRange", "limitranges", True), template.LimitRange)
+RUNTIME_CLASSES = Kind(
+    Resource("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", False), template.RuntimeClass
+)
+PRIORITY_CLASSES = Kind(
+    Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", False), template.PriorityClass
+)
+REQUESTS = Kind(
+    Resource(request.API_VERSION, "ProvisioningRequest", "provisioningrequests", True),
+    request.Request,
+    by_uid=True,
+    refers_to=(POD_TEMPLATES, RUNTIME_CLASSES, PRIORITY_CLASSES),
 )
 
 KINDS: dict[str, Kind[Slim]] = {

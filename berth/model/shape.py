@@ -15,6 +15,7 @@ from berth.model.constraints import Affinity, HostPort, Spread, Toleration
 from berth.model.effective import effective_requests, is_sidecar
 from berth.model.images import pod_images
 from berth.model.quantity import Amounts
+from berth.model.requests.consumer import cut_ticket
 from berth.model.runner import Runner, cut_runner
 from berth.model.storage.mounts import Mounts, cut_mounts
 from berth.model.unknown import unknown_features
@@ -44,6 +45,8 @@ class Shape(Part):
     mounts: Mounts = Mounts()
     claims: tuple[ClaimRef, ...] = ()
     runner: Runner | None = None
+    ticket: str = ""
+    """Names the booking that the pod may use."""
     problem: str = ""
     """Why Berth cannot place the pod at all: a field that it does not know, or could not read."""
 
@@ -85,6 +88,7 @@ def cut_shape(pod: Raw) -> Shape:
             "mounts": cut_mounts(metadata, spec),
             "claims": cut_claim_refs(pod),
             "runner": cut_runner(metadata, requests),
+            "ticket": cut_ticket(metadata),
             "problem": unknown_features(spec),
         }
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from berth.model.hold import Hold, HoldState, hold_for, nomination_id
 from berth.model.pod import Pod
 from berth.placement.arrays import Mask
+from berth.placement.bookings.seating import seats, seats_left
 from berth.placement.filtering import Refusal, Verdict, is_coupled, judge, refusal_of
 from berth.placement.ranking import Ranking
 from berth.placement.rules import RULES
@@ -38,7 +39,7 @@ class Placer:
         groups: dict[str, list[Pod]] = {}
         for pod in pods:
             groups.setdefault(self.group_of(pod), []).append(pod)
-        return [decision for alike in groups.values() for decision in self._place_alike(alike, within)]
+        return [decision for alike in groups.values() for decision in self._seat_alike(alike, within)]
 
     def group_of(self, pod: Pod) -> str:
         """The same for pods that are sure to get the same verdict."""
@@ -46,10 +47,22 @@ class Placer:
 
     def headroom(self, pod: Pod) -> int | Refusal:
         """At most how many such pods could be placed now, or why none can."""
+        if booked := seats_left(self.snapshot, pod):
+            return booked
         verdict = judge(self.snapshot, pod)
         if not verdict.feasible.any():
             return self._prospect(pod, verdict)
         return int(copies_fitting(self.snapshot, pod)[verdict.feasible].sum())
+
+    def _seat_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
+        """Consumers take their slots. Those left without one are ordinary pods."""
+        snapshot, seated = self.snapshot, 0
+        for slot in seats(snapshot, pods[0], len(pods)) if pods[0].shape.ticket and within is None else ():
+            pod, seated = pods[seated], seated + 1
+            hold, coupled = self._settle(pod, snapshot.nodes.row_of[slot.node], is_coupled(snapshot, pod))
+            yield pod, Placement(hold._replace(slot=slot.id), coupled)
+        if seated < len(pods):
+            yield from self._place_alike(pods[seated:], within)
 
     def _place_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
         snapshot, first = self.snapshot, pods[0]

@@ -3,6 +3,7 @@
 -- Out: held (ids). The others are to be decided again, if the owner still has them.
 --      whole: whether every placement was held. Only then are the renominations made, which rest on them.
 --include admission
+--include consumers
 --include preemption
 
 local BINDING_NOW_MS = 300
@@ -12,10 +13,12 @@ if not admission.is_outdated(input.owner, input.position, input.coupled) then
   for _, placement in ipairs(input.placements) do
     local id, hold = placement.id, placement.hold
     local item = queue.owned('pods', id, input.owner)
-    if item and redis.call('HEXISTS', root .. 'holds', id) == 0
-      and admission.has_room(hold.node, holds.price(hold), input.position) then
+    local needs = consumers.needs(hold)
+    if item and needs and redis.call('HEXISTS', root .. 'holds', id) == 0
+      and admission.has_room(hold.node, needs, input.position) then
       holds.drop('nominated/' .. id)
       holds.put(id, hold, placement.pod)
+      consumers.committed(id, hold)
       queue.remove('refusals', id)
       if item.swept then count('sweep_rescues') end
       held[#held + 1] = id

@@ -4,6 +4,7 @@
 --include admission
 --include kinds/nodes
 --include kinds/pods
+--include kinds/requests
 --include kinds/vms
 --include kinds/volumes
 
@@ -13,6 +14,7 @@ local special = {
   persistentvolumeclaims = ingest_with_own_cure,
   persistentvolumes = ingest_with_own_cure,
   pods = ingest_pod,
+  provisioningrequests = ingest_request,
   virtualmachines = ingest_vm,
 }
 
@@ -42,6 +44,7 @@ if input.ends_list then
   log.cure(kind, log.append('list', kind, whole(input.list)))
   if redis.call('HLEN', root .. 'lists') >= input.kinds and redis.call('SETNX', root .. 'gate', whole(now)) == 1 then
     ring('pods')
+    ring('requests')
   end
 end
 

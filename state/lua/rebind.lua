@@ -1,7 +1,7 @@
 -- For a pod whose Binding at `version` can no longer land: moves its hold to `newer`, or without one releases it.
 -- In:  owner, id, version, newer.
 -- Out: done. False if the pod has another owner, or its hold is no longer that Binding's.
---include holds
+--include consumers
 
 local hold, pod = holds.get(input.id)
 if not (hold and hold.state == 'binding' and hold.version == input.version)
@@ -13,6 +13,6 @@ if input.newer then
   hold.version = input.newer
   holds.put(input.id, hold, pod)
 else
-  holds.drop(input.id)
+  consumers.left(input.id, holds.drop(input.id))
 end
 return reply({ done = true })

@@ -1,6 +1,6 @@
 -- Puts taken items down. Items that the owner no longer has are left alone.
 -- In: queue, owner, outcomes. An outcome has an id and any of: again, park { group, cures, position, gist },
---     backoff { initial, longest } in ms, wake_at. With none of them the item is done.
+--     backoff { initial, longest } in ms, wake_at. With none of them the item is done. It may change its priority.
 --include queue
 
 local q = input.queue
@@ -33,6 +33,7 @@ for _, outcome in ipairs(input.outcomes) do
   local id, park, due = outcome.id, outcome.park, outcome.wake_at
   local item = queue.owned(q, id, input.owner)
   if item then
+    if outcome.priority then item.score = whole(0 - outcome.priority) end
     if outcome.backoff then
       due = math.min(back_off(id, outcome.backoff), due or math.huge)
     elseif not outcome.again then

@@ -1,5 +1,5 @@
 -- change: key, and unless the pod is gone, body and either hold (it is bound) or offer (it is ours to place).
---include holds
+--include consumers
 --include preemption
 
 local function withdraw(id)
@@ -19,12 +19,13 @@ local function see_bound(id, hold, pod)
   end
   if not old or old.state ~= 'bound' then withdraw(id) end
   holds.put(id, hold, pod)
+  consumers.bound(id, hold, old)
 end
 
 local function ingest_pod(change)
   if not change.body then
     withdraw(change.key)
-    holds.drop(change.key)
+    consumers.left(change.key, holds.drop(change.key))
   elseif change.hold then
     see_bound(change.key, change.hold, change.body)
   elseif change.offer then

@@ -21,3 +21,13 @@ function amounts.equal(a, b)
   end
   return true
 end
+
+-- What `a` has more of than `b`, and by how much.
+function amounts.beyond(a, b)
+  local result = {}
+  for resource, value in pairs(a) do
+    local more = tonumber(value) - tonumber(b[resource] or 0)
+    if more > 0 then result[resource] = whole(more) end
+  end
+  return result
+end

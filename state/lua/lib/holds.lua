@@ -65,6 +65,7 @@ function holds.put(id, hold, pod)
   end
 end
 
+-- Gives the hold that it dropped, if there was one.
 function holds.drop(id)
   local hold = holds.get(id)
   if not hold then return end
@@ -73,4 +74,5 @@ function holds.drop(id)
   if hold.expires then redis.call('ZREM', root .. 'expiries', id) end
   redis.call('HDEL', root .. 'holds', id)
   log.cure('released', log.append('hold', id))
+  return hold
 end

@@ -1,0 +1,1 @@
+"""ProvisioningRequests, the templates that they name, and the bookings that answer them."""

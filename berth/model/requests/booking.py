@@ -1,0 +1,82 @@
+"""A booking: a slot for each pod of a request that has yet to come."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from berth.model.hold import Hold, HoldState, hold_for
+from berth.model.pod import Pod
+from berth.model.requests.request import Request
+from berth.model.shape import Shape
+
+OPEN = "slot/"
+"""Starts the id of the hold of a slot that a consumer can still take."""
+SPENT = "spent/"
+"""Starts the id of the hold on what a slot has given up, until the request's status records that."""
+
+
+class PodSet(NamedTuple):
+    shape: Shape
+    size: int
+    topology: str = ""
+    """The node label that all its pods must agree on."""
+    domain: str | None = None
+    """That label's value, once it is chosen."""
+
+
+class Slot(NamedTuple):
+    name: str
+    """Never used twice within a request and an epoch."""
+    set: int
+    node: str = ""
+    """Empty while the slot has no room."""
+    takes: Mapping[str, Any] = MappingProxyType({})
+
+
+class Booking(NamedTuple):
+    revision: int = 0
+    """Rises with every change to the slots, and never falls, even when the booking is given up."""
+    sets: tuple[PodSet, ...] = ()
+    """None while there is no booking."""
+    slots: tuple[Slot, ...] = ()
+    """Those that no bound pod has used."""
+    arrived: frozenset[str] = frozenset()
+    """The ends of the UIDs of the bound consumers, which must not use a second slot after a rebuild."""
+    has_pods: bool = False
+    """Whether any pod with the request's ticket is bound or being bound."""
+
+    @property
+    def size(self) -> int:
+        return sum(each.size for each in self.sets)
+
+    @property
+    def roomless(self) -> list[Slot]:
+        return [slot for slot in self.slots if not slot.node]
+
+
+def empty_slots(sets: tuple[PodSet, ...], revision: int) -> tuple[Slot, ...]:
+    """A slot with no room for every pod."""
+    indices = (index for index, pod_set in enumerate(sets) for _ in range(pod_set.size))
+    return tuple(Slot(slot_name(revision, number), index) for number, index in enumerate(indices))
+
+
+def slot_name(revision: int, number: int) -> str:
+    return f"{revision}.{number}"
+
+
+def slot_id(uid: str, name: str) -> str:
+    return f"{OPEN}{uid}/{name}"
+
+
+def request_of(hold_id: str) -> str:
+    """The UID of the request that a slot, or room kept for a slot, belongs to."""
+    return hold_id.rsplit("/", 2)[-2]
+
+
+def stand_in(request: Request, shape: Shape, name: str) -> Pod:
+    """The pod to come. It bears the request's name and age."""
+    return Pod(uid=slot_id(request.uid, name), name=request.name, shape=shape, created=request.created)
+
+
+def slot_hold(request: Request, shape: Shape, slot: Slot) -> Hold:
+    return hold_for(stand_in(request, shape, slot.name), slot.node, HoldState.SLOT)._replace(takes=slot.takes)

@@ -1,0 +1,89 @@
+"""A booking as the request's status stores it: enough to restore its slots with no other object at hand.
+
+The format is public and versioned. docs/requests.md describes it.
+"""
+
+import binascii
+import zlib
+from base64 import b64decode, b64encode
+from collections import Counter
+from collections.abc import Mapping
+from itertools import count, takewhile
+
+import orjson
+
+from berth.model.base import Raw
+from berth.model.pod import UNREADABLE
+from berth.model.requests.booking import Booking, PodSet, Slot, slot_name
+from berth.model.requests.request import DETAIL_PREFIX
+from berth.model.shape import shape_of
+
+MOST_PODS = 100_000
+LONGEST_RECORD = 1_000_000
+"""In characters. It leaves the object within the CRD's 64 details and etcd's 1.5 MiB."""
+
+_KEY = f"{DETAIL_PREFIX}booking"
+_VERSION = "v1:"
+_LONGEST_DETAIL = 32768
+_LARGEST_JSON = 64 << 20
+
+
+def write_record(booking: Booking) -> dict[str, str]:
+    """The details that hold the booking. The same booking always gives the same text."""
+    runs = [Counter[tuple[str, bytes]]() for _ in booking.sets]
+    for slot in booking.slots:
+        runs[slot.set][slot.node, orjson.dumps(dict(slot.takes), option=orjson.OPT_SORT_KEYS)] += 1
+    record = {
+        "revision": booking.revision,
+        "sets": [
+            set_as_json(pod_set) | {"slots": [_run(*key, length) for key, length in sorted(own.items())]}
+            for pod_set, own in zip(booking.sets, runs, strict=True)
+        ],
+        "arrived": sorted(booking.arrived),
+    }
+    text = _VERSION + b64encode(zlib.compress(orjson.dumps(record))).decode()
+    starts = range(0, len(text), _LONGEST_DETAIL)
+    return {_key(index): text[start : start + _LONGEST_DETAIL] for index, start in enumerate(starts)}
+
+
+def read_record(details: Mapping[str, str]) -> Booking | None:
+    """None if there is no record, or none that this release can read."""
+    text = "".join(details[key] for key in takewhile(details.__contains__, map(_key, count())))
+    if not text.startswith(_VERSION):
+        return None
+    try:
+        packed = b64decode(text.removeprefix(_VERSION), validate=True)
+        return _booking(orjson.loads(zlib.decompressobj().decompress(packed, _LARGEST_JSON)))
+    except (*UNREADABLE, binascii.Error, zlib.error):
+        return None
+
+
+def set_as_json(pod_set: PodSet) -> Raw:
+    fields = {"shape": orjson.loads(pod_set.shape.text), "count": pod_set.size}
+    return fields | {"topology": pod_set.topology, "domain": pod_set.domain} if pod_set.topology else fields
+
+
+def set_from_json(raw: Raw) -> PodSet:
+    return PodSet(shape_of(raw["shape"]), int(raw["count"]), str(raw.get("topology", "")), raw.get("domain"))
+
+
+def _key(index: int) -> str:
+    return f"{_KEY}.{index}" if index else _KEY
+
+
+def _run(node: str, takes: bytes, length: int) -> list[object]:
+    return [node, length] if takes == b"{}" else [node, length, orjson.loads(takes)]
+
+
+def _booking(record: Raw) -> Booking:
+    revision = int(record["revision"])
+    slots: list[Slot] = []
+    for index, pod_set in enumerate(record["sets"]):
+        for node, length, *rest in pod_set["slots"]:
+            if len(slots) + length > MOST_PODS:
+                raise ValueError("too many slots")
+            takes = dict(rest[0]) if rest else {}
+            numbers = range(len(slots), len(slots) + length)
+            slots += [Slot(slot_name(revision, number), index, str(node), takes) for number in numbers]
+    sets = tuple(map(set_from_json, record["sets"]))
+    return Booking(revision, sets, tuple(slots), frozenset(map(str, record["arrived"])))

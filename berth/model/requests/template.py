@@ -1,0 +1,117 @@
+"""A PodTemplate, and the objects from which the API server completes a pod on admitting it."""
+
+from typing import Self
+
+from berth.model.base import Raw, Slim
+from berth.model.quantity import nanos
+
+TOPOLOGY_ANNOTATION = "kueue.x-k8s.io/podset-required-topology"
+
+_CONTAINER_FIELDS = ("name", "image", "ports", "resources", "restartPolicy")
+_PLACEMENT_FIELDS = frozenset(
+    """
+    affinity hostNetwork nodeName nodeSelector overhead preemptionPolicy priority priorityClassName
+    resourceClaims resources runtimeClassName tolerations topologySpreadConstraints
+    """.split()  # noqa: SIM905
+)
+# The rest of a volume's source may be a driver's options, which can hold credentials.
+_VOLUME_FIELDS = frozenset(
+    """
+    claimName diskName diskURI image iqn monitors pdName pool readOnly shareName volumeClaimTemplate volumeID
+    volumePath
+    """.split()  # noqa: SIM905
+)
+
+
+class PodTemplate(Slim):
+    namespace: str
+    labels: dict[str, str] = {}
+    topology: str = ""
+    """The node label that all its pods must agree on."""
+    spec: Raw = {}
+    """The fields that bear on placement. Of any other field, only that it is set."""
+    problem: str = ""
+
+    @classmethod
+    def cut(cls, raw: Raw) -> Self:
+        metadata, spec = raw["template"].get("metadata") or {}, raw["template"]["spec"]
+        kept = {name: value if name in _PLACEMENT_FIELDS else True for name, value in spec.items() if value}
+        for group in ("containers", "initContainers"):
+            kept[group] = [
+                {name: container[name] for name in _CONTAINER_FIELDS if name in container}
+                for container in spec.get(group) or ()
+            ]
+        kept["volumes"] = [_volume(each) for each in spec.get("volumes") or ()]
+        return cls(
+            namespace=raw["metadata"].get("namespace") or "default",
+            labels=metadata.get("labels") or {},
+            topology=(metadata.get("annotations") or {}).get(TOPOLOGY_ANNOTATION, ""),
+            spec=kept,
+        )
+
+    @classmethod
+    def salvage(cls, raw: Raw, problem: str) -> Self:
+        return cls(namespace=raw["metadata"].get("namespace") or "default", problem=problem)
+
+
+class LimitRange(Slim):
+    namespace: str
+    limits: dict[str, str] = {}
+    requests: dict[str, str] = {}
+    """What a container gets for each resource that it leaves out."""
+
+    @classmethod
+    def cut(cls, raw: Raw) -> Self:
+        limits: Raw = {}
+        requests: Raw = {}
+        for item in (raw.get("spec") or {}).get("limits") or ():
+            if item.get("type") == "Container":
+                # As the API server completes the item itself, which a manifest on disk has yet to undergo.
+                default = (item.get("max") or {}) | (item.get("default") or {})
+                limits |= default
+                requests |= (item.get("min") or {}) | default | (item.get("defaultRequest") or {})
+        return cls(
+            namespace=raw["metadata"].get("namespace") or "default",
+            limits=_quantities(limits),
+            requests=_quantities(requests),
+        )
+
+
+class RuntimeClass(Slim):
+    overhead: dict[str, str] = {}
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Raw, ...] = ()
+
+    @classmethod
+    def cut(cls, raw: Raw) -> Self:
+        scheduling = raw.get("scheduling") or {}
+        return cls(
+            overhead=_quantities((raw.get("overhead") or {}).get("podFixed") or {}),
+            node_selector=scheduling.get("nodeSelector") or {},
+            tolerations=scheduling.get("tolerations") or (),
+        )
+
+
+class PriorityClass(Slim):
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str = "PreemptLowerPriority"
+
+    @classmethod
+    def cut(cls, raw: Raw) -> Self:
+        return cls.model_validate(raw)
+
+
+def _volume(volume: Raw) -> Raw:
+    return {
+        key: {name: source[name] for name in source.keys() & _VOLUME_FIELDS}
+        if isinstance(source, dict)
+        else source
+        for key, source in volume.items()
+    }
+
+
+def _quantities(raw: Raw) -> dict[str, str]:
+    for quantity in raw.values():
+        nanos(quantity)
+    return {resource: str(quantity) for resource, quantity in raw.items()}

@@ -1,0 +1,1 @@
+"""Room for requests: measuring their templates, fitting their pod sets, and seating their consumers."""

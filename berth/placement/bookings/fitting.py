@@ -1,0 +1,173 @@
+"""Finds room for all the wanted slots of a request, or for none.
+
+Packing is hard in general, so this is a search within bounds: the hardest set first, then other orders, and
+each order again with nodes filled one by one.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.model.hold import HoldState
+from berth.model.pod import Pod
+from berth.model.requests.booking import PodSet, Slot, stand_in
+from berth.model.requests.request import Request
+from berth.placement.arrays import Counts, Mask
+from berth.placement.bookings.index import eligible
+from berth.placement.columns import ABSENT
+from berth.placement.filtering import judge
+from berth.placement.placer import Placement, Placer
+from berth.placement.rules.resources import copies_fitting
+from berth.placement.snapshot import Snapshot
+
+_MOST_ORDERS = 4
+_MOST_DOMAINS = 16
+
+
+class Fit(NamedTuple):
+    sets: tuple[PodSet, ...]
+    """With their domains."""
+    slots: list[Slot]
+    placements: list[Placement]
+
+
+class Miss(NamedTuple):
+    """The best try: the pods that found room, and how many of each set did not."""
+
+    sets: tuple[PodSet, ...]
+    placements: list[Placement]
+    short: dict[int, int]
+
+
+def fit(
+    placer: Placer,
+    request: Request,
+    sets: tuple[PodSet, ...],
+    wanted: Sequence[Slot],
+    within: Mask | None = None,
+) -> Fit | Miss:
+    """Leaves the snapshot as it was. `occupy` adds a fit to it."""
+    snapshot = placer.snapshot
+    pods: dict[int, list[Pod]] = {}
+    for slot in wanted:
+        pods.setdefault(slot.set, []).append(stand_in(request, sets[slot.set].shape, slot.name))
+    spare = {index: headroom(snapshot, sets[index], own[0], within) / len(own) for index, own in pods.items()}
+    order = sorted(pods, key=lambda index: (spare[index], -_bulk(snapshot, sets[index])))
+    hopeless = min(spare.values(), default=1) < 1
+    tried: list[list[int]] = []
+    misses: list[Miss] = []
+    while order not in tried and len(tried) < _MOST_ORDERS:
+        tried.append(order)
+        for each in _placers(placer, sets):
+            with snapshot.what_if():
+                found = _place_in_order(each, sets, {index: pods[index] for index in order}, within)
+            if not found.short:
+                holds = {placement.hold.id: placement.hold for placement in found.placements}
+                own = [holds[stand_in(request, sets[slot.set].shape, slot.name).uid] for slot in wanted]
+                slots = [
+                    slot._replace(node=hold.node, takes=hold.takes)
+                    for slot, hold in zip(wanted, own, strict=True)
+                ]
+                return Fit(found.sets, slots, found.placements)
+            if hopeless:
+                return found
+            misses.append(found)
+        order = sorted(order, key=lambda index: index not in misses[-1].short)
+    return max(misses, key=lambda miss: len(miss.placements))
+
+
+def occupy(snapshot: Snapshot, placements: Sequence[Placement]) -> None:
+    for placement in placements:
+        snapshot.put_hold(placement.hold._replace(state=HoldState.SLOT))
+
+
+def headroom(snapshot: Snapshot, pod_set: PodSet, pod: Pod, within: Mask | None = None) -> int:
+    """At most how many of the set's pods fit, with the cluster to themselves."""
+    copies = _copies(snapshot, pod, within)
+    if not pod_set.topology:
+        return int(copies.sum())
+    return max(_domains(snapshot, pod_set, copies).values(), default=0)
+
+
+def _copies(snapshot: Snapshot, pod: Pod, within: Mask | None) -> Counts:
+    # A spread opens nodes as its pods are placed, so what it bars now sets no bound.
+    if pod.shape.topology_spread_constraints:
+        nodes = eligible(snapshot, pod) if within is None else eligible(snapshot, pod) & within
+    else:
+        nodes = eligible(snapshot, pod) if _follows_peers(pod) else judge(snapshot, pod, within).feasible
+    return np.where(nodes, copies_fitting(snapshot, pod), 0)
+
+
+def _follows_peers(pod: Pod) -> bool:
+    return bool(pod.shape.affinity.pod_affinity.required)
+
+
+def _domains(snapshot: Snapshot, pod_set: PodSet, copies: Counts) -> dict[str, int]:
+    """How many pods each domain that the set may use has the resources for."""
+    column = snapshot.nodes.label(pod_set.topology)
+    totals = np.bincount(column.codes, weights=copies, minlength=len(column.code_of))
+    return {
+        str(value): int(totals[code])
+        for value, code in column.code_of.items()
+        if code != ABSENT and pod_set.domain in (None, value)
+    }
+
+
+def _bulk(snapshot: Snapshot, pod_set: PodSet) -> float:
+    """The largest share of the largest node that one of its pods takes."""
+    allocatable = snapshot.nodes.allocatable
+    return max(
+        wanted / int(allocatable[name].max(initial=1)) for name, wanted in pod_set.shape.requests.items()
+    )
+
+
+def _placers(placer: Placer, sets: tuple[PodSet, ...]) -> Iterator[Placer]:
+    yield placer
+    if len(sets) > 1 and not placer.settings.bin_packing:
+        weights = Counter({name: 1 for each in sets for name in each.shape.requests if name != "pods"})
+        packing = placer.settings.model_copy(update={"bin_packing": tuple(weights.items())})
+        yield Placer(placer.snapshot, packing)
+
+
+def _place_in_order(
+    placer: Placer, sets: tuple[PodSet, ...], pods: dict[int, list[Pod]], within: Mask | None
+) -> Miss:
+    chosen, placements, short = list(sets), list[Placement](), {}
+    for index, own in pods.items():
+        if sets[index].topology:
+            domain, placed = _place_in_one_domain(placer, sets[index], own, within)
+            chosen[index] = sets[index]._replace(domain=domain)
+        else:
+            placed = _place(placer, own, within)
+        placements += placed
+        if len(placed) < len(own):
+            short[index] = len(own) - len(placed)
+    return Miss(tuple(chosen), placements, short)
+
+
+def _place_in_one_domain(
+    placer: Placer, pod_set: PodSet, pods: list[Pod], within: Mask | None
+) -> tuple[str | None, list[Placement]]:
+    """Tries the tightest domains first, which leaves the roomy ones to larger sets."""
+    snapshot = placer.snapshot
+    room = _domains(snapshot, pod_set, _copies(snapshot, pods[0], within))
+    by_room = sorted(room, key=lambda domain: (room[domain], domain))
+    roomy = [domain for domain in by_room if room[domain] >= len(pods)] or by_room[-1:]
+    half = _MOST_DOMAINS // 2
+    best: tuple[str | None, list[Placement]] = (pod_set.domain, [])
+    for domain in dict.fromkeys(roomy[:half] + roomy[-half:]):
+        nodes = snapshot.nodes.label(pod_set.topology).among([domain])
+        with snapshot.what_if():
+            placed = _place(placer, pods, nodes if within is None else nodes & within)
+        if len(placed) > len(best[1]):
+            best = domain, placed
+        if len(placed) == len(pods):
+            break
+    occupy(snapshot, best[1])
+    return best
+
+
+def _place(placer: Placer, pods: list[Pod], within: Mask | None) -> list[Placement]:
+    return [decision for _, decision in placer.place(pods, within) if isinstance(decision, Placement)]

@@ -1,0 +1,68 @@
+"""The open slots of every booking, and the bookings that each ticket leads to."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from berth.model.base import Slim
+from berth.model.hold import Hold
+from berth.model.kinds import REQUESTS, Kind
+from berth.model.pod import Pod
+from berth.model.requests.booking import OPEN, request_of
+from berth.model.requests.request import Request
+from berth.placement.arrays import Counts, Mask
+from berth.placement.rules.cordon import Cordon
+from berth.placement.rules.node_affinity import NodeAffinity
+from berth.placement.rules.taints import Taints
+from berth.placement.snapshot import Snapshot, View
+
+_NODE_RULES = (Cordon(), Taints(), NodeAffinity())
+
+
+class Slots(View):
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self.by_request: dict[str, dict[str, Hold]] = {}
+        self._rows: dict[str, Counts] = {}
+        self._requests: dict[str, set[str]] = {}
+        for uid, request in snapshot.objects(REQUESTS).items():
+            self.object_changed(REQUESTS, uid, None, request)
+
+    def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
+        if not hold.id.startswith(OPEN):
+            return
+        uid = request_of(hold.id)
+        self._rows.pop(uid, None)
+        if sign > 0:
+            self.by_request.setdefault(uid, {})[hold.id] = hold
+            return
+        del self.by_request[uid][hold.id]
+        if not self.by_request[uid]:
+            del self.by_request[uid]
+
+    def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
+        for ticket in old.tickets if isinstance(old, Request) else ():
+            self._requests[ticket].discard(key)
+            if not self._requests[ticket]:
+                del self._requests[ticket]
+        for ticket in new.tickets if isinstance(new, Request) else ():
+            self._requests.setdefault(ticket, set()).add(key)
+
+    def count_on(self, uid: str, nodes: Mask) -> int:
+        if uid not in self._rows:
+            row_of = self.snapshot.nodes.row_of
+            self._rows[uid] = np.array([row_of[slot.node] for slot in self.by_request[uid].values()])
+        return int(np.count_nonzero(nodes[self._rows[uid]]))
+
+    def open_to(self, ticket: str) -> Iterator[Hold]:
+        for uid in sorted(self._requests.get(ticket, ())):
+            yield from self.by_request.get(uid, {}).values()
+
+
+def eligible(snapshot: Snapshot, pod: Pod) -> Mask:
+    """The nodes that would take the pod if they were empty and large enough."""
+    nodes = snapshot.nodes.present
+    for rule in _NODE_RULES:
+        for rejection in rule.rejections(snapshot, pod, nodes):
+            nodes = nodes & ~rejection.nodes
+    return nodes

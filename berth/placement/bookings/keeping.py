@@ -1,0 +1,104 @@
+"""Keeps freed room for a request that smaller work would otherwise starve.
+
+The room is kept by nominations, one for each node, on the nodes that are nearest to having it. It never
+exceeds the request's size, and of the requests that could use a node, only the first in line keeps any.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from berth.model.hold import Hold, nomination_for, nomination_id
+from berth.model.pod import Pod
+from berth.model.quantity import Amounts, total
+from berth.model.requests.booking import OPEN, PodSet, request_of, stand_in
+from berth.model.requests.request import Request
+from berth.placement.arrays import Counts, Mask
+from berth.placement.bookings.index import eligible
+from berth.placement.bookings.seating import bare
+from berth.placement.columns import ABSENT
+from berth.placement.nodes import Totals
+from berth.placement.snapshot import Snapshot
+
+_KEPT = nomination_id(OPEN)
+
+
+def priority_of(sets: Sequence[PodSet]) -> int:
+    return max(each.shape.priority for each in sets)
+
+
+def kept_room(snapshot: Snapshot) -> list[Hold]:
+    return [hold for hold in snapshot.nominations.values() if hold.id.startswith(_KEPT)]
+
+
+def kept_for(snapshot: Snapshot, uid: str) -> list[Hold]:
+    return [hold for hold in kept_room(snapshot) if request_of(hold.id) == uid]
+
+
+def lift_kept_room(snapshot: Snapshot, request: Request, sets: Sequence[PodSet]) -> None:
+    """Takes out the room that is kept for this request, or for one behind it. Use it inside `what_if`."""
+    for hold in kept_room(snapshot):
+        if not _is_ahead(hold, request, sets):
+            snapshot.drop_hold(hold.id)
+
+
+def room_to_keep(snapshot: Snapshot, request: Request, sets: Sequence[PodSet]) -> list[Hold]:
+    """None if the request would not fit even on empty nodes."""
+    nodes = snapshot.nodes
+    ahead = _mask(snapshot, [hold for hold in kept_room(snapshot) if _is_ahead(hold, request, sets)])
+    own = _mask(snapshot, kept_for(snapshot, request.uid))
+    planned = Totals(nodes.size)
+    by_row: dict[int, Amounts] = {}
+    for pod_set in sorted(sets, key=lambda each: each.size):
+        pod = stand_in(request, pod_set.shape, "kept")
+        usable = eligible(snapshot, pod)
+        if (usable & ahead).any() or (rows := _nearest(snapshot, pod_set, pod, usable, planned, own)) is None:
+            return []
+        for row, copies in zip(*np.unique(rows, return_counts=True), strict=True):
+            amounts = {name: amount * int(copies) for name, amount in pod.shape.requests.items()}
+            planned.add(int(row), amounts)
+            by_row[int(row)] = total((by_row.get(int(row), {}), amounts))
+    shape = bare(max((each.shape for each in sets), key=lambda each: each.priority))
+    # Numbered from 0 with no gap, which is how kinds/requests.lua finds them.
+    pods = [stand_in(request, shape, f"kept.{number}") for number in range(len(by_row))]
+    rooms = sorted((nodes.names[row], amounts) for row, amounts in by_row.items())
+    return [nomination_for(pod.uid, pod, *room) for pod, room in zip(pods, rooms, strict=True)]
+
+
+def is_same_room(these: Sequence[Hold], those: Sequence[Hold]) -> bool:
+    return {each.node: each.amounts for each in these} == {each.node: each.amounts for each in those}
+
+
+def _is_ahead(kept: Hold, request: Request, sets: Sequence[PodSet]) -> bool:
+    uid = request_of(kept.id)
+    place = (-priority_of(sets), request.created, request.uid)
+    return uid != request.uid and (-kept.pod.shape.priority, kept.pod.created, uid) < place
+
+
+def _mask(snapshot: Snapshot, holds: Sequence[Hold]) -> Mask:
+    row_of = snapshot.nodes.row_of
+    mask = np.zeros(snapshot.nodes.size, dtype=bool)
+    mask[[row_of[hold.node] for hold in holds if hold.node in row_of]] = True
+    return mask
+
+
+def _nearest(
+    snapshot: Snapshot, pod_set: PodSet, pod: Pod, usable: Mask, planned: Totals, own: Mask
+) -> Counts | None:
+    """A row for each of the set's pods: those where the least has yet to be freed for it."""
+    nodes, requests = snapshot.nodes, pod.shape.requests
+    when_empty = [(nodes.allocatable[name] - planned[name]) // wanted for name, wanted in requests.items()]
+    most = np.where(usable, np.clip(np.minimum.reduce(when_empty), 0, pod_set.size), 0)
+    rows = np.repeat(np.arange(nodes.size), most)
+    nth = np.arange(len(rows)) - np.repeat(np.cumsum(most) - most, most) + 1
+    lacks = [nth - (nodes.free(name) - planned[name])[rows] / wanted for name, wanted in requests.items()]
+    lack = np.maximum(np.maximum.reduce(lacks), 0)
+    # Among equals the nodes already kept stay, so that what was gathered there is not given away.
+    order = np.lexsort((rows, ~own[rows], lack))
+    rows, lack = rows[order], lack[order]
+    if pod_set.topology:
+        codes = nodes.label(pod_set.topology).codes[rows]
+        roomy = [code for code in np.flatnonzero(np.bincount(codes) >= pod_set.size) if code != ABSENT]
+        best = min(roomy, key=lambda code: lack[codes == code][: pod_set.size].sum(), default=-1)
+        rows = rows[codes == best]
+    return rows[: pod_set.size] if len(rows) >= pod_set.size else None

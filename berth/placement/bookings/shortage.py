@@ -1,0 +1,75 @@
+"""Says what a request is short of, and which bookings are in its way."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+
+from berth.model.cures import RELEASED
+from berth.model.kinds import NODES, REQUESTS
+from berth.model.pod import Pod
+from berth.model.requests.booking import PodSet, request_of, stand_in
+from berth.model.requests.request import Request
+from berth.placement.arrays import Mask
+from berth.placement.bookings.fitting import Miss, occupy
+from berth.placement.bookings.index import Slots, eligible
+from berth.placement.bookings.keeping import kept_room
+from berth.placement.filtering import Refusal, judge, refusal_of
+from berth.placement.rules import RULES
+from berth.placement.rules.resources import room_for
+from berth.placement.snapshot import Snapshot
+
+_MOST_NAMED = 3
+
+
+def explain(snapshot: Snapshot, request: Request, miss: Miss, describe: Callable[[str], str]) -> str:
+    """`describe` names the request with a given UID, and says until when it has its room."""
+    fitting, short = len(miss.placements), sum(miss.short.values())
+    parts = [f"{fitting} of {fitting + short} pods fit"]
+    wanted = np.zeros(snapshot.nodes.size, dtype=bool)
+    with snapshot.what_if():
+        occupy(snapshot, miss.placements)
+        for index, count in sorted(miss.short.items()):
+            pod = stand_in(request, miss.sets[index].shape, "short")
+            nodes = eligible(snapshot, pod)
+            wanted |= nodes
+            refusal = refusal_of(snapshot, judge(snapshot, pod))
+            which = f' of "{request.pod_sets[index][0]}"' if len(request.pod_sets) > 1 else ""
+            parts.append(f"{count}{which} {_lack(snapshot, miss.sets[index], pod, nodes, refusal, count)}")
+    for uid, slots in _holders(snapshot, request, wanted).most_common(_MOST_NAMED):
+        parts.append(f"{slots} {'is' if slots == 1 else 'are'} held by {describe(uid)}")
+    kept = {request_of(hold.id) for hold in kept_room(snapshot)}
+    keepers = sorted(each.title for uid in kept if (each := snapshot.objects(REQUESTS).get(uid)))
+    return "; ".join(parts + [f"freed room is kept for {title}" for title in keepers[:_MOST_NAMED]])
+
+
+def cures_for(snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...]) -> frozenset[str]:
+    """The changes that can help: with what bars a set's first pod, and with what may bar its later ones."""
+    cures = {NODES.name, RELEASED}
+    for pod_set in sets:
+        pod = stand_in(request, pod_set.shape, "short")
+        cures |= refusal_of(snapshot, judge(snapshot, pod)).cures
+        cures.update(*(rule.cures for rule in RULES if rule.couples(snapshot, pod)))
+    return frozenset(cures)
+
+
+def _lack(snapshot: Snapshot, pod_set: PodSet, pod: Pod, nodes: Mask, refusal: Refusal, count: int) -> str:
+    need = "needs" if count == 1 else "need"
+    if pod_set.topology and judge(snapshot, pod).feasible.any():
+        return f"{need} room in the same {pod_set.topology}"
+    lacking = {
+        name: nodes & (room < pod.shape.requests[name]) for name, room in room_for(snapshot, pod).items()
+    }
+    if not nodes.any() or (nodes & ~np.logical_or.reduce(list(lacking.values()))).any():
+        return f"cannot be placed ({refusal.message.removesuffix('.')})"
+    everywhere = [name for name, short in lacking.items() if short.sum() == nodes.sum()]
+    somewhere = [name for name, short in lacking.items() if short.any()]
+    return f"{need} {' and '.join(sorted(everywhere or somewhere))}"
+
+
+def _holders(snapshot: Snapshot, request: Request, wanted: Mask) -> Counter[str]:
+    """The open slots that other requests have on the nodes that this one could use."""
+    slots = snapshot.view(Slots)
+    return +Counter(
+        {uid: slots.count_on(uid, wanted) for uid in sorted(slots.by_request) if uid != request.uid}
+    )

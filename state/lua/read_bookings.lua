@@ -1,0 +1,20 @@
+-- Reads bookings as of one moment. Changes nothing.
+-- In:  requests = [{ uid, tickets }].
+-- Out: bookings = { uid: { revision, has_pods, and if it has one: described, slots (name, slot, ...), arrived } }.
+--include bookings
+
+local found = {}
+for _, request in ipairs(input.requests) do
+  local uid = request.uid
+  local booking = slots.booking(uid)
+  local view = { revision = number_at('revisions', uid), has_pods = false }
+  if booking then
+    view.described, view.slots, view.arrived = booking.described, redis.call('HGETALL', root .. 'slots:' .. uid), {}
+  end
+  bookings.each_consumer(request.tickets, function(id, hold)
+    view.has_pods = true
+    if booking and hold.state == 'bound' then view.arrived[#view.arrived + 1] = consumers.tag(id) end
+  end)
+  found[uid] = view
+end
+return reply({ bookings = found })

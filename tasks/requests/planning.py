@@ -1,0 +1,121 @@
+"""Plans each request's change to the ledger on the snapshot, each plan resting on those before it."""
+
+from collections.abc import Sequence
+
+from berth.model.kinds import REQUESTS
+from berth.model.requests.admission import Absent
+from berth.model.requests.booking import PodSet, Slot, empty_slots, slot_id, slot_name
+from berth.model.requests.request import PROVISIONED
+from berth.placement.bookings.damage import damaged
+from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
+from berth.placement.bookings.keeping import lift_kept_room, priority_of, room_to_keep
+from berth.placement.bookings.measuring import SOURCES, Unbuildable, measured
+from berth.placement.bookings.seating import bare
+from berth.placement.bookings.shortage import explain
+from berth.placement.placer import Placer
+from berth.policy.requests.patience import spell_of
+from berth.policy.requests.status import clock_time
+from berth.policy.requests.terms import terms_of
+from berth.policy.requests.verdict import Obstacle, needs_room
+from state.bookings import Change
+from state.queue import Park
+from tasks.relists import await_list, is_really_gone
+from tasks.requests.case import Case
+from tasks.requests.waking import park_for_room
+from tasks.runtime import Runtime
+
+
+class Planner:
+    def __init__(self, runtime: Runtime, placer: Placer, now: float) -> None:
+        self.runtime = runtime
+        self.placer = placer
+        self.snapshot = placer.snapshot
+        self.now = now
+
+    def plan(self, cases: Sequence[Case]) -> list[Change]:
+        """Notes in each case what stands in its way. Leaves the snapshot as it was."""
+        line = [
+            (case, sets)
+            for case in cases
+            if needs_room(case.request, case.terms, case.booking, self.now) and (sets := self._measure(case))
+        ]
+        # What was promised comes first, then priority, then age.
+        line.sort(key=lambda each: (not each[0].booking.sets, -priority_of(each[1]), each[0].request.created))
+        with self.snapshot.what_if():
+            return [change for case, sets in line if (change := self._plan(case, sets))]
+
+    def _measure(self, case: Case) -> tuple[PodSet, ...]:
+        try:
+            sets = case.booking.sets or measured(self.snapshot, case.request)
+        except Unbuildable as error:
+            case.obstacle = Obstacle(str(error), "FailedToCreatePods", final=True)
+        except Absent as error:
+            self._wait_for(case, error)
+        else:
+            case.priority = priority_of(sets)
+            return sets
+        return ()
+
+    def _wait_for(self, case: Case, absent: Absent) -> None:
+        kind = SOURCES[absent.kind]
+        if not is_really_gone(self.runtime, case.item, kind):
+            case.park = await_list(self.runtime, case.item, kind)
+            return
+        case.park = Park(case.request.uid, frozenset({kind.name}), self.snapshot.position)
+        case.wake_at = case.request.created + self.runtime.settings.template_wait
+        if self.now < case.wake_at:
+            case.obstacle = Obstacle(f"{absent}; waiting for it", "FailedToCheckCapacity")
+        else:
+            case.obstacle = Obstacle(str(absent), "FailedToCreatePods", final=True)
+
+    def _plan(self, case: Case, sets: tuple[PodSet, ...]) -> Change | None:
+        request, booking, snapshot = case.request, case.booking, self.snapshot
+        broken = damaged(snapshot, request, booking)
+        vacated = broken + booking.roomless
+        wanted = _anew(vacated, booking.revision) if booking.sets else empty_slots(sets, booking.revision + 1)
+        if not wanted:
+            return None
+        if request.since(PROVISIONED) and not booking.sets:
+            # Another controller's promise, or a record that cannot be read. The pods that run count first.
+            return Change(request, booking.revision, sets, wanted)
+        with snapshot.what_if():
+            lift_kept_room(snapshot, request, sets)
+            for slot in broken:  # its room stays taken until that is recorded, but its pod is to go elsewhere
+                hold = snapshot.holds[slot_id(request.uid, slot.name)]
+                pod = hold.pod.model_copy(update={"shape": bare(hold.pod.shape)})
+                snapshot.put_hold(hold._replace(pod=pod, takes={}))
+            found = fit(self.placer, request, sets, wanted)
+            if isinstance(found, Miss):
+                message = explain(snapshot, request, found, self._describe)
+        if isinstance(found, Fit):
+            occupy(snapshot, found.placements)
+            coupled = any(each.coupled for each in found.placements)
+            return Change(request, booking.revision, found.sets, found.slots, vacated, coupled)
+        return self._miss(case, sets, broken, message)
+
+    def _miss(self, case: Case, sets: tuple[PodSet, ...], broken: list[Slot], message: str) -> Change | None:
+        """Free room will not do. This is where a request of the atomic class is handed to scale-up."""
+        request, booking = case.request, case.booking
+        is_promised = bool(request.since(PROVISIONED))
+        case.obstacle = Obstacle(message, final=not case.terms.retries)
+        if not booking.sets:
+            spell = spell_of(self.runtime.settings, request, self.now)
+            case.wake_at = spell.ends
+            case.keep = room_to_keep(self.snapshot, request, sets) if spell.keeps else []
+        case.park = park_for_room(self.snapshot, request, sets, alone=bool(case.keep or booking.sets))
+        # A booking that nobody has been told of is given up whole.
+        lost = broken if is_promised or booking.has_pods else [slot for slot in booking.slots if slot.node]
+        return Change(request, booking.revision, sets, _anew(lost, booking.revision), lost) if lost else None
+
+    def _describe(self, uid: str) -> str:
+        request = self.snapshot.objects(REQUESTS).get(uid)
+        if request is None:
+            return "a request that is being deleted"
+        terms = terms_of(self.runtime.settings, request)
+        until = terms.booked_until(request) or self.now + terms.booking_seconds
+        return f"{request.title} until {clock_time(until)}"
+
+
+def _anew(slots: Sequence[Slot], revision: int) -> tuple[Slot, ...]:
+    """Slots with no room, to stand in for these from the next revision on."""
+    return tuple(Slot(slot_name(revision + 1, number), slot.set) for number, slot in enumerate(slots))
