@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -13,10 +12,10 @@ from berth.model.kinds import KINDS, Kind, read
 from state.connection import LEDGER_ERRORS
 from state.feeds import Change, Deposed, Feed, Lead
 from state.store import Store
+from workers.pace import Pace
 
 log = logging.getLogger(__name__)
 
-_GATHER_SECONDS = 0.04  # between appends: a lone event goes at once, a burst in batches
 _DISCOVERY_SECONDS = 2.0
 _LONGEST_RETRY_SECONDS = 4.0
 
@@ -30,6 +29,7 @@ class Follower(threading.Thread):
         self._store = store
         self._kind = kind
         self._sent: dict[str, int] = {}
+        self._pace = Pace()
         self._failures = 0
         self._troubled = True  # a predecessor may have left a report
         is_referred_to = any(kind in other.refers_to for other in KINDS.values())
@@ -77,10 +77,9 @@ class Follower(threading.Thread):
             with Watch(self._api, kind.resource, version, kind.field_selector, kind.label_selector) as watch:
                 while not self.stopping.is_set() and not self._list_is_wanted(feed):
                     if events := watch.read(self._poll_seconds):
-                        started = time.monotonic()
                         feed.append(self._changes(events), events[-1].object["metadata"]["resourceVersion"])
                         self._all_is_well()
-                        self.stopping.wait(_GATHER_SECONDS - (time.monotonic() - started))
+                        self.stopping.wait(self._pace.pause())
         except (Expired, NotServed) as error:
             log.info("listing %s again: %s", kind.name, error)
             feed.version = None
