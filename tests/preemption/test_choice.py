@@ -34,6 +34,13 @@ def spread():
     return {"labels": DB, "topologySpreadConstraints": [written]}
 
 
+@pytest.fixture
+def judgements(monkeypatch):
+    made = []
+    monkeypatch.setattr(search, "judge", lambda *given: made.append(given) or filtering.judge(*given))
+    return made
+
+
 def slim(manifest):
     return Pod.cut(stored(manifest))
 
@@ -287,12 +294,10 @@ def test_a_pod_whose_nomination_expired_still_waits_for_its_terminating_victim()
     [("low", {}, "", 0), ("high", {}, "n777", 1), ("high", term("podAntiAffinity"), "n777", 1)],
     ids=["nobody is lower", "plain", "with rules that concern no victim"],
 )
-def test_many_nodes_are_narrowed_without_judging_each(monkeypatch, rank, options, chosen, most_judgements):
+def test_many_nodes_are_narrowed_without_judging_each(judgements, rank, options, chosen, most_judgements):
     names = [f"n{index}" for index in range(1000)]
     world = World(*map(node, names))
     world.put(*(ranked(f"x{each}", 4, "low" if each == "n777" else "mid", each) for each in names))
-    judgements = []
-    monkeypatch.setattr(search, "judge", lambda *given: judgements.append(1) or filtering.judge(*given))
     assert world.preempt(urgent(rank=rank, **options))[0][1] == chosen
     assert len(judgements) == most_judgements
 
@@ -302,3 +307,21 @@ def test_the_search_goes_on_past_any_number_of_nodes_that_break_a_budget():
     world = World(*map(node, names), node("last"), budget(DB, 0), ranked("y", 4, "mid", "last"))
     world.put(*(ranked(f"x{each}", 4, "low", each, labels=DB) for each in names))
     assert world.preempt(urgent())[0][1] == "last"
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "reason"),
+    [
+        ({}, term("podAntiAffinity", ZONE), "match pod anti-affinity rules"),
+        (term("podAntiAffinity", ZONE), {"labels": DB}, "satisfy existing pods anti-affinity rules"),
+        ({}, term("podAffinity"), "match pod affinity rules"),
+        ({}, spread(), "match pod topology spread constraints"),
+    ],
+    ids=["anti-affinity", "theirs", "affinity", "spread"],
+)
+def test_nodes_where_victims_cannot_cure_a_rule_are_not_judged_one_by_one(judgements, theirs, ours, reason):
+    names = [f"n{index}" for index in range(20)]
+    world = World(node("tiny", 1, zone="west"), *(node(name, zone="east") for name in names))
+    world.put(*(ranked(f"x{each}", 4, "low", each, labels=DB, **theirs) for each in names))
+    assert f"20 node(s) didn't {reason}" in world.preempt(urgent(**ours))[0][0]
+    assert len(judgements) == 1

@@ -1,7 +1,7 @@
 """Finds the cheapest evictions that make room for a pod.
 
 One judgement over all nodes, with the amounts of lower-priority pods taken off, settles most of them. A node
-is judged on its own only if it has such a pod that is entangled with this one.
+is judged on its own only if it has such a pod that is entangled with this one, and evicting that might help.
 """
 
 from collections import Counter
@@ -19,9 +19,12 @@ from berth.placement.filtering import Verdict, judge
 from berth.placement.nodes import NodeTable
 from berth.placement.preemption.budgets import Budgets
 from berth.placement.preemption.candidate import Candidate, importance
+from berth.placement.preemption.reach import Reach
 from berth.placement.preemption.tiers import Tiers, is_evictable
 from berth.placement.rule import Rule
-from berth.placement.rules.pod_affinity import PodAffinity
+from berth.placement.rules.devices import Devices
+from berth.placement.rules.pod_affinity import NO_COMPANION, PodAffinity
+from berth.placement.rules.pod_anti_affinity import OthersAntiAffinity, PodAntiAffinity
 from berth.placement.rules.resources import Resources, room_for
 from berth.placement.snapshot import Snapshot
 
@@ -40,7 +43,7 @@ class Search:
         """On at most how many nodes evictions would help."""
         self._snapshot, self._pod, self._doomed = snapshot, pod, doomed
         self._helpful = helpful_nodes(verdict)
-        self._entangled: set[str] = set()
+        self._entangled: dict[str, Hold] = {}
         self._spare: dict[str, Counts] = {}
         """What each node would have left, with the pod on it and no pod of lower priority."""
 
@@ -78,31 +81,41 @@ class Search:
 
         wanted, room = pod.shape.requests, room_for(snapshot, pod)
         self._spare = {resource: room[resource] - wanted[resource] for resource in room}
-        shortage = np.sum(
-            [np.maximum(-spare, 0) / wanted[each] for each, spare in self._spare.items()], axis=0
-        )
+        shortage = np.sum([np.maximum(-spare, 0) / wanted[each] for each, spare in self._spare.items()], 0)
         tiers_needed = np.zeros(nodes.size, dtype=np.int64)
-        entangled = np.zeros(nodes.size, dtype=bool)
         for tier in tiers:
             tiers_needed += np.minimum.reduce(list(self._spare.values())) < 0
             for resource, spare in self._spare.items():
                 spare += tier.used[resource]
-            for hold in tier.holds.entangled_with(snapshot, pod.shape):
-                self._entangled.add(hold.id)
-                entangled[nodes.row_of[hold.node]] = True
+            self._entangled |= {hold.id: hold for hold in tier.holds.entangled_with(snapshot, pod.shape)}
+        if pod.nominated in nodes.row_of:
+            tiers_needed[nodes.row_of[pod.nominated]] = -1
 
         with _relieved(nodes, {each: self._spare[each] + wanted[each] - room[each] for each in room}):
             verdict = judge(snapshot, pod, occupied)
-        for rule, rejection in verdict.rejections:
-            is_final = _is_final(rule, rejection.hopeless)
-            settled = rejection.nodes if is_final else rejection.nodes & ~entangled
-            self._note(rejection.reason, settled)
-            self.cures |= rule.cures
-            occupied = occupied & ~settled
-        if pod.nominated in nodes.row_of:
-            tiers_needed[nodes.row_of[pod.nominated]] = -1
         order = np.lexsort((shortage, tiers_needed))
-        return list(order[occupied[order]].tolist())
+        return list(order[self._unsettled(verdict)[order]].tolist())
+
+    def _unsettled(self, verdict: Verdict) -> Mask:
+        """The nodes that passed, and those that may once their entangled pods are gone. Notes the others."""
+        nodes = self._snapshot.nodes
+        entangled = np.zeros(nodes.size, dtype=bool)
+        entangled[[nodes.row_of[hold.node] for hold in self._entangled.values()]] = True
+        reach = Reach(self._snapshot, self._pod.shape, list(self._entangled.values()))
+        deserted = entangled & reach.deserted()
+        reaching_affinity, unsettled = verdict.feasible, verdict.feasible
+        for rule, rejection in verdict.rejections:
+            self.cures |= rule.cures
+            rejected = rejection.nodes
+            if isinstance(rule, PodAffinity | PodAntiAffinity | OthersAntiAffinity | Devices):
+                reaching_affinity, rejected = reaching_affinity | rejected, rejected & ~deserted
+            if not _is_final(rule, rejection.hopeless):
+                unsettled = unsettled | (rejected & entangled & ~reach.still_failing(rule))
+            self._note(rejection.reason, rejected & ~unsettled)
+        if (deserted := deserted & reaching_affinity).any():
+            self._note(NO_COMPANION, deserted)
+            self.cures |= PodAffinity.cures
+        return unsettled & ~deserted
 
     def _try(self, row: int, budgets: Budgets) -> Candidate | None:
         """Takes away every pod of lower priority, then spares each that still leaves room."""

@@ -12,6 +12,8 @@ from berth.placement.peers.terms import terms_of
 from berth.placement.rule import Rejection, Rule
 from berth.placement.snapshot import Snapshot
 
+NO_COMPANION = "node(s) didn't match pod affinity rules"
+
 
 class PodAffinity(Rule):
     # A release helps too: once its last peer has left, a pod is the first of its group again.
@@ -30,7 +32,7 @@ class PodAffinity(Rule):
         passing = allowed[0]
         for mask in allowed[1:]:
             passing = passing & mask
-        yield Rejection("node(s) didn't match pod affinity rules", ~passing)
+        yield Rejection(NO_COMPANION, ~passing)
 
     def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
         return bool(pod.shape.affinity.pod_affinity.required)

@@ -7,8 +7,8 @@ import numpy as np
 from berth.model.cures import PLACED, RELEASED
 from berth.model.kinds import NODES
 from berth.model.pod import Pod
-from berth.placement.arrays import Mask
-from berth.placement.peers.spreading import ground_of, hard_constraints, peers_by_domain
+from berth.placement.arrays import Counts, Mask
+from berth.placement.peers.spreading import Constraint, Ground, ground_of, hard_constraints, peers_by_domain
 from berth.placement.rule import Rejection, Rule
 from berth.placement.snapshot import Snapshot
 
@@ -27,11 +27,16 @@ class TopologySpread(Rule):
             yield Rejection(f"{_REASON} (missing required label)", passing & ~ground.domains.labelled)
             passing &= ground.domains.labelled
             peers = peers_by_domain(snapshot, constraint, ground)
-            enough_domains = len(ground.delegates) >= max(constraint.written.min_domains, 1)
-            fewest = int(peers.take(ground.delegates).min()) if enough_domains else 0
-            skewed = peers > fewest + constraint.written.max_skew - constraint.counts_itself
+            skewed = peers > most_peers(constraint, ground, peers)
             yield Rejection(_REASON, passing & skewed, hopeless=False)
             passing &= ~skewed
 
     def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
         return bool(pod.shape.topology_spread_constraints and hard_constraints(pod.shape))
+
+
+def most_peers(constraint: Constraint, ground: Ground, peers: Counts) -> int:
+    """The most that a domain may have and still take the pod."""
+    enough_domains = len(ground.delegates) >= max(constraint.written.min_domains, 1)
+    fewest = int(peers.take(ground.delegates).min()) if enough_domains else 0
+    return fewest + constraint.written.max_skew - constraint.counts_itself
