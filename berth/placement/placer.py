@@ -59,7 +59,8 @@ class Placer:
         snapshot, seated = self.snapshot, 0
         for slot in seats(snapshot, pods[0], len(pods)) if pods[0].shape.ticket and within is None else ():
             pod, seated = pods[seated], seated + 1
-            hold, coupled = self._settle(pod, snapshot.nodes.row_of[slot.node], is_coupled(snapshot, pod))
+            row = snapshot.nodes.row_of[slot.node]
+            hold, coupled = self._settle(pod, row, is_coupled(snapshot, pod), slot)
             yield pod, Placement(hold._replace(slot=slot.id), coupled)
         if seated < len(pods):
             yield from self._place_alike(pods[seated:], within)
@@ -86,11 +87,15 @@ class Placer:
         refusal = refusal_of(self.snapshot, verdict)
         return ((pod, refusal) for pod in pods)
 
-    def _settle(self, pod: Pod, row: int, coupled: bool) -> Placement:
+    def _settle(self, pod: Pod, row: int, coupled: bool, slot: Hold | None = None) -> Placement:
         snapshot = self.snapshot
         hold = hold_for(pod, snapshot.nodes.names[row], HoldState.BINDING)
         if coupled:
-            takes = {name: what for rule in RULES for name, what in rule.take(snapshot, pod, row).items()}
+            takes = {}
+            for rule in RULES:
+                takes |= (
+                    rule.inherit(snapshot, pod, row, slot.takes) if slot else rule.take(snapshot, pod, row)
+                )
             hold = hold._replace(takes=takes)
         if snapshot.nominations:
             snapshot.drop_hold(nomination_id(pod.uid))

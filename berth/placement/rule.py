@@ -1,6 +1,6 @@
 """What a filter rule and a score look like."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from berth.model.kinds import NODES
@@ -38,6 +38,10 @@ class Rule:
     def take(self, snapshot: Snapshot, pod: Pod, row: int) -> dict[str, Any]:
         """What a coupled pod gets along with the node, for `Hold.takes`."""
         return {}
+
+    def inherit(self, snapshot: Snapshot, pod: Pod, row: int, booked: Mapping[str, Any]) -> dict[str, Any]:
+        """The same for a pod that takes the place of a slot that had `booked`."""
+        return self.take(snapshot, pod, row)
 
 
 class Score:

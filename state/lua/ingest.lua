@@ -5,6 +5,7 @@
 --include kinds/nodes
 --include kinds/pods
 --include kinds/requests
+--include kinds/slices
 --include kinds/vms
 --include kinds/volumes
 
@@ -15,6 +16,7 @@ local special = {
   persistentvolumes = ingest_with_own_cure,
   pods = ingest_pod,
   provisioningrequests = ingest_request,
+  resourceslices = ingest_slice,
   virtualmachines = ingest_vm,
 }
 

@@ -80,10 +80,5 @@ def has(name, comparison):
     return f'device.attributes["{DRIVER}"].{name} {comparison}'
 
 
-def devices_in(claim):
-    results = claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", ())
-    return [f"{each['pool']}/{each['device']}" for each in results]
-
-
 def _cel(expressions):
     return [{"cel": {"expression": each}} for each in expressions]

@@ -16,28 +16,14 @@ from tests.devices.objects import (
     claim,
     claim_template,
     device_class,
-    devices_in,
     from_template,
     has,
     resource_slice,
     user,
     wanting,
 )
+from tests.devices.reading import NO_DEVICES, allocations, refusal
 from tests.support.waiting import eventually
-
-NO_DEVICES = "cannot allocate all claims"
-
-
-def refusal(cluster, name):
-    return cluster.condition("Pod", name, "PodScheduled").get("message", "")
-
-
-def allocations(cluster):
-    return {
-        each["metadata"]["name"]: found
-        for each in cluster.list("ResourceClaim")
-        if (found := devices_in(each))
-    }
 
 
 def finish(cluster, name):

@@ -7,6 +7,7 @@ from berth.model.requests.booking import SPENT, Booking, PodSet, Slot, slot_id
 from berth.model.requests.request import Request
 from berth.placement.arrays import Mask
 from berth.placement.bookings.index import Slots, eligible
+from berth.placement.devices.slots import devices_are_lost
 from berth.placement.rules.host_ports import HostPorts
 from berth.placement.snapshot import Snapshot
 
@@ -26,7 +27,8 @@ def damaged(snapshot: Snapshot, request: Request, booking: Booking) -> list[Slot
         if row not in excess:
             excess[row] = _excess(snapshot, row)
         overfilled = any(excess[row][resource] > 0 for resource in hold.amounts)
-        if overfilled or not allowed[slot.set][row] or _ports_are_taken(snapshot, hold, row):
+        robbed = _ports_are_taken(snapshot, hold, row) or devices_are_lost(snapshot, hold, row)
+        if overfilled or robbed or not allowed[slot.set][row]:
             excess[row].subtract(hold.amounts)
             found.append(slot)
     return found

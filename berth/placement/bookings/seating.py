@@ -11,6 +11,7 @@ from berth.model.requests.consumer import needs_exact_size
 from berth.model.shape import Shape, shape_of
 from berth.placement.bookings.index import Slots, eligible
 from berth.placement.filtering import judge
+from berth.placement.rules.devices import Devices
 from berth.placement.snapshot import Snapshot
 
 
@@ -52,7 +53,8 @@ def _candidates(snapshot: Snapshot, pod: Pod) -> list[Hold]:
     slots = list(snapshot.view(Slots).open_to(shape.ticket)) if shape.ticket else []
     if needs_exact_size(shape.ticket):
         slots = [slot for slot in slots if slot.amounts == shape.requests]
-    if not slots:
+    # A new pod waits for its claims to be made. No slot helps with that, so none is tried.
+    if not slots or Devices().objection(snapshot, pod):
         return []
     allowed, row_of = eligible(snapshot, pod), snapshot.nodes.row_of
     shapes = {slot.pod.shape.key: slot.pod.shape for slot in slots}

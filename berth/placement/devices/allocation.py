@@ -2,24 +2,18 @@
 
 from berth.model.base import Raw
 from berth.model.claims import Grant, ResourceClaim
-from berth.model.kinds import CLAIMS, DEVICE_CLASSES
+from berth.model.kinds import DEVICE_CLASSES
 from berth.placement.devices.inventory import Inventory
-from berth.placement.devices.needs import Unmet, usable_from
+from berth.placement.devices.needs import Unmet, require_unallocated, usable_from
 from berth.placement.snapshot import Snapshot
 
 
 def allocation_for(snapshot: Snapshot, key: str, raw: Raw, grants: tuple[Grant, ...]) -> Raw:
     """`raw` is the whole claim, unallocated. Raises `Unmet` if the choice no longer holds."""
-    inventory = snapshot.view(Inventory)
-    cached = snapshot.objects(CLAIMS).get(key)
-    its_own = {grant.id for grant in cached.grants if not grant.admin} if cached else set()
-    for grant in grants:
-        if not grant.admin and inventory.allocated[grant.id] > (grant.id in its_own):
-            raise Unmet(f"device {'/'.join(grant.id)} was allocated to another claim")
-
+    require_unallocated(snapshot, key, grants)
     devices: Raw = {"results": [_result(grant) for grant in grants], "config": _config(snapshot, raw, grants)}
     allocation: Raw = {"devices": devices}
-    if nodes := usable_from(inventory, grants):
+    if nodes := usable_from(snapshot.view(Inventory), grants):
         allocation["nodeSelector"] = nodes.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     return allocation
 

@@ -8,6 +8,7 @@ from berth.model.claim_refs import ClaimRef
 from berth.model.claims import MOST_DEVICES, MOST_USERS, Claim, ClaimSpec, Grant, ResourceClaim
 from berth.model.kinds import CLAIM_TEMPLATES, CLAIMS, DEVICE_CLASSES, UNSERVED, Kind
 from berth.model.pod import Pod
+from berth.model.requests.booking import OPEN, SPENT
 from berth.model.selectors import NodeSelector, NodeTerm, Requirement
 from berth.placement.devices.inventory import Inventory
 from berth.placement.devices.search import Demand, Option
@@ -109,6 +110,15 @@ def usable_from(inventory: Inventory, grants: Iterable[Grant]) -> NodeSelector |
     return NodeSelector(node_selector_terms=(term,))
 
 
+def require_unallocated(snapshot: Snapshot, key: str, grants: Iterable[Grant]) -> None:
+    """Raises `Unmet` if a claim other than the one with this key has any of the devices."""
+    claim = snapshot.objects(CLAIMS).get(key)
+    its_own = {grant.id for grant in claim.grants if not grant.admin} if claim else set()
+    for grant in grants:
+        if not grant.admin and snapshot.view(Inventory).allocated[grant.id] > (grant.id in its_own):
+            raise Unmet(f"device {'/'.join(grant.id)} was allocated to another claim")
+
+
 def _require_served(snapshot: Snapshot, kind: Kind[Claim]) -> None:
     if kind.name in snapshot.objects(UNSERVED):
         raise Unmet(
@@ -130,7 +140,12 @@ def _real(snapshot: Snapshot, pod: Pod, ref: ClaimRef) -> Need:
     inventory = snapshot.view(Inventory)
     claim = find_claim(snapshot, CLAIMS, pod, ref)
     holders = inventory.holders.get(claim.uid, {})
-    if len({*claim.users, *holders, pod.uid}) > MOST_USERS:
+    # A real pod may be about to take a slot's place, so slots count only against other stand-ins.
+    uncounted = (SPENT, OPEN) if pod.version else (SPENT,)
+    if (
+        len({*claim.users, *(each for each in holders if not each.startswith(uncounted)), pod.uid})
+        > MOST_USERS
+    ):
         raise Unmet(IN_USE)
     need = Need(ref.name, claim.spec, ref.key(pod.namespace), claim)
     if claim.allocated:

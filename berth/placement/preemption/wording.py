@@ -4,6 +4,7 @@ from collections import Counter
 
 from berth.model.kinds import NODES
 from berth.model.pod import Pod
+from berth.placement.devices.negotiation.rule import NegotiatedDevices
 from berth.placement.filtering import Verdict, listed
 from berth.placement.rules.devices import Devices
 from berth.placement.rules.understood import Understood
@@ -21,7 +22,7 @@ def postscript(snapshot: Snapshot, pod: Pod, verdict: Verdict, why_not_preemptin
     rule = verdict.objection[0] if verdict.objection else None
     if isinstance(rule, Understood) or not snapshot.objects(NODES):
         return ""
-    if rule and not isinstance(rule, Devices):
+    if rule and not isinstance(rule, Devices | NegotiatedDevices):
         return " not found"  # upstream's post-filter for devices fails thus if its pre-filter never ran
     claims = "still not schedulable" if pod.shape.claims and not rule else "no new claims to deallocate"
     return f" {claims}, preemption: {why_not_preempting}"

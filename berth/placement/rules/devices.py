@@ -1,9 +1,9 @@
 """A pod's ResourceClaims must be usable on the node, or get devices that the node reaches."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from berth.model.claim_takes import Take, as_takes
+from berth.model.claim_takes import Take, as_takes, device_takes
 from berth.model.cures import RELEASED
 from berth.model.kinds import ALLOCATIONS_IN_FLIGHT, CLAIM_TEMPLATES, CLAIMS, DEVICE_CLASSES, NODES, SLICES
 from berth.model.pod import Pod
@@ -57,11 +57,15 @@ class Devices(Rule):
         return bool(claims) and not claims[0].negotiated
 
     def take(self, snapshot: Snapshot, pod: Pod, row: int) -> dict[str, Any]:
+        return self.inherit(snapshot, pod, row, {})
+
+    def inherit(self, snapshot: Snapshot, pod: Pod, row: int, booked: Mapping[str, Any]) -> dict[str, Any]:
         if not self.couples(snapshot, pod):
             return {}
         needs = needs_of(snapshot, pod)
         demand = demand_of(snapshot, needs)
-        chosen = iter(snapshot.view(Fits).of(demand).grants(row) if demand.requests else ())
+        preferred = {grant.id for take in device_takes(booked) for grant in take.grants}
+        chosen = iter(snapshot.view(Fits).of(demand).grants(row, preferred) if demand.requests else ())
         return as_takes(
             Take(
                 need.name,

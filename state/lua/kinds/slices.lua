@@ -1,0 +1,16 @@
+-- change: key, and unless the slice is gone, body. Bookings that may rest on its devices are checked again.
+--include slots
+
+local function ingest_slice(change)
+  local old = redis.call('HGET', root .. 'objects:resourceslices', change.key) or nil
+  if not log.put_object('resourceslices', change.key, change.body) then return end
+  if redis.call('EXISTS', root .. 'bookings') == 0 then return end
+  for _, body in pairs({ old, change.body }) do
+    local node = cjson.decode(body).node
+    if node then
+      slots.recheck(node)
+    else
+      for _, uid in ipairs(redis.call('HKEYS', root .. 'bookings')) do queue.wake('requests', uid) end
+    end
+  end
+end
