@@ -27,7 +27,7 @@ main()
 
 
 def test_the_demo_plays_every_scene_whatever_the_environment_says(launch):
-    demo = launch("demo", COLUMNS=300, BERTH_SCHEDULER_NAMES="other", BERTH_WORKERS="many")
+    demo = launch("demo", COLUMNS=1000, BERTH_SCHEDULER_NAMES="other", BERTH_WORKERS="many")
     started = set()
     eventually(lambda: started.update(descendants(demo.pid)) or demo.exit_code is not None, timeout=240)
     output = demo.output()
@@ -37,6 +37,10 @@ def test_the_demo_plays_every_scene_whatever_the_environment_says(launch):
         "200 of 240 one-CPU pods on 25 nodes; the fullest holds 8 of 8 CPUs",
         "10 pods ended, 10 took their place",
         "its guest has 6: only 2 of the node's 8 CPUs",
+        "4 pods of 8 GPUs: Provisioned=True",
+        "Provisioned=False. 0 of 1 pods fit",
+        "4 Insufficient nvidia.com/gpu",
+        "4 of 4 pods bound",
     ):
         assert shown in output
 
