@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from berth.errors import UserError
+from berth.sentinel_url import read_sentinel_url
 
 
 def _split(value: object) -> object:
@@ -125,8 +126,8 @@ class Settings(BaseSettings):
     @field_validator("redis_url")
     @classmethod
     def _is_redis_url(cls, url: str | None) -> str | None:
-        if url is not None and not url.startswith(("redis://", "rediss://", "unix://")):
-            raise ValueError("start it with redis://, rediss:// or unix://")
+        if url and not read_sentinel_url(url) and not url.startswith(("redis://", "rediss://", "unix://")):
+            raise ValueError("start it with redis://, rediss://, unix:// or redis+sentinel://")
         return url
 
 

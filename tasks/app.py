@@ -15,6 +15,7 @@ from kombu.exceptions import OperationalError
 from berth.settings import Settings, masked
 from state.connection import LEDGER_ERRORS
 from state.store import REPLICA, Ring
+from tasks.broker import broker_settings
 from tasks.jobs import JOBS, Job, job_for
 from tasks.runtime import Host
 
@@ -25,7 +26,7 @@ _FOLLOW_SECONDS = 1.0
 
 
 def make_app(settings: Settings) -> Celery:
-    app = Celery("berth", broker=_broker_url(settings), set_as_current=False)
+    app = Celery("berth", set_as_current=False)
     app.conf.update(
         accept_content=["json"],
         task_default_queue=_QUEUE,
@@ -36,16 +37,7 @@ def make_app(settings: Settings) -> Celery:
         worker_send_task_events=True,
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
-        broker_connection_retry_on_startup=True,
-        broker_connection_max_retries=None,
-        broker_transport_options={
-            "global_keyprefix": _broker_prefix(settings),
-            "socket_timeout": 10,
-            "socket_connect_timeout": 3,
-            "socket_keepalive": True,
-            "max_retries": 0,
-            "visibility_timeout": 60,
-        },
+        **broker_settings(settings.redis_url or "", _broker_prefix(settings)),
     )
     return app
 
@@ -137,12 +129,3 @@ def _task_name(job: Job) -> str:
 
 def _broker_prefix(settings: Settings) -> str:
     return f"{settings.key_prefix}:celery:"
-
-
-def _broker_url(settings: Settings) -> str:
-    url = settings.redis_url or ""
-    if url.startswith("unix://"):
-        return "redis+socket://" + url.removeprefix("unix://").replace("db=", "virtual_host=")
-    if url.startswith("rediss://") and "ssl_cert_reqs" not in url:  # Celery's default is not to verify
-        return url + ("&" if "?" in url else "?") + "ssl_cert_reqs=required"
-    return url

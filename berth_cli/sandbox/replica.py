@@ -27,6 +27,7 @@ class Replica(Process):
         *,
         flower: bool = False,
         arguments: Sequence[str] = (),
+        source: Path = Path(__file__).parents[2],
         **settings: object,
     ) -> None:
         settings = {"http_port": free_port(), "flower_port": free_port(), **settings}
@@ -38,8 +39,8 @@ class Replica(Process):
             f"BERTH_{key.upper()}": str(value) for key, value in settings.items() if value is not None
         }
         command = [sys.executable, "-m", "berth_cli", "up", *([] if flower else ["--no-flower"]), *arguments]
-        # Started beside the packages, it finds this very Berth, whether that is installed or not.
-        super().__init__(command, log, env=self.env, cwd=Path(__file__).parents[2])
+        # Started beside the packages, it finds the Berth in `source`, whether one is installed or not.
+        super().__init__(command, log, env=self.env, cwd=source)
 
     def get(self, path: str) -> tuple[int, str]:
         with contextlib.closing(http.client.HTTPConnection(self._address, timeout=30)) as connection:
