@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from berth.errors import UserError
+from berth.neon_config import Share, neon_settings
 from berth.sentinel_url import read_sentinel_url
 
 
@@ -26,6 +27,19 @@ def _split_weights(value: object) -> object:
     return [(name, weight or 1) for name, _, weight in (part.partition("=") for part in parts)]
 
 
+def _split_metric_labels(value: object) -> object:
+    parts = _split(value)
+    if isinstance(value, str) and isinstance(parts, tuple):
+        value = dict(part.partition("=")[::2] for part in parts)
+    if not isinstance(value, dict):
+        return value
+    for name, key in value.items():
+        if not key or not re.fullmatch(r"(?!__|node$|field$)[a-zA-Z_][a-zA-Z0-9_]*", name):
+            raise ValueError(f"{name!r}: write metric_label=node-label; `node` and `field` are taken")
+    return sorted(value.items())
+
+
+MetricLabels = Annotated[tuple[tuple[str, str], ...], NoDecode, BeforeValidator(_split_metric_labels)]
 Weights = Annotated[tuple[tuple[str, int], ...], NoDecode, BeforeValidator(_split_weights)]
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 Port = Annotated[int, Field(ge=1, le=65535)]
@@ -107,6 +121,24 @@ class Settings(BaseSettings):
     )
     keep_room_for: SecondsOrOff = Field(300, description="Seconds that room is then kept. 0 keeps none.")
 
+    # VMs
+    neon_config: Path | None = Field(
+        None, description="The JSON config file of Neon's scheduler. Variables and flags override it."
+    )
+    ignored_namespaces: Names = Field(
+        (), description="Namespaces of placeholder pods, which VMs' growth, scores and migration overlook."
+    )
+    vm_watermark: float = Field(0.9, gt=0, le=1, description="Share of a node past which VMs are moved off.")
+    max_migrations: int = Field(5, ge=0, le=1000, description="Most migrations at once. 0 starts none.")
+    migration_backoff: Seconds = Field(5, description="Seconds that a VM rests after a first failed move.")
+    vm_score_empty: Share = Field(0.5, description="A runner pod's liking for an empty node, from 0 to 1.")
+    vm_score_full: Share = Field(0, description="Its liking for a full node.")
+    vm_score_peak: Share = Field(0.8, description="The load that it likes best.")
+    vm_score_randomize: bool = Field(False, description="Draw each node's score from 1 up to that liking.")
+    node_metric_labels: MetricLabels = Field(
+        (), description="Node labels on Neon's gauges: `zone=topology.kubernetes.io/zone`, comma-separated."
+    )
+
     # Leases
     lease_namespace: str = Field("kube-system", description="Namespace of Berth's Leases.")
     lease_duration: int = Field(
@@ -115,6 +147,11 @@ class Settings(BaseSettings):
     write_timeout: int = Field(
         5, ge=1, le=60, description="Seconds that the API server may spend on a write."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_neon_config(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return neon_settings(Path(given["neon_config"])) | given if given.get("neon_config") else given
 
     @field_validator("scheduler_names")
     @classmethod

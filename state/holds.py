@@ -6,6 +6,7 @@ from berth.model.hold import Hold, HoldState
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts
 from berth.model.requests.consumer import needs_exact_size
+from berth.model.runner import Runner
 
 
 def in_text(amounts: Amounts) -> dict[str, str]:
@@ -32,9 +33,22 @@ def record_of(hold: Hold) -> dict[str, object]:
     if hold.takes:
         record["takes"] = orjson.dumps(dict(hold.takes)).decode()
     if shape.runner and hold.state in (HoldState.BOUND, HoldState.BINDING):
-        runner = shape.runner
-        record |= {"vm": runner.vm, "requests": in_text(runner.requests), "guest": in_text(runner.guest)}
+        record |= {"vm": shape.runner.vm, "runner": _runner_record(pod, shape.runner)}
+    if hold.state is HoldState.NOMINATED:
+        record["priority"] = shape.priority
     return record
+
+
+def _runner_record(pod: Pod, runner: Runner) -> dict[str, object]:
+    flags = {"role": runner.role, "terminating": pod.terminating}
+    return {name: value for name, value in flags.items() if value} | {
+        "uid": pod.uid,
+        "name": pod.title,
+        "vm_uid": runner.vm_uid,
+        "priority": pod.shape.priority,
+        "requests": in_text(runner.requests),
+        "guest": in_text(runner.guest),
+    }
 
 
 def parse_hold(hold_id: str, text: str) -> Hold:

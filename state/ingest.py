@@ -20,6 +20,7 @@ from state.feeds import Change
 from state.holds import in_text, record_of
 from state.ledger import TURN_POLL_SECONDS
 from state.store import Store, present
+from state.vms import explain_vm, hold_flags, is_rival
 
 Tokens = Mapping[str, int]
 Fields = dict[str, object]
@@ -47,14 +48,14 @@ def apply_next(store: Store, settings: Settings, kind: Kind[Slim]) -> int | None
         "list": header["list"],
         "ends_list": header["ends_list"],
         "kinds": len(KINDS),
-        "changes": [_translated(settings, kind, change, tokens) for change in changes],
+        "changes": [translated(settings, kind, change, tokens) for change in changes],
     }
     while (result := store.run("ingest", **fields)["result"]) == "wait":
         time.sleep(3 * TURN_POLL_SECONDS)
     return len(changes) if result == "applied" else None
 
 
-def _translated(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tokens) -> Fields:
+def translated(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tokens) -> Fields:
     """The change, with what the kind's Lua handler needs to know of its opaque body."""
     fields = present(key=change.key, body=change.body, problem=change.problem)
     if change.body and kind in _EXPLAINERS:
@@ -67,12 +68,16 @@ def _explain_node(settings: Settings, node: Node, tokens: Tokens) -> Fields:
 
 
 def _explain_vm(settings: Settings, vm: VirtualMachine, tokens: Tokens) -> Fields:
-    return {"guest": in_text(vm.use)}
+    return explain_vm(vm)
 
 
 def _explain_pod(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
+    return _hold_or_offer(settings, pod, tokens) | ({"rival": pod.title} if is_rival(settings, pod) else {})
+
+
+def _hold_or_offer(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
     if pod.node:
-        return {"hold": record_of(hold_for(pod, pod.node, HoldState.BOUND))}
+        return {"hold": record_of(hold_for(pod, pod.node, HoldState.BOUND)) | hold_flags(settings, pod)}
     if pod.scheduler not in settings.scheduler_names:
         return {}
     digest = f"{pod.shape.key}{pod.gated:d}{pod.terminating:d}"

@@ -33,9 +33,13 @@ class Status(BaseModel):
     queues: dict[str, QueueStatus]
     counts: dict[str, int]
     troubles: dict[str, str]
+    rivals: str = ""
+    """The pods of Neon's scheduler that run under one of Berth's names."""
 
     def waiting_for(self) -> list[str]:
         """What keeps Berth from being ready; nothing once it is."""
+        if self.rivals:
+            return [f"Neon's scheduler to stop, as it has the same name: pod {self.rivals}"]
         if not self.gate_open and not self.may_write:
             return [self.troubles.get("lease", "the Lease")]
         return [

@@ -19,11 +19,17 @@ from tasks.drain import Tally
 from tasks.preparation import GiveUp, Preparation, Results, Wait
 from tasks.refusals import not_scheduled, reread
 from tasks.runtime import Runtime
+from tasks.vms.first_permit import RecordFirstPermit
 from tasks.volumes import BindVolumes
 
 log = logging.getLogger(__name__)
 
-PREPARATIONS: tuple[Preparation, ...] = (BindVolumes(), AllocateDevices(), NegotiateDevices())
+PREPARATIONS: tuple[Preparation, ...] = (
+    BindVolumes(),
+    AllocateDevices(),
+    NegotiateDevices(),
+    RecordFirstPermit(),
+)
 
 
 class Binder:

@@ -7,10 +7,13 @@ from state.queue import (
     CONTEXT_QUEUE,
     DEALLOCATION_QUEUE,
     EVENT_QUEUE,
+    MIGRATION_QUEUE,
+    PERMIT_QUEUE,
     POD_QUEUE,
     PREEMPTION_QUEUE,
     REFUSAL_QUEUE,
     REQUEST_QUEUE,
+    VM_PROBLEM_QUEUE,
 )
 from tasks.devices.deallocation import deallocate
 from tasks.devices.in_flight import confirm_allocations
@@ -21,6 +24,9 @@ from tasks.preemption import preempt
 from tasks.refusals import write_refusals
 from tasks.requests.provision import provision
 from tasks.schedule import schedule
+from tasks.vms.growth import grant_growth
+from tasks.vms.migrations import migrate
+from tasks.vms.problems import report_vm_problems
 
 Job = Callable[..., str]
 """Takes the runtime and the bell's argument, if it has one. Its name and summary are shown in Flower."""
@@ -31,6 +37,9 @@ JOBS: dict[str, Job] = {
     PREEMPTION_QUEUE.name: preempt,
     REQUEST_QUEUE.name: provision,
     REFUSAL_QUEUE.name: write_refusals,
+    PERMIT_QUEUE.name: grant_growth,
+    MIGRATION_QUEUE.name: migrate,
+    VM_PROBLEM_QUEUE.name: report_vm_problems,
     EVENT_QUEUE.name: write_events,
     ALLOCATION_QUEUE.name: confirm_allocations,
     DEALLOCATION_QUEUE.name: deallocate,

@@ -10,6 +10,7 @@ from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 from state.changes import catch_up
 from state.connection import connect
+from state.epochs import StaleEpoch
 from state.fence import Fence
 from state.store import Ring, Store
 
@@ -60,6 +61,16 @@ class Host:
             self._runtime = self._runtime or self._start()
             yield self._runtime
 
+    @contextmanager
+    def shared(self) -> Iterator[Runtime]:
+        """The runtime, for any number of threads at once. They must leave its snapshot alone."""
+        runtime = self._runtime or self._live()
+        try:
+            yield runtime
+        except StaleEpoch:
+            self._live()
+            raise
+
     def store(self) -> Store:
         """The live epoch's store, for work that needs no snapshot and so need not wait for one."""
         return Store(self._redis, self.settings.key_prefix, self._ring)
@@ -68,6 +79,10 @@ class Host:
         with self._lock:
             self._discard()
         self._redis.close()
+
+    def _live(self) -> Runtime:
+        with self.runtime() as runtime:
+            return runtime
 
     def _start(self) -> Runtime:
         settings, store = self.settings, self.store()

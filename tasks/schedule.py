@@ -127,4 +127,6 @@ def _park(placer: Placer, pod: Pod, refusal: Refusal) -> Park:
     # The gist leaves out the counts, which change with every pod that comes or goes.
     gist = " ".join(sorted(set(re.findall(r"[^\s\d,.]+", refusal.message))))
     cures = refusal.cures | {BOOKED} if pod.shape.ticket else refusal.cures
+    if pod.shape.runner:
+        cures |= {VMS.name}  # its VM sizes it
     return Park(placer.group_of(pod), cures, placer.snapshot.position, gist)

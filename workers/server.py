@@ -1,16 +1,20 @@
-"""The HTTP role: health and readiness."""
+"""The HTTP role: health, readiness, metrics and VM agents."""
 
 import asyncio
 
 from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from berth.settings import Settings, masked
 from state.connection import LEDGER_ERRORS
 from state.status import read_status
 from tasks.app import doorbell, make_app
 from tasks.runtime import Host
+from workers.agents import Agents
+from workers.metrics import make_registry
 
 HOST = web.AppKey("host", Host)
+REGISTRY = web.AppKey("registry", CollectorRegistry)
 
 
 def run(settings: Settings) -> None:
@@ -28,8 +32,13 @@ def run(settings: Settings) -> None:
 def make_server(host: Host) -> web.Application:
     app = web.Application()
     app[HOST] = host
+    app[REGISTRY] = make_registry(host)
+    agents = Agents(host, app[REGISTRY])
     app.router.add_get("/healthz", _healthz)
     app.router.add_get("/readyz", _readyz)
+    app.router.add_get("/metrics", _metrics)
+    app.router.add_route("*", "/{path:.*}", agents.handle)
+    app.on_cleanup.append(agents.close)
     return app
 
 
@@ -43,6 +52,11 @@ async def _readyz(request: web.Request) -> web.Response:
     if waiting_for:
         return web.Response(status=503, text="".join(f"waiting for {each}\n" for each in waiting_for))
     return web.Response(text="ok\n")
+
+
+async def _metrics(request: web.Request) -> web.Response:
+    text = await asyncio.to_thread(generate_latest, request.app[REGISTRY])
+    return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
 
 def _waiting_for(host: Host) -> list[str]:

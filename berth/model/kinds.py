@@ -10,6 +10,7 @@ from berth.model import devices, negotiation
 from berth.model.base import Raw, Slim, qualified
 from berth.model.budget import Budget
 from berth.model.claims import AllocationInFlight, ClaimTemplate, ResourceClaim
+from berth.model.migration import Migration
 from berth.model.namespace import Namespace
 from berth.model.node import Node
 from berth.model.pod import UNREADABLE, Pod
@@ -66,6 +67,9 @@ def read(kind: Kind[Model], raw: Raw) -> tuple[Model | None, str]:
 
 NODES = Kind(Resource("v1", "Node", "nodes", False), Node)
 VMS = Kind(Resource(API_VERSION, "VirtualMachine", "virtualmachines", True), VirtualMachine)
+MIGRATIONS = Kind(
+    Resource(API_VERSION, "VirtualMachineMigration", "virtualmachinemigrations", True), Migration
+)
 PODS = Kind(
     Resource("v1", "Pod", "pods", True),
     Pod,

@@ -1,9 +1,17 @@
-"""Sizes a runner pod: per resource, the larger of its guest and its own requests."""
+"""Sizes a runner pod: per resource, the larger of its guest's charge and its own requests."""
 
 from berth.model.kinds import VMS
 from berth.model.pod import Pod
 from berth.model.quantity import larger
+from berth.model.vm import VirtualMachine
 from berth.placement.snapshot import Snapshot
+
+
+def vm_of(snapshot: Snapshot, pod: Pod) -> VirtualMachine | None:
+    """The VM that the pod runs. Another of the same name is not it."""
+    runner = pod.shape.runner
+    vm = snapshot.objects(VMS).get(runner.vm) if runner else None
+    return vm if runner and vm and vm.uid == runner.vm_uid else None
 
 
 def sized(snapshot: Snapshot, pod: Pod) -> Pod | None:
@@ -12,6 +20,11 @@ def sized(snapshot: Snapshot, pod: Pod) -> Pod | None:
     if runner is None:
         return pod
     vm = snapshot.objects(VMS).get(runner.vm)
-    if vm is None:
-        return None
-    return pod.model_copy(update={"shape": pod.shape.changed(requests=larger(runner.requests, vm.use))})
+    if vm is None or (vm.uid != runner.vm_uid and vm.created < pod.created):
+        return None  # an older VM of that name is one whose end has yet to be seen
+    if vm.broken:
+        shape = pod.shape.changed(problem=f'Berth cannot read VirtualMachine "{vm.key}": {vm.problem}')
+    else:
+        own = {} if vm.uid == runner.vm_uid else runner.guest
+        shape = pod.shape.changed(requests=larger(runner.requests, vm.charge, own))
+    return pod.model_copy(update={"shape": shape})

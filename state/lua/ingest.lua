@@ -17,6 +17,7 @@ local special = {
   pods = ingest_pod,
   provisioningrequests = ingest_request,
   resourceslices = ingest_slice,
+  virtualmachinemigrations = ingest_migration,
   virtualmachines = ingest_vm,
 }
 

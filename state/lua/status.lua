@@ -29,4 +29,5 @@ return reply({
   replicas = table.concat(redis.call('ZRANGEBYSCORE', root .. 'replicas', whole(now), '+inf'), ' '),
   unreadable = redis.call('HLEN', root .. 'unreadable'),
   feeds = feeds, queues = queues, counts = table_at('counts'), troubles = table_at('troubles'),
+  rivals = table.concat(redis.call('HVALS', root .. 'rivals'), ', '),
 })

@@ -74,7 +74,7 @@ def test_a_runner_is_charged_by_its_vm_and_by_its_own_annotation_while_the_vm_is
     desk.see(PODS, runner_pod(vm("db", cpu=1, slots=2), node="a", cpu="1500m"))
     by_annotation = {"cpu": 1500, "memory": 2 * GI, "pods": 1}
     assert desk.used("a") == by_annotation
-    desk.see(VMS, vm("db", cpu=3, slots=1))
+    desk.see(VMS, stored(vm("db", cpu=3, slots=1), "uid-db"))
     assert desk.used("a") == {"cpu": 3000, "memory": GI, "pods": 1}
     desk.lose(VMS, "default/db")
     assert desk.used("a") == by_annotation

@@ -13,7 +13,7 @@ from state.changes import _load
 from state.queue import POD_QUEUE, Backoff, Outcome, Park
 from state.status import read_status
 from state.store import Store
-from tests.support.desk import Desk, ids
+from tests.support.desk import Desk, ids, stored
 
 NAMES = ["a", "b"]
 nodes, pods, cpus = st.sampled_from(NAMES), st.sampled_from("pqrs"), st.integers(1, 3)
@@ -78,7 +78,7 @@ class Ledger(RuleBasedStateMachine):
 
     @rule(cpu=st.none() | cpus)
     def vm_changes(self, cpu):
-        self.desk.see(VMS, vm("db", cpu)) if cpu else self.desk.lose(VMS, "default/db")
+        self.desk.see(VMS, stored(vm("db", cpu), "uid-db")) if cpu else self.desk.lose(VMS, "default/db")
 
     @rule(name=pods, on=nodes)
     def pods_are_listed(self, name, on):

@@ -1,4 +1,5 @@
 -- change: key, and unless the pod is gone, body and either hold (it is bound) or offer (it is ours to place).
+-- With rival (its name), it is Neon's scheduler under one of our names.
 --include consumers
 --include preemption
 
@@ -23,6 +24,11 @@ local function see_bound(id, hold, pod)
 end
 
 local function ingest_pod(change)
+  if change.rival then
+    redis.call('HSET', root .. 'rivals', change.key, change.rival)
+  else
+    redis.call('HDEL', root .. 'rivals', change.key)
+  end
   if not change.body then
     withdraw(change.key)
     consumers.left(change.key, holds.drop(change.key))

@@ -2,6 +2,7 @@
 -- A hold is stored as its record (JSON), a newline, and its pod (opaque).
 --include amounts
 --include log
+--include runners
 
 local holds = {}
 
@@ -12,10 +13,8 @@ function holds.get(id)
   return cjson.decode(string.sub(text, 1, cut - 1)), string.sub(text, cut + 1)
 end
 
--- A runner pod costs the larger of its own requests and its guest, which the VM sizes if it is known.
 function holds.price(hold)
-  if not hold.vm then return hold.amounts end
-  return amounts.larger(hold.requests, json_at('guests', hold.vm) or hold.guest)
+  return hold.vm and runners.price(hold) or hold.amounts
 end
 
 local function charge(hold, sign)
@@ -37,6 +36,10 @@ end
 function holds.put(id, hold, pod)
   local old, old_pod = holds.get(id)
   hold.amounts = holds.price(hold)
+  if hold.vm then
+    local growth = runners.unmet_growth(hold)
+    if growth then holds.put(runners.growth_id(id), growth, pod) else holds.drop(runners.growth_id(id)) end
+  end
   local moved = not old or old.node ~= hold.node or old.digest ~= hold.digest
   local resized = not old or not amounts.equal(old.amounts, hold.amounts)
   if not moved and not resized and old_pod == pod and same_record(old, hold) then return end
@@ -45,8 +48,9 @@ function holds.put(id, hold, pod)
     if old then charge(old, '-') end
     charge(hold, '')
   end
-  if hold.vm then redis.call('SADD', root .. 'runners:' .. hold.vm, id) end
-  if old and old.vm and old.vm ~= hold.vm then redis.call('SREM', root .. 'runners:' .. old.vm, id) end
+  if old then runners.index(id, old, -1) end
+  runners.index(id, hold, 1)
+  if old and old.vm and not hold.vm then holds.drop(runners.growth_id(id)) end
   if hold.expires then redis.call('ZADD', root .. 'expiries', whole(hold.expires), id) end
   hold.since = old and old.since or now
 
@@ -59,7 +63,7 @@ function holds.put(id, hold, pod)
   end
   -- The two marks that optimistic commits check. A nomination is outside the totals, so it concerns them all.
   local nominated = hold.state == 'nominated'
-  if moved or (resized and nominated) then
+  if moved or (resized and (nominated or runners.is_beside_nominees(hold))) then
     mark('placed', position)
     if hold.repels or nominated then mark('repelled', position) end
   end
@@ -70,7 +74,8 @@ function holds.drop(id)
   local hold = holds.get(id)
   if not hold then return end
   charge(hold, '-')
-  if hold.vm then redis.call('SREM', root .. 'runners:' .. hold.vm, id) end
+  runners.index(id, hold, -1)
+  if hold.vm then holds.drop(runners.growth_id(id)) end
   if hold.expires then redis.call('ZREM', root .. 'expiries', id) end
   redis.call('HDEL', root .. 'holds', id)
   log.cure('released', log.append('hold', id))

@@ -1,0 +1,132 @@
+"""Decides a VM's permit.
+
+The protocol numbers no calls, so a late one is known only by its `lastPermit`. A call lowers a permit only
+if it must be about the permit that the agent holds now. Any doubt keeps the room, and passes with time.
+"""
+
+from typing import NamedTuple
+
+from berth.model.agent import AgentCall
+from berth.model.base import Part
+from berth.model.guest import PLAIN, RESOURCES, charge_for, size_text
+from berth.model.quantity import Amounts, larger
+from berth.model.vm import VirtualMachine
+
+ECHO_SECONDS = 30
+"""How long a call about an earlier permit is taken for a late one. An agent gives up on a call after 10."""
+
+
+class Talk(Part):
+    """What Berth remembers of one runner's agent."""
+
+    held: Amounts
+    """The most that the agent may believe it has."""
+    since: float
+    """When `held` last changed."""
+    generation: int = 0
+    """The VM's `metadata.generation` then. A later one shows that the agent has acted on `held`."""
+    echoes: dict[str, float] = {}
+    """Permits that it held lately, each with the time until which a call may still name it."""
+
+
+class Standing(NamedTuple):
+    """One runner and its VM, as the ledger has them."""
+
+    vm: VirtualMachine
+    ceiling: Amounts
+    """The most that its guest could be charged: its hold and the room beside it."""
+    now: float
+    known_since: float
+    talk: Talk | None = None
+    frozen: bool = False
+    """It is migrating, so it may not grow."""
+
+
+class Grant(NamedTuple):
+    """What the VM's three annotations are to say."""
+
+    unit: Amounts
+    requested: Amounts
+    permit: Amounts
+    needs: Amounts = {}
+    """For each resource that takes new room, the charge that must fit under the ceiling."""
+
+    def is_recorded_in(self, vm: VirtualMachine) -> bool:
+        return (self.unit, self.requested, self.permit) == (vm.unit, vm.requested, vm.permit)
+
+
+class Ruling(NamedTuple):
+    """The answer may be given once the grant is recorded in the VM, and the talk in the ledger."""
+
+    answer: Amounts
+    grant: Grant | None = None
+    talk: Talk | None = None
+
+
+def rule_on(call: AgentCall, standing: Standing) -> Ruling:
+    """`grant` and `talk` are None where nothing changes."""
+    vm, now = standing.vm, standing.now
+    talk = standing.talk or Talk(held=vm.permit, since=standing.known_since)
+    if vm.permit and call.last_permit != talk.held and _is_echo(call.last_permit, talk, now):
+        return Ruling(_smaller(call.wanted, larger(vm.use, _smaller(vm.permit, talk.held))))
+
+    kept = {} if _may_lower(call, standing, talk) else talk.held
+    # What the agent really holds needs no room. Only before Berth's first answer can that be news.
+    credible = talk.held if standing.talk else larger(vm.most, vm.size)
+    owed = larger(vm.use, kept, _smaller(call.wanted, call.last_permit, credible))
+    grant = _toward(call.wanted, call.unit, owed, standing)
+    answer = _smaller(call.wanted, grant.permit)
+
+    held = larger(answer, kept)
+    told = None
+    if held != talk.held or not standing.talk:
+        echoes = {permit: until for permit, until in talk.echoes.items() if until > now}
+        ended = [permit for permit in (talk.held, call.last_permit) if permit and permit != held]
+        echoes |= {size_text(permit): now + ECHO_SECONDS for permit in ended}
+        told = Talk(held=held, since=now, generation=vm.generation, echoes=echoes)
+    return Ruling(answer, None if grant.is_recorded_in(vm) else grant, told)
+
+
+def unmet(vm: VirtualMachine) -> bool:
+    return bool(vm.unit and vm.permit) and larger(vm.size, vm.requested) != vm.size
+
+
+def further_growth(standing: Standing) -> Grant | None:
+    """What can be granted now of the agent's last request, if anything."""
+    vm = standing.vm
+    if not unmet(vm) or vm.broken:
+        return None
+    grant = _toward(vm.requested, vm.unit, vm.size, standing)
+    return grant if grant.needs else None
+
+
+def _may_lower(call: AgentCall, standing: Standing, talk: Talk) -> bool:
+    if larger(call.wanted, standing.vm.use) != call.wanted:
+        return False  # an agent shrinks the guest before it says so
+    if standing.now > talk.since + ECHO_SECONDS:
+        return True
+    if not standing.talk:
+        return not call.last_permit or larger(call.last_permit, talk.held) == call.last_permit
+    held_before = _is_echo(call.last_permit, talk, standing.now)
+    return call.last_permit == talk.held and (not held_before or standing.vm.generation > talk.generation)
+
+
+def _is_echo(permit: Amounts, talk: Talk, now: float) -> bool:
+    return bool(permit) and talk.echoes.get(size_text(permit), 0) > now
+
+
+def _toward(wanted: Amounts, unit: Amounts, owed: Amounts, standing: Standing) -> Grant:
+    """Moves each resource toward `wanted`: never below `owed`, and up by whole units of the room."""
+    vm = standing.vm
+    permit = larger(owed, _smaller(wanted, vm.permit))
+    grown = {}
+    for resource in () if standing.frozen else RESOURCES:
+        room = standing.ceiling[resource] * vm.overcommit.get(resource, PLAIN) // PLAIN - permit[resource]
+        step = min(wanted[resource] - permit[resource], room // unit[resource] * unit[resource])
+        if step > 0:
+            grown[resource] = permit[resource] + step
+    return Grant(unit, wanted, permit | grown, charge_for(grown, vm.overcommit))
+
+
+def _smaller(*sizes: Amounts) -> Amounts:
+    return {resource: min(size.get(resource, 0) for size in sizes) for resource in RESOURCES}

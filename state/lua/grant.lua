@@ -1,0 +1,32 @@
+-- Books a permit ahead of its write, or counts another send of the write that is pending.
+-- In:  key, serial (of the account that the ruling rests on), name (the runner's), permit, needs, write,
+--      recover_ms (when a worker is to finish the write, if its sender does not).
+-- Out: result = done | changed (rule again) | wait (another's commit has the turn).
+--include accounts
+--include admission
+
+local key, account = input.key, json_at('guests', input.key)
+if not gate_is_open() or not account or account.serial ~= input.serial then return reply({ result = 'changed' }) end
+
+if account.pending then
+  account.pending.sends = account.pending.sends + 1
+else
+  if next(input.needs) and admission.turn_is_anothers('') then return reply({ result = 'wait' }) end
+  local ceiling = accounts.ceiling(key, account)
+  for resource, value in pairs(input.needs) do
+    if tonumber(value) > tonumber(ceiling[resource] or 0) then return reply({ result = 'changed' }) end
+  end
+  account.pending = { permit = input.permit, write = input.write, sends = 1, due = now + input.recover_ms }
+  if queue.get('permits', key) then
+    queue.wake('permits', key)
+  else
+    queue.offer('permits', { id = key, body = input.name, digest = '', quiet = true })
+    local item = queue.get('permits', key)
+    queue.detach('permits', key, item)
+    item.quiet = nil
+    queue.save('permits', key, item)
+    redis.call('ZADD', at('permits', 'timers'), whole(account.pending.due), key)
+  end
+end
+accounts.save(key, account)
+return reply({ result = 'done' })

@@ -1,0 +1,10 @@
+-- Notes what an agent is about to be told.
+-- In:  key, serial (of the account that the ruling rests on), runner (its UID), held, talk (opaque).
+-- Out: done. False if the account has changed, so the answer may not be given.
+--include accounts
+
+local account = json_at('guests', input.key)
+if not account or account.serial ~= input.serial then return reply({ done = false }) end
+account.heard, account.held, account.talk = input.runner, input.held, input.talk
+accounts.save(input.key, account)
+return reply({ done = true })

@@ -1,0 +1,1 @@
+"""The work of Neon's scheduler: permits, unmet growth and migration."""

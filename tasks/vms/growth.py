@@ -1,0 +1,59 @@
+"""Tends the VMs that no call is waiting on: grants unmet growth, and finishes abandoned writes."""
+
+import logging
+
+from berth.kube.api import ApiError
+from berth.model.cures import RELEASED
+from berth.model.kinds import NODES
+from berth.policy.grants import further_growth, unmet
+from state.permits import Reading, read_runner
+from state.queue import PERMIT_QUEUE, Backoff, Batch, Item, Outcome, Park
+from tasks.drain import Tally, drain
+from tasks.runtime import Runtime
+from tasks.vms.records import VmGone, record
+
+log = logging.getLogger(__name__)
+
+_BACKOFF = Backoff(1, 30)
+
+
+def grant_growth(runtime: Runtime) -> str:
+    return drain(runtime, PERMIT_QUEUE, _attempt, _probe)
+
+
+def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
+    return [_tend(runtime, item, tally) for item in batch.items]
+
+
+def _probe(runtime: Runtime, item: Item) -> int | Park:
+    reading = read_runner(runtime.store, item.body)
+    account = reading.account
+    return _park(item, reading) if account and not further_growth(account.standing) else 1
+
+
+def _tend(runtime: Runtime, item: Item, tally: Tally) -> Outcome:
+    reading = read_runner(runtime.store, item.body)
+    account = reading.account
+    if account is None:
+        return Outcome(item.id)
+    standing, pending = account.standing, account.pending
+    if pending and pending.due > standing.now:
+        return Outcome(item.id, wake_at=pending.due)
+    grant = None if pending or account.foreign else further_growth(standing)
+    if not pending and not grant:
+        is_waiting = unmet(standing.vm) and not standing.frozen
+        return Outcome(item.id, park=_park(item, reading) if is_waiting else None)
+    try:
+        record(runtime, account, grant)
+    except VmGone:
+        return Outcome(item.id)
+    except ApiError as error:
+        log.warning("the permit of VM %s is to be written later: %s", item.id, error)
+        tally["to be retried"] += 1
+        return Outcome(item.id, backoff=_BACKOFF)
+    tally["VMs given room" if grant else "abandoned writes finished"] += 1
+    return Outcome(item.id, again=True)
+
+
+def _park(item: Item, reading: Reading) -> Park:
+    return Park(item.id, frozenset({RELEASED, NODES.name}), reading.position, gist="no room")

@@ -1,0 +1,80 @@
+"""The HTTP side of Neon's agent protocol. As with Neon's scheduler, any path will do, and errors are text."""
+
+import asyncio
+import logging
+import time
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from prometheus_client import CollectorRegistry, Counter
+
+from berth.model.agent import LONGEST_BODY, AgentCall, answer_text, read_call
+from berth.model.quantity import Amounts
+from berth.settings import masked
+from berth.text import one_line
+from state.connection import LEDGER_ERRORS
+from tasks.runtime import Host
+from tasks.vms.agents import Refused, permit_for
+
+log = logging.getLogger(__name__)
+
+BODY_SECONDS = 3.0
+_ANSWER_SECONDS = 5.0  # well within the 10 that an agent waits, so that Berth itself makes no call late
+_THREADS = 64
+
+
+class Agents:
+    def __init__(self, host: Host, registry: CollectorRegistry) -> None:
+        self._host = host
+        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="agents")
+        self._calls = Counter(
+            "autoscaling_plugin_resource_requests", "Calls of VM agents.", ["code"], registry=registry
+        )
+
+    async def handle(self, request: web.Request) -> web.Response:
+        try:
+            call = await _read(request)
+            deadline = time.monotonic() + _ANSWER_SECONDS
+            permit = await asyncio.wrap_future(self._threads.submit(self._permit, call, deadline))
+            response = web.Response(body=answer_text(permit).encode(), content_type="application/json")
+        except Refused as refusal:
+            if refusal.status == 500:
+                log.warning("an agent got no permit: %s", refusal)
+            response = web.Response(status=refusal.status, text=f"{one_line(str(refusal))}\n")
+            if not request.content.at_eof():
+                response.force_close()
+        self._calls.labels(response.status).inc()
+        return response
+
+    async def close(self, _: web.Application) -> None:
+        await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
+
+    def _permit(self, call: AgentCall, deadline: float) -> Amounts:
+        try:
+            with self._host.shared() as runtime:
+                return permit_for(runtime, call, deadline)
+        except LEDGER_ERRORS as error:
+            raise Refused(503, f"Berth is not ready: {masked(str(error))}") from None
+        except CancelledError:
+            raise Refused(503, "Berth is not ready: its ledger is being rebuilt") from None
+
+
+async def _read(request: web.Request) -> AgentCall:
+    if request.method != "POST":
+        raise Refused(400, "agents must use POST; GET serves /readyz, /healthz and /metrics")
+    body = b""
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            while len(body) <= LONGEST_BODY and (part := await request.content.read(LONGEST_BODY + 1)):
+                body += part
+    except TimeoutError:
+        raise Refused(408, f"the body did not arrive within {BODY_SECONDS:g} s") from None
+    except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
+        raise Refused(400, "the body was cut off") from None
+    if len(body) > LONGEST_BODY:
+        raise Refused(400, f"the body is longer than {LONGEST_BODY} bytes")
+    try:
+        return read_call(body)
+    except ValueError as error:
+        raise Refused(400, str(error)) from None

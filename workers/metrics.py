@@ -1,0 +1,12 @@
+"""What `/metrics` serves. A collector that reads the ledger gives the same figures on every replica."""
+
+from prometheus_client import CollectorRegistry
+
+from tasks.runtime import Host
+from workers.neon_gauges import NeonGauges
+
+
+def make_registry(host: Host) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(NeonGauges(host))
+    return registry
