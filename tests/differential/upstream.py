@@ -63,11 +63,11 @@ class Upstream:
 
 
 @contextmanager
-def upstream(cluster, directory):
+def upstream(cluster, directory, more_rights=()):
     """Starts a kube-scheduler, which therefore knows everything created so far."""
     account = {"kind": "ServiceAccount", "name": "judge", "namespace": "default"}
     role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": "judge"}
-    cluster.create(manifest(f"{_RBAC}/v1", "ClusterRole", "judge", rules=_RIGHTS))
+    cluster.create(manifest(f"{_RBAC}/v1", "ClusterRole", "judge", rules=[*_RIGHTS, *more_rights]))
     cluster.create(manifest(f"{_RBAC}/v1", "ClusterRoleBinding", "judge", roleRef=role, subjects=[account]))
     cluster.create(manifest("v1", "ServiceAccount", "judge"))
     kubeconfig = cluster.sandbox.write_kubeconfig(directory / "judge", token=cluster.token_for("judge"))
