@@ -1,22 +1,36 @@
-"""Rules that are not sums hold while two replicas decide at once."""
+"""Rules that are not sums hold while several workers decide at once."""
 
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
-from berth_cli.sandbox.objects import node, pod
-from tests.support.constraints import avoiding, listening, skew, spread, term
+import pytest
+
+from berth_cli.sandbox.objects import HOST, node, pod
+from state import ledger
+from tasks.runtime import Host
+from tests.support.constraints import avoiding, listening, near, skew, spread, term
 from tests.support.waiting import eventually
 
 NODES = 60
 ZONE_OF = {f"n{index}": "east" if index < 40 else "west" if index < 55 else "north" for index in range(NODES)}
 RIVAL_PODS_A_SECOND = 100
+WEB = {"labels": {"app": "web"}}
+ON_A = {"nodeSelector": {HOST: "a"}}
+CLASHES = {
+    "a port": (listening(80), listening(80)),
+    "anti-affinity, decided first": (avoiding(term("web")), WEB),
+    "anti-affinity, decided second": (WEB, avoiding(term("web"))),
+    "spread": (WEB | spread(skew("web", nodeAffinityPolicy="Ignore")), WEB),
+    "the first of a group": (WEB | near(term("web")), WEB | {"nodeSelector": {HOST: "b"}}),
+}
 
 
 def start(cluster, replicas):
     cluster.create_all(node(name, 64, pods=1000, zone=zone) for name, zone in ZONE_OF.items())
-    for replica in [replicas.start(workers=2, batch_size=4, sweep_interval=0) for _ in range(2)]:
+    for replica in [replicas.start(workers=2, batch_size=16, sweep_interval=0) for _ in range(2)]:
         replica.wait_ready()
 
 
@@ -42,15 +56,38 @@ def settled(cluster, app, *, bound, refused=0):
     return eventually(counts)
 
 
+@pytest.mark.parametrize(("slow", "quick"), CLASHES.values(), ids=CLASHES)
+def test_a_choice_is_made_again_if_another_worker_commits_first(cluster, berth, monkeypatch, slow, quick):
+    cluster.create_all([node("a", zone="east"), node("b", zone="west")])
+    berth.start(workers=1, batch_size=1)
+    commit = ledger.commit
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        cluster.create(pod("quick", **ON_A | quick))
+        with closing(Host(berth.settings, lambda bell: None)) as rival:
+            eventually(lambda: berth.answer("pods", rival) and cluster.node_of("quick"))
+        return commit(*arguments)
+
+    with berth.holding("pods"):
+        cluster.create(pod("slow", **ON_A | slow))
+        eventually(lambda: berth.status().queues["pods"].active)
+        monkeypatch.setattr(ledger, "commit", overtaken)
+        berth.answer("pods")
+
+    assert eventually(lambda: cluster.condition("Pod", "slow", "PodScheduled"))["status"] == "False"
+    assert list(cluster.placements()) == ["quick"]
+
+
 def test_no_rule_is_broken_in_a_race(cluster, replicas):
-    start(cluster, replicas)
     rules = {"loner": avoiding(term("loner")), "listener": listening(80), "even": spread(skew("even"))}
     pods = [member(app, index, **rule) for index in range(90) for app, rule in rules.items()]
     for index in range(30):  # the pod that is avoided has no rule of its own
         pods.insert(index * 9, member("wary", index, **avoiding(term("plain"))))
         pods.insert(index * 9, member("plain", index))
-
     cluster.create_all(pods)
+
+    start(cluster, replicas)  # with a backlog, all four workers begin at once
 
     for app in ("loner", "listener"):
         assert sorted(settled(cluster, app, bound=NODES, refused=30)) == sorted(ZONE_OF)
