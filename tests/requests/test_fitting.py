@@ -1,0 +1,97 @@
+import pytest
+
+from berth.model.requests.booking import empty_slots
+from berth.model.requests.request import Request
+from berth.model.requests.template import TOPOLOGY_ANNOTATION
+from berth.placement.bookings.fitting import Fit, fit
+from berth.placement.bookings.measuring import measured
+from berth.placement.bookings.shortage import explain
+from berth.placement.placer import Placer
+from berth_cli.sandbox.objects import node, pod, pod_template, request
+from tests.support.constraints import avoiding, near, skew, spread, term
+from tests.support.world import World, stored
+
+GPU = "nvidia.com/gpu"
+ONE_RACK = {"annotations": {TOPOLOGY_ANNOTATION: "rack"}}
+APP = {"labels": {"app": "x"}}
+
+
+def rack(name, cpu):
+    return node(name, cpu, labels={"rack": name[0]})
+
+
+def answer(objects, sets):
+    """Each set's nodes, or the message. A set is a count, a cpu and optionally more of the template."""
+    templates = [pod_template(f"s{at}", each[1], **dict(*each[2:])) for at, each in enumerate(sets)]
+    world = World(*objects, *templates)
+    asked = Request.cut(stored(request("r", {f"s{at}": each[0] for at, each in enumerate(sets)})))
+    pod_sets, before = measured(world.snapshot, asked), dict(world.snapshot.holds)
+    found = fit(Placer(world.snapshot, world.settings), asked, pod_sets, empty_slots(pod_sets, 1))
+    assert world.snapshot.holds == before
+    if not isinstance(found, Fit):
+        return explain(world.snapshot, asked, found, str)
+    return [" ".join(sorted(slot.node for slot in found.slots if slot.set == at)) for at in range(len(sets))]
+
+
+CASES = {
+    "the hardest set goes first": ([node("a", 4), node("b", 3)], [(3, 1), (1, 4)], ["b b b", "a"]),
+    "a set with one possible node goes before a larger one": (
+        [node("a", 4, labels={"disk": "ssd"}), node("b", 3)],
+        [(1, 3), (1, 2, {"nodeSelector": {"disk": "ssd"}})],
+        ["b", "a"],
+    ),
+    "another order is tried, here for a set that follows another": (
+        [node("a", 4)],
+        [(1, 3, near(term("x"))), (1, 1, APP)],
+        ["a", "a"],
+    ),
+    "nodes are filled one by one if spreading leaves no gap": (
+        [node("a", 4), node("b", 4), node("c", 4)],
+        [(4, 2), (2, "1500m"), (1, 1)],
+        ["a a b b", "c c", "c"],
+    ),
+    "a spread holds among the slots": (
+        [node("a", 8, zone="1"), node("b", 2, zone="2")],
+        [(5, 1, APP | spread(skew("x")))],
+        ["a a a b b"],
+    ),
+    "a set stays in one domain, the tightest that holds it": (
+        [rack("a1", 8), rack("b1", 2), rack("b2", 1), rack("c1", 2), node("bare", 3)],
+        [(3, 1, ONE_RACK)],
+        ["b1 b1 b2"],
+    ),
+    "each set has a domain of its own": (
+        [rack("a1", 2), rack("b1", 3)],
+        [(2, 1, ONE_RACK), (3, 1, ONE_RACK)],
+        ["a1 a1", "b1 b1 b1"],
+    ),
+    "two racks with room for one pod each (kueue#5078)": (
+        [rack("a1", 1), rack("b1", 1)],
+        [(2, 1, ONE_RACK)],
+        "1 of 2 pods fit; 1 needs room in the same rack",
+    ),
+    "the resource that every node lacks is named": (
+        [node("a", 64, resources={GPU: 6}), node("b", 1), pod("p", 1, node="b")],
+        [(8, 1, {"resources": {GPU: 1}})],
+        "6 of 8 pods fit; 2 need nvidia.com/gpu",
+    ),
+    "the short set is named": ([node("a", 4)], [(1, 1), (2, 5)], '1 of 3 pods fit; 2 of "s1" need cpu'),
+    "other rules speak in kube-scheduler's words": (
+        [node("a")],
+        [(2, 1, APP | avoiding(term("x")))],
+        "1 of 2 pods fit; 1 cannot be placed "
+        "(0/1 nodes are available: 1 node(s) didn't match pod anti-affinity rules)",
+    ),
+    "a template that names its node stays there": (
+        [node("a", 8), node("b")],
+        [(2, 1, {"node": "b"})],
+        ["b b"],
+    ),
+    "no nodes": ([], [(1, 1), (1, 1, ONE_RACK)], '0 of 2 pods fit; 1 of "s0" cannot be placed (no nodes'),
+}
+
+
+@pytest.mark.parametrize(("objects", "sets", "expected"), CASES.values(), ids=CASES)
+def test_all_sets_are_placed_or_the_shortage_is_named(objects, sets, expected):
+    found = answer(objects, sets)
+    assert (found if objects else found[: len(expected)]) == expected

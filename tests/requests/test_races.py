@@ -1,0 +1,120 @@
+"""Whatever the order of events, writes, faults and rebuilds, booked room is handed out once and never lost."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from berth.model.kinds import NODES, PODS, REQUESTS
+from berth.model.pod import Pod
+from berth.model.quantity import total
+from berth.model.requests.booking import SPENT
+from berth.model.requests.record import read_record
+from berth.model.requests.request import Request
+from berth_cli.sandbox.objects import node, pod, pod_template, request
+
+CPU = 4000
+NAMES = ("a", "b", "c")
+
+
+class Story:
+    def __init__(self, office, seed):
+        self.dice = random.Random(seed)
+        sizes = [pod_template(f"cpu{cpu}", cpu) for cpu in (1, 2)]
+        self.office = office(*(node(name) for name in NAMES), *sizes, batch_size=self.dice.choice([1, 256]))
+        self.api = self.office.api
+        self.number = 0
+
+    def step(self):
+        dice, api, office = self.dice, self.api, self.office
+        self.number += 1
+        name = dice.choice("rst")
+        match dice.choices(range(10), [3, 1, 5, 2, 8, 6, 4, 1, 1, 0.4])[0]:
+            case 0 if (REQUESTS.name, name) not in api.objects:
+                sets = {f"cpu{cpu}": dice.randint(1, 3) for cpu in dice.sample([1, 2], dice.randint(1, 2))}
+                api.put(request(name, sets))
+            case 1 if (REQUESTS.name, name) in api.objects:
+                api.delete(REQUESTS, name)
+            case 2:
+                api.put(pod(f"p{self.number}", dice.randint(1, 3), consumes=dice.choice([name, name, None])))
+            case 3 if api.all(PODS):
+                api.delete(PODS, dice.choice(api.all(PODS))["metadata"]["name"])
+            case 4:
+                office.deliver(dice.choice([PODS, REQUESTS, NODES]), most=dice.choice([1, None]))
+            case 5 | 6 as task:
+                api.faults = dice.choices([None, "lost", "unanswered", "late"], [4, 1, 1, 1], k=3)
+                office.desk.tick()
+                (office.provision if task == 5 else office.schedule)()
+                api.faults = []
+            case 7:
+                api.land_late()
+            case 8:
+                api.put(node(dice.choice(NAMES), unschedulable=dice.random() < 0.4))
+            case 9:
+                office.rebuild(dice.sample([PODS, REQUESTS, NODES], 3))
+                office.run()
+
+    def bound(self):
+        return [each for each in map(Pod.cut, self.api.all(PODS)) if each.node]
+
+    def promises(self):
+        """Each live request that has a record, with that record."""
+        requests = map(Request.cut, self.api.all(REQUESTS))
+        return [(each, booking) for each in requests if (booking := read_record(each.details))]
+
+    def check(self):
+        """Going by the API server alone: no node has more than it can hold, in pods and in promised slots."""
+        cpu, pods = Counter(), self.bound()
+        for each in pods:
+            cpu[each.node] += each.shape.requests["cpu"]
+        assert max(cpu.values(), default=0) <= CPU
+        for asked, booking in self.promises():
+            for slot in booking.slots:
+                cpu[slot.node] += booking.sets[slot.set].shape.requests["cpu"]
+            for each in pods:
+                # A consumer that the record has yet to show may stand in one of its slots.
+                if each.shape.ticket in asked.tickets and each.uid[-10:] not in booking.arrived:
+                    cpu[each.node] -= each.shape.requests["cpu"]
+        assert all(cpu[name] <= CPU for name in NAMES)
+        holds = self.office.desk.snapshot().holds.values()
+        for name in NAMES:
+            assert self.office.desk.used(name) == total(hold.amounts for hold in holds if hold.node == name)
+
+    def check_at_rest(self):
+        office, snapshot = self.office, self.office.desk.snapshot()
+        promised = Counter(slot.node for _, booking in self.promises() for slot in booking.slots if slot.node)
+        assert office.slots() == promised
+        assert not any(key.startswith(SPENT) for key in snapshot.holds)
+        open_nodes = [name for name, each in snapshot.objects(NODES).items() if not each.unschedulable]
+        assert promised.keys() <= set(open_nodes)
+        free = [CPU // 1000 - int(office.cpu(name)) for name in open_nodes]
+        for asked in map(Request.cut, self.api.all(REQUESTS)):
+            if not asked.since("Provisioned"):
+                counts = dict(asked.pod_sets)
+                ones, twos = counts.get("cpu1", 0), counts.get("cpu2", 0)
+                assert twos > sum(each // 2 for each in free) or ones + 2 * twos > sum(free), "it fits"
+
+    def check_nothing_is_left(self):
+        for kind in (PODS, REQUESTS):
+            for raw in self.api.all(kind):
+                self.api.delete(kind, raw["metadata"]["name"])
+        store = self.office.run().desk.store
+        parts = {
+            key.removeprefix(store.key("")).partition(":")[0] for key in store.redis.keys(store.key("*"))
+        }
+        ours = {"arrived", "booked", "bookings", "consumers", "open", "revisions", "seats", "slots", "spent"}
+        assert not parts & {*ours, "tickets", "holds", "used"}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_story_keeps_the_promise(office, seed):
+    story = Story(office, seed)
+    for _ in range(2):
+        for _ in range(90):
+            story.step()
+            story.check()
+        story.office.run().api.land_late()
+        story.office.run()
+        story.check()
+        story.check_at_rest()
+    story.check_nothing_is_left()
