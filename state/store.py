@@ -4,7 +4,7 @@ import os
 import secrets
 import socket
 from collections.abc import Callable, Mapping
-from typing import Any, cast
+from typing import Any
 
 import orjson
 from redis import Redis, ResponseError
@@ -51,7 +51,7 @@ class Store:
 
     def now(self) -> float:
         """Redis's time, which all replicas go by."""
-        seconds, microseconds = cast(tuple[int, int], self.redis.time())
+        seconds, microseconds = self.redis.time()
         return seconds + microseconds / 1e6
 
     def count(self, counts: Mapping[str, int]) -> None:

@@ -57,7 +57,8 @@ class Placer:
     def _seat_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
         """Consumers take their slots. Those left without one are ordinary pods."""
         snapshot, seated = self.snapshot, 0
-        for slot in seats(snapshot, pods[0], len(pods)) if pods[0].shape.ticket and within is None else ():
+        most = len(pods) if pods[0].shape.ticket and within is None else 0
+        for slot in seats(snapshot, pods[0], most, self._seed):
             pod, seated = pods[seated], seated + 1
             row = snapshot.nodes.row_of[slot.node]
             hold, coupled = self._settle(pod, row, is_coupled(snapshot, pod), slot)

@@ -44,6 +44,8 @@ def conclude(
         outcomes.append(_outcome(runtime, case, status))
         tally["ended" if status.ends else "booked" if status.holds(PROVISIONED) else "waiting"] += 1
     release_recorded(runtime.store, records)
+    if misses := sum(case.obstacle is not None for case in cases):
+        runtime.store.count({"request_misses": misses})
     return outcomes, refused
 
 

@@ -10,7 +10,7 @@ from berth.placement.bookings.damage import damaged
 from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
 from berth.placement.bookings.keeping import lift_kept_room, priority_of, room_to_keep
 from berth.placement.bookings.measuring import SOURCES, Unbuildable, measured
-from berth.placement.bookings.seating import bare
+from berth.placement.bookings.seating import given_up
 from berth.placement.bookings.shortage import explain
 from berth.placement.placer import Placer
 from berth.policy.requests.patience import spell_of
@@ -75,15 +75,15 @@ class Planner:
         wanted = _anew(vacated, booking.revision) if booking.sets else empty_slots(sets, booking.revision + 1)
         if not wanted:
             return None
-        if request.since(PROVISIONED) and not booking.sets:
-            # Another controller's promise, or a record that cannot be read. The pods that run count first.
+        if not booking.sets and (booking.has_pods or request.since(PROVISIONED)):
+            # The slots come first, with no room, so that pods that already run use theirs and need none.
             return Change(request, booking.revision, sets, wanted)
+        for slot in broken:  # its room stays taken until that is recorded, but its pod is to go elsewhere
+            hold = snapshot.holds[slot_id(request.uid, slot.name)]
+            snapshot.drop_hold(hold.id)
+            snapshot.put_hold(given_up(hold)._replace(takes={}))
         with snapshot.what_if():
             lift_kept_room(snapshot, request, sets)
-            for slot in broken:  # its room stays taken until that is recorded, but its pod is to go elsewhere
-                hold = snapshot.holds[slot_id(request.uid, slot.name)]
-                pod = hold.pod.model_copy(update={"shape": bare(hold.pod.shape)})
-                snapshot.put_hold(hold._replace(pod=pod, takes={}))
             found = fit(self.placer, request, sets, wanted)
             if isinstance(found, Miss):
                 message = explain(snapshot, request, found, self._describe)
@@ -102,7 +102,9 @@ class Planner:
             spell = spell_of(self.runtime.settings, request, self.now)
             case.wake_at = spell.ends
             case.keep = room_to_keep(self.snapshot, request, sets) if spell.keeps else []
-        case.park = park_for_room(self.snapshot, request, sets, alone=bool(case.keep or booking.sets))
+        case.park = park_for_room(self.snapshot, request, sets, alone=bool(case.keep))
+        if booking.sets:  # only an attempt can tell what the rest of it needs
+            case.park = case.park._replace(group=request.uid, gist="")
         # A booking that nobody has been told of is given up whole.
         lost = broken if is_promised or booking.has_pods else [slot for slot in booking.slots if slot.node]
         return Change(request, booking.revision, sets, _anew(lost, booking.revision), lost) if lost else None

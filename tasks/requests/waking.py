@@ -4,7 +4,7 @@ import hashlib
 
 from berth.model.requests.admission import Absent
 from berth.model.requests.booking import PodSet, empty_slots, stand_in
-from berth.model.requests.request import PROVISIONED, Request
+from berth.model.requests.request import Request
 from berth.placement.bookings.fitting import Fit, fit, headroom
 from berth.placement.bookings.keeping import is_same_room, kept_for, lift_kept_room, room_to_keep
 from berth.placement.bookings.measuring import SOURCES, Unbuildable, measured
@@ -18,11 +18,11 @@ from tasks.runtime import Runtime
 
 
 def park_for_room(snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...], *, alone: bool) -> Park:
-    """Requests for the same templates and counts park as one, unless something is held for them."""
+    """Requests for the same templates and counts park as one, unless room is kept for them."""
     asked = repr((request.namespace, request.pod_sets)).encode()
     group = request.uid if alone else hashlib.blake2b(asked, digest_size=12).hexdigest()
     cures = cures_for(snapshot, request, sets) | {kind.name for kind in SOURCES.values()}
-    return Park(group, cures, snapshot.position, "" if request.since(PROVISIONED) else "room")
+    return Park(group, cures, snapshot.position, "room")
 
 
 def probe(runtime: Runtime, item: Item) -> int | Park:

@@ -28,8 +28,8 @@ _OPEN_FENCE = SimpleNamespace(refresh_if_due=lambda: None)
 class MemoryApi:
     """Stores objects by plural and name, and queues their events until they are delivered.
 
-    `faults` decides the fate of the next writes: "lost" is never carried out, "unanswered" is carried out with
-    no reply, and "late" gets no reply and lands at `land_late`.
+    `faults` decides the fate of the next writes: "lost" is never carried out, "unanswered" is carried out
+    with no reply, and "late" gets no reply and lands at `land_late`.
     """
 
     def __init__(self):

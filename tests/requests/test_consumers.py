@@ -101,7 +101,7 @@ def test_a_slot_bars_others_as_its_pod_would_but_not_its_consumer(office, rules)
     made, options = office(node("a"), node("b")), {"labels": {"app": "train"}, **rules}
     made.ask("train", 2, template=options)
     made.run().run(pod("stranger", **options), *(pod(name, 1, consumes="train", **options) for name in "pq"))
-    assert [made.node_of(name) for name in ("stranger", "p", "q")] == [None, "a", "b"]
+    assert (made.node_of("stranger"), {made.node_of(name) for name in "pq"}) == (None, {"a", "b"})
 
 
 def test_each_consumer_takes_a_slot_of_its_own_set(office):
@@ -134,9 +134,10 @@ def test_the_pods_of_an_earlier_request_of_the_same_name_use_no_slot(booked):
     assert booked.run().slots() == {"a": 1}
 
 
-def test_pods_that_were_bound_while_their_request_waited_use_its_slots(office):
-    made = office(node("a", cpu=2))
-    made.ask("train", 2, cpu=2, age=5)
-    made.run().run(pod("early", 2, consumes="train"))
+def test_pods_that_were_bound_before_their_request_was_booked_need_no_more_room(office):
+    made = office(node("a", cpu=2), pod("early", 2, consumes="train", node="a"))
+    made.ask("train", 2, cpu=2, age=5, parameters={"ValidUntilSeconds": "1", "noRetry": "true"})
+    assert made.run().state("train") == []  # not failed: Kueue would evict the pod
+
     made.run(node("b", cpu=2))
     assert (made.state("train"), made.slots()) == (["CapacityIsFound"], {"b": 1})

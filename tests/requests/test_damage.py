@@ -95,7 +95,7 @@ def test_a_booking_that_breaks_before_it_is_announced_is_never_left_in_part(offi
 
 
 def test_a_promise_with_no_record_is_booked_around_its_running_pods(booked):
-    booked.run(pod("p", 2, consumes="train"))
+    booked.run(pod("p", 2, consumes="train", node="a"))
     del booked.api.objects[REQUESTS.name, "train"]["status"]["provisioningClassDetails"]
     booked.rebuild((PODS,))
     assert booked.run().slots() == booked.recorded("train") == {"b": 1}

@@ -1,4 +1,4 @@
-"""Whatever the order of events, writes, faults and rebuilds, booked room is handed out once and never lost."""
+"""Whatever the order of events, writes, faults and rebuilds, booked room is handed out once."""
 
 import random
 from collections import Counter

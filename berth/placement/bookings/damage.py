@@ -6,7 +6,7 @@ from berth.model.hold import Hold
 from berth.model.requests.booking import SPENT, Booking, PodSet, Slot, slot_id
 from berth.model.requests.request import Request
 from berth.placement.arrays import Mask
-from berth.placement.bookings.index import Slots, eligible
+from berth.placement.bookings.index import eligible
 from berth.placement.devices.slots import devices_are_lost
 from berth.placement.rules.host_ports import HostPorts
 from berth.placement.snapshot import Snapshot
@@ -14,12 +14,11 @@ from berth.placement.snapshot import Snapshot
 
 def damaged(snapshot: Snapshot, request: Request, booking: Booking) -> list[Slot]:
     """Those whose node went, turned their pods away, or was overfilled; of the last, no more than needed."""
-    holds = dict(snapshot.view(Slots).by_request.get(request.uid, {}))
     allowed: dict[int, Mask] = {}
     excess: dict[int, Counter[str]] = {}
     found = []
     for slot in booking.slots:
-        if (hold := holds.get(slot_id(request.uid, slot.name))) is None:
+        if (hold := snapshot.holds.get(slot_id(request.uid, slot.name))) is None:
             continue  # it has no room, or a consumer is being bound to it
         row = snapshot.nodes.row_of[hold.node]
         if slot.set not in allowed:

@@ -4,7 +4,6 @@ Packing is hard in general, so this is a search within bounds: the hardest set f
 each order again with nodes filled one by one.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from berth.model.hold import HoldState
 from berth.model.pod import Pod
-from berth.model.requests.booking import PodSet, Slot, stand_in
+from berth.model.requests.booking import PodSet, Slot, slot_id, stand_in
 from berth.model.requests.request import Request
 from berth.placement.arrays import Counts, Mask
 from berth.placement.bookings.index import eligible
@@ -64,17 +63,12 @@ def fit(
             with snapshot.what_if():
                 found = _place_in_order(each, sets, {index: pods[index] for index in order}, within)
             if not found.short:
-                holds = {placement.hold.id: placement.hold for placement in found.placements}
-                own = [holds[stand_in(request, sets[slot.set].shape, slot.name).uid] for slot in wanted]
-                slots = [
-                    slot._replace(node=hold.node, takes=hold.takes)
-                    for slot, hold in zip(wanted, own, strict=True)
-                ]
-                return Fit(found.sets, slots, found.placements)
+                return _as_fit(request, found, wanted)
             if hopeless:
                 return found
             misses.append(found)
-        order = sorted(order, key=lambda index: index not in misses[-1].short)
+        sooner = sorted(order, key=lambda index: index not in misses[-1].short)
+        order = sorted(order, key=lambda index: index in misses[-1].short) if sooner in tried else sooner
     return max(misses, key=lambda miss: len(miss.placements))
 
 
@@ -91,17 +85,21 @@ def headroom(snapshot: Snapshot, pod_set: PodSet, pod: Pod, within: Mask | None 
     return max(_domains(snapshot, pod_set, copies).values(), default=0)
 
 
+def _as_fit(request: Request, found: Miss, wanted: Sequence[Slot]) -> Fit:
+    holds = {placement.hold.id: placement.hold for placement in found.placements}
+    chosen = ((slot, holds[slot_id(request.uid, slot.name)]) for slot in wanted)
+    slots = [slot._replace(node=hold.node, takes=hold.takes) for slot, hold in chosen]
+    return Fit(found.sets, slots, found.placements)
+
+
 def _copies(snapshot: Snapshot, pod: Pod, within: Mask | None) -> Counts:
-    # A spread opens nodes as its pods are placed, so what it bars now sets no bound.
-    if pod.shape.topology_spread_constraints:
+    shape = pod.shape
+    # These rules open nodes as other pods are placed, so what they bar now sets no bound.
+    if shape.topology_spread_constraints or shape.affinity.pod_affinity.required:
         nodes = eligible(snapshot, pod) if within is None else eligible(snapshot, pod) & within
     else:
-        nodes = eligible(snapshot, pod) if _follows_peers(pod) else judge(snapshot, pod, within).feasible
+        nodes = judge(snapshot, pod, within).feasible
     return np.where(nodes, copies_fitting(snapshot, pod), 0)
-
-
-def _follows_peers(pod: Pod) -> bool:
-    return bool(pod.shape.affinity.pod_affinity.required)
 
 
 def _domains(snapshot: Snapshot, pod_set: PodSet, copies: Counts) -> dict[str, int]:
@@ -126,8 +124,8 @@ def _bulk(snapshot: Snapshot, pod_set: PodSet) -> float:
 def _placers(placer: Placer, sets: tuple[PodSet, ...]) -> Iterator[Placer]:
     yield placer
     if len(sets) > 1 and not placer.settings.bin_packing:
-        weights = Counter({name: 1 for each in sets for name in each.shape.requests if name != "pods"})
-        packing = placer.settings.model_copy(update={"bin_packing": tuple(weights.items())})
+        weights = {name: 1 for each in sets for name in each.shape.requests if name != "pods"}
+        packing = placer.settings.model_copy(update={"bin_packing": tuple(sorted(weights.items()))})
         yield Placer(placer.snapshot, packing)
 
 

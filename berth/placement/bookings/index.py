@@ -22,7 +22,8 @@ _NODE_RULES = (Cordon(), Taints(), NodeAffinity())
 class Slots(View):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
-        self.by_request: dict[str, dict[str, Hold]] = {}
+        self.by_request: dict[str, dict[str, dict[str, Hold]]] = {}
+        """By UID, then by the key of the set's shape, then by id."""
         self._rows: dict[str, Counts] = {}
         self._requests: dict[str, set[str]] = {}
         for uid, request in snapshot.objects(REQUESTS).items():
@@ -33,11 +34,14 @@ class Slots(View):
             return
         uid = request_of(hold.id)
         self._rows.pop(uid, None)
+        sets, key = self.by_request.setdefault(uid, {}), hold.pod.shape.key
         if sign > 0:
-            self.by_request.setdefault(uid, {})[hold.id] = hold
+            sets.setdefault(key, {})[hold.id] = hold
             return
-        del self.by_request[uid][hold.id]
-        if not self.by_request[uid]:
+        del sets[key][hold.id]
+        if not sets[key]:
+            del sets[key]
+        if not sets:
             del self.by_request[uid]
 
     def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
@@ -51,12 +55,14 @@ class Slots(View):
     def count_on(self, uid: str, nodes: Mask) -> int:
         if uid not in self._rows:
             row_of = self.snapshot.nodes.row_of
-            self._rows[uid] = np.array([row_of[slot.node] for slot in self.by_request[uid].values()])
+            sets = self.by_request[uid].values()
+            self._rows[uid] = np.array([row_of[slot.node] for each in sets for slot in each.values()])
         return int(np.count_nonzero(nodes[self._rows[uid]]))
 
-    def open_to(self, ticket: str) -> Iterator[Hold]:
+    def open_to(self, ticket: str) -> Iterator[list[Hold]]:
+        """The slots of each set."""
         for uid in sorted(self._requests.get(ticket, ())):
-            yield from self.by_request.get(uid, {}).values()
+            yield from (list(each.values()) for each in self.by_request.get(uid, {}).values())
 
 
 def eligible(snapshot: Snapshot, pod: Pod) -> Mask:

@@ -1,41 +1,43 @@
 """Finds a consumer its slot. Within the slot's size it needs no room; beyond it, only room that is free."""
 
 from collections.abc import Iterator
+from itertools import chain
+from random import Random
 
 import numpy as np
 
 from berth.model.hold import Hold
 from berth.model.pod import Pod
+from berth.model.quantity import Amounts
 from berth.model.requests.booking import OPEN, SPENT
 from berth.model.requests.consumer import needs_exact_size
 from berth.model.shape import Shape, shape_of
 from berth.placement.bookings.index import Slots, eligible
 from berth.placement.filtering import judge
-from berth.placement.rules.devices import Devices
 from berth.placement.snapshot import Snapshot
 
 
-def seats(snapshot: Snapshot, pod: Pod, most: int) -> Iterator[Hold]:
+def seats(snapshot: Snapshot, pod: Pod, most: int, seed: int | None = None) -> Iterator[Hold]:
     """Slots for one such pod after another. Each is out of the snapshot when given: put the pod there."""
-    candidates = _candidates(snapshot, pod)
-    while candidates:
-        passed_over: list[Hold] = []
+    while most:
+        wanted = most
         barred: set[tuple[str, str]] = set()
-        for slot in candidates:
+        for slot in _candidates(snapshot, pod, seed):
             place = (slot.pod.shape.key, slot.node)
-            if place not in barred or slot.takes:
-                snapshot.drop_hold(slot.id)
-                if _takes_place_of(snapshot, pod, slot):
-                    yield slot
-                    snapshot.put_hold(_remainder(slot, pod))
-                    if not (most := most - 1):
-                        return
-                    continue
+            if place in barred and not slot.takes:
+                continue
+            snapshot.drop_hold(slot.id)
+            if not _takes_place_of(snapshot, pod, slot):
                 snapshot.put_hold(slot)
                 barred.add(place)
-            passed_over.append(slot)
+                continue
+            yield slot
+            snapshot.put_hold(given_up(slot)._replace(amounts=_beyond(slot.amounts, pod.shape.requests)))
+            if not (most := most - 1):
+                return
         # A seated pod can open a slot that was barred, as when it evens out a spread.
-        candidates = passed_over if len(passed_over) < len(candidates) else []
+        if most == wanted:
+            return
 
 
 def seats_left(snapshot: Snapshot, pod: Pod) -> int:
@@ -44,23 +46,22 @@ def seats_left(snapshot: Snapshot, pod: Pod) -> int:
         return 0
     with snapshot.what_if():
         usable = next(seats(snapshot, pod, 1), None) is not None
-    return len(_candidates(snapshot, pod)) if usable else 0
+    return sum(map(len, snapshot.view(Slots).open_to(pod.shape.ticket))) if usable else 0
 
 
-def _candidates(snapshot: Snapshot, pod: Pod) -> list[Hold]:
+def _candidates(snapshot: Snapshot, pod: Pod, seed: int | None) -> Iterator[Hold]:
     """The slots of the pod's own set first, so that it leaves the other sets theirs."""
-    shape = pod.shape
-    slots = list(snapshot.view(Slots).open_to(shape.ticket)) if shape.ticket else []
+    shape, row_of = pod.shape, snapshot.nodes.row_of
+    sets = list(snapshot.view(Slots).open_to(shape.ticket))
     if needs_exact_size(shape.ticket):
-        slots = [slot for slot in slots if slot.amounts == shape.requests]
-    # A new pod waits for its claims to be made. No slot helps with that, so none is tried.
-    if not slots or Devices().objection(snapshot, pod):
-        return []
-    allowed, row_of = eligible(snapshot, pod), snapshot.nodes.row_of
-    shapes = {slot.pod.shape.key: slot.pod.shape for slot in slots}
-    unlikeness = {key: _unlikeness(shape, each) for key, each in shapes.items()}
-    usable = [slot for slot in slots if allowed[row_of[slot.node]]]
-    return sorted(usable, key=lambda slot: (unlikeness[slot.pod.shape.key], slot.node, slot.id))
+        sets = [slots for slots in sets if slots[0].amounts == shape.requests]
+    if not sets:
+        return
+    allowed = eligible(snapshot, pod)
+    for slots in sorted(sets, key=lambda slots: _unlikeness(shape, slots[0].pod.shape)):
+        # Each worker starts elsewhere, so that two seldom choose the same slot.
+        start = 0 if seed is None else Random(seed).randrange(len(slots))
+        yield from (slot for slot in chain(slots[start:], slots[:start]) if allowed[row_of[slot.node]])
 
 
 def _unlikeness(pod: Shape, slot: Shape) -> tuple[float, ...]:
@@ -77,8 +78,7 @@ def _unlikeness(pod: Shape, slot: Shape) -> tuple[float, ...]:
 
 
 def _takes_place_of(snapshot: Snapshot, pod: Pod, slot: Hold) -> bool:
-    if (row := snapshot.nodes.row_of.get(slot.node)) is None:
-        return False
+    row = snapshot.nodes.row_of[slot.node]
     node = np.zeros(snapshot.nodes.size, dtype=bool)
     node[row] = True
     # What the slot covers is the pod's even if a nominee has its eye on the node. On an overfilled node it is
@@ -86,19 +86,19 @@ def _takes_place_of(snapshot: Snapshot, pod: Pod, slot: Hold) -> bool:
     requests = pod.shape.requests
     if any(snapshot.nodes.free(resource)[row] < wanted for resource, wanted in requests.items()):
         return False
-    beyond = {name: wanted for name, wanted in requests.items() if wanted > slot.amounts.get(name, 0)}
-    judged = pod.model_copy(update={"shape": pod.shape.changed(requests=beyond)})
+    larger = {name: requests[name] for name in _beyond(requests, slot.amounts)}
+    judged = pod.model_copy(update={"shape": pod.shape.changed(requests=larger)})
     return bool(judge(snapshot, judged, node).feasible[row])
 
 
-def _remainder(slot: Hold, pod: Pod) -> Hold:
-    """What the ledger will keep of the slot, until the status records it as used."""
-    left = {name: amount - pod.shape.requests.get(name, 0) for name, amount in slot.amounts.items()}
-    return slot._replace(
-        id=SPENT + slot.id.removeprefix(OPEN),
-        amounts={name: amount for name, amount in left.items() if amount > 0},
-        pod=slot.pod.model_copy(update={"shape": bare(slot.pod.shape)}),
-    )
+def _beyond(these: Amounts, those: Amounts) -> Amounts:
+    return {name: more for name, amount in these.items() if (more := amount - those.get(name, 0)) > 0}
+
+
+def given_up(slot: Hold) -> Hold:
+    """The room that the ledger will go on holding, until the status records that the slot is gone."""
+    pod = slot.pod.model_copy(update={"shape": bare(slot.pod.shape)})
+    return slot._replace(id=SPENT + slot.id.removeprefix(OPEN), pod=pod)
 
 
 def bare(shape: Shape) -> Shape:

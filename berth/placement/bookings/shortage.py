@@ -14,7 +14,7 @@ from berth.placement.arrays import Mask
 from berth.placement.bookings.fitting import Miss, occupy
 from berth.placement.bookings.index import Slots, eligible
 from berth.placement.bookings.keeping import kept_room
-from berth.placement.filtering import Refusal, judge, refusal_of
+from berth.placement.filtering import judge, refusal_of
 from berth.placement.rules import RULES
 from berth.placement.rules.resources import room_for
 from berth.placement.snapshot import Snapshot
@@ -33,9 +33,8 @@ def explain(snapshot: Snapshot, request: Request, miss: Miss, describe: Callable
             pod = stand_in(request, miss.sets[index].shape, "short")
             nodes = eligible(snapshot, pod)
             wanted |= nodes
-            refusal = refusal_of(snapshot, judge(snapshot, pod))
             which = f' of "{request.pod_sets[index][0]}"' if len(request.pod_sets) > 1 else ""
-            parts.append(f"{count}{which} {_lack(snapshot, miss.sets[index], pod, nodes, refusal, count)}")
+            parts.append(f"{count}{which} {_lack(snapshot, miss.sets[index], pod, nodes, count)}")
     for uid, slots in _holders(snapshot, request, wanted).most_common(_MOST_NAMED):
         parts.append(f"{slots} {'is' if slots == 1 else 'are'} held by {describe(uid)}")
     kept = {request_of(hold.id) for hold in kept_room(snapshot)}
@@ -53,15 +52,20 @@ def cures_for(snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...]) ->
     return frozenset(cures)
 
 
-def _lack(snapshot: Snapshot, pod_set: PodSet, pod: Pod, nodes: Mask, refusal: Refusal, count: int) -> str:
+def _lack(snapshot: Snapshot, pod_set: PodSet, pod: Pod, nodes: Mask, count: int) -> str:
     need = "needs" if count == 1 else "need"
-    if pod_set.topology and judge(snapshot, pod).feasible.any():
-        return f"{need} room in the same {pod_set.topology}"
+    verdict = judge(snapshot, pod)
+    if verdict.feasible.any():
+        return (
+            f"{need} room in the same {pod_set.topology}"
+            if pod_set.topology
+            else "cannot be placed with the rest"
+        )
     lacking = {
         name: nodes & (room < pod.shape.requests[name]) for name, room in room_for(snapshot, pod).items()
     }
     if not nodes.any() or (nodes & ~np.logical_or.reduce(list(lacking.values()))).any():
-        return f"cannot be placed ({refusal.message.removesuffix('.')})"
+        return f"cannot be placed ({refusal_of(snapshot, verdict).message.removesuffix('.')})"
     everywhere = [name for name, short in lacking.items() if short.sum() == nodes.sum()]
     somewhere = [name for name, short in lacking.items() if short.any()]
     return f"{need} {' and '.join(sorted(everywhere or somewhere))}"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from berth.model.node import Node
 from berth.model.requests.booking import Booking
 from berth.model.requests.record import LONGEST_RECORD
-from berth.model.requests.request import Request
+from berth.model.requests.request import PROVISIONED, Request
 from berth.policy.requests.status import FOUND, NOT_FOUND, Status
 from berth.policy.requests.terms import Terms
 
@@ -78,12 +78,13 @@ def _waiting(status: Status, standing: Standing) -> Status:
         obstacle = Obstacle(f"The request is not valid: {terms.fault}", "InvalidRequest", final=True)
     elif status.now >= terms.deadline and not standing.has_begun:
         waited = f"It was not provisioned within {terms.deadline - request.created:.0f} seconds"
-        obstacle = Obstacle(waited, "Expired", final=True)
+        last = request.condition(PROVISIONED)
+        obstacle = Obstacle(f"{waited}: {last.message}" if last else waited, "Expired", final=True)
     if obstacle is None:
         return status
     if obstacle.final and not standing.has_begun:
         return status.failed(obstacle.reason, obstacle.message)
     if booking.sets:
-        has_room = any(slot.node for slot in booking.slots)
-        status = status.recording(booking if has_room else Booking(booking.revision))
+        is_empty = len(booking.roomless) == booking.size
+        status = status.recording(Booking(booking.revision) if is_empty else booking)
     return status.refused(obstacle.message, obstacle.reason)
