@@ -4,15 +4,16 @@ No two pods start at the same time, so one choice is always best. PREEMPTION_SEE
 """
 
 import os
+from datetime import UTC, datetime
 from itertools import count
 
 import yaml
 
 from berth_cli.sandbox.objects import node
-from tests.differential.clusters import random_cluster
+from tests.differential.clusters import random_cluster, random_status
 from tests.differential.dice import Dice
 from tests.differential.pods import NODE_LABELS, random_pod
-from tests.differential.test_against_kube_scheduler import address, berth_answer, build, settle
+from tests.differential.test_against_kube_scheduler import address, berth_answer, build
 from tests.differential.upstream import upstream
 
 FIRST_SEED, LAST_SEED = map(int, os.environ.get("PREEMPTION_SEEDS", "0-1").split("-"))
@@ -47,8 +48,15 @@ def compare(cluster, dice, directory):
         number = next(numbers)
         made = sized_pod(dice, f"r{number}", ("low", "low", "middle", "middle", "high"), ("800m", "1"))
         made["spec"] |= {"nodeName": node_name, "volumes": []}
-        residents[f"r{number}"] = settle(cluster, dice, cluster.create(made), number)
-        world.put(residents[f"r{number}"])
+        neighbours = [each for each in residents.values() if each["spec"]["nodeName"] == node_name]
+        if any(host_ports(made) & host_ports(each) for each in neighbours):
+            del made["spec"]["containers"][0]["ports"]  # no kubelet would admit it
+        # None is terminating: upstream takes such a victim off a spread count that never included it.
+        started = datetime.fromtimestamp(10**9 + dice.randrange(1000) * 1000 + number, UTC)
+        status = random_status(dice, cluster.create(made), started.strftime("%Y-%m-%dT%H:%M:%SZ"))
+        name, namespace = address(made)
+        residents[name] = cluster.patch_status("Pod", name, status, namespace)
+        world.put(residents[name])
 
     for name in NODES * PODS_PER_NODE:
         move_in(name)
@@ -61,6 +69,10 @@ def compare(cluster, dice, directory):
                 cluster.delete("Pod", *address(residents[name]))
                 world.remove(residents.pop(name))
                 move_in(theirs.node)
+
+
+def host_ports(pod):
+    return {each["hostPort"] for each in pod["spec"]["containers"][0].get("ports", ())}
 
 
 def sized_pod(dice, name, ranks, sizes):

@@ -10,6 +10,7 @@ from state import ledger
 from state.queue import POD_QUEUE
 from tests.preemption.objects import ranked
 from tests.preemption.steps import WAITING, nominated, refusal, start_waiting, take, terminating
+from tests.requests.helpers import answer, ask, slots
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("ranks")
@@ -85,3 +86,24 @@ def test_a_pod_being_bound_is_preempted_only_once_it_is_bound(cluster, berth, ku
     eventually(lambda: berth.status().queues["pods"].parked)
     cluster.bind("victim", "a")
     eventually(lambda: cluster.placements() == {"urgent": "a"})
+
+
+def test_booked_room_is_never_preempted_and_a_consumer_beyond_it_preempts_like_any_pod(cluster, berth):
+    cluster.create_all([node("a"), ranked("victim", 2, "mid", "a")])
+    berth.start()
+    ask(cluster, "train", 1, cpu=2)
+    answer(cluster, "train")
+    cluster.create(ranked("boss", 4, "top"))
+    eventually(
+        lambda: refusal(cluster, "boss").endswith("preemption: 0/1 nodes are available: 1 Insufficient cpu.")
+    )
+    assert (slots(berth), terminating(cluster)) == ({"a": 1}, set())
+
+    cluster.delete("Pod", "boss")
+    cluster.create(ranked("booked", 2, "high", consumes="train"))
+    eventually(lambda: cluster.node_of("booked"))
+    assert terminating(cluster) == set()
+    cluster.create(ranked("extra", 2, "high", consumes="train"))
+    eventually(lambda: terminating(cluster) == {"victim"})
+    cluster.delete("Pod", "victim")
+    eventually(lambda: cluster.placements() == {"booked": "a", "extra": "a"})
