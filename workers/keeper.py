@@ -8,7 +8,7 @@ import logging
 import time
 
 from berth.kube.api import Api, ApiError
-from berth.kube.leases import Lease, read_lease, write_lease
+from berth.kube.leases import Lease, lease_names, read_lease, write_lease
 from berth.settings import Settings
 from state.fence import Fence, admit, leave
 from state.store import Store
@@ -25,7 +25,7 @@ class Keeper:
         self._api = api
         self._store = store
         self._fence = Fence(store, settings.write_timeout)
-        self._names = sorted(f"berth-{name}" for name in settings.scheduler_names)
+        self._names = lease_names(settings.scheduler_names)
         self._first_seen: dict[str, tuple[str, float]] = {}
         self._trouble = ""
 

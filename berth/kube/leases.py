@@ -1,5 +1,6 @@
 """Kubernetes Leases, written by compare-and-set."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -19,6 +20,10 @@ class Lease(NamedTuple):
     """The epoch that holds it, or held it last."""
     held: bool = False
     duration: int = 0
+
+
+def lease_names(scheduler_names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(f"berth-{name}" for name in scheduler_names))
 
 
 def read_lease(api: Api, namespace: str, name: str) -> Lease:

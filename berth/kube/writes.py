@@ -12,7 +12,7 @@ from berth.model.resource import Resource
 
 FIELD_MANAGER = "berth"
 _PODS = Resource("v1", "Pod", "pods", namespaced=True)
-_EVENTS = Resource("events.k8s.io/v1", "Event", "events", namespaced=True)
+EVENTS = Resource("events.k8s.io/v1", "Event", "events", namespaced=True)
 _NOTE_BYTES = 1024
 _NAME_LENGTH = 253
 _SUBDOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
@@ -58,8 +58,8 @@ def event(
     """Create an Event. Sent twice with the same `name`, the second gets a 409."""
     namespace = regarding.get("namespace") or "default"
     body = {
-        "apiVersion": _EVENTS.api_version,
-        "kind": _EVENTS.kind,
+        "apiVersion": EVENTS.api_version,
+        "kind": EVENTS.kind,
         "metadata": {"name": _event_name(name), "namespace": namespace},
         "regarding": regarding,
         "type": type,
@@ -70,7 +70,7 @@ def event(
         "reportingInstance": _INSTANCE,
         "eventTime": datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
     }
-    return Call("POST", _EVENTS.path(namespace), body)
+    return Call("POST", EVENTS.path(namespace), body)
 
 
 def _event_name(name: str) -> str:
