@@ -74,7 +74,9 @@ def _priority_class(name, value):
 
 
 def _service(dice, name):
-    spec = {"clusterIP": "None", "selector": dice.labels(pods.POD_LABELS, 0.4)}
+    # Not by `app`, on which a random pod, unlike a real one, may disagree with its controller.
+    selector = dice.labels({key: pods.POD_LABELS[key] for key in ("tier", "hash")}, 0.6)
+    spec = {"clusterIP": "None", "selector": selector}
     return manifest("v1", "Service", name, spec=spec)
 
 

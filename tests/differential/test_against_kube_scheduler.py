@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 import yaml
 
 from berth.model.kinds import KINDS
+from berth.model.pod import Pod
+from berth.placement.peers.spreading import hard_constraints
 from tests.differential.clusters import random_cluster, random_status
 from tests.differential.dice import Dice
 from tests.differential.pods import random_pod
@@ -42,16 +44,19 @@ EVERY_FILTER = (
 
 
 def test_berth_answers_as_kube_scheduler_does(cluster, tmp_path):
-    outcomes, messages, mismatches = Counter(), [], []
+    outcomes, messages, mismatches, excused = Counter(), [], [], 0
     for seed in range(FIRST_SEED, LAST_SEED + 1):
         for pod, ours, theirs in compare(cluster, Dice(seed), tmp_path):
             outcomes["fit" if theirs.fits else "preempt" if theirs.victims else "are refused"] += 1
             messages.append(theirs.message)
-            if ours != theirs:
+            excused += ours is None
+            if ours not in (theirs, None):
                 mismatches.append(f"seed {seed}, {address(pod)[0]}:\nBerth: {ours}\nkube-scheduler: {theirs}")
                 print(mismatches[-1], yaml.safe_dump(pod), theirs.log, sep="\n")
         cluster.wipe()
-    print(f"{outcomes.total()} pods, {len(mismatches)} mismatches: {dict(outcomes)}")
+    print(
+        f"{outcomes.total()} pods, {len(mismatches)} mismatches, {excused} known differences", dict(outcomes)
+    )
 
     assert not mismatches, "\n".join(mismatches)
     assert [reason for reason in EVERY_FILTER if not any(reason in each for each in messages)] == []
@@ -79,14 +84,19 @@ def compare(cluster, dice, directory):
             for name in leaving:
                 cluster.delete("Pod", *address(placed[name]))
                 world.remove(placed.pop(name))
+            if theirs.node or leaving:
+                judge.catch_up()
 
 
 def berth_answer(world, pod, theirs):
-    """Berth's answer, with their node in the place of its own if the two tie."""
+    """Berth's answer, with their node in the place of its own if the two tie. None for a known difference."""
     scores = world.scores(pod)
     if not scores:
         [(message, node, victims)] = world.preempt(pod)
-        return Answer(False, node, message=message, victims=victims)
+        ours = Answer(False, node, message=message, victims=victims)
+        if ours != theirs and is_miscounted(world, pod) and theirs.message.startswith(world.message(pod)):
+            return None
+        return ours
     node = world.choice(pod)
     if "resources" in pod["spec"]:  # kube-scheduler 1.34 scores such a pod as if the field were not there
         scores = {name: theirs.scores.get(name, 0) for name in scores}
@@ -95,6 +105,18 @@ def berth_answer(world, pod, theirs):
     # A score that is the same for all nodes is one that Berth leaves out.
     offset = theirs.scores.get(min(scores), 0) - scores[min(scores)]
     return Answer(True, node, {name: score + offset for name, score in scores.items() if len(scores) > 1})
+
+
+def is_miscounted(world, pod):
+    """Whether a possible victim is a terminating peer in a spread: see `test_known_differences`."""
+    shape = Pod.cut(pod).shape
+    return any(
+        hold.pod.terminating
+        and hold.pod.shape.priority < shape.priority
+        and each.peers.matches(hold.pod.shape, {})
+        for each in hard_constraints(shape)
+        for hold in world.snapshot.holds.values()
+    )
 
 
 def build(cluster, manifests):

@@ -1,8 +1,9 @@
-"""Where Berth follows the API's definition and kube-scheduler 1.34 does not. The random pods avoid these."""
+"""Where Berth follows the API's definition and kube-scheduler 1.34 does not."""
 
 from berth_cli.sandbox.objects import HOST, namespace, node, pod
+from tests.differential.clusters import manifest
 from tests.differential.upstream import upstream
-from tests.support.constraints import avoiding
+from tests.support.constraints import avoiding, skew, spread
 from tests.support.world import World
 
 
@@ -21,3 +22,26 @@ def test_a_selector_that_only_excludes_namespaces_excludes_them(cluster, tmp_pat
 
     assert "didn't match pod anti-affinity rules" in theirs.message
     assert world.verdict(stored) == {"a"}
+
+
+def test_the_departure_of_a_terminating_pod_is_no_cure_for_a_skew(cluster, tmp_path):
+    web = {"labels": {"app": "web"}}
+    cluster.create(manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=10))
+    manifests = [
+        node("a"),
+        node("b", unschedulable=True),
+        pod("staying", node="a", priorityClassName="high", **web),
+    ]
+    world = World(*map(cluster.create, manifests))
+    cluster.create(pod("leaving", node="a", **web))
+    cluster.delete("Pod", "leaving", grace=600)
+    world.put(cluster.get("Pod", "leaving"))
+    even = pod(
+        "even", scheduler="default-scheduler", priorityClassName="high", **web, **spread(skew("web", HOST))
+    )
+
+    with upstream(cluster, tmp_path) as judge:
+        stored, theirs = judge.ask(even)
+
+    assert (theirs.node, theirs.victims) == ("a", {"leaving"})
+    assert world.preempt(stored)[0][1:] == ("", set())

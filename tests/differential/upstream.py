@@ -7,12 +7,16 @@ every feasible node with its score, and the victims.
 import re
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import count
 
 import orjson
 
+from berth_cli.sandbox import objects
 from berth_cli.sandbox.kube_scheduler import kube_scheduler
 from tests.differential.clusters import manifest
+from tests.support.waiting import eventually
 
+_MARKER = "marker"
 _RBAC = "rbac.authorization.k8s.io"
 # It may not write to volumes or claims, so it gives up at once where it would wait for their controller.
 _RIGHTS = [
@@ -38,6 +42,7 @@ class Answer:
 class Upstream:
     def __init__(self, cluster, log, watch):
         self._cluster, self._log, self._watch = cluster, log, watch
+        self._turns = count()
 
     def ask(self, pod):
         """Creates the pod. Returns it as stored, and the answer."""
@@ -51,6 +56,13 @@ class Upstream:
         node = decided["status"].get("nominatedNodeName", "")
         victims = frozenset(victim for victim, on in _VICTIM.findall(logged) if on == node)
         return stored, Answer(False, node, message=condition["message"], victims=victims, log=logged)
+
+    def catch_up(self):
+        """Waits until kube-scheduler has handled every change to bound pods, which it does in order."""
+        self._cluster.patch("Pod", _MARKER, {"metadata": {"annotations": {"turn": str(next(self._turns))}}})
+        logged = ""
+        while f'"Update event for scheduled pod" pod="default/{_MARKER}"' not in logged:
+            logged += eventually(self._log.read)
 
     def _decision(self, uid):
         for line in self._watch:
@@ -70,8 +82,9 @@ def upstream(cluster, directory, more_rights=()):
     cluster.create(manifest(f"{_RBAC}/v1", "ClusterRole", "judge", rules=[*_RIGHTS, *more_rights]))
     cluster.create(manifest(f"{_RBAC}/v1", "ClusterRoleBinding", "judge", roleRef=role, subjects=[account]))
     cluster.create(manifest("v1", "ServiceAccount", "judge"))
+    cluster.create(objects.pod(_MARKER, node="nowhere"))
     kubeconfig = cluster.sandbox.write_kubeconfig(directory / "judge", token=cluster.token_for("judge"))
-    flags = ["--vmodule=schedule_one=10,default_preemption=5"]
+    flags = ["--vmodule=schedule_one=10,default_preemption=5,eventhandlers=4"]
     with (
         kube_scheduler(cluster.sandbox, kubeconfig=kubeconfig, flags=flags) as process,
         process.log.open() as log,
