@@ -69,6 +69,7 @@ def compare(cluster, dice, directory):
                 cluster.delete("Pod", *address(residents[name]))
                 world.remove(residents.pop(name))
                 move_in(theirs.node)
+            judge.catch_up()
 
 
 def host_ports(pod):
