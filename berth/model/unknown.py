@@ -1,5 +1,7 @@
 """Spots what Berth does not understand in a pod, so that the pod waits instead of being misplaced."""
 
+from collections.abc import Iterator
+
 from berth.model.base import Raw
 from berth.model.storage.mounts import KNOWN_SOURCES
 
@@ -15,6 +17,21 @@ SPEC_FIELDS = frozenset(
     volumes
     """.split()  # noqa: SIM905
 )
+_RULE_FIELDS = frozenset(
+    """
+    key labelSelector matchExpressions matchFields matchLabelKeys matchLabels maxSkew minDomains
+    mismatchLabelKeys namespaceSelector namespaces nodeAffinity nodeAffinityPolicy nodeSelectorTerms
+    nodeTaintsPolicy operator podAffinity podAffinityTerm podAntiAffinity preference
+    preferredDuringSchedulingIgnoredDuringExecution requiredDuringSchedulingIgnoredDuringExecution
+    topologyKey values weight whenUnsatisfiable
+    """.split()  # noqa: SIM905
+)
+_RULE_CHOICES = {
+    "operator": ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"),
+    "whenUnsatisfiable": ("DoNotSchedule", "ScheduleAnyway"),
+    "nodeAffinityPolicy": ("Honor", "Ignore"),
+    "nodeTaintsPolicy": ("Honor", "Ignore"),
+}
 
 
 def unknown_features(spec: Raw) -> str:
@@ -32,4 +49,20 @@ def unknown_features(spec: Raw) -> str:
         for source in sorted(volume.keys() - KNOWN_SOURCES - {"name"})
     ]
 
+    for name in ("affinity", "topologySpreadConstraints"):
+        if name in spec:
+            fields += _unknown_in_rule(spec[name], f"spec.{name}")
+
     return f"Berth does not support {', '.join(fields)}" if fields else ""
+
+
+def _unknown_in_rule(part: object, path: str) -> Iterator[str]:
+    if isinstance(part, list):
+        for index, each in enumerate(part):
+            yield from _unknown_in_rule(each, f"{path}[{index}]")
+    elif isinstance(part, dict):
+        for name, value in part.items():
+            if value and (name not in _RULE_FIELDS or value not in _RULE_CHOICES.get(name, (value,))):
+                yield f"{path}.{name}"
+            elif name != "matchLabels":
+                yield from _unknown_in_rule(value, f"{path}.{name}")

@@ -54,8 +54,8 @@ def _apply_rules(snapshot: Snapshot, pod: Pod, within: Mask | None) -> Verdict:
         candidates = feasible
         for rejection in rule.rejections(snapshot, pod, candidates):
             rejected = rejection.nodes & candidates
-            if rejected.any():
-                found.append((rule, rejection._replace(nodes=rejected)))
+            if np.count_nonzero(rejected):  # several times quicker than any()
+                found.append((rule, Rejection(rejection.reason, rejected, rejection.hopeless)))
                 feasible = feasible & ~rejected
     return Verdict(feasible, found)
 

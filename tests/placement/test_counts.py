@@ -5,10 +5,10 @@ from unittest.mock import patch
 import pytest
 
 from berth.model.pod import Pod
+from berth.model.selectors import Selector
 from berth.placement.peers import census
 from berth.placement.peers.carried import CarriedTerms
 from berth.placement.peers.census import Census
-from berth.placement.peers.query import Query
 from berth.placement.placer import Placement
 from berth_cli.sandbox.objects import namespace, node, pod
 from tests.differential import pods
@@ -126,7 +126,7 @@ def test_a_pod_is_not_compared_with_unrelated_selectors():
         world.put(wary(f"app{index}", f"p{index}", node="a"))
         world.verdict(wary(f"app{index}", "asker"))
 
-    with patch.object(Query, "matches", autospec=True, side_effect=Query.matches) as matches:
+    with patch.object(Selector, "matches", autospec=True, side_effect=Selector.matches) as matches:
         assert world.place(wary("app7", "second"))[0].hold.node == "b"
 
-    assert matches.call_count < 10
+    assert 0 < matches.call_count < 10

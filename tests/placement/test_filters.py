@@ -86,6 +86,16 @@ NODE_RULES = {
     "every shortage is named": ([], {"cpu": 5, "memory": "1Ti"}, "4 Insufficient cpu, 4 Insufficient memory"),
     "an overfull resource that is not asked for": ([placed("x", "a", cpu=9)], {"cpu": None}, ALL),
     "the pod limit": ([node("a", pods=1), placed("x", "a")], {}, ALL - {"a"}),
+    "an unknown field of a rule": (
+        [],
+        spread(skew("web", fallbackCriteria=["x"])),
+        "Berth does not support spec.topologySpreadConstraints[0].fallbackCriteria",
+    ),
+    "an unknown choice in a rule": (
+        [],
+        spread(skew("web", whenUnsatisfiable="Evict")),
+        "Berth does not support spec.topologySpreadConstraints[0].whenUnsatisfiable",
+    ),
     "an unknown field": ([], {"workloadRef": {"name": "w"}}, "Berth does not support spec.workloadRef"),
 }
 

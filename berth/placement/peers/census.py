@@ -55,7 +55,7 @@ class Census(View):
     def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
         shape, terminating = hold.pod.shape, hold.pod.terminating
         self._enrol(shape, terminating, row, sign)
-        for question in list(self._questions.matching(shape, self.snapshot.objects(NAMESPACES))):
+        for question in self._questions.matching(shape, self.snapshot.objects(NAMESPACES)):
             if question.with_terminating or not terminating:
                 tally = self.tallies[question]
                 tally.add(row, sign)

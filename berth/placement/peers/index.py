@@ -1,6 +1,6 @@
 """Finds the queries that match a pod from its namespace and labels, without trying them all."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Generic, TypeVar
 
 from berth.model.shape import Shape
@@ -52,17 +52,26 @@ class QueryIndex(Generic[Item]):
     def __init__(self) -> None:
         self._shelves = Shelves[Item]()
         self._filed: dict[Item, tuple[Query, list[Label]]] = {}
+        self._last_shape = ""
+        self._by_labels: list[tuple[Item, Query]] = []
 
     def add(self, item: Item, query: Query) -> None:
         anchor = self._shelves.rarest_anchor(query)
         self._filed[item] = query, anchor
         self._shelves.add(query.homes(), anchor, item)
+        self._last_shape = ""
 
     def remove(self, item: Item) -> None:
         query, anchor = self._filed.pop(item)
         self._shelves.remove(query.homes(), anchor, item)
+        self._last_shape = ""
 
-    def matching(self, shape: Shape, namespaces: Namespaces) -> Iterator[Item]:
-        if self._filed:
-            for shelf in self._shelves.at(homes_of(shape), labels_of(shape)):
-                yield from (item for item in shelf if self._filed[item][0].matches(shape, namespaces))
+    def matching(self, shape: Shape, namespaces: Namespaces) -> list[Item]:
+        if not self._filed:
+            return []
+        if shape.key != self._last_shape:  # alike pods come in runs
+            shelves = self._shelves.at(homes_of(shape), labels_of(shape))
+            near = [(item, self._filed[item][0]) for shelf in shelves for item in shelf]
+            self._last_shape = shape.key
+            self._by_labels = [(item, query) for item, query in near if query.selector.matches(shape.labels)]
+        return [item for item, query in self._by_labels if query.reaches(shape.namespace, namespaces)]

@@ -40,9 +40,10 @@ class Query:
     selector: Selector = field(compare=False)
 
     def matches(self, shape: Shape, namespaces: Namespaces) -> bool:
-        return self.selector.matches(shape.labels) and all(
-            scope.includes(shape.namespace, namespaces) for scope in self.scopes
-        )
+        return self.selector.matches(shape.labels) and self.reaches(shape.namespace, namespaces)
+
+    def reaches(self, namespace: str, namespaces: Namespaces) -> bool:
+        return all(scope.includes(namespace, namespaces) for scope in self.scopes)
 
     @property
     def selects_namespaces(self) -> bool:
