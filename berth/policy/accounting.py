@@ -25,6 +25,11 @@ class Load(NamedTuple):
     buffer: int
 
 
+def role_of(hold: Hold) -> str:
+    """Its part in a migration, if it is a runner's and has one."""
+    return hold.pod.shape.runner.role if hold.pod.shape.runner else ""
+
+
 def buffer_of(snapshot: Snapshot, hold: Hold) -> Amounts:
     """The part of a hold that only covers a permit which another scheduler may have issued."""
     runner, vm = hold.pod.shape.runner, vm_of(snapshot, hold.pod)
@@ -55,9 +60,7 @@ def node_loads(snapshot: Snapshot, settings: Settings) -> Iterator[tuple[Node, s
             for hold in runners:
                 charged = hold.amounts.get(resource, 0)
                 committed += _committed(snapshot, hold, resource) - charged
-                migrating += (
-                    charged if hold.pod.shape.runner and hold.pod.shape.runner.role == "source" else 0
-                )
+                migrating += charged if role_of(hold) == "source" else 0
                 buffer += buffer_of(snapshot, hold).get(resource, 0)
             total = node.allocatable.get(resource, 0)
             yield node, resource, Load(total, int(used[row]), committed, migrating, int(marks[row]), buffer)

@@ -15,7 +15,7 @@ from berth.placement.guests import past_watermark, stay_below_watermark
 from berth.placement.placer import Placement, Placer
 from berth.placement.sizing import sized, vm_of
 from berth.placement.snapshot import Snapshot
-from berth.policy.accounting import buffer_of, counted_holds
+from berth.policy.accounting import buffer_of, counted_holds, role_of
 from berth.settings import Settings
 
 _MOST_SETS = 5000  # looked at for one node; past that, the choice is greedy
@@ -33,10 +33,11 @@ def plan_moves(
     if allowed <= 0 or not crowded:
         return []
     planner = _Planner(snapshot, settings, {each.vm for each in under_way})
-    busy = {each.vm for each in migrations} | set(resting)
+    busy = {each.vm for each in migrations if each.ours or not each.finished} | set(resting)
     moves: list[Hold] = []
     with snapshot.what_if():
-        planner.expect_targets()
+        if under_way:
+            planner.expect_targets()
         for row, excess in crowded:
             moves += planner.relieve(row, excess, busy)
             if len(moves) >= allowed:
@@ -53,7 +54,7 @@ class _Planner:
     def expect_targets(self) -> None:
         """Keeps room for each move whose target has none yet."""
         runners = [hold for hold in self.snapshot.holds.values() if _vm_key(hold) in self.moving]
-        arrived = {_vm_key(hold) for hold in runners if _role(hold) == "target"}
+        arrived = {_vm_key(hold) for hold in runners if role_of(hold) == "target"}
         for hold in runners:
             if _vm_key(hold) not in arrived:
                 self._find_room(hold)
@@ -81,8 +82,8 @@ class _Planner:
                 yield best
 
     def _is_leaving(self, hold: Hold) -> bool:
-        is_asked = _vm_key(hold) in self.moving and _role(hold) != "target"
-        return is_asked or _role(hold) == "source" or hold.pod.terminating
+        is_asked = _vm_key(hold) in self.moving and role_of(hold) != "target"
+        return is_asked or role_of(hold) == "source" or hold.pod.terminating
 
     def _may_move(self, hold: Hold, busy: set[str]) -> bool:
         vm = vm_of(self.snapshot, hold.pod)
@@ -90,7 +91,7 @@ class _Planner:
             bool(vm and vm.movable and not vm.broken and vm.key not in busy)
             and hold.state is HoldState.BOUND
             and hold.pod.scheduler in self.settings.scheduler_names
-            and not (_role(hold) or hold.pod.terminating)
+            and not (role_of(hold) or hold.pod.terminating)
         )
 
     def _could_land(self, holds: Sequence[Hold]) -> bool:
@@ -132,7 +133,3 @@ def _amounts(holds: Iterable[Hold]) -> list[Amounts]:
 
 def _vm_key(hold: Hold) -> str:
     return hold.pod.shape.runner.vm if hold.pod.shape.runner else ""
-
-
-def _role(hold: Hold) -> str:
-    return hold.pod.shape.runner.role if hold.pod.shape.runner else ""

@@ -5,6 +5,7 @@ opted in or a migration is left. Before it starts one, it lists those that exist
 """
 
 import logging
+import time
 from collections.abc import Iterable
 
 from berth.kube.api import ApiError, Call
@@ -24,7 +25,8 @@ from tasks.vms.problems import warning
 
 log = logging.getLogger(__name__)
 
-_PAUSE = Backoff(0.5, 0.5)
+_SHORTEST_PAUSE = 0.5
+_PAUSE_PER_LOOK = 20
 _RETRY = Backoff(1, 30)
 _LONGEST_REST = 300
 _CURES = frozenset({PLACED, RELEASED, NODES.name, VMS.name})
@@ -37,6 +39,7 @@ def migrate(runtime: Runtime) -> str:
 def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     (item,) = batch.items
     snapshot = runtime.catch_up()
+    started = time.thread_time()
     known = list(snapshot.objects(MIGRATIONS).values())
     try:
         resting = _rest(
@@ -53,9 +56,10 @@ def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
         return [Outcome(item.id, backoff=_RETRY)]
     if not any(vm.movable for vm in snapshot.objects(VMS).values()):
         return [Outcome(item.id)]
-    # Every other look ends in a pause, so that a cluster that never stops changing costs four looks a second.
+    # Every other look ends in a pause, so a cluster that never stops changing costs a tenth of one worker.
     if not item.misses:
-        return [Outcome(item.id, backoff=_PAUSE)]
+        pause = max(_SHORTEST_PAUSE, _PAUSE_PER_LOOK * (time.thread_time() - started))
+        return [Outcome(item.id, backoff=Backoff(pause, pause))]
     park = Park(item.id, _CURES, snapshot.position)
     return [Outcome(item.id, park=park, wake_at=min(resting.values(), default=None))]
 
@@ -82,7 +86,7 @@ def _delete_finished(runtime: Runtime, migrations: Iterable[Migration]) -> int:
 
 
 def _listed(runtime: Runtime) -> list[Migration]:
-    pages = list_pages(runtime.api, MIGRATIONS.resource, "", "")
+    pages = list_pages(runtime.api, MIGRATIONS.resource)
     return [found for page in pages for raw in page.items if (found := read(MIGRATIONS, raw)[0])]
 
 

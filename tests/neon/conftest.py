@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from berth_cli.sandbox.agent import Agent, Size
 from tasks.runtime import Host
-from tests.neon.controller import Controller
+from tests.neon.controller import MIGRATION, Controller
 from tests.neon.objects import APPROVED
 from tests.support.waiting import eventually
 from workers.server import make_server
@@ -64,6 +64,23 @@ class Neon:
     def approved(self, vm):
         recorded = self.annotations(vm).get(APPROVED)
         return recorded and Size.read(orjson.loads(recorded))
+
+    def refusal(self, pod, namespace="default"):
+        return self.cluster.condition("Pod", pod, "PodScheduled", namespace).get("message", "")
+
+    def migrations(self):
+        return {each["metadata"]["name"]: each for each in self.cluster.list(MIGRATION)}
+
+    def await_look_for_moves(self):
+        """Returns once the planner has seen the ledger as it is now, and found nothing more to do."""
+
+        def rests():
+            store = self.berth.host.store()
+            status = self.berth.status()
+            stirred = store.redis.exists(store.key("queue:migrations:stirred"))
+            return status.queues["migrations"].parked and not stirred
+
+        eventually(rests)
 
     def cpus(self, node="a"):
         return self.berth.used(node) / 1000

@@ -15,10 +15,6 @@ from tests.support.waiting import eventually
 from tests.support.world import stored
 
 
-def is_refused(cluster, name, namespace="default"):
-    return cluster.condition("Pod", name, "PodScheduled", namespace).get("status") == "False"
-
-
 def test_a_vm_is_placed_with_a_permit_then_grows_in_whole_units_and_shrinks(neon, cluster):
     cluster.create_all([node("a", cpu=4), pod("other", "2400m", node="a")])
     neon.start()
@@ -89,7 +85,7 @@ def test_old_vm_and_pod_events_lower_no_permit(neon, cluster, berth):
         assert neon.cpus() == 3
     cluster.patch("Pod", "db-runner", {"metadata": {"finalizers": ["berth/test"]}})
     cluster.create(pod("late", 2))
-    eventually(lambda: is_refused(cluster, "late"))
+    eventually(lambda: neon.refusal("late"))
 
 
 def test_late_calls_neither_lower_nor_raise_a_permit(neon, cluster):
@@ -124,14 +120,14 @@ def test_unmet_growth_gets_freed_room_before_a_waiting_pod_of_its_priority(neon,
     runner = neon.run(scaling("db", approved=1), node="a")
     agent = neon.start().agent(runner)
     cluster.create(pod("waiting", 1))
-    eventually(lambda: is_refused(cluster, "waiting"))
+    eventually(lambda: neon.refusal("waiting"))
     assert agent.ask(Size(3)) == Size(1)
 
     with berth.holding("permits"):
         cluster.delete("Pod", "first")
         eventually(lambda: neon.cpus() == 2)
         cluster.create(pod("new", "500m"))
-        eventually(lambda: is_refused(cluster, "new"))
+        eventually(lambda: neon.refusal("new"))
     eventually(lambda: neon.approved("db") == Size(3))
     assert agent.ask(Size(3)) == Size(3)
 
@@ -146,7 +142,7 @@ def test_a_withdrawn_request_keeps_no_room_and_a_nominees_room_is_not_granted(ne
     agent = neon.start().agent(runner)
     assert agent.ask(Size(2)) == Size(1)
     cluster.create(pod("small", "100m"))
-    eventually(lambda: is_refused(cluster, "small"))
+    eventually(lambda: neon.refusal("small"))
     agent.ask(Size(1))
     eventually(lambda: cluster.node_of("small"))
 
