@@ -83,7 +83,7 @@ def test_bad_calls_get_a_reason_and_change_nothing(neon, cluster, berth, monkeyp
 
 def test_a_broken_vm_keeps_its_charge_gets_an_event_and_spoils_no_other(neon, cluster):
     def note(name):
-        return eventually(lambda: [each["message"] for each in cluster.events(name)][0])
+        return eventually(lambda: cluster.events(name))[0]["message"]
 
     cluster.create(node("a", cpu=16))
     runners = [neon.run(scaling(name, approved=2, overcommit={"cpu": "2"}), node="a") for name in "xyz"]
