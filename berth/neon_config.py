@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 from pydantic.alias_generators import to_camel
 
 from berth.errors import UserError
@@ -16,7 +16,16 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class _Section(BaseModel):
+    """A key that is left out leaves its setting alone."""
+
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True)
+
+    @field_validator("*")
+    @classmethod
+    def _is_not_null(cls, value: object, info: ValidationInfo) -> object:
+        if value is None and info.field_name not in ("ignored_namespaces", "node_metric_labels"):
+            raise ValueError("give a value or leave the key out")
+        return value
 
 
 class _Scoring(_Section):
@@ -28,7 +37,7 @@ class _Scoring(_Section):
 
 class _Config(_Section):
     watermark: float | None = Field(None, gt=0, le=1)
-    scheduler_name: str | None = None
+    scheduler_name: str | None = Field(None, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")
     scoring: _Scoring | None = None
     ignored_namespaces: list[str] | None = None
     node_metric_labels: dict[str, str] | None = None
@@ -53,8 +62,14 @@ def neon_settings(path: Path) -> dict[str, object]:
         config = _Config.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
-        cause = "unknown key" if first["type"] == "extra_forbidden" else first["msg"]
+        cause = (
+            "unknown key"
+            if first["type"] == "extra_forbidden"
+            else first["msg"].removeprefix("Value error, ")
+        )
         raise _unusable(path, f"{'.'.join(map(str, first['loc']))}: {cause}") from None
+    except json.JSONDecodeError as error:
+        raise _unusable(path, f"it is not JSON: {error}") from None
     except (OSError, ValueError, RecursionError) as error:
         raise _unusable(path, getattr(error, "strerror", None) or str(error)) from None
     scoring = config.scoring or _Scoring()

@@ -74,7 +74,10 @@ def read_runner(store: Store, name: str, uid: str | None = None) -> Reading:
 
 
 def book(store: Store, account: Account, grant: Grant | None) -> dict[str, str] | None:
-    """Books the grant, or with None another send of the pending write. Gives the annotations to write."""
+    """Books the grant, or with None another send of the pending write.
+
+    Gives the annotations to write, or None if the account is to be read again.
+    """
     if grant:
         annotations = {key: size_text(getattr(grant, field)) for field, key in ANNOTATIONS.items()}
     else:
@@ -89,7 +92,7 @@ def book(store: Store, account: Account, grant: Grant | None) -> dict[str, str] 
         "write": orjson.dumps(annotations).decode(),
         "recover_ms": milliseconds(RECOVERY_SECONDS),
     }
-    while (result := store.run("grant", **fields)["result"]) == "wait":
+    if (result := store.run("grant", **fields)["result"]) == "wait":
         time.sleep(TURN_POLL_SECONDS)
     return annotations if result == "done" else None
 
@@ -145,6 +148,7 @@ def _account(name: str, found: dict[str, Any]) -> Account:
         known_since=account["since"] / 1000,
         talk=Talk.model_validate_json(account["talk"]) if account.get("heard") == found["id"] else None,
         frozen="role" in hold["runner"] or "terminating" in hold["runner"],
+        other_agent=account.get("heard", found["id"]) != found["id"],
     )
     write = account.get("pending")
     pending = Pending(orjson.loads(write["write"]), write["due"] / 1000) if write else None

@@ -39,7 +39,9 @@ class Standing(NamedTuple):
     known_since: float
     talk: Talk | None = None
     frozen: bool = False
-    """It is migrating, so it may not grow."""
+    """It is migrating or ending, so it may not grow."""
+    other_agent: bool = False
+    """The VM's last call was about another runner."""
 
 
 class Grant(NamedTuple):
@@ -67,7 +69,8 @@ def rule_on(call: AgentCall, standing: Standing) -> Ruling:
     """`grant` and `talk` are None where nothing changes."""
     vm, now = standing.vm, standing.now
     talk = standing.talk or Talk(held=vm.permit, since=standing.known_since)
-    if vm.permit and call.last_permit != talk.held and _is_echo(call.last_permit, talk, now):
+    is_late = call.last_permit != talk.held and _is_echo(call.last_permit, talk, now)
+    if vm.permit and (is_late or (standing.frozen and standing.other_agent)):
         return Ruling(_smaller(call.wanted, larger(vm.use, _smaller(vm.permit, talk.held))))
 
     kept = {} if _may_lower(call, standing, talk) else talk.held

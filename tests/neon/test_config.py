@@ -26,6 +26,8 @@ def test_neons_file_gives_settings_that_variables_override(tmp_path, monkeypatch
     [
         (None, "No such file"),
         ("", "line 1 column 1"),
+        ('{"schedulerName": null}', "schedulerName: give a value or leave the key out"),
+        ('{"schedulerName": "My Scheduler"}', "schedulerName: String should match"),
         ("[]", "one JSON object"),
         ('{"watermrak": 0.9}', "watermrak: unknown key"),
         ('{"watermark": 90}', "watermark: Input should be less than or equal to 1"),

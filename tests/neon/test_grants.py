@@ -90,6 +90,12 @@ def test_a_permit_whose_answer_was_lost_is_given_back_in_time():
     assert (ledger.answer(call(1, 1)), ledger.permit) == (1, 1)
 
 
+def test_a_late_call_about_a_migrations_source_leaves_the_targets_permit_alone():
+    ledger = Ledger(permit=3, frozen=True)
+    ledger.standing = ledger.standing._replace(other_agent=True)
+    assert (ledger.answer(call(1)), ledger.permit, ledger.standing.talk) == (1, 3, None)
+
+
 def test_a_guest_that_swings_between_two_sizes_is_followed_at_once():
     ledger = Ledger()
     for _ in range(3):

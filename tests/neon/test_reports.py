@@ -233,12 +233,12 @@ def test_416_a_vm_preempts_a_placeholder_and_placeholders_start_no_migration(neo
 def test_869_a_vm_whose_node_fills_before_its_commit_goes_to_the_other(neon, cluster, berth, monkeypatch):
     commit, filled = ledger.commit, []
 
-    def overtaken(store, owner, position, placements):
+    def overtaken(store, owner, position, placements, *more):
         if not filled:
             filled.append(placements[0].hold.node)
             cluster.create(pod("filler", 4, node=filled[0]))
             eventually(lambda: neon.cpus(filled[0]) == 4)
-        return commit(store, owner, position, placements)
+        return commit(store, owner, position, placements, *more)
 
     monkeypatch.setattr(ledger, "commit", overtaken)
     cluster.create_all([node("a"), node("b")])

@@ -1,5 +1,5 @@
 -- VMs' accounts (see runners.lua): every change is numbered, and prices the VM's runners again.
---include holds
+--include slots
 
 local accounts = {}
 
@@ -10,7 +10,13 @@ function accounts.save(key, account)
   else
     redis.call('HDEL', root .. 'guests', key)
   end
-  for _, id in ipairs(redis.call('SMEMBERS', root .. 'runners:' .. key)) do holds.put(id, holds.get(id)) end
+  for _, id in ipairs(redis.call('SMEMBERS', root .. 'runners:' .. key)) do
+    local hold, pod = holds.get(id)
+    local before = hold.amounts
+    holds.put(id, hold, pod)
+    -- A size that the guest has already needs no room, so it may have taken a booking's.
+    if next(amounts.beyond(hold.amounts, before)) then slots.recheck(hold.node) end
+  end
 end
 
 -- What the hold's node has left for it. Pods of ignored namespaces take nothing, and VMs of one priority

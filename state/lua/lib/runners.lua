@@ -56,11 +56,7 @@ function runners.unmet_growth(hold)
     or hold.runner.terminating or not may_grow(hold, account) then
     return nil
   end
-  local lacking = {}
-  for resource, value in pairs(overcommitted(account.requested, account)) do
-    local more = tonumber(value) - tonumber(hold.amounts[resource] or 0)
-    if more > 0 then lacking[resource] = whole(more) end
-  end
+  local lacking = amounts.beyond(overcommitted(account.requested, account), hold.amounts)
   if not next(lacking) then return nil end
   queue.offer('permits', {
     id = hold.vm, body = hold.runner.name, digest = hold.digest .. account.version, priority = hold.runner.priority,
