@@ -38,6 +38,15 @@ class Load:
         if response.status >= 400:
             raise Refused(response.status, reply.decode())
 
+    async def watch(self, query: str) -> AsyncIterator[Manifest]:
+        """Every object that a list's path and query select, then each change, until the server hangs up."""
+        async with self._session.get(
+            f"{query}&watch=true&resourceVersion=0", raise_for_status=True
+        ) as response:
+            async for line in response.content:
+                if (event := orjson.loads(line))["type"] != "ERROR":
+                    yield event["object"]
+
     @contextlib.asynccontextmanager
     async def bindings(self) -> AsyncIterator[Callable[[], Awaitable[str]]]:
         """Gives a function that waits for the next timed pod to be bound, and returns its name."""

@@ -1,6 +1,6 @@
 """Every measure, by the name that selects it."""
 
-from benchmarks.measures import deciding, idle, latency, parked, startup, throughput, workers
+from benchmarks.measures import deciding, idle, latency, parked, requests, startup, throughput, workers
 
 MEASURES = {
     "throughput": throughput.MEASURE,
@@ -9,6 +9,7 @@ MEASURES = {
     "startup": startup.MEASURE,
     "growth": startup.GROWTH,
     "parked": parked.MEASURE,
+    "requests": requests.MEASURE,
     "workers": workers.MEASURE,
     "idle": idle.MEASURE,
 }

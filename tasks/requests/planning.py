@@ -1,6 +1,6 @@
 """Plans each request's change to the ledger on the snapshot, each plan resting on those before it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from berth.model.kinds import REQUESTS
 from berth.model.requests.admission import Absent
@@ -8,7 +8,7 @@ from berth.model.requests.booking import PodSet, Slot, empty_slots, slot_id, slo
 from berth.model.requests.request import PROVISIONED
 from berth.placement.bookings.damage import damaged
 from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
-from berth.placement.bookings.keeping import lift_kept_room, priority_of, room_to_keep
+from berth.placement.bookings.keeping import kept_room, lift_kept_room, priority_of, room_to_keep
 from berth.placement.bookings.measuring import SOURCES, Unbuildable, measured
 from berth.placement.bookings.seating import given_up
 from berth.placement.bookings.shortage import explain
@@ -31,6 +31,7 @@ class Planner:
         self.placer = placer
         self.snapshot = placer.snapshot
         self.now = now
+        self._misses: dict[Hashable, tuple[Miss, str]] = {}
 
     def plan(self, cases: Sequence[Case]) -> list[Change]:
         """Notes in each case what stands in its way. Leaves the snapshot as it was."""
@@ -82,16 +83,27 @@ class Planner:
             hold = snapshot.holds[slot_id(request.uid, slot.name)]
             snapshot.drop_hold(hold.id)
             snapshot.put_hold(given_up(hold)._replace(takes={}))
-        with snapshot.what_if():
-            lift_kept_room(snapshot, request, sets)
-            found = fit(self.placer, request, sets, wanted)
-            if isinstance(found, Miss):
-                message = explain(snapshot, request, found, self._describe)
+        found, message = self._fit(case, sets, wanted)
         if isinstance(found, Fit):
+            self._misses.clear()
             occupy(snapshot, found.placements)
             coupled = any(each.coupled for each in found.placements)
             return Change(request, booking.revision, found.sets, found.slots, vacated, coupled)
         return self._miss(case, sets, broken, message)
+
+    def _fit(self, case: Case, sets: tuple[PodSet, ...], wanted: Sequence[Slot]) -> tuple[Fit | Miss, str]:
+        """With a miss comes its explanation. A backlog of alike requests costs one search."""
+        request, snapshot = case.request, self.snapshot
+        is_ordinary = not case.booking.sets and not kept_room(snapshot)
+        alike = (request.namespace, request.pod_sets) if is_ordinary else request.uid
+        if alike not in self._misses:
+            with snapshot.what_if():
+                lift_kept_room(snapshot, request, sets)
+                found = fit(self.placer, request, sets, wanted)
+                if isinstance(found, Fit):
+                    return found, ""
+                self._misses[alike] = found, explain(snapshot, request, found, self._describe)
+        return self._misses[alike]
 
     def _miss(self, case: Case, sets: tuple[PodSet, ...], broken: list[Slot], message: str) -> Change | None:
         """Free room will not do. This is where a request of the atomic class is handed to scale-up."""

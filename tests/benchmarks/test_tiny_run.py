@@ -49,6 +49,7 @@ def test_throughput_is_reported_for_every_subject(cluster, tmp_path):
         ("latency", "median, ms"),
         ("startup", "Redis, MB"),
         ("parked", "pods/s"),
+        ("requests", "requests/s"),
         ("workers", "lost commits"),
         ("idle", "% of a core"),
     ],

@@ -126,3 +126,12 @@ def test_misses_back_off_1_2_4_8_10_10_minutes(office):
         redis.hset(key("queue:requests:backoff"), uid, orjson.dumps(backoff | {"due": 0}))
         redis.zadd(key("queue:requests:timers"), {uid: 0})
     assert minutes == [1, 2, 4, 8, 10, 10]
+
+
+def test_a_promise_is_mended_from_room_that_is_kept_for_another(office):
+    made = office(node("a", cpu=1), **KEEPING)
+    made.ask("promised", 1)
+    made.run().run(node("b"), pod("x", 1, node="b"))
+    made.ask("large", 1, cpu=4, age=150)
+    assert kept(made.run()) == {"b": 4000}
+    assert made.run(node("a", cpu=1, unschedulable=True)).slots() == {"b": 1}

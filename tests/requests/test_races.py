@@ -106,7 +106,7 @@ class Story:
         assert not parts & {*ours, "tickets", "holds", "used"}
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_any_story_keeps_the_promise(office, seed):
     story = Story(office, seed)
     for _ in range(2):

@@ -61,3 +61,8 @@ def test_a_parameter_that_cannot_be_read_is_named(name, value):
     assert terms_of(Settings(), asked(**{name: value})).fault.startswith(
         f"parameter {name} is {value!r}: write"
     )
+
+
+@pytest.mark.parametrize(("count", "cause"), [(0, "at least one pod"), (100_001, "at most 100,000")])
+def test_a_count_out_of_bounds_is_named(count, cause):
+    assert terms_of(Settings(), asked(count=count)).fault.endswith(cause)

@@ -12,7 +12,7 @@ from berth.model.hold import Hold, nomination_for, nomination_id
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts, total
 from berth.model.requests.booking import OPEN, PodSet, request_of, stand_in
-from berth.model.requests.request import Request
+from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.arrays import Counts, Mask
 from berth.placement.bookings.index import eligible
 from berth.placement.bookings.seating import bare
@@ -38,7 +38,8 @@ def kept_for(snapshot: Snapshot, uid: str) -> list[Hold]:
 def lift_kept_room(snapshot: Snapshot, request: Request, sets: Sequence[PodSet]) -> None:
     """Takes out the room that is kept for this request, or for one behind it. Use it inside `what_if`."""
     for hold in kept_room(snapshot):
-        if not _is_ahead(hold, request, sets):
+        # Mending a promise comes before any request that still waits for one.
+        if request.since(PROVISIONED) or not _is_ahead(hold, request, sets):
             snapshot.drop_hold(hold.id)
 
 

@@ -14,6 +14,7 @@ from berth.model.requests.consumer import needs_exact_size
 from berth.model.shape import Shape, shape_of
 from berth.placement.bookings.index import Slots, eligible
 from berth.placement.filtering import judge
+from berth.placement.rules import RULES
 from berth.placement.snapshot import Snapshot
 
 
@@ -55,7 +56,8 @@ def _candidates(snapshot: Snapshot, pod: Pod, seed: int | None) -> Iterator[Hold
     sets = list(snapshot.view(Slots).open_to(shape.ticket))
     if needs_exact_size(shape.ticket):
         sets = [slots for slots in sets if slots[0].amounts == shape.requests]
-    if not sets:
+    # A new pod may be waiting for its claims. No slot helps with that, so none is tried.
+    if not sets or any(rule.objection(snapshot, pod) for rule in RULES):
         return
     allowed = eligible(snapshot, pod)
     for slots in sorted(sets, key=lambda slots: _unlikeness(shape, slots[0].pod.shape)):

@@ -43,6 +43,8 @@ def terms_of(settings: Settings, request: Request) -> Terms:
     atomic = request.class_name in (ATOMIC_SCALE_UP, OWN_ATOMIC_SCALE_UP)
     usual = Terms(atomic, True, request.created + settings.request_expiry, settings.booking_duration)
     try:
+        if min((count for _, count in request.pod_sets), default=0) < 1:
+            raise ValueError("it needs pod sets, each of at least one pod")
         if (pods := sum(count for _, count in request.pod_sets)) > MOST_PODS:
             raise ValueError(f"it asks for {pods:,} pods, and one request may have at most {MOST_PODS:,}")
         valid, booking = _seconds(request, "ValidUntilSeconds"), _seconds(request, "BookingSeconds")
