@@ -17,7 +17,8 @@ SIZES = {
     "pods": "pods in a timed burst",
     "bound": "pods already bound, for startup and growth",
     "parked": "pods that never fit, for parked",
-    "seconds": "how long to watch, for idle",
+    "vms": "VMs with an agent each, for vms",
+    "seconds": "how long to watch, for vms and idle",
 }
 
 

@@ -1,6 +1,6 @@
 """Every measure, by the name that selects it."""
 
-from benchmarks.measures import deciding, idle, latency, parked, requests, startup, throughput, workers
+from benchmarks.measures import deciding, idle, latency, parked, requests, startup, throughput, vms, workers
 
 MEASURES = {
     "throughput": throughput.MEASURE,
@@ -11,5 +11,6 @@ MEASURES = {
     "parked": parked.MEASURE,
     "requests": requests.MEASURE,
     "workers": workers.MEASURE,
+    "vms": vms.MEASURE,
     "idle": idle.MEASURE,
 }

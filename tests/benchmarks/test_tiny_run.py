@@ -10,7 +10,16 @@ from benchmarks.clusters import Clusters
 from benchmarks.measure import Measure, Options, Target, Trial
 from benchmarks.measures import MEASURES
 
-TINY = {"rounds": 1, "nodes": 12, "pods": 6, "bound": 20, "parked": 5, "seconds": 1, "workers": (2,)}
+TINY = {
+    "rounds": 1,
+    "nodes": 12,
+    "pods": 6,
+    "bound": 20,
+    "parked": 5,
+    "vms": 40,
+    "seconds": 1,
+    "workers": (2,),
+}
 
 
 class Borrowed:
@@ -51,6 +60,7 @@ def test_throughput_is_reported_for_every_subject(cluster, tmp_path):
         ("parked", "pods/s"),
         ("requests", "requests/s"),
         ("workers", "lost commits"),
+        ("vms", "calls/s"),
         ("idle", "% of a core"),
     ],
 )

@@ -37,6 +37,8 @@ def test_the_demo_plays_every_scene_whatever_the_environment_says(launch):
         "200 of 240 one-CPU pods on 25 nodes; the fullest holds 8 of 8 CPUs",
         "10 pods ended, 10 took their place",
         "its guest has 6: only 2 of the node's 8 CPUs",
+        "asked for 2 CPUs and got 2, then for 6 and got the 4 that fit",
+        "schedplugin-postgres-runner came once another node had room",
         "4 pods of 8 GPUs: Provisioned=True",
         "Provisioned=False. 0 of 1 pods fit",
         "4 Insufficient nvidia.com/gpu",
