@@ -27,13 +27,13 @@ def connect(url: str, prefix: str) -> Redis:
         connection.send_command(*opening_command(prefix))
         connection.read_response()
 
-    return _client(url, redis_connect_func=check_epoch)
+    return plain_client(url, redis_connect_func=check_epoch)
 
 
 def check(url: str) -> None:
     """Raises `UserError` unless a Redis that Berth can use answers there."""
     try:
-        with _client(url) as redis:
+        with plain_client(url) as redis:
             version = str(redis.info("server")["redis_version"])
             memory = redis.info("memory")
     except (RedisError, ValueError) as error:
@@ -77,7 +77,7 @@ def _leaving_replicas(base: type[Connection]) -> type[Connection]:
     return Writing
 
 
-def _client(url: str, **options: Any) -> Redis:
+def plain_client(url: str, **options: Any) -> Redis:
     usual = {"decode_responses": True, "socket_timeout": 10, "socket_connect_timeout": 3}
     pool = ConnectionPool(**usual | options | connection_options(url), retry=Retry(NoBackoff(), 0))
     return Redis.from_pool(pool)

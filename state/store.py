@@ -21,10 +21,11 @@ REPLICA = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
 
 
 class Store:
-    def __init__(self, redis: Redis, prefix: str, ring: Ring = lambda bell: None) -> None:
+    def __init__(self, redis: Redis, prefix: str, ring: Ring = lambda bell: None, epoch: str = "") -> None:
+        """Unless it is given an `epoch`, it starts one where there is none."""
         self.redis = redis
         self.prefix = prefix
-        self.epoch = open_epoch(redis, prefix)
+        self.epoch = epoch or open_epoch(redis, prefix)
         self.ring = ring
         self._scripts: dict[str, Script] = {}
 

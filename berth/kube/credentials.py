@@ -9,7 +9,7 @@ import ssl
 import tempfile
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -37,6 +37,8 @@ class Credentials:
     server_name: str | None
     proxy: str | None = field(repr=False)
     good_for: float
+    namespace: str = "default"
+    """The context's."""
 
 
 def load_credentials(kubeconfig: str | None, context: str | None = None) -> Credentials:
@@ -84,7 +86,8 @@ def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
             raise ValueError("its cluster names no server")
         expiry = getattr(loader, "expiry", None)
         good_for = (expiry.timestamp() - time.time()) / 2 if expiry else _REREAD_SECONDS
-        return _credentials(config, context, good_for)
+        namespace = loader.current_context["context"].get("namespace") or "default"
+        return replace(_credentials(config, context, good_for), namespace=namespace)
 
 
 def _load(loader: Any, config: Any) -> None:

@@ -42,12 +42,12 @@ class Event(NamedTuple):
 
 
 def list_pages(
-    api: Api, resource: Resource, field_selector: str = "", label_selector: str = ""
+    api: Api, resource: Resource, field_selector: str = "", label_selector: str = "", namespace: str = ""
 ) -> Iterator[Page]:
     """One consistent, current snapshot of a kind, in at least one page."""
     params = {"limit": str(PAGE_SIZE), **_selectors(field_selector, label_selector)}
     while True:
-        reply = api.send(Call("GET", resource.path(), params=params), wait=_PAGE_WAIT)
+        reply = api.send(Call("GET", resource.path(namespace), params=params), wait=_PAGE_WAIT)
         if not reply.ok:
             raise _error(reply)
         body = reply.json()

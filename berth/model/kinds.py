@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
@@ -49,6 +49,14 @@ class Kind(Generic[Model]):
         if self.by_uid:
             return str(metadata["uid"])
         return qualified(metadata.get("namespace", ""), metadata["name"])
+
+
+class Reading(NamedTuple):
+    """One object, as it was read."""
+
+    kind: Kind[Slim]
+    key: str
+    model: Slim
 
 
 def read(kind: Kind[Model], raw: Raw) -> tuple[Model | None, str]:

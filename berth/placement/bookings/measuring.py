@@ -40,7 +40,7 @@ class Measures(View):
             raise Absent("PodTemplate", name)
         if key not in self._shapes:
             try:
-                self._shapes[key] = _shape_of(template, defaults_in(self.snapshot, namespace))
+                self._shapes[key] = template_shape(template, defaults_in(self.snapshot, namespace))
             except Absent:
                 raise
             except UNREADABLE as error:
@@ -66,7 +66,7 @@ def defaults_in(snapshot: Snapshot, namespace: str) -> Defaults:
     )
 
 
-def _shape_of(template: PodTemplate, defaults: Defaults) -> Shape:
+def template_shape(template: PodTemplate, defaults: Defaults) -> Shape:
     if template.problem:
         raise ValueError(template.problem)
     spec = admitted(template.spec, template.labels, defaults)

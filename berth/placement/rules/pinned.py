@@ -25,6 +25,10 @@ class Pinned(Rule):
             yield Rejection("node(s) didn't satisfy plugin(s) [NodeAffinity]", others)
 
 
+def is_pinned(shape: Shape) -> bool:
+    return _named_nodes(shape) is not None
+
+
 @per_shape
 def _named_nodes(shape: Shape) -> set[str] | None:
     """None unless every term names nodes."""
