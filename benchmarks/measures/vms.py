@@ -104,7 +104,7 @@ def run(options, clusters, case):
                 before,
             )
 
-    with clusters.fresh(0) as sandbox:
+    with clusters.fresh(1) as sandbox:
         client = sandbox.client
         runners = populate(client, options.vms)
         with berth(sandbox, options) as running:
