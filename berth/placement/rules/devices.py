@@ -39,18 +39,19 @@ class Devices(Rule):
         if not self.couples(snapshot, pod):
             return []
         needs = needs_of(snapshot, pod)
+        demand = demand_of(snapshot, needs)
+        outcomes = list(snapshot.view(Fits).of(demand).outcomes(candidates)) if demand.requests else []
+        if causes := [outcome.reason for outcome, _ in outcomes if outcome.fatal]:
+            return [Rejection(min(causes), candidates)]
+        found = [Rejection(outcome.reason, nodes) for outcome, nodes in outcomes]
+        # Last, so that a claim is blamed, and deallocated, only for nodes where the others could be met.
+        for _, nodes in outcomes:
+            candidates = candidates & ~nodes
         usable = candidates
         for need in needs:
             if need.node_selector:
                 usable = usable & matching_selector(snapshot.nodes, need.node_selector)
-        found = [Rejection(ELSEWHERE, ~usable)]
-        demand = demand_of(snapshot, needs)
-        if demand.requests and usable.any():
-            outcomes = list(snapshot.view(Fits).of(demand).outcomes(usable))
-            if causes := [outcome.reason for outcome, _ in outcomes if outcome.fatal]:
-                return [*found, Rejection(min(causes), usable)]
-            found += [Rejection(outcome.reason, nodes) for outcome, nodes in outcomes]
-        return found
+        return [*found, Rejection(ELSEWHERE, candidates & ~usable)]
 
     def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
         claims = pod.shape.claims

@@ -1,0 +1,66 @@
+"""Berth and the real kube-scheduler find the same nodes for random claims on random slices.
+
+DEVICE_SEEDS=0-39 runs 40 clusters, which is 1,000 pods.
+"""
+
+import os
+from collections import Counter
+
+import yaml
+
+from tests.devices.chance import NAMESPACE, random_cluster, random_user
+from tests.differential.dice import Dice
+from tests.differential.upstream import upstream
+from tests.support.world import World
+
+PODS_PER_CLUSTER = 25
+FIRST_SEED, LAST_SEED = map(int, os.environ.get("DEVICE_SEEDS", "0-4").split("-"))
+MAY_ALLOCATE = {"apiGroups": ["resource.k8s.io"], "resources": ["*"], "verbs": ["*"]}
+
+
+def test_berth_gives_the_verdicts_that_kube_scheduler_does(cluster, tmp_path):
+    outcomes, mismatches = Counter(), []
+    for seed in range(FIRST_SEED, LAST_SEED + 1):
+        for name, ours, theirs in compare(cluster, Dice(seed), tmp_path):
+            outcomes[
+                "fit" if isinstance(theirs, set) else "fail" if theirs == "error" else "are refused"
+            ] += 1
+            if ours != theirs:
+                mismatches.append(f"seed {seed}, {name}:\nBerth: {ours}\nkube-scheduler: {theirs}")
+        cluster.wipe()
+    print(f"{outcomes.total()} pods, {len(mismatches)} mismatches: {dict(outcomes)}")
+
+    assert not mismatches, "\n".join(mismatches)
+    assert len(outcomes) == 3
+
+
+def compare(cluster, dice, directory):
+    """Yields each pod's name and both verdicts: the nodes that would do, the message, or "error"."""
+    manifests, complete = random_cluster(dice)
+    world = World(*map(cluster.create, manifests))
+    users, earlier = [], []
+    for index in range(PODS_PER_CLUSTER):
+        # While a pool is incomplete, upstream refuses `All` everywhere and Berth only on that pool's nodes.
+        pod, claims = random_user(dice, f"p{index}", earlier, may_ask_for_all=complete)
+        world.put(*map(cluster.create, claims))
+        earlier.append(claims[0]["metadata"]["name"])
+        users.append(pod)
+
+    with upstream(cluster, directory, [MAY_ALLOCATE]) as judge:
+        for manifest in users:
+            manifest["spec"]["schedulerName"] = "default-scheduler"
+            pod, answer = judge.ask(manifest)
+            name = pod["metadata"]["name"]
+            ours = set(world.scores(pod)) or world.preempt(pod)[0][0]
+            theirs = (set(answer.scores) or {answer.node}) if answer.fits else answer.message
+            ours = "error" if "a CEL selector" in ours else ours
+            theirs = "error" if "CEL" in theirs else theirs
+            claims = [each["resourceClaimName"] for each in pod["spec"]["resourceClaims"]]
+            claims = [cluster.get("ResourceClaim", each, NAMESPACE) for each in claims]
+            if ours != theirs:
+                print(name, answer.message, yaml.safe_dump([each["spec"] for each in claims]), sep="\n")
+            yield name, ours, theirs
+
+            world.put(*claims)
+            if not answer.fits:
+                cluster.delete("Pod", name, NAMESPACE)
