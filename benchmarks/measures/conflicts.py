@@ -34,7 +34,9 @@ def update_only(api, name, uid, version):
 
 def apply_only(api, name, uid, version):
     params = {"fieldManager": FIELD_MANAGER, "force": "true"}
-    return api.send(Call("PATCH", RESOURCE.path("default", name), context(name, uid=uid) | FIELDS, APPLY_PATCH, params))
+    return api.send(
+        Call("PATCH", RESOURCE.path("default", name), context(name, uid=uid) | FIELDS, APPLY_PATCH, params)
+    )
 
 
 def update_then_apply(api, name, uid, version):
@@ -48,7 +50,10 @@ def context(name, **metadata):
 @cache
 def old_cluster():
     """One for all trials, which write to objects of their own."""
-    flags = ["--feature-gates=DynamicResourceAllocation=true", f"--runtime-config={RESOURCE.api_version}=true"]
+    flags = [
+        "--feature-gates=DynamicResourceAllocation=true",
+        f"--runtime-config={RESOURCE.api_version}=true",
+    ]
     sandbox = Sandbox("1.30", flags=flags, crds=None).__enter__()
     atexit.register(sandbox.__exit__)
     return sandbox

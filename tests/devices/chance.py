@@ -85,10 +85,11 @@ def _claim(dice, name, may_ask_for_all):
     # Where `All` breaks a constraint, upstream refuses every node and Berth only that one.
     constrained = dice.chance(0.4)
 
-    def request(**fields):
+    def request(first=True, **fields):
+        # As a later alternative, `All` gets too few devices from upstream.
         count = (
             "All"
-            if may_ask_for_all and not constrained and dice.chance(0.25)
+            if first and may_ask_for_all and not constrained and dice.chance(0.25)
             else dice.choice([1, 1, 1, 2, 2, 3])
         )
         of = dice.choice(["gpu", "gpu", "gpu", "gpu", "healthy", "healthy", "net"])
@@ -96,7 +97,7 @@ def _claim(dice, name, may_ask_for_all):
         return wanting(count, *selectors, of=of, **fields)
 
     requests = [
-        [request(), request()]
+        [request(), request(first=False)]
         if dice.chance(0.25)
         else request(**{"adminAccess": True} if dice.chance(0.2) else {})
         for _ in range(dice.choice([1, 1, 2]))

@@ -11,7 +11,7 @@ from berth.model.selectors import NodeSelector
 from berth.placement.arrays import Counts, Mask
 from berth.placement.devices.inventory import Inventory, LiveSlice
 from berth.placement.devices.offers import Offer, Offers
-from berth.placement.devices.search import Candidate, Demand, OutOfTime, Solution, solve
+from berth.placement.devices.search import Demand, OutOfTime, Solution, error_met, solve
 from berth.placement.matching import matching_selector
 from berth.placement.snapshot import Snapshot, View
 
@@ -153,32 +153,19 @@ class Fit:
     def _solved(self, offer: Offer) -> Outcome:
         if offer.unsettled:
             return Outcome("cannot allocate all devices while a resource pool is incomplete or invalid")
+        deadline = time.thread_time() + SEARCH_SECONDS
         try:
-            solution = solve(self._demand, offer.devices, time.thread_time() + SEARCH_SECONDS)
+            solution = solve(self._demand, offer.devices, deadline)
+            cause = error_met(self._demand, offer.devices, solution, deadline)
         except OutOfTime:
             return Outcome(TIMED_OUT)
-        if cause := _error_met(self._demand, offer.devices, solution):
+        if cause:
             return Outcome(cause, fatal=True)
         if solution is not None:
             return Outcome(solution=solution)
         if field := next((each.unsupported for each in offer.devices if each.unsupported), ""):
             return Outcome(f"{NO_DEVICES} (Berth does not support devices with {field})")
         return Outcome(NO_DEVICES)
-
-
-def _error_met(demand: Demand, devices: tuple[Candidate, ...], solution: Solution | None) -> str:
-    """The first failure of a selector that a search in order meets before it is done, as upstream's would."""
-    for index, request in enumerate(demand.requests):
-        chosen, picked = solution[index] if solution else (None, ())
-        for option in request:
-            passed = devices[: picked[-1]] if option is chosen and option.wanted else devices
-            for device in passed:
-                looked_at = option.admin or not option.wanted or not device.taken
-                if looked_at and (cause := dict(device.errors).get(option.number)):
-                    return cause
-            if option is chosen:
-                break
-    return ""
 
 
 class Fits(View):

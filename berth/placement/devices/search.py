@@ -67,6 +67,30 @@ def solve(demand: Demand, devices: tuple[Candidate, ...], deadline: float) -> So
     return _Search(demand, devices, deadline).run()
 
 
+def error_met(
+    demand: Demand, devices: tuple[Candidate, ...], solution: Solution | None, deadline: float
+) -> str:
+    """The first failure of a selector that a search in order meets before it is done, as upstream's would."""
+    if not any(device.errors for device in devices):
+        return ""
+    for index, request in enumerate(demand.requests):
+        if (
+            not solution
+            and solve(demand._replace(requests=demand.requests[:index]), devices, deadline) is None
+        ):
+            break
+        chosen, picked = solution[index] if solution else (None, ())
+        for option in request:
+            passed = devices[: picked[-1]] if option is chosen and option.wanted else devices
+            for device in passed:
+                looked_at = option.admin or not option.wanted or not device.taken
+                if looked_at and (cause := dict(device.errors).get(option.number)):
+                    return cause
+            if option is chosen:
+                break
+    return ""
+
+
 class _Search:
     def __init__(self, demand: Demand, devices: tuple[Candidate, ...], deadline: float) -> None:
         self._requests, self._devices, self._deadline = demand.requests, devices, deadline

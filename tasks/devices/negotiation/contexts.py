@@ -4,8 +4,10 @@ What to write is worked out afresh from the snapshot each time, so an item is on
 """
 
 import logging
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from threading import BoundedSemaphore
 
 from berth.kube.api import Call, Json, Reply
@@ -17,6 +19,7 @@ from berth.placement.devices.blocking import blocking_claims
 from berth.placement.devices.negotiation.proposal import proposal
 from state import queue
 from state.connection import LEDGER_ERRORS
+from state.negotiation import last_written, note_written
 from state.queue import CONTEXT_QUEUE, Batch, Outcome
 from tasks.devices.edits import (
     guarded,
@@ -26,7 +29,7 @@ from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-_RECHECK_SECONDS = 30
+_RECHECK_SECONDS = 1
 _WRITERS = 16
 
 _threads = ThreadPoolExecutor(_WRITERS, "context")  # it starts none until used, so it survives the fork
@@ -36,24 +39,16 @@ _idle_writers = BoundedSemaphore(_WRITERS)
 def write_contexts(runtime: Runtime) -> str:
     started = 0
     while _idle_writers.acquire(blocking=False):
-        submitted = False
+        write = None
         try:
-            batch = queue.take(runtime.store, CONTEXT_QUEUE, 1, 4 * runtime.settings.write_timeout)
-            if not batch.items:
-                break
-            snapshot = runtime.catch_up()
-            hold = snapshot.holds.get(batch.items[0].id)
-            if hold and (spec := proposal(snapshot, hold)):
-                _threads.submit(
-                    _propose, runtime, batch, hold.pod, snapshot.objects(CONTEXTS).get(hold.pod.title), spec
-                )
-                submitted = True
-                started += 1
-            else:
-                queue.settle(runtime.store, CONTEXT_QUEUE, batch.owner, [Outcome(batch.items[0].id)])
+            write = _next_write(runtime)
         finally:
-            if not submitted:
+            if write is None:
                 _idle_writers.release()
+        if write is None:
+            break
+        _threads.submit(write)
+        started += 1
     return f"{started} PodSchedulingContexts being written"
 
 
@@ -72,6 +67,21 @@ def ask_to_deallocate(runtime: Runtime, pod: Pod) -> list[Reply]:
     )
 
 
+def _next_write(runtime: Runtime) -> Callable[[], None] | None:
+    """Takes items until one needs a write. The lease outlasts an update and an apply that both time out."""
+    store, lease = runtime.store, 2 * runtime.settings.write_timeout + runtime.settings.lease_duration
+    while (batch := queue.take(store, CONTEXT_QUEUE, 1, lease)).items:
+        snapshot, outcome = runtime.catch_up(), Outcome(batch.items[0].id)
+        hold = snapshot.holds.get(outcome.id)
+        if hold and (spec := proposal(snapshot, hold)):
+            context = snapshot.objects(CONTEXTS).get(hold.pod.title)
+            if (int(context.version) if context else 0) >= last_written(store, hold.id):
+                return partial(_propose, runtime, batch, hold.pod, context, spec)
+            outcome = Outcome(hold.id, wake_at=batch.now + _RECHECK_SECONDS)
+        queue.settle(store, CONTEXT_QUEUE, batch.owner, [outcome])
+    return None
+
+
 def _propose(runtime: Runtime, batch: Batch, pod: Pod, context: SchedulingContext | None, spec: Json) -> None:
     """If this fails midway, the item's lease runs out and it is taken again."""
     with suppress(*LEDGER_ERRORS):
@@ -82,8 +92,8 @@ def _propose(runtime: Runtime, batch: Batch, pod: Pod, context: SchedulingContex
         if reply.ok:
             note = f"waiting for drivers to answer for {spec['selectedNode'] or 'the potential nodes'}"
             event = about_pod(pod, "Normal", "WaitingForDriver", "Scheduling", note, batch.now)
-            # It rests, so that an offer made before this write's event came does not repeat the write.
-            outcome = Outcome(pod.uid, wake_at=batch.now + _RECHECK_SECONDS)
+            note_written(runtime.store, pod.uid, reply.json()["metadata"]["resourceVersion"])
+            outcome = Outcome(pod.uid)
         else:
             note = f"cannot write the PodSchedulingContext: {reply.message}"
             log.warning("pod %s: %s", pod.title, note)

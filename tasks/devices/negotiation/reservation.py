@@ -43,7 +43,9 @@ class NegotiateDevices(Preparation):
                     uids[key] = claim.uid
                     users.setdefault(key, []).append(hold)
             elif (left := hold.since + PATIENCE_SECONDS - now) > 0:
-                offers.append(Offer(hold.id, "", digest=f"{hold.since} {context.version if context else ''}"))
+                offers.append(
+                    Offer(hold.id, "", digest=f"{hold.version} {context.version if context else ''}")
+                )
                 results[hold.id] = Wait(_CURES, left)
             else:
                 results[hold.id] = GiveUp(f"no driver allocated claim {min(pending)} in {PATIENCE_SECONDS} s")

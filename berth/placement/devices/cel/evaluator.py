@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, cast
 
 import lark
 from celpy.celparser import CELParser
@@ -132,7 +132,7 @@ class Evaluation(Evaluator):
         if name in _LOOPS and not isinstance(receiver, CELEvalError):
             return self._loop(name, receiver, arguments)
         values = self.visit(tree.children[2]) if arguments else None
-        return self.method_eval(receiver, tree.children[1], values)
+        return self.method_eval(receiver, cast(lark.Token, tree.children[1]), values)
 
     def _loop(self, name: str, source: Any, arguments: list[Tree]) -> Any:
         if len(arguments) != 2:
