@@ -6,12 +6,13 @@ from berth.model.cures import BOOKED
 from berth.model.hold import Hold, HoldState
 from berth.model.kinds import VMS
 from berth.model.pod import Pod
+from berth.placement.devices.fit import UNFINISHED
 from berth.placement.filtering import Refusal
 from berth.placement.placer import Placement, Placer
 from berth.placement.preemption.placer import PreemptingPlacer
 from berth.placement.sizing import sized
 from state import ledger
-from state.queue import POD_QUEUE, Batch, Item, Outcome, Park
+from state.queue import POD_QUEUE, Backoff, Batch, Item, Outcome, Park
 from tasks.binding import Binder
 from tasks.devices.deallocation import note_refusal
 from tasks.drain import Tally, drain
@@ -21,6 +22,7 @@ from tasks.relists import await_list, is_really_gone
 from tasks.runtime import Runtime
 
 _ROUNDS = 3
+_RESUMING = Backoff(0.5, 60)
 
 
 def schedule(runtime: Runtime) -> str:
@@ -115,7 +117,11 @@ class _Attempt:
         note_refusal(self.runtime, pod, refusal)
         self.refused.append((pod, refusal.message))
         renewal = self.batch.now + RENEWAL_SECONDS if pod.uid in placer.renominations else None
-        self.outcomes.append(Outcome(pod.uid, park=_park(placer, pod, refusal), wake_at=renewal))
+        # No change in the cluster need follow a search that was cut short, so a timer has it go on.
+        backoff = _RESUMING if UNFINISHED in refusal.message else None
+        self.outcomes.append(
+            Outcome(pod.uid, park=_park(placer, pod, refusal), backoff=backoff, wake_at=renewal)
+        )
 
 
 def _without_vm(pod: Pod) -> Refusal:

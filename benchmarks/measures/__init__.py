@@ -1,6 +1,17 @@
 """Every measure, by the name that selects it."""
 
-from benchmarks.measures import deciding, idle, latency, parked, requests, startup, throughput, vms, workers
+from benchmarks.measures import (
+    conflicts,
+    deciding,
+    idle,
+    latency,
+    parked,
+    requests,
+    startup,
+    throughput,
+    vms,
+    workers,
+)
 
 MEASURES = {
     "throughput": throughput.MEASURE,
@@ -13,4 +24,5 @@ MEASURES = {
     "workers": workers.MEASURE,
     "vms": vms.MEASURE,
     "idle": idle.MEASURE,
+    "conflicts": conflicts.MEASURE,
 }

@@ -54,9 +54,9 @@ def random_cluster(dice):
     return manifests, complete
 
 
-def random_user(dice, name, earlier, *, may_ask_for_all):
+def random_user(dice, name, earlier, *, may_ask_for_all, fails=False):
     """A pod and its new claims. It may also share one of the `earlier` claims."""
-    if dice.chance(0.05):
+    if fails:
         claims = [claim(f"{name}-0", wanting(1, dice.choice(_FAILING)), namespace=NAMESPACE)]
     else:
         claims = [_claim(dice, f"{name}-{index}", may_ask_for_all) for index in range(dice.choice([1, 1, 2]))]

@@ -41,9 +41,11 @@ def compare(cluster, dice, directory):
     users, earlier = [], []
     for index in range(PODS_PER_CLUSTER):
         # While a pool is incomplete, upstream refuses `All` everywhere and Berth only on that pool's nodes.
-        pod, claims = random_user(dice, f"p{index}", earlier, may_ask_for_all=complete)
+        fails = dice.chance(0.05)
+        pod, claims = random_user(dice, f"p{index}", earlier, may_ask_for_all=complete, fails=fails)
         world.put(*map(cluster.create, claims))
-        earlier.append(claims[0]["metadata"]["name"])
+        if not fails:  # behind another claim, which of two true reasons is given depends on the search
+            earlier.append(claims[0]["metadata"]["name"])
         users.append(pod)
 
     with upstream(cluster, directory, [MAY_ALLOCATE]) as judge:

@@ -20,6 +20,7 @@ SEARCH_SECONDS = 0.5
 POD_SECONDS = 3.0
 """Of CPU time, for all nodes together. A pod's next attempt goes on from there."""
 TIMED_OUT = "timed out trying to allocate devices"
+UNFINISHED = "node(s) not yet searched for devices"
 NO_DEVICES = "cannot allocate all claims"
 
 _MOST_DEMANDS = 64
@@ -49,7 +50,7 @@ class Fit:
         try:
             self._read_shared(deadline)
         except OutOfTime:
-            yield Outcome(TIMED_OUT), candidates
+            yield Outcome(UNFINISHED), candidates
             return
         self._read_local(candidates, deadline)
         unread = candidates & (self._read_at != self._inventory.stamps)
@@ -66,7 +67,7 @@ class Fit:
         numbered = np.full(self._nodes.size, -1)
         numbered[rows] = np.array(number_of, dtype=np.int64)[group_at]
         yield from ((outcome, numbered == number) for outcome, number in numbers.items() if outcome.reason)
-        yield Outcome(TIMED_OUT), unread
+        yield Outcome(UNFINISHED), unread
 
     def grants(self, row: int, preferred: Collection[DeviceId] = ()) -> list[tuple[Grant, ...]]:
         """Each claim's devices on a node that `outcomes` passed: all `preferred`, if they will do."""
@@ -143,7 +144,7 @@ class Fit:
         key = (code, *(self._shared_codes[selector] for selector in reach))
         if key not in self._outcomes:
             if time.thread_time() > deadline:
-                return Outcome(TIMED_OUT)
+                return Outcome(UNFINISHED)
             offer = Offer()
             for each in key:
                 offer = offer.joined(self._offers[each])
