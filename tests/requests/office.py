@@ -16,6 +16,7 @@ from berth.model.requests.record import read_record
 from berth.model.requests.request import Request
 from berth.settings import Settings
 from berth_cli.sandbox.objects import pod_template, request
+from state.store import Store
 from tasks.requests.provision import provision
 from tasks.runtime import Runtime
 from tasks.schedule import schedule
@@ -101,7 +102,7 @@ def _merged(old, patch):
 
 
 class Office:
-    def __init__(self, redis, *manifests, store=None, **settings):
+    def __init__(self, redis, *manifests, store=Store, **settings):
         self.api = MemoryApi()
         self._redis, self._store = redis, store
         self.settings = Settings(pod_initial_backoff=0.001, pod_max_backoff=0.001, **settings)
@@ -113,7 +114,7 @@ class Office:
         """A new epoch, which lists the kinds in `order` last."""
         self._redis.flushall()
         self.api.late.clear()  # a new epoch waits until the last one's writes can no longer land
-        self.desk = Desk(self._redis, self._store) if self._store else Desk(self._redis)
+        self.desk = Desk(self._redis, self._store)
         self.desk.settings = self.settings
         self.runtime = Runtime(self.settings, self.desk.store, self.api, _OPEN_FENCE)
         for kind in [kind for kind in KINDS.values() if kind not in order] + list(order):

@@ -2,7 +2,9 @@
 
 import random
 from collections import Counter
+from functools import partial
 
+import fakeredis
 import pytest
 
 from berth.model.kinds import NODES, PODS, REQUESTS
@@ -12,6 +14,8 @@ from berth.model.requests.booking import SPENT
 from berth.model.requests.record import read_record
 from berth.model.requests.request import Request
 from berth_cli.sandbox.objects import node, pod, pod_template, request
+from tests.requests.office import Office
+from tests.state.test_invariants import RepeatingStore
 
 CPU = 4000
 NAMES = ("a", "b", "c")
@@ -29,7 +33,7 @@ class Story:
         dice, api, office = self.dice, self.api, self.office
         self.number += 1
         name = dice.choice("rst")
-        match dice.choices(range(10), [3, 1, 5, 2, 8, 6, 4, 1, 1, 0.4])[0]:
+        match dice.choices(range(11), [3, 1, 5, 2, 8, 6, 4, 1, 1, 0.4, 1.5])[0]:
             case 0 if (REQUESTS.name, name) not in api.objects:
                 sets = {f"cpu{cpu}": dice.randint(1, 3) for cpu in dice.sample([1, 2], dice.randint(1, 2))}
                 api.put(request(name, sets))
@@ -53,6 +57,11 @@ class Story:
             case 9:
                 office.rebuild(dice.sample([PODS, REQUESTS, NODES], 3))
                 office.run()
+            case 10:  # another scheduler binds a consumer, to room that is free
+                office.deliver(PODS)
+                if office.cpu(where := dice.choice(NAMES)) < CPU // 1000:
+                    api.put(pod(f"p{self.number}", 1, consumes=name, node=where))
+                    office.deliver(PODS)
 
     def bound(self):
         return [each for each in map(Pod.cut, self.api.all(PODS)) if each.node]
@@ -118,3 +127,22 @@ def test_any_story_keeps_the_promise(office, seed):
         story.check()
         story.check_at_rest()
     story.check_nothing_is_left()
+
+
+class Stuttering(RepeatingStore):
+    def run(self, script, /, **fields):
+        self.repeating = script in ("book", "recorded", "commit", "read_bookings")
+        return super().run(script, **fields)
+
+
+@pytest.mark.parametrize("server", ["fakeredis", "redis"])
+def test_the_scripts_are_safe_to_run_twice(office, server):
+    if server == "fakeredis":
+        office = partial(Office, fakeredis.FakeRedis(server=fakeredis.FakeServer(), decode_responses=True))
+    made = office(node("a", cpu=2), store=Stuttering)
+    made.ask("train", 2)
+    made.run().run(pod("p", "500m", consumes="train")).run(node("b"), node("a", cpu=2, unschedulable=True))
+    assert (made.cpu("a"), made.slots()) == (0.5, {"b": 1})
+
+    made.api.delete(REQUESTS, "train")
+    assert not made.run().slots()
