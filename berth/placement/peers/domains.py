@@ -1,5 +1,7 @@
 """A topology: the nodes grouped into domains by the value of one label."""
 
+from functools import cached_property
+
 import numpy as np
 
 from berth.placement.arrays import Counts, Mask
@@ -9,32 +11,37 @@ from berth.placement.nodes import NodeTable
 
 class Domains:
     def __init__(self, nodes: NodeTable, key: str) -> None:
-        self.codes = nodes.label(key).codes
-        self.labelled: Mask = self.codes != ABSENT
-        self._sizes = np.bincount(self.codes, minlength=1)
+        self._codes = nodes.label(key).codes
+        self.labelled: Mask = self._codes != ABSENT
+        self._sizes = np.bincount(self._codes, minlength=1)
         self._one_node_each = bool((self._sizes[ABSENT + 1 :] <= 1).all())
+        self._occupied = np.flatnonzero(self._sizes)
+        self._starts = (self._sizes.cumsum() - self._sizes)[self._occupied]
 
     def sums(self, counts: Counts) -> Counts:
         """For each node, the sum over its domain; 0 for a node without the label."""
         if self._one_node_each:
             return counts * self.labelled
         totals = np.zeros(len(self._sizes), dtype=np.int64)
-        np.add.at(totals, self.codes, counts)
+        totals[self._occupied] = np.add.reduceat(counts.take(self._order), self._starts)
         totals[ABSENT] = 0
-        return totals.take(self.codes)
+        return totals.take(self._codes)
 
     def count(self, among: Mask) -> int:
         """How many domains these nodes are in. Nodes without the label make one more."""
-        seen = np.zeros(len(self._sizes), dtype=bool)
-        seen[self.codes[among]] = True
-        return int(np.count_nonzero(seen))
+        return int(np.count_nonzero(np.logical_or.reduceat(among.take(self._order), self._starts)))
 
     def delegates(self, among: Mask) -> Counts:
         """One row for each domain that these nodes are in."""
         rows = np.flatnonzero(among)
         chosen = np.full(len(self._sizes), -1)
-        chosen[self.codes[rows]] = rows
+        chosen[self._codes[rows]] = rows
         return chosen[chosen >= 0]
+
+    @cached_property
+    def _order(self) -> Counts:
+        """The rows, domain by domain. Each occupied domain begins at its element of `_starts`."""
+        return np.argsort(self._codes, kind="stable")
 
 
 def domains_of(nodes: NodeTable, key: str) -> Domains:
