@@ -1,6 +1,7 @@
 """Runs the rules over all nodes, and words a refusal as kube-scheduler does."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,13 +45,13 @@ def judge(snapshot: Snapshot, pod: Pod, within: Mask | None = None) -> Verdict:
     )
 
 
-def _apply_rules(snapshot: Snapshot, pod: Pod, within: Mask | None) -> Verdict:
+def _apply_rules(snapshot: Snapshot, pod: Pod, within: Mask | None, rules: Sequence[Rule] = RULES) -> Verdict:
     feasible = snapshot.nodes.present.copy() if within is None else snapshot.nodes.present & within
-    for rule in RULES:
+    for rule in rules:
         if reason := rule.objection(snapshot, pod):
             return Verdict(np.zeros_like(feasible), [], (rule, reason))
     found = []
-    for rule in RULES:
+    for rule in rules:
         candidates = feasible
         for rejection in rule.rejections(snapshot, pod, candidates):
             rejected = rejection.nodes & candidates
@@ -58,6 +59,16 @@ def _apply_rules(snapshot: Snapshot, pod: Pod, within: Mask | None) -> Verdict:
                 found.append((rule, Rejection(rejection.reason, rejected, rejection.hopeless)))
                 feasible = feasible & ~rejected
     return Verdict(feasible, found)
+
+
+def rejudging(snapshot: Snapshot, pod: Pod, within: Mask | None) -> Callable[[Mask], Mask]:
+    """A quick `judge` for as long as only such pods are placed: it repeats just the rules that couple them.
+
+    Give it the nodes that still have room. It does not allow for nominees.
+    """
+    coupling = [rule for rule in RULES if rule.couples(snapshot, pod)]
+    steady = _apply_rules(snapshot, pod, within, [rule for rule in RULES if rule not in coupling]).feasible
+    return lambda with_room: _apply_rules(snapshot, pod, steady & with_room, coupling).feasible
 
 
 def is_coupled(snapshot: Snapshot, pod: Pod) -> bool:

@@ -8,7 +8,7 @@ from berth.model.hold import Hold, HoldState, hold_for, nomination_id
 from berth.model.pod import Pod
 from berth.placement.arrays import Mask
 from berth.placement.bookings.seating import seats, seats_left
-from berth.placement.filtering import Refusal, Verdict, is_coupled, judge, refusal_of
+from berth.placement.filtering import Refusal, Verdict, is_coupled, judge, refusal_of, rejudging
 from berth.placement.ranking import Ranking
 from berth.placement.rules import RULES
 from berth.placement.rules.resources import copies_fitting
@@ -76,9 +76,26 @@ class Placer:
                 yield from self._refuse(pods[placed:], verdict)
                 return
             coupled = is_coupled(snapshot, first)
-            for row in islice(ranking.best_rows(verdict.feasible), 1 if coupled else len(pods) - placed):
+            rows = (
+                self._coupled_rows(ranking, first, verdict.feasible, within)
+                if coupled
+                else ranking.best_rows(verdict.feasible)
+            )
+            for row in islice(rows, len(pods) - placed):
                 yield pods[placed], self._settle(pods[placed], row, coupled)
                 placed += 1
+
+    def _coupled_rows(self, ranking: Ranking, pod: Pod, feasible: Mask, within: Mask | None) -> Iterator[int]:
+        """Like `Ranking.best_rows`, for pods of which each may close or open nodes for the next."""
+        yield next(ranking.best_rows(feasible))
+        if self.snapshot.nominations:
+            return
+        room = copies_fitting(self.snapshot, pod)
+        rejudge = rejudging(self.snapshot, pod, within)
+        while (feasible := rejudge(room > 0)).any():
+            row = next(ranking.best_rows(feasible))
+            room[row] -= 1
+            yield row
 
     def _prospect(self, pod: Pod, verdict: Verdict) -> int | Refusal:
         """The headroom of a pod that fits nowhere."""
@@ -92,7 +109,7 @@ class Placer:
         snapshot = self.snapshot
         hold = hold_for(pod, snapshot.nodes.names[row], HoldState.BINDING)
         if coupled:
-            takes = {}
+            takes: dict[str, object] = {}
             for rule in RULES:
                 takes |= (
                     rule.inherit(snapshot, pod, row, slot.takes) if slot else rule.take(snapshot, pod, row)
