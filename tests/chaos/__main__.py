@@ -1,0 +1,65 @@
+"""`make chaos`: a long seeded run. It ends with status 1 if the checker finds anything."""
+
+import argparse
+import secrets
+import shutil
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+from tests.chaos.faults import FAULTS
+from tests.chaos.harness.stage import QUICK, control_plane, staged, without_capacity_check
+from tests.chaos.rounds import decks, play
+from tests.support.processes import ROOT
+
+say = partial(print, flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
+    parser.add_argument("--faults", type=int, default=200, help="how many must strike")
+    parser.add_argument("--minutes", type=float, default=float("inf"), help="start no round after this long")
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+    parser.add_argument(
+        "--only", nargs="+", default=[""], metavar="TEXT", help="faults with this in their name"
+    )
+    parser.add_argument(
+        "--without-capacity-check", action="store_true", help="break a copy of Berth, and run it"
+    )
+    options = parser.parse_args()
+    faults = [fault for name, fault in FAULTS.items() if any(text in name for text in options.only)]
+    if not faults:
+        parser.error(f"no fault has that in its name; they are: {', '.join(FAULTS)}")
+
+    directory, started = Path(tempfile.mkdtemp(prefix="berth-chaos-")), time.monotonic()
+    source = without_capacity_check(directory) if options.without_capacity_check else ROOT
+    say(f"seed {options.seed}; the replicas' logs are in {directory}")
+
+    def is_enough(outcome):
+        return outcome.struck.total() >= options.faults or time.monotonic() - started > options.minutes * 60
+
+    with (
+        control_plane() as sandbox,
+        staged(sandbox, directory, seed=options.seed, source=source, **QUICK) as stage,
+    ):
+        outcome = play(stage, decks(faults, options.seed), options.seed, until=is_enough, report=say)
+
+    say(
+        f"{outcome.struck.total()} faults of {len(outcome.struck)} sorts struck "
+        f"in {(time.monotonic() - started) / 60:.1f} minutes, and {outcome.missed.total()} missed"
+    )
+    if unplayed := [fault.name for fault in faults if not outcome.struck[fault.name]]:
+        say(f"never struck: {'; '.join(unplayed)}")
+    say("judged:", ", ".join(f"{count} {what}" for what, count in stage.checker.seen.items()))
+    if outcome.problems:
+        say("\n".join(f"VIOLATION: {problem}" for problem in outcome.problems))
+        return 1
+    say("no violation")
+    shutil.rmtree(directory)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,189 @@
+"""The cluster at one point of its history, and what is taken on each node. It reads what the load writes."""
+
+import json
+import re
+import zlib
+from base64 import b64decode
+from collections import Counter, defaultdict
+
+ZONE = "topology.kubernetes.io/zone"
+PERMIT = "internal.autoscaling.neon.tech/resources-approved"
+REQUESTED = "internal.autoscaling.neon.tech/resources-requested"
+CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
+
+_UNITS = {"m": 1, "": 1000, "Mi": 1000 << 20, "Gi": 1000 << 30}
+
+
+class Picture:
+    """`objects[kind][name]`, for one namespace. Amounts are Counters of thousandths."""
+
+    def __init__(self):
+        self.objects = defaultdict(dict)
+        self.last_nodes = {}
+        """Deleted nodes too, since a Binding may be on its way to one."""
+
+    def copy(self):
+        other = Picture()
+        other.objects.update({kind: dict(named) for kind, named in self.objects.items()})
+        other.last_nodes = dict(self.last_nodes)
+        return other
+
+    def put(self, new):
+        self.objects[new["kind"]][name_of(new)] = new
+        if new["kind"] == "Node":
+            self.last_nodes[name_of(new)] = new
+
+    def remove(self, old):
+        del self.objects[old["kind"]][name_of(old)]
+
+    def all(self, kind):
+        return list(self.objects[kind].values())
+
+    def find(self, kind, name):
+        return self.objects[kind].get(name)
+
+    def bound(self):
+        return [pod for pod in self.all("Pod") if node_of(pod) and not has_ended(pod)]
+
+    def waiting(self):
+        return [pod for pod in self.all("Pod") if not node_of(pod)]
+
+    def allocatable(self, node):
+        return amounts(self.last_nodes[node]["status"]["allocatable"])
+
+    def domain(self, node, key):
+        return self.last_nodes[node]["metadata"]["labels"][key]
+
+    def vm_of(self, pod):
+        for owner in pod["metadata"].get("ownerReferences", ()):
+            vm = self.find("VirtualMachine", owner["name"])
+            return vm if vm and vm["metadata"]["uid"] == owner["uid"] else None
+        return None
+
+    def size(self, pod):
+        vm = self.vm_of(pod)
+        return requests_of(pod["spec"]) | (use_of(vm) | annotated(vm, PERMIT) if vm else Counter())
+
+    def slot_size(self, request):
+        (pod_set,) = request["spec"]["podSets"]
+        return requests_of(self.find("PodTemplate", pod_set["podTemplateRef"]["name"])["template"]["spec"])
+
+    def slots(self, request):
+        """By node, those in its status, less those whose pods have come since that was written."""
+        slots, arrived = record_of(request)
+        for pod in self.bound() if slots else ():
+            if request_of(pod) == name_of(request) and not pod["metadata"]["uid"].endswith(arrived):
+                slots[node_of(pod)] -= 1
+        return +slots
+
+    def taken(self):
+        totals = defaultdict(Counter)
+        for pod in self.bound():
+            totals[node_of(pod)] += self.size(pod)
+        for request in self.all("ProvisioningRequest"):
+            for node in self.slots(request).elements():
+                totals[node] += self.slot_size(request)
+        return totals
+
+
+def amounts(quantities):
+    parts = {name: re.fullmatch(r"(\d+)(\D*)", str(text)) for name, text in quantities.items()}
+    return Counter({name: int(part[1]) * _UNITS[part[2]] for name, part in parts.items()})
+
+
+def name_of(thing):
+    return thing["metadata"]["name"]
+
+
+def node_of(pod):
+    return pod["spec"].get("nodeName")
+
+
+def app_of(pod):
+    return pod["metadata"].get("labels", {}).get("app")
+
+
+def request_of(pod):
+    return pod["metadata"].get("annotations", {}).get(CONSUMES)
+
+
+def has_ended(pod):
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def requests_of(spec):
+    (container,) = spec["containers"]
+    return amounts(container["resources"].get("requests", {}) | {"pods": 1})
+
+
+def ports_of(pod):
+    return {port["hostPort"] for port in pod["spec"]["containers"][0].get("ports", ())}
+
+
+def terms_of(pod, side):
+    """Each required term of "podAffinity" or "podAntiAffinity", as the app it selects and its node label."""
+    rules = pod["spec"].get("affinity", {}).get(side, {})
+    return [_term(each) for each in rules.get("requiredDuringSchedulingIgnoredDuringExecution", ())]
+
+
+def spreads_of(pod):
+    return [_term(each) for each in pod["spec"].get("topologySpreadConstraints", ())]
+
+
+def volume_claims_of(pod):
+    return [each["persistentVolumeClaim"]["claimName"] for each in pod["spec"].get("volumes", ())]
+
+
+def device_claims_of(pod):
+    return [each["resourceClaimName"] for each in pod["spec"].get("resourceClaims", ())]
+
+
+def claimant_of(volume):
+    return volume["spec"].get("claimRef", {}).get("name")
+
+
+def home_of(volume):
+    return volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"][0][
+        "values"
+    ][0]
+
+
+def devices_of(claim):
+    """Pairs of pool and device. A pool is named after its node."""
+    results = claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", ())
+    return [(each["pool"], each["device"]) for each in results]
+
+
+def use_of(vm):
+    guest = vm["spec"]["guest"]
+    size = amounts({"cpu": guest["cpus"]["use"], "memory": guest["memorySlotSize"]})
+    size["memory"] *= guest["memorySlots"]["use"]
+    return size
+
+
+def annotated(vm, key):
+    size = json.loads(vm["metadata"].get("annotations", {}).get(key, "null"))
+    return amounts({"cpu": size["vCPUs"], "memory": size["mem"]} if size else {})
+
+
+def holds_true(request, *types):
+    conditions = request.get("status", {}).get("conditions", ())
+    return any(each["type"] in types and each["status"] == "True" for each in conditions)
+
+
+def is_over(request):
+    return holds_true(request, "Failed", "BookingExpired")
+
+
+def record_of(request):
+    """The slots by node, where "" is none, and the ends of the UIDs of the pods that have come."""
+    text = request.get("status", {}).get("provisioningClassDetails", {}).get("berth/booking")
+    if not text or is_over(request):
+        return Counter(), ()
+    record = json.loads(zlib.decompress(b64decode(text.removeprefix("v1:"))))
+    slots = Counter(node for each in record["sets"] for node, count in each["slots"] for _ in range(count))
+    return Counter({node: count for node, count in slots.items() if node}), tuple(record["arrived"])
+
+
+def _term(term):
+    return term["labelSelector"]["matchLabels"]["app"], term["topologyKey"]

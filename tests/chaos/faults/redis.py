@@ -1,0 +1,147 @@
+"""Redis loses data, fills up and fails over, and what passes through it is lost, doubled and late."""
+
+import signal
+import time
+from functools import partial
+
+from tests.chaos.faults.fault import BELLS, EPOCH, PAST_LEASES, REDIS, TRAFFIC, Fault, a_while, provoked
+from tests.chaos.harness import redis_proxy
+from tests.chaos.harness.stage import WRITE_TIMEOUT
+from tests.chaos.harness.traps import REPLY, REQUEST
+from tests.support.waiting import eventually
+
+_SCRIPTS = {
+    "commit": "Binding",
+    "book": "booking",
+    "grant": "permit",
+    "take": "Binding",
+    "settle": "Binding",
+    "append": "Binding",
+    "ingest": "Binding",
+}
+"""Each with the sort of promise that makes it run."""
+
+
+def emptied(stage, dice):
+    return stage.redis.primary().client.flushall()
+
+
+def emptied_under_a_write(stage, dice):
+    """The write then commits as late as the API server's timeout allows."""
+    promise = dice.choice(("Binding", "booking", "permit"))
+    with stage.traps.set(REQUEST, promise) as trap:
+        if provoked(stage, promise, trap.sprung.is_set):
+            emptied(stage, dice)
+            time.sleep(WRITE_TIMEOUT)
+        return trap.sprung.is_set()
+
+
+def restarted_from_a_stale_dump(stage, dice):
+    primary = stage.redis.primary()
+    primary.client.save()
+    time.sleep(dice.uniform(1, 2))
+    primary.server.restart()
+    return True
+
+
+def out_of_memory(stage, dice):
+    client = stage.redis.primary().client
+    client.config_set("maxmemory", 1)
+    a_while(dice)
+    return client.config_set("maxmemory", 0)
+
+
+def primary_killed(stage, dice):
+    stage.redis.wait_whole()
+    old = stage.redis.primary()
+    old.server.stop()
+    stage.redis.wait_replaced(old)
+    old.server.start()
+    stage.redis.demote(old)
+    return True
+
+
+def primary_lives_on(stage, dice):
+    """Only Berth can still reach it, and it stays a primary until Berth has left it of its own accord."""
+    stage.redis.wait_whole()
+    old = stage.redis.primary()
+    old.proxy.admit_only_berth()
+    _wait_until_moved(stage, old)
+    stage.redis.demote(old)
+    old.proxy.admit_all()
+    return True
+
+
+def primary_frozen(stage, dice):
+    """Its connections stay open, and say nothing."""
+    stage.redis.wait_whole()
+    old = stage.redis.primary()
+    old.server.process.signal_group(signal.SIGSTOP)
+    try:
+        _wait_until_moved(stage, old)
+    finally:
+        old.server.process.signal_group(signal.SIGCONT)
+    stage.redis.demote(old)
+    return True
+
+
+def _wait_until_moved(stage, old):
+    epoch = stage.redis.other(old).client.hget("berth:epoch", "id")
+    new = stage.redis.wait_replaced(old).client
+
+    def has_a_new_ledger():
+        live = new.hget("berth:epoch", "id")
+        return live != epoch and new.exists(f"berth:{live}:gate")
+
+    eventually(has_a_new_ledger)
+
+
+def bells_repeated(times, stage, dice):
+    rung = []
+    with stage.redis.tampering(lambda message: rung.append(message) or [message] * times):
+        a_while(dice)
+    return bool(rung)
+
+
+def bells_late(stage, dice):
+    held = []
+    with stage.redis.tampering(held.append):
+        time.sleep(1)
+    time.sleep(dice.uniform(0, PAST_LEASES - 1))
+    dice.shuffle(held)
+    return bool(held and stage.redis.primary().client.lpush(redis_proxy.BELLS, *held))
+
+
+def reply_lost(script, stage, dice):
+    with stage.traps.set(REPLY, script) as trap:
+        if provoked(stage, _SCRIPTS[script], trap.sprung.is_set):
+            trap.drop()
+        return trap.sprung.is_set()
+
+
+def commit_late(stage, dice):
+    """Within its lease, so that only the script's own checks stand between it and room that was taken."""
+    with stage.traps.set(REQUEST, "commit") as trap:
+        if provoked(stage, "Binding", trap.sprung.is_set):
+            for _ in range(3):
+                stage.load.provoke("Binding")
+                time.sleep(0.5)
+        return trap.sprung.is_set()
+
+
+_LOSES_DATA = {REDIS, EPOCH}
+
+FAULTS = [
+    Fault("Redis emptied", _LOSES_DATA, emptied),
+    Fault("Redis emptied under a write", _LOSES_DATA | {TRAFFIC}, emptied_under_a_write),
+    Fault("Redis restarted from a stale dump", _LOSES_DATA | {BELLS}, restarted_from_a_stale_dump),
+    Fault("Redis out of memory", {REDIS, BELLS}, out_of_memory),
+    Fault("failover: primary killed", _LOSES_DATA | {BELLS}, primary_killed),
+    Fault("failover: primary lives on", _LOSES_DATA | {BELLS}, primary_lives_on),
+    Fault("failover: primary frozen", _LOSES_DATA | {BELLS}, primary_frozen, rarity=2),
+    Fault("bells lost", {BELLS}, partial(bells_repeated, 0)),
+    Fault("bells doubled", {BELLS}, partial(bells_repeated, 2)),
+    Fault("bells late", {BELLS}, bells_late),
+    Fault("commit late", {REDIS}, commit_late),
+    *(Fault(f"reply to {script} lost", set(), partial(reply_lost, script)) for script in _SCRIPTS),
+]

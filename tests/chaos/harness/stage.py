@@ -1,0 +1,134 @@
+"""Puts a run together, and judges it."""
+
+import itertools
+import shutil
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+
+from redis import RedisError
+
+from berth_cli.sandbox import objects
+from berth_cli.sandbox.client import Refused
+from berth_cli.sandbox.control_plane import Sandbox
+from tests.chaos.checker import history
+from tests.chaos.checker.books import differences, read_books, true_books
+from tests.chaos.checker.liveness import left_waiting
+from tests.chaos.checker.picture import name_of
+from tests.chaos.checker.safety import Checker
+from tests.chaos.harness import load
+from tests.chaos.harness.api_proxy import ApiProxy
+from tests.chaos.harness.controllers import chores
+from tests.chaos.harness.fleet import Fleet
+from tests.chaos.harness.redis_group import RedisGroup
+from tests.chaos.harness.traps import Loop, Traps
+from tests.support.processes import ROOT
+from tests.support.waiting import TIMEOUT
+
+LEASE, WRITE_TIMEOUT = 3, 1
+QUICK = {
+    "lease_duration": LEASE,
+    "write_timeout": WRITE_TIMEOUT,
+    "pod_initial_backoff": 0.25,
+    "pod_max_backoff": 1,
+    "request_initial_backoff": 0.5,
+    "request_max_backoff": 2,
+    "sweep_interval": 0,  # it would hide a missed wake-up
+    "keep_room_for": 0,
+}
+_PACKAGES = ("berth", "berth_cli", "state", "tasks", "workers")
+_PROBES = itertools.count()
+
+
+def control_plane():
+    return Sandbox(flags=(*history.API_SERVER_FLAGS, *load.API_SERVER_FLAGS))
+
+
+@dataclass
+class Stage:
+    sandbox: Sandbox
+    traps: Traps
+    api: ApiProxy
+    redis: RedisGroup
+    fleet: Fleet
+    checker: Checker
+    history: history.History
+    load: load.Load
+
+    def look(self):
+        self.history.catch_up()
+        return self.checker.picture()
+
+    def epoch(self):
+        return self.redis.primary().client.hget("berth:epoch", "id")
+
+    def books(self):
+        return read_books(self.redis.primary().client, list(self.look().last_nodes))
+
+    def settle(self):
+        """Waits for Berth to bind a new pod and finish its work. Gives what is wrong if it never does."""
+        client, probe = self.sandbox.client, f"probe-{next(_PROBES)}"
+        client.create(objects.pod(probe, None))
+        if problems := self._until_settled():
+            return problems
+        with suppress(Refused):  # it may have been preempted
+            client.delete("Pod", probe)
+        return self._until_settled()
+
+    def differences_from_a_rebuild(self):
+        for request in self.look().all("ProvisioningRequest"):
+            if request["spec"].get("parameters"):  # its booking could expire meanwhile
+                self.sandbox.client.delete(request["kind"], name_of(request))
+        if problems := self.settle():
+            return problems
+        before = self.books()
+        self.redis.primary().client.flushall()
+        return self.settle() or list(differences(before, self.books(), "a rebuild"))
+
+    def _until_settled(self):
+        deadline = time.monotonic() + TIMEOUT
+        while (problems := self._unsettled()) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        return problems
+
+    def _unsettled(self):
+        picture = self.look()
+        if due := chores(self.sandbox.client, picture):
+            return [f"the load's controllers have yet to do {due}"]
+        try:
+            return [*left_waiting(picture), *differences(self.books(), true_books(picture), "the cluster")]
+        except RedisError as error:
+            return [f"the ledger cannot be read: {error}"]
+
+
+@contextmanager
+def staged(sandbox, directory, *, seed=0, deletions=True, replicas=2, **options):
+    """`options` are those of `Replica`. The replicas' logs go to `directory`."""
+    with ExitStack() as stack:
+        loop, traps, checker = stack.enter_context(Loop()), Traps(), Checker()
+        followed = stack.enter_context(history.History(sandbox.etcd, checker.see))
+        api = stack.enter_context(ApiProxy(loop, traps, sandbox))
+        redis = stack.enter_context(RedisGroup(loop, traps))
+        kubeconfig = sandbox.write_kubeconfig(directory / "kubeconfig", url=api.url)
+        stack.callback(kubeconfig.unlink)
+        fleet = stack.enter_context(Fleet(kubeconfig, directory, replicas, redis_url=redis.url, **options))
+
+        def look():
+            followed.catch_up()
+            return checker.picture()
+
+        users = stack.enter_context(load.Load(sandbox.client, look, fleet, seed, deletions=deletions))
+        for replica in fleet.replicas:
+            replica.wait_ready()
+        yield Stage(sandbox, traps, api, redis, fleet, checker, followed, users)
+
+
+def without_capacity_check(directory):
+    """A copy of Berth whose commits do not add up what a node already holds."""
+    for package in _PACKAGES:
+        shutil.copytree(ROOT / package, directory / package)
+    script = directory / "state/lua/lib/admission.lua"
+    before, check, after = script.read_text().partition("number_at('used:' .. node, resource) + ")
+    assert check, f"the capacity check has moved from {script.name}"
+    script.write_text(before + after)
+    return directory
