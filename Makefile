@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo test quick lint bench installed ci
+.PHONY: help demo test quick lint chaos bench installed ci
 
 help: ## list the targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 16
@@ -22,6 +22,9 @@ lint: .venv/test.done ## ruff, mypy and import-linter
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+chaos: .venv/test.done ## strike two replicas with 200 random faults (ARGS=--help for the choices)
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 bench: .venv/bench.done ## measure Berth beside kube-scheduler (ARGS=--help for the choices)
 	$(BIN)/python -m benchmarks $(ARGS)

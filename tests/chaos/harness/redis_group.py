@@ -68,7 +68,7 @@ class RedisGroup:
             for sentinel in self.sentinels:
                 seen = _ask(sentinel.client.sentinel_master, NAME, return_responses=True)
                 assert (seen["flags"], seen["num-other-sentinels"]) == ("master", 2)
-                replicas = _ask(sentinel.client.sentinel_slaves, NAME, return_responses=True)
+                replicas = _ask(sentinel.client.sentinel_slaves, NAME)
                 assert [each["flags"] for each in replicas] == ["slave"]
             link = _ask(self.other(primary).client.info, "replication")
             return (link["master_port"], link["master_link_status"]) == (primary.proxy.port, "up")
@@ -83,6 +83,13 @@ class RedisGroup:
         old.client.replicaof(LOOPBACK, self.other(old).proxy.port)
         old.client.config_rewrite()
         old.client.client_kill_filter(_type="normal", skipme=True)
+
+    def add_sentinel_apart(self, primary):
+        """One that will hear of no failover: it cannot log in to the Redis through which Sentinels meet."""
+        config = (f"sentinel monitor {NAME} {LOOPBACK} {primary.proxy.port} 2",)
+        sentinel = self._start(free_port(), self._sentinel_password, config, "--sentinel")
+        self._cleanup.push(self._stack.pop_all())
+        return sentinel
 
     @contextmanager
     def tampering(self, tamper):

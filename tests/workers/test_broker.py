@@ -1,0 +1,46 @@
+"""The worker role outlasts Redis's troubles."""
+
+import itertools
+
+from kombu.utils import functional
+
+from berth.settings import Settings
+from berth_cli.sandbox.objects import node, pod
+from state.connection import plain_client
+from tasks.app import make_app
+from tasks.broker import Consumer
+from tests.support.waiting import eventually
+
+
+def test_the_pause_between_attempts_to_reconnect_does_not_grow(redis_url, monkeypatch, caplog):
+    pauses, attempts = [], itertools.count(1)
+    monkeypatch.setattr("time.sleep", pauses.append)
+    monkeypatch.setattr(functional, "sleep", pauses.append)
+    with make_app(Settings(redis_url=redis_url)).connection_for_read() as connection:
+        connect = connection._connection_factory
+
+        def connect_at_last():
+            if next(attempts) <= 20:
+                raise ConnectionRefusedError("nobody listens")
+            return connect()
+
+        monkeypatch.setattr(connection, "_connection_factory", connect_at_last)
+        assert Consumer.ensure_connected(None, connection).connected
+    assert pauses == [0.5] * 20
+    assert caplog.text.count("waiting for Redis") == 1
+
+
+def test_a_full_redis_ends_no_process(cluster, replicas, redis_url):
+    cluster.create(node("n"))
+    replica = replicas.start(workers=1).wait_ready()
+    with plain_client(redis_url) as redis:
+        redis.config_set("maxmemory", 1)
+        try:
+            redis.client_kill_filter(_type="pubsub")
+            redis.client_kill_filter(_type="normal", skipme=True)
+            eventually(lambda: replica.output().count("Connection to broker lost") >= 2)
+        finally:
+            redis.config_set("maxmemory", 0)
+    cluster.create(pod("p"))
+    eventually(lambda: cluster.node_of("p"))
+    assert "starting it again" not in replica.output()
