@@ -26,6 +26,7 @@ def broker_settings(url: str, prefix: str) -> dict[str, Any]:
         "broker_url": _celery_url(url),
         "broker_connection_retry_on_startup": True,
         "broker_channel_error_retry": True,  # a Redis that is full or read-only must not end the worker
+        "worker_cancel_long_running_tasks_on_connection_loss": True,  # cancels none of ours; off, it warns
         "worker_consumer": f"{__name__}:Consumer",
         "broker_transport_options": {
             "connection": key,
@@ -35,7 +36,7 @@ def broker_settings(url: str, prefix: str) -> dict[str, Any]:
             "socket_keepalive": True,
             "health_check_interval": 3,  # also how soon a silent Redis is given up
             "max_retries": 0,
-            "visibility_timeout": 60,
+            "ack_emulation": False,  # the ticker makes up for a lost message, at no cost for each
         },
     }
 

@@ -60,7 +60,7 @@ class Load:
             else:
                 sort = {"Binding": "plain", "allocation": "device", "volume": "disk"}[promise]
                 self._remove([pod for pod in picture.bound() if name_of(pod).startswith(sort)])
-                self._client.create(PODS[sort](self._name(sort), "500m"))
+                self._client.create(PODS[sort](self._name(sort), None if sort == "device" else "500m"))
 
     def _tend(self):
         for chore in chores(self._client, self._look()):

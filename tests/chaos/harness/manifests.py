@@ -41,8 +41,8 @@ PODS = {
     "loner": lambda name, cpu: objects.pod(name, "250m", **_of_app("loner", **avoiding(term("loner", ZONE)))),
     "friend": lambda name, cpu: objects.pod(name, "250m", **_of_app("friend", **near(term("friend", ZONE)))),
     "spread": lambda name, cpu: objects.pod(name, None, **_of_app("spread", **spread(skew("spread")))),
-    "disk": lambda name, cpu: objects.pod(name, "250m", volumes=volumes.mounts(name)),
-    "device": lambda name, cpu: devices.user(name, cpu="250m"),
+    "disk": lambda name, cpu: objects.pod(name, None, volumes=volumes.mounts(name)),
+    "device": lambda name, cpu: devices.user(name, cpu=cpu),
     URGENT: lambda name, cpu: objects.pod(name, "1", priorityClassName=URGENT),
 }
 
