@@ -9,7 +9,7 @@ import typer
 from berth import __version__
 from berth.errors import UserError
 from berth.text import one_line
-from berth_cli.commands import demo, roles, sandbox, up
+from berth_cli.commands import ask, completion, demo, roles, sandbox, up
 
 app = typer.Typer(
     name="berth",
@@ -20,12 +20,19 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(up.up)
+app.command()(ask.status)
+app.command()(ask.nodes)
+app.command()(ask.requests)
+app.command()(ask.why)
+app.command()(ask.plan)
+app.command()(ask.doctor)
 app.command()(roles.watcher)
 app.command()(roles.worker)
 app.command()(roles.server)
 app.command()(roles.flower)
 app.command()(sandbox.sandbox)
 app.command()(demo.demo)
+app.command()(completion.completion)
 
 
 def _print_version(wanted: bool) -> None:

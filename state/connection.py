@@ -19,6 +19,13 @@ LEDGER_ERRORS = (RedisError, StaleEpoch, Superseded)
 _OLDEST_SERVER = (6, 2)
 
 
+class UnfitRedis(UserError):
+    def __init__(self, cause: str, cure: str) -> None:
+        super().__init__(f"{cause}; {cure}")
+        self.cause = cause
+        self.cure = cure
+
+
 def connect(url: str, prefix: str) -> Redis:
     """A client that checks, on each new connection, that the server is the one that the epoch began on."""
 
@@ -30,24 +37,24 @@ def connect(url: str, prefix: str) -> Redis:
     return plain_client(url, redis_connect_func=check_epoch)
 
 
-def check(url: str) -> None:
-    """Raises `UserError` unless a Redis that Berth can use answers there."""
+def check(url: str) -> tuple[str, str]:
+    """The version and eviction policy of a Redis that Berth can use. Raises `UnfitRedis` for any other."""
+    server = f"Redis at {masked(url)}"
     try:
         with plain_client(url) as redis:
             version = str(redis.info("server")["redis_version"])
             memory = redis.info("memory")
     except (RedisError, ValueError) as error:
         cause = masked(str(error)).rstrip(".")
-        raise UserError(
-            f"cannot use Redis at {masked(url)}: {cause}; start it or fix BERTH_REDIS_URL"
-        ) from None
+        raise UnfitRedis(f"cannot use {server}: {cause}", "start it or fix BERTH_REDIS_URL") from None
     if tuple(map(int, version.split(".")[:2])) < _OLDEST_SERVER:
-        raise UserError(f"Redis at {masked(url)} is version {version}; upgrade it to 6.2 or later")
-    if memory.get("maxmemory") and str(memory.get("maxmemory_policy")).startswith("allkeys-"):
-        raise UserError(
-            f"Redis at {masked(url)} would evict parts of the ledger when full: "
-            "set its maxmemory-policy to noeviction"
+        raise UnfitRedis(f"{server} is version {version}", "upgrade it to 6.2 or later")
+    policy = str(memory.get("maxmemory_policy", "unknown"))
+    if memory.get("maxmemory") and policy.startswith("allkeys-"):
+        raise UnfitRedis(
+            f"{server} would evict parts of the ledger when full", "set its maxmemory-policy to noeviction"
         )
+    return version, policy
 
 
 def connection_options(url: str) -> dict[str, Any]:

@@ -10,8 +10,10 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 from rich.table import Table
 from rich.text import Text
 
+from berth.settings import Settings
 from berth.text import one_line
 from berth_cli.demo.stage import Finding, Scene, SceneFailed, Stage
+from berth_cli.running import announced
 from berth_cli.sandbox.client import Refused
 from berth_cli.sandbox.control_plane import Sandbox
 from berth_cli.sandbox.kubelet import Kubelet
@@ -66,7 +68,11 @@ def _show(scenes: Sequence[Scene], stay: bool, console: Console, running: ExitSt
             progress.update(bar, description="Done", advance=1)
     console.print(_table(findings))
     if stay and not failure:
-        _stay(sandbox, berth, console)
+        # Not `Settings(...)`, which would read the BERTH_* variables that the demo ignores.
+        with announced(
+            Settings.model_construct(kubeconfig=str(sandbox.kubeconfig), redis_url=sandbox.redis_url)
+        ):
+            _stay(sandbox, berth, console)
         failure = f"Berth ended with status {berth.exit_code}"
     if failure:
         lines = [
@@ -89,6 +95,7 @@ def _stay(sandbox: Sandbox, berth: Replica, console: Console) -> None:
     """Returns only if Berth ends."""
     console.out(
         f"export KUBECONFIG={sandbox.kubeconfig}",
+        "Then try: berth status, berth nodes, berth requests -A, berth why pod/NAME",
         f"kubectl: {sandbox.bin / 'kubectl'}",
         f"Flower:  {berth.flower_url}",
         f"Metrics: {berth.url}/metrics",

@@ -17,7 +17,7 @@ def claim_for(snapshot: Snapshot, shape: Shape, mount: ClaimMount) -> Claim | No
         update={
             "namespace": shape.namespace,
             "name": mount.name,
-            "storage_class": _default_class(snapshot) if storage_class is None else storage_class,
+            "storage_class": default_class(snapshot) if storage_class is None else storage_class,
         }
     )
 
@@ -43,7 +43,7 @@ def awaits_node(snapshot: Snapshot, claim: Claim) -> bool:
     return not claim.uid or bool(storage_class and storage_class.waits)
 
 
-def _default_class(snapshot: Snapshot) -> str:
+def default_class(snapshot: Snapshot) -> str:
     """The one that the API server gives to a claim that names none: the newest that is marked."""
     marked = [
         (-each.created, each.name) for each in snapshot.objects(STORAGE_CLASSES).values() if each.default

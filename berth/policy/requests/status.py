@@ -83,7 +83,7 @@ class Status(NamedTuple):
     def provisioned(self, booking: Booking, nodes: Mapping[str, Node], reason: str = FOUND) -> Self:
         """Announces the booking together with its record, or brings that record up to date."""
         booked = {slot.node for slot in booking.slots if slot.node}
-        enforced = all(name in nodes and _is_fenced(nodes[name]) for name in booked)
+        enforced = all(name in nodes and is_fenced(nodes[name]) for name in booked)
         guarantee = "enforced" if enforced else "advisory"
         domains = {
             f"{DOMAIN}.{index}": each.domain
@@ -116,5 +116,5 @@ def clock_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%H:%M UTC")
 
 
-def _is_fenced(node: Node) -> bool:
+def is_fenced(node: Node) -> bool:
     return any((taint.key, taint.effect) == (FENCE.key, FENCE.effect) for taint in node.taints)

@@ -1,0 +1,41 @@
+"""Reads the cluster once, for commands that run without a Berth."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from berth.kube.api import Api, ApiError
+from berth.kube.watch import NotServed, list_pages
+from berth.model.base import Slim
+from berth.model.kinds import Kind, Reading, read
+
+_AT_ONCE = 8
+
+
+class Listing(NamedTuple):
+    readings: list[Reading]
+    forbidden: list[Kind[Slim]]
+    """The kinds that the caller may not list."""
+
+
+def list_kinds(api: Api, kinds: Iterable[Kind[Slim]]) -> Listing:
+    """A kind that the cluster does not serve is empty."""
+
+    def list_one(kind: Kind[Slim]) -> Listing:
+        pages = list_pages(api, kind.resource, kind.field_selector, kind.label_selector)
+        try:
+            found = ((kind.key(raw), read(kind, raw)[0]) for page in pages for raw in page.items)
+            return Listing([Reading(kind, key, model) for key, model in found if model], [])
+        except NotServed:
+            return Listing([], [])
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return Listing([], [kind])
+
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        parts = list(pool.map(list_one, kinds))
+    return Listing(
+        [each for part in parts for each in part.readings],
+        [each for part in parts for each in part.forbidden],
+    )

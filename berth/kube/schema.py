@@ -1,0 +1,68 @@
+"""The fields of the objects that users write, as the Kubernetes client's models know them.
+
+A type is `str`, `int`, `bool`, `quantity`, `object` (anything), `List[T]`, `Dict[str, T]` or a model's name.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+
+from kubernetes.client import models
+
+_AMOUNTS = "Dict[str, quantity]"
+
+# The client calls these strings, while the API server also takes bare numbers.
+_QUANTITIES = {
+    "V1ResourceRequirements": "limits requests",
+    "V1VolumeResourceRequirements": "limits requests",
+    "V1PodSpec": "overhead",
+    "V1PodStatus": "allocatedResources",
+    "V1ContainerStatus": "allocatedResources",
+    "V1NodeStatus": "allocatable capacity",
+    "V1LimitRangeItem": "default defaultRequest max maxLimitRequestRatio min",
+    "V1Overhead": "podFixed",
+    "V1EmptyDirVolumeSource": "sizeLimit",
+    "V1ResourceFieldSelector": "divisor",
+    "V1PersistentVolumeClaimStatus": "allocatedResources capacity",
+}
+
+_ROOT = {"apiVersion": "str", "kind": "str", "metadata": "V1ObjectMeta", "status": "object"}
+_CUSTOM: dict[str, Mapping[str, str]] = {
+    "V1ProvisioningRequest": _ROOT | {"spec": "RequestSpec"},
+    "RequestSpec": {
+        "parameters": "Dict[str, str]",
+        "podSets": "List[PodSet]",
+        "provisioningClassName": "str",
+    },
+    "PodSet": {"count": "int", "podTemplateRef": "V1LocalObjectReference"},
+    "V1VirtualMachine": _ROOT | {"spec": "MachineSpec"},
+    "MachineSpec": {
+        "affinity": "V1Affinity",
+        "enableAcceleration": "bool",
+        "guest": "Guest",
+        "nodeSelector": "Dict[str, str]",
+        "overcommit": "Overcommit",
+        "podResources": "V1ResourceRequirements",
+        "schedulerName": "str",
+        "targetArchitecture": "str",
+        "tolerations": "List[V1Toleration]",
+    },
+    "Guest": {"cpus": "Cpus", "memorySlotSize": "quantity", "memorySlots": "Slots"},
+    "Cpus": dict.fromkeys(("min", "max", "use"), "quantity"),
+    "Slots": dict.fromkeys(("min", "max", "use"), "int"),
+    "Overcommit": dict.fromkeys(("cpu", "memory"), "quantity"),
+}
+
+PARTLY_KNOWN = frozenset({"MachineSpec", "Guest"})
+"""Only their fields that bear on placement are listed."""
+
+
+@cache
+def fields_of(model: str) -> Mapping[str, str]:
+    """Each field's type, by its name in a manifest. A kind's model is `V1` and the kind."""
+    if model in _CUSTOM:
+        return _CUSTOM[model]
+    known = getattr(models, model)
+    fields = {known.attribute_map[name]: sort for name, sort in known.openapi_types.items()}
+    for name in fields.keys() & _QUANTITIES.get(model, "").split():
+        fields[name] = "quantity" if fields[name] == "str" else _AMOUNTS
+    return {name: "str" if sort == "datetime" else sort for name, sort in fields.items()}

@@ -1,0 +1,1 @@
+"""Answers whether workloads would fit, with the placer that places real pods."""

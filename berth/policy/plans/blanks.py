@@ -1,0 +1,37 @@
+"""What a plan cannot know, because a saved cluster lacks a kind or the user may not list it."""
+
+from collections.abc import Collection
+
+from berth.model.base import Raw, Slim
+from berth.model.kinds import PRIORITY_CLASSES, RUNTIME_CLASSES, STORAGE_CLASSES, Kind
+from berth.model.requests.template import PodTemplate
+from berth.placement.snapshot import Snapshot
+
+_CLASSES: dict[str, tuple[Kind[Slim], str]] = {
+    "priorityClassName": (PRIORITY_CLASSES, "its priority"),
+    "runtimeClassName": (RUNTIME_CLASSES, "its overhead and node selector"),
+}
+
+
+class Blanks:
+    """Leaves out of a template what only an unseen kind could settle, and notes that it did."""
+
+    def __init__(self, unseen: Collection[Kind[Slim]] = ()) -> None:
+        self._unseen = unseen
+        self.notes: set[str] = set()
+
+    def overlook(self, snapshot: Snapshot, template: PodTemplate) -> PodTemplate:
+        spec = dict(template.spec)
+        for field, (kind, what) in _CLASSES.items():
+            name = spec.get(field)
+            if name and kind in self._unseen and name not in snapshot.objects(kind):
+                del spec[field]
+                self.notes.add(f'{kind.resource.kind} "{name}" was not seen, so {what} is left out')
+        if STORAGE_CLASSES in self._unseen and any(map(_is_claim, spec.get("volumes", ()))):
+            spec["volumes"] = [each for each in spec["volumes"] if not _is_claim(each)]
+            self.notes.add("no StorageClass was seen, so volume claims are left out")
+        return template.model_copy(update={"spec": spec})
+
+
+def _is_claim(volume: Raw) -> bool:
+    return "persistentVolumeClaim" in volume or "ephemeral" in volume

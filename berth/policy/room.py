@@ -1,0 +1,77 @@
+"""How each node's room is shared out."""
+
+from collections import Counter
+
+from berth.model.base import Part
+from berth.model.hold import HoldState
+from berth.model.kinds import NODES
+from berth.model.node import Node
+from berth.model.quantity import spelled
+from berth.placement.snapshot import Snapshot
+from berth.policy.accounting import buffer_of
+from berth.policy.requests.status import is_fenced
+
+_BYTES = ("memory", "storage", "ephemeral-storage", "hugepages-")
+
+
+class Room(Part):
+    """One resource, in millicores for cpu and whole units for the rest. The four parts sum to the total."""
+
+    total: int
+    used: int
+    booked: int
+    buffered: int
+    free: int
+    """Below zero on a node that is overfilled."""
+
+
+class NodeRoom(Part):
+    name: str
+    marks: list[str]
+    resources: dict[str, Room]
+
+
+def node_rooms(snapshot: Snapshot) -> list[NodeRoom]:
+    return [_node_room(snapshot, node) for _, node in sorted(snapshot.objects(NODES).items())]
+
+
+def rough(resource: str, value: int) -> str:
+    """An amount to read at a glance: bytes get one decimal at most."""
+    if value < 0:
+        return f"-{rough(resource, -value)}"
+    if resource.startswith(_BYTES):
+        for suffix, power in (("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)):
+            if value >> power:
+                return f"{value / 2**power:.1f}".removesuffix(".0") + suffix
+    return spelled(resource, value)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _node_room(snapshot: Snapshot, node: Node) -> NodeRoom:
+    held, booked, buffered = Counter[str](), Counter[str](), Counter[str]()
+    for hold in snapshot.holds_at.get(snapshot.nodes.row_of[node.name], {}).values():
+        held.update(hold.amounts)
+        if hold.state is HoldState.SLOT:
+            booked.update(hold.amounts)
+        else:
+            buffered.update(buffer_of(snapshot, hold))
+    offered = {name for name, total in node.allocatable.items() if total}
+    resources = {
+        name: Room(
+            total=node.allocatable.get(name, 0),
+            used=held[name] - booked[name] - buffered[name],
+            booked=booked[name],
+            buffered=buffered[name],
+            free=node.allocatable.get(name, 0) - held[name],
+        )
+        for name in dict.fromkeys(("cpu", "memory", *sorted(offered | held.keys())))
+    }
+    marks = {
+        "not ready": not node.ready,
+        "cordoned": node.unschedulable,
+        "fenced": is_fenced(node),
+    }
+    return NodeRoom(name=node.name, marks=[mark for mark, has in marks.items() if has], resources=resources)

@@ -1,0 +1,150 @@
+"""The single changes that would let a whole workload in, the least disruptive first."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from berth.model.hold import Hold
+from berth.model.kinds import NODES
+from berth.model.quantity import spelled
+from berth.model.shape import Shape
+from berth.placement.placer import Placer
+from berth.placement.snapshot import Snapshot
+from berth.policy.plans.attempt import Attempt
+from berth.policy.plans.growth import grow
+from berth.policy.plans.workloads import Workload
+from berth.policy.room import counted
+from berth.policy.why.holders import fewest_to_leave, holder_of
+from berth.policy.why.loosening import loosenings
+from berth.settings import Settings
+
+# A change that gives up a share of the workload costs that share, from 0 to 1. The others cost these:
+_UNCORDON, _ONE_HOLDER, _LOOSEN, _ADD_NODES = 0.2, 0.3, 0.5, 0.7
+_MOST_SHOWN = 4
+_MOST_TRIED = 16
+_STEPS = {"cpu": 50, "memory": 64 << 20, "ephemeral-storage": 64 << 20}
+
+
+class Change(NamedTuple):
+    cost: float
+    text: str
+
+
+def changes_for(snapshot: Snapshot, settings: Settings, missed: Attempt) -> list[str]:
+    search = _Search(snapshot, settings, missed)
+    found = [
+        *search.fewer(),
+        *search.smaller(),
+        *search.uncordoned(),
+        *search.looser(),
+        *search.freed(),
+        *search.more_nodes(),
+    ]
+    return [change.text for change in sorted(found)[:_MOST_SHOWN]]
+
+
+class _Search:
+    def __init__(self, snapshot: Snapshot, settings: Settings, missed: Attempt) -> None:
+        self._snapshot = snapshot
+        self._settings = settings
+        self._missed = missed
+        self._workload = missed.workload
+        self._shape = missed.sets[next(iter(missed.miss.short))].shape
+
+    def fewer(self) -> Iterator[Change]:
+        size, short = self._workload.size, self._missed.short
+        if len(self._workload.sets) == 1 and short < size:
+            yield Change(short / size, f"Ask for {counted(size - short, 'pod')} instead of {size:,}.")
+
+    def smaller(self) -> Iterator[Change]:
+        for resource, wanted in self._shape.requests.items() if not self._shape.runner else ():
+            if resource != "pods" and (most := self._most(resource, wanted)):
+                whose = "its" if self._workload.size == 1 else "each pod's"
+                amounts = f"from {spelled(resource, wanted)} to {spelled(resource, most)}"
+                yield Change(1 - most / wanted, f"Lower {whose} {resource} request {amounts}.")
+
+    def uncordoned(self) -> Iterator[Change]:
+        cordoned = [node for _, node in sorted(self._snapshot.objects(NODES).items()) if node.unschedulable]
+        for node in cordoned[:_MOST_TRIED]:
+            taints = tuple(each for each in node.taints if each.key != "node.kubernetes.io/unschedulable")
+            opened = node.model_copy(update={"unschedulable": False, "taints": taints})
+            with self._snapshot.what_if():
+                self._snapshot.put_object(NODES, node.name, opened)
+                fits = self._fits(self._workload)
+            if fits:
+                yield Change(_UNCORDON, f"Uncordon node {node.name}.")
+                return
+
+    def looser(self) -> Iterator[Change]:
+        for text, loosen in loosenings(self._snapshot, self._shape):
+            if self._fits(self._reshaped(loosen)):
+                yield Change(_LOOSEN, text)
+
+    def freed(self) -> Iterator[Change]:
+        if gone := self._leavers():
+            names = sorted({holder_of(hold) for hold in gone})
+            nodes = sorted({hold.node for hold in gone})
+            where = nodes[0] if len(nodes) == 1 else counted(len(nodes), "node")
+            more = f" and {len(names) - _MOST_SHOWN} more" if len(names) > _MOST_SHOWN else ""
+            text = f"Free room on {where}: end or move {', '.join(names[:_MOST_SHOWN])}{more}."
+            yield Change(_ONE_HOLDER * len(names), text)
+
+    def more_nodes(self) -> Iterator[Change]:
+        attempt = Attempt(self._workload)
+        with self._snapshot.what_if():
+            added = grow(self._snapshot, self._settings, [attempt])
+        if added and not attempt.short:
+            parts = [f"{counted(count, 'node')} like {name}" for name, count in sorted(added.items())]
+            yield Change(_ADD_NODES, f"Add {' and '.join(parts)}.")
+
+    def _leavers(self) -> list[Hold]:
+        """Makes room for one pod after another, then checks that the whole workload would take it."""
+        snapshot, attempt, gone = self._snapshot, Attempt(self._workload), list[Hold]()
+        placer = Placer(snapshot, self._settings)
+        with snapshot.what_if():
+            attempt.advance(placer, in_part=True)
+            for _ in range(_MOST_TRIED):
+                if not attempt.short:
+                    break
+                pod = next(pods[0] for pods in attempt.left if pods)
+                own = frozenset(each.hold.id for each in attempt.placements)
+                if not (leaving := fewest_to_leave(snapshot, pod, own)):
+                    return []
+                gone += leaving
+                for hold in leaving:
+                    snapshot.drop_hold(hold.id)
+                attempt.advance(placer)
+        with snapshot.what_if():
+            names = {holder_of(hold) for hold in gone}  # a booking ends as a whole
+            for hold in [*snapshot.holds.values(), *snapshot.nominations.values()]:
+                if holder_of(hold) in names:
+                    snapshot.drop_hold(hold.id)
+            return gone if self._fits(self._workload) else []
+
+    def _most(self, resource: str, wanted: int) -> int:
+        """The largest round request that would do, or 0."""
+
+        def is_too_much(amount: int) -> bool:
+            def lower(shape: Shape) -> Shape:
+                asked = shape.requests.get(resource, 0)
+                return (
+                    shape.changed(requests=shape.requests | {resource: amount}) if asked > amount else shape
+                )
+
+            return not self._fits(self._reshaped(lower))
+
+        step = _STEPS.get(resource, 1)
+        amounts = range(step, wanted, step)
+        if not amounts or is_too_much(step):
+            return 0
+        return amounts[bisect_left(amounts, True, lo=1, key=is_too_much) - 1]
+
+    def _reshaped(self, change: Callable[[Shape], Shape]) -> Workload:
+        sets = tuple(each._replace(shape=change(each.shape)) for each in self._workload.sets)
+        return self._workload._replace(sets=sets)
+
+    def _fits(self, workload: Workload) -> bool:
+        attempt = Attempt(workload)
+        with self._snapshot.what_if():
+            attempt.advance(Placer(self._snapshot, self._settings))
+        return not attempt.short

@@ -1,0 +1,96 @@
+"""`berth nodes`."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from rich.text import Text
+
+from berth.errors import UserError
+from berth.model.kinds import NODES, PODS, REQUESTS, VMS
+from berth.policy.room import NodeRoom, Room, node_rooms, rough
+from berth.settings import Settings
+from berth_cli.ask.output import Cell, Page, note, print_data, styled
+from berth_cli.ask.site import picture
+
+_BAR = 20
+_PARTS = {
+    "used": ("█#", "blue"),
+    "booked": ("▓=", "magenta"),
+    "buffered": ("▒+", "yellow"),
+    "free": ("·.", "dim"),
+}
+"""Each part's characters, in Unicode and in ASCII, and its colour."""
+_HEADER = ("NAME", "RESOURCE", "", "USED", "BOOKED", "BUFFER", "FREE")
+_FIGURES = 32  # the columns that the four amounts take at most
+
+
+def run(settings: Settings, names: Sequence[str], form: str) -> None:
+    nodes = node_rooms(picture(settings, (NODES, PODS, REQUESTS, VMS)))
+    if missing := sorted(set(names) - {node.name for node in nodes}):
+        raise UserError(f'node "{missing[0]}" not found')
+    nodes = [node for node in nodes if not names or node.name in names]
+    if form in ("json", "yaml"):
+        print_data(nodes, form)
+    elif nodes:
+        _print(Page(), nodes, wide=form == "wide")
+    else:
+        note("the cluster has no nodes")
+
+
+def _print(page: Page, nodes: Sequence[NodeRoom], *, wide: bool) -> None:
+    shown = [
+        (node, {name: room for name, room in node.resources.items() if wide or _matters(name, room)})
+        for node in nodes
+    ]
+    titles = {node.name: " ".join([node.name, *(f"({mark})" for mark in node.marks)]) for node in nodes}
+    longest = max(len(name) for _, rooms in shown for name in rooms)
+    spare = page.width - max(map(len, titles.values())) - longest - _FIGURES - 4
+    if spare < _BAR // 2:  # the names get lines of their own
+        _print_narrow(page, [(titles[node.name], rooms) for node, rooms in shown], longest)
+    else:
+        rows: list[list[Cell]] = [
+            [
+                "" if number else titles[node.name],
+                name,
+                _bar(page, room, min(spare, _BAR)),
+                *_figures(name, room),
+            ]
+            for node, rooms in shown
+            for number, (name, room) in enumerate(rooms.items())
+        ]
+        page.table(_HEADER, rows)
+    page.line()
+    page.line(*(cell for part in _PARTS for cell in (_stretch(page, part, 1), f" {part}   ")))
+
+
+def _print_narrow(page: Page, nodes: Sequence[tuple[str, dict[str, Room]]], longest: int) -> None:
+    def line(name: str, bar: Cell, figures: Sequence[str], style: str = "") -> None:
+        page.line(f"  {name:{longest}}  ", bar, styled("".join(f"  {each:6}" for each in figures), style))
+
+    line("", " " * _BAR, _HEADER[3:], "bold")
+    for title, rooms in nodes:
+        page.line(title)
+        for name, room in rooms.items():
+            line(name, _bar(page, room, _BAR), _figures(name, room))
+
+
+def _matters(resource: str, room: Room) -> bool:
+    """Pod slots and disk matter only once they are nearly gone."""
+    return resource in ("cpu", "memory") or "/" in resource or room.free * 10 <= room.total
+
+
+def _figures(resource: str, room: Room) -> list[str]:
+    return [rough(resource, value) if (value := getattr(room, part)) else "-" for part in _PARTS]
+
+
+def _bar(page: Page, room: Room, width: int) -> Text:
+    """Any part that exists gets a character, however small it is."""
+    amounts = {part: value for part in _PARTS if (value := getattr(room, part)) > 0} or {"free": 1}
+    whole, shared = sum(amounts.values()), width - len(amounts)
+    ends = [round(shared * so_far / whole) for so_far in accumulate(amounts.values(), initial=0)]
+    return Text.assemble(*(_stretch(page, part, 1 + ends[i + 1] - ends[i]) for i, part in enumerate(amounts)))
+
+
+def _stretch(page: Page, part: str, length: int) -> Text:
+    characters, colour = _PARTS[part]
+    return Text(characters[not page.has_unicode] * length, style=colour)

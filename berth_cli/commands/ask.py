@@ -1,0 +1,148 @@
+"""`berth status`, `nodes`, `requests`, `why`, `plan` and `doctor`. They change nothing."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from berth_cli import options
+from berth_cli.commands.completion import complete_target
+
+if TYPE_CHECKING:
+    from berth.settings import Settings
+
+
+class Form(StrEnum):
+    table = "table"
+    wide = "wide"
+    json = "json"
+    yaml = "yaml"
+
+
+Output = Annotated[
+    Form, Option("-o", "--output", metavar="FORM", show_default=False, help="json, yaml, or wide for more.")
+]
+Namespace = Annotated[
+    str | None,
+    Option("-n", "--namespace", metavar="NAME", help="By default, that of the kubeconfig's context."),
+]
+Names = Annotated[list[str] | None, Argument(metavar="[NAME]...", help="Only these.")]
+
+
+def status(
+    output: Output = Form.table,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    redis_url: options.RedisUrl = None,
+) -> None:
+    """Show the gate, replicas, stream lag and queues.
+
+    Exits 0 if Berth is ready, 1 if it is not, and 2 if there is none to ask.
+    """
+    from berth_cli.ask.status import run
+
+    raise Exit(0 if run(_settings(kubeconfig, context, redis_url), output) else 1)
+
+
+def nodes(
+    names: Names = None,
+    output: Output = Form.table,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    redis_url: options.RedisUrl = None,
+) -> None:
+    """Show each node's used, booked, buffered and free room."""
+    from berth_cli.ask.nodes import run
+
+    run(_settings(kubeconfig, context, redis_url), names or (), output)
+
+
+def requests(
+    names: Names = None,
+    namespace: Namespace = None,
+    everywhere: Annotated[bool, Option("-A", "--all-namespaces", help="Those of every namespace.")] = False,
+    output: Output = Form.table,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    redis_url: options.RedisUrl = None,
+) -> None:
+    """List ProvisioningRequests, their slots and next retry."""
+    from berth_cli.ask.requests import run
+
+    run(_settings(kubeconfig, context, redis_url), names or (), namespace, everywhere, output)
+
+
+def why(
+    target: Annotated[
+        list[str],
+        Argument(
+            metavar="TYPE/NAME",
+            help="pod/NAME, provreq/NAME, vm/NAME or job/NAME.",
+            autocompletion=complete_target,
+        ),
+    ],
+    namespace: Namespace = None,
+    output: Output = Form.table,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    redis_url: options.RedisUrl = None,
+) -> None:
+    """Say why something waits, and what would let it in."""
+    from berth_cli.ask.why import run
+
+    run(_settings(kubeconfig, context, redis_url), "/".join(target), namespace, output)
+
+
+def plan(
+    files: Annotated[
+        list[str],
+        Option(
+            "-f", "--filename", metavar="FILE", help="Manifests: a file, a folder, or - for standard input."
+        ),
+    ],
+    cluster: Annotated[
+        list[str] | None,
+        Option(metavar="FILE", help="Work offline, on the output of `kubectl get nodes,pods -A -o yaml`."),
+    ] = None,
+    namespace: Namespace = None,
+    output: Output = Form.table,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Say whether workloads would fit, and where.
+
+    It reads Pods, Deployments, StatefulSets, Jobs, VirtualMachines and ProvisioningRequests, as YAML or JSON,
+    and counts the nodes that are missing. Exits 0 if all fits, 1 if not, and 2 on a mistake.
+    """
+    from berth.settings import load_settings
+    from berth_cli.ask.plan import run
+
+    settings = load_settings() if cluster else _settings(kubeconfig, context, None)
+    raise Exit(0 if run(settings, files, cluster or (), namespace, output) else 1)
+
+
+def doctor(
+    user: Annotated[
+        str | None,
+        Option(
+            "--as", metavar="USER", help="Whose permissions to check: system:serviceaccount:NAMESPACE:NAME."
+        ),
+    ] = None,
+    output: Output = Form.table,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    redis_url: options.RedisUrl = None,
+) -> None:
+    """Check the cluster and Redis, and give each fault's cure.
+
+    Exits 0 if no check fails, and 1 if one does.
+    """
+    from berth_cli.ask.doctor import run
+
+    raise Exit(0 if run(_settings(kubeconfig, context, redis_url), user, output) else 1)
+
+
+def _settings(kubeconfig: str | None, context: str | None, redis_url: str | None) -> "Settings":
+    from berth_cli.ask.site import find_settings
+
+    return find_settings(kubeconfig=kubeconfig, context=context, redis_url=redis_url)

@@ -1,0 +1,48 @@
+"""`berth completion`, and the names that it offers."""
+
+from contextlib import suppress
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+from typer._completion_classes import completion_init
+from typer._completion_shared import get_completion_script
+
+from berth.errors import UserError
+
+# Typer does this only along with its own flags, one of which edits the user's shell profile.
+completion_init()
+
+_TYPES = ("pod/", "provreq/", "vm/", "job/")
+
+
+class Shell(StrEnum):
+    bash = "bash"
+    zsh = "zsh"
+    fish = "fish"
+    powershell = "powershell"
+
+
+def completion(shell: Annotated[Shell, typer.Argument(metavar="SHELL", help=f"{', '.join(Shell)}.")]) -> None:
+    """Print a shell's completion script.
+
+    To use it now: source <(berth completion bash)
+    """
+    typer.echo(get_completion_script(prog_name="berth", complete_var="_BERTH_COMPLETE", shell=shell))
+
+
+def complete_target(ctx: typer.Context, incomplete: str) -> list[str]:
+    word, slash, _ = incomplete.partition("/")
+    if not slash:
+        return list(_TYPES)
+    from berth.kube.watch import list_pages
+    from berth_cli.ask.site import cluster_of, find_settings, namespace_of
+    from berth_cli.ask.why import resource_named
+
+    flags = {name: ctx.params.get(name) for name in ("kubeconfig", "context")}
+    with suppress(UserError):
+        if resource := resource_named(word):
+            with cluster_of(find_settings(**flags)) as api:
+                pages = list_pages(api, resource, namespace=namespace_of(api, ctx.params.get("namespace")))
+                return [f"{word}/{raw['metadata']['name']}" for page in pages for raw in page.items]
+    return []
