@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from berth.errors import UserError
@@ -55,6 +55,12 @@ _DNS_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,200}[a-z0-9])?")
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="BERTH_", frozen=True, env_ignore_empty=True)
 
+    # Shadow mode
+    shadow: bool = Field(
+        False, description="Write nothing to the cluster, and report where Berth would differ."
+    )
+    shadow_grace: Seconds = Field(15, description="Seconds that a difference must last to be reported.")
+
     # Connections
     kubeconfig: str | None = Field(None, description="Kubeconfig to use instead of `KUBECONFIG`.")
     context: str | None = Field(None, description="Kubeconfig context to use instead of the current one.")
@@ -64,7 +70,7 @@ class Settings(BaseSettings):
     key_prefix: str = Field(
         "berth",
         pattern=r"^[A-Za-z0-9_.-]{1,64}$",
-        description="Starts every Redis key. Clusters that share a Redis need one each.",
+        description="Starts every Redis key: one for each cluster on a Redis. Shadow mode adds `.shadow`.",
     )
 
     # Processes
@@ -152,6 +158,13 @@ class Settings(BaseSettings):
     @classmethod
     def _add_neon_config(cls, given: dict[str, Any]) -> dict[str, Any]:
         return neon_settings(Path(given["neon_config"])) | given if given.get("neon_config") else given
+
+    @field_validator("key_prefix")
+    @classmethod
+    def _keep_shadow_apart(cls, prefix: str, info: ValidationInfo) -> str:
+        if info.data.get("shadow"):
+            return prefix.removesuffix(".shadow") + ".shadow"
+        return prefix
 
     @field_validator("scheduler_names")
     @classmethod

@@ -19,6 +19,7 @@ from state.changes import scan
 from state.feeds import Change
 from state.holds import in_text, record_of
 from state.ledger import TURN_POLL_SECONDS
+from state.shadow import overheard
 from state.store import Store, present
 from state.vms import explain_vm, hold_flags, is_rival
 
@@ -48,6 +49,7 @@ def apply_next(store: Store, settings: Settings, kind: Kind[Slim]) -> int | None
         "list": header["list"],
         "ends_list": header["ends_list"],
         "kinds": len(KINDS),
+        "shadow": settings.shadow,
         "changes": [translated(settings, kind, change, tokens) for change in changes],
     }
     while (result := store.run("ingest", **fields)["result"]) == "wait":
@@ -59,7 +61,10 @@ def translated(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tok
     """The change, with what the kind's Lua handler needs to know of its opaque body."""
     fields = present(key=change.key, body=change.body, problem=change.problem)
     if change.body and kind in _EXPLAINERS:
-        fields |= _EXPLAINERS[kind](settings, kind.model.decode(change.body), tokens)
+        model = kind.model.decode(change.body)
+        fields |= _EXPLAINERS[kind](settings, model, tokens)
+        if settings.shadow:
+            return overheard(settings, model, fields)
     return fields
 
 

@@ -28,6 +28,7 @@ EVENT_QUEUE = Queue("events", patience=30)
 ALLOCATION_QUEUE = Queue("allocations")
 DEALLOCATION_QUEUE = Queue("deallocations")
 CONTEXT_QUEUE = Queue("contexts")
+SHADOW_QUEUE = Queue("shadow")
 
 QUEUES = [queue for queue in list(globals().values()) if isinstance(queue, Queue)]
 
@@ -120,9 +121,25 @@ def take(store: Store, queue: Queue, limit: int, lease: float, *, review: bool =
     return Batch(owner, result["now"] / 1000, [_item(each) for each in result["items"]], groups)
 
 
-def settle(store: Store, queue: Queue, owner: str, outcomes: Sequence[Outcome]) -> None:
+def settle(
+    store: Store,
+    queue: Queue,
+    owner: str,
+    outcomes: Sequence[Outcome],
+    *,
+    taken_at: float | None = None,
+    counts: Mapping[str, int] | None = None,
+) -> None:
+    """`taken_at` and `counts` are for the metrics, which so cost no call of their own."""
     if outcomes:
-        store.run("settle", queue=queue.name, owner=owner, outcomes=[_outcome(each) for each in outcomes])
+        store.run(
+            "settle",
+            queue=queue.name,
+            owner=owner,
+            outcomes=[_outcome(each) for each in outcomes],
+            taken_at=taken_at and milliseconds(taken_at),
+            counts=counts,
+        )
 
 
 def review(store: Store, queue: Queue, findings: Mapping[str, int | Park], pause: float = 0) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from state import queue as queues
-from state.queue import Batch, Group, Item, Outcome, Park, Queue
+from state.queue import SHADOW_QUEUE, Batch, Group, Item, Outcome, Park, Queue
 from tasks.runtime import Runtime
 
 SLICE_SECONDS = 0.5
@@ -23,6 +23,8 @@ Probe = Callable[[Runtime, Item], int | Park]
 def drain(runtime: Runtime, queue: Queue, attempt: Attempt, probe: Probe | None = None) -> str:
     """Attempts batches until the queue is empty or the slice is over. Gives a summary for Flower."""
     store, settings = runtime.store, runtime.settings
+    if settings.shadow and queue is not SHADOW_QUEUE:
+        attempt = _discard
     tally = Tally()
     deadline = time.monotonic() + SLICE_SECONDS
     while time.monotonic() < deadline:
@@ -33,10 +35,16 @@ def drain(runtime: Runtime, queue: Queue, attempt: Attempt, probe: Probe | None 
             batch = queues.take(store, queue, settings.batch_size, settings.lease_duration)
         if not batch.items:
             break
-        queues.settle(store, queue, batch.owner, attempt(runtime, batch, tally))
+        outcomes = attempt(runtime, batch, tally)
+        queues.settle(store, queue, batch.owner, outcomes, taken_at=batch.now, counts=runtime.take_counts())
     else:
         store.ring(queue.name)
     return ", ".join(f"{count} {what}" for what, count in tally.items() if count) or "nothing to do"
+
+
+def _discard(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
+    tally["writes skipped in shadow mode"] += len(batch.items)
+    return [Outcome(item.id) for item in batch.items]
 
 
 def _review(runtime: Runtime, queue: Queue, groups: list[Group], probe: Probe | None) -> None:

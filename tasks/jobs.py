@@ -13,6 +13,7 @@ from state.queue import (
     PREEMPTION_QUEUE,
     REFUSAL_QUEUE,
     REQUEST_QUEUE,
+    SHADOW_QUEUE,
     VM_PROBLEM_QUEUE,
 )
 from tasks.devices.deallocation import deallocate
@@ -24,6 +25,7 @@ from tasks.preemption import preempt
 from tasks.refusals import write_refusals
 from tasks.requests.provision import provision
 from tasks.schedule import schedule
+from tasks.shadow import compare_decisions
 from tasks.vms.growth import grant_growth
 from tasks.vms.migrations import migrate
 from tasks.vms.problems import report_vm_problems
@@ -44,6 +46,7 @@ JOBS: dict[str, Job] = {
     ALLOCATION_QUEUE.name: confirm_allocations,
     DEALLOCATION_QUEUE.name: deallocate,
     CONTEXT_QUEUE.name: write_contexts,
+    SHADOW_QUEUE.name: compare_decisions,
 }
 
 

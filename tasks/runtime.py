@@ -29,6 +29,9 @@ class Runtime:
         self._fence.refresh_if_due()
         return self._api
 
+    def take_counts(self) -> dict[str, int]:
+        return self._api.take_counts()
+
     def catch_up(self) -> Snapshot:
         self.snapshot = catch_up(self.store, self.snapshot)
         return self.snapshot
@@ -87,9 +90,7 @@ class Host:
     def _start(self) -> Runtime:
         settings, store = self.settings, self.store()
         fence = Fence(store, settings.write_timeout)
-        api = Api(
-            settings.kubeconfig, settings.context, write_timeout=settings.write_timeout, fence=fence.is_open
-        )
+        api = Api.of(settings, fence.is_open)
         return Runtime(settings, store, api, fence)
 
     def _discard(self) -> None:

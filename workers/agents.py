@@ -7,7 +7,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
-from prometheus_client import CollectorRegistry, Counter
+from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from berth.model.agent import LONGEST_BODY, AgentCall, answer_text, read_call
 from berth.model.quantity import Amounts
@@ -31,8 +31,10 @@ class Agents:
         self._calls = Counter(
             "autoscaling_plugin_resource_requests", "Calls of VM agents.", ["code"], registry=registry
         )
+        self._seconds = Histogram("berth_agent_call_seconds", "Time to answer a VM agent.", registry=registry)
 
     async def handle(self, request: web.Request) -> web.Response:
+        started = time.monotonic()
         try:
             call = await _read(request)
             deadline = time.monotonic() + _ANSWER_SECONDS
@@ -45,12 +47,15 @@ class Agents:
             if not request.content.at_eof():
                 response.force_close()
         self._calls.labels(response.status).inc()
+        self._seconds.observe(time.monotonic() - started)
         return response
 
     async def close(self, _: web.Application) -> None:
         await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
 
     def _permit(self, call: AgentCall, deadline: float) -> Amounts:
+        if self._host.settings.shadow:
+            raise Refused(503, "Berth is in shadow mode, and grants nothing")
         try:
             with self._host.shared() as runtime:
                 return permit_for(runtime, call, deadline)

@@ -25,7 +25,7 @@ class Keeper:
         self._api = api
         self._store = store
         self._fence = Fence(store, settings.write_timeout)
-        self._names = lease_names(settings.scheduler_names)
+        self._names = () if settings.shadow else lease_names(settings.scheduler_names)
         self._first_seen: dict[str, tuple[str, float]] = {}
         self._trouble = ""
 

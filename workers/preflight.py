@@ -9,7 +9,7 @@ from berth.settings import Settings, masked
 
 
 def check_api_server(settings: Settings) -> None:
-    with Api(settings.kubeconfig, settings.context) as api:
+    with Api.of(settings) as api:
         reply = api.send(Call("GET", "/api"))
         server = f"the API server at {masked(api.host)}"
     if reply.status == 0:

@@ -7,7 +7,7 @@ from functools import partial
 from berth.errors import UserError
 from berth.settings import Settings
 from state import connection
-from workers import flower, logs, preflight, server, watcher, worker
+from workers import flower, logs, preflight, server, shadow_summary, watcher, worker
 from workers.supervisor import Supervisor
 
 ROLES: dict[str, Callable[[Settings], None]] = {
@@ -49,6 +49,8 @@ def run_together(roles: Collection[str], settings: Settings, tend: Callable[[], 
     """Supervise roles that passed `check`, until a stop signal."""
     logs.configure(settings, "up")
     since_crash = Supervisor({role: partial(_run, role, settings) for role in roles}).run(tend)
+    if settings.shadow:
+        print(shadow_summary.summary(settings), flush=True)
     # A role that just crashed may have left a write on its way: only the Lease's expiry waits that out.
     if all(seconds > settings.write_timeout for role, seconds in since_crash.items() if role != "flower"):
         watcher.release(settings)

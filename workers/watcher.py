@@ -36,7 +36,7 @@ def run(settings: Settings) -> None:
 
 def release(settings: Settings) -> None:
     """Call it once all of this replica's processes have ended."""
-    with suppress(ApiError, *LEDGER_ERRORS), Api(settings.kubeconfig, settings.context) as api:
+    with suppress(ApiError, *LEDGER_ERRORS), Api.of(settings) as api:
         redis = connect(settings.redis_url or "", settings.key_prefix)
         Keeper(settings, api, Store(redis, settings.key_prefix)).release()
 
@@ -46,7 +46,7 @@ class Watcher:
         self._settings = settings
         self._ring = ring
         self._owner = f"{REPLICA}/{secrets.token_hex(2)}"
-        self._api = Api(settings.kubeconfig, settings.context, write_timeout=settings.write_timeout)
+        self._api = Api.of(settings)
         self._redis = connect(settings.redis_url or "", settings.key_prefix)
         self._followers: dict[str, Follower] = {}
 

@@ -6,6 +6,7 @@ server-side timeout and passes the fence first. HTTP and network failures come b
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Self
 
@@ -23,6 +24,7 @@ from berth.kube.messages import (
 )
 from berth.kube.transport import NETWORK_ERRORS, Fenced, Transport, no_answer, read_reply
 from berth.model.resource import Resource
+from berth.settings import Settings
 
 __all__ = [
     "APPLY_PATCH",
@@ -35,6 +37,8 @@ __all__ = [
     "Json",
     "Reply",
 ]
+
+WRITE_RESULTS = ("ok", "conflict", "refused", "throttled", "unknown", "fenced")
 
 _ANSWER_MARGIN = 2.0  # lets the server's own timeout speak first
 _DROPPED = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError)
@@ -54,9 +58,16 @@ class Api:
     ) -> None:
         self.transport = Transport(kubeconfig, context, fence)
         self._concurrency = concurrency
+        self._counts = Counter[str]()
         self._patience = write_timeout
         self._write_params = {"timeout": f"{write_timeout:g}s"}
         self._timeout = aiohttp.ClientTimeout(total=write_timeout + _ANSWER_MARGIN)
+
+    @classmethod
+    def of(cls, settings: Settings, fence: Callable[[], bool] | None = None) -> Self:
+        """The client for a role. In shadow mode its fence never opens, so it can send nothing but reads."""
+        fence = (lambda: False) if settings.shadow else fence
+        return cls(settings.kubeconfig, settings.context, write_timeout=settings.write_timeout, fence=fence)
 
     def __enter__(self) -> Self:
         return self
@@ -70,6 +81,11 @@ class Api:
 
     def close(self) -> None:
         self.transport.close()
+
+    def take_counts(self) -> dict[str, int]:
+        """How the writes since the last call went."""
+        counts, self._counts = self._counts, Counter()
+        return dict(counts)
 
     def send(self, call: Call, *, wait: float | None = None) -> Reply:
         """`wait` gives a large read longer to answer than a write has."""
@@ -110,6 +126,9 @@ class Api:
     async def _send(self, call: Call, timeout: aiohttp.ClientTimeout, deadline: float) -> Reply:
         while True:
             reply = await self._attempt(call, timeout, may_repeat=call.method == "GET")
+            if call.method != "GET":
+                self._counts[f"writes_{_result(reply)}"] += 1
+                self._counts["apply_fallbacks"] += call.content_type == APPLY_PATCH
             # Without Retry-After a 429 is a refusal, such as an eviction that a disruption budget forbids.
             if reply.status != 429 or reply.retry_after is None:
                 return reply
@@ -132,3 +151,9 @@ class Api:
             ):  # a kept-alive connection may have just been closed
                 return await self._attempt(call, timeout, may_repeat=False)
             return no_answer(error)
+
+
+def _result(reply: Reply) -> str:
+    """An object that has changed, or is gone, is a conflict: those are part of normal work."""
+    named = {404: "conflict", 409: "conflict", 429: "throttled", FENCED: "fenced"}
+    return "ok" if reply.ok else named.get(reply.status) or ("unknown" if reply.unknown else "refused")

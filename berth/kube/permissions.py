@@ -55,6 +55,8 @@ WRITES = (
 
 def permissions(settings: Settings) -> list[Permission]:
     """What a Berth with these settings needs."""
+    if settings.shadow:
+        return list(READS)
     namespace, names = settings.lease_namespace, lease_names(settings.scheduler_names)
     return [
         *READS,

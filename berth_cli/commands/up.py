@@ -16,6 +16,10 @@ def up(
     http_port: options.HttpPort = None,
     flower_port: options.FlowerPort = None,
     log_level: options.LogLevel = None,
+    shadow: Annotated[
+        bool | None,
+        typer.Option("--shadow", help="Write nothing, and report where Berth would differ. [BERTH_SHADOW]"),
+    ] = None,
     no_flower: Annotated[bool, typer.Option("--no-flower", help="Run without Flower.")] = False,
 ) -> None:
     """Run every role, until stopped.

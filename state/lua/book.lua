@@ -4,6 +4,7 @@
 -- Out: done (uids).
 --include admission
 --include bookings
+--include timings
 
 local function stands(change)
   if redis.call('HGET', root .. 'revisions', change.uid) ~= whole(change.revision) then return false end
@@ -31,6 +32,8 @@ local function apply(change)
     -- Pods older than the request belong to an earlier one of its name.
     bookings.open(uid, change.booking, change.slots, function(_, hold) return hold.created >= change.booking.created end)
     count('bookings_made')
+    local item = queue.get('requests', uid)
+    if item then timings.observe('request_booking', now - queue.arrival_of(item.entry)) end
   end
   -- A worker that was slow may still book. The request's present owner then learns of it.
   if not queue.owned('requests', uid, input.owner) then queue.wake('requests', uid) end

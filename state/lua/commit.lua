@@ -5,6 +5,7 @@
 --include admission
 --include consumers
 --include preemption
+--include timings
 
 local BINDING_NOW_MS = 300
 local held, is_whole = {}, false
@@ -21,6 +22,7 @@ if not admission.is_outdated(input.owner, input.position, input.coupled) then
       consumers.committed(id, hold)
       queue.remove('refusals', id)
       if item.swept then count('sweep_rescues') end
+      timings.observe('pod_placement', now - queue.arrival_of(item.entry))
       held[#held + 1] = id
     elseif input.coupled then
       break -- later choices rest on this one

@@ -1,7 +1,8 @@
 -- Applies one entry of a kind's stream and advances that kind's cursor, or changes nothing.
--- In:  kind, entry (its number), list (the stamp), changes, ends_list, kinds (how many open the gate).
+-- In:  kind, entry (its number), list (the stamp), changes, ends_list, kinds (how many open the gate), shadow.
 -- Out: result = applied | stale (another worker applied it) | wait (a commit has the turn).
 --include admission
+--include shadow
 --include kinds/nodes
 --include kinds/pods
 --include kinds/requests
@@ -38,6 +39,7 @@ for _, change in ipairs(input.changes) do
   -- An unreadable object of which nothing could be salvaged keeps its last good state.
   if change.body or not change.problem then
     if special[kind] then special[kind](change) else log.put_object(kind, change.key, change.body) end
+    if input.shadow then shadow.see(kind, change) end
   end
 end
 
@@ -48,6 +50,7 @@ if input.ends_list then
   if redis.call('HLEN', root .. 'lists') >= input.kinds and redis.call('SETNX', root .. 'gate', whole(now)) == 1 then
     ring('pods')
     ring('requests')
+    if input.shadow then ring('shadow') end
   end
 end
 

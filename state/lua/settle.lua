@@ -1,7 +1,9 @@
 -- Puts taken items down. Items that the owner no longer has are left alone.
 -- In: queue, owner, outcomes. An outcome has an id and any of: again, park { group, cures, position, gist },
 --     backoff { initial, longest } in ms, wake_at. With none of them the item is done. It may change its priority.
+--     To be counted: counts = { name: increase }, and taken_at.
 --include queue
+--include timings
 
 local q = input.queue
 
@@ -52,4 +54,8 @@ for _, outcome in ipairs(input.outcomes) do
     end
   end
 end
+
+count('attempts_' .. q, #input.outcomes)
+for name, by in pairs(input.counts or {}) do count(name, by) end
+if input.taken_at then timings.observe('batch_' .. q, now - input.taken_at) end
 return reply()

@@ -2,6 +2,7 @@
 -- With rival (its name), it is Neon's scheduler under one of our names.
 --include consumers
 --include preemption
+--include timings
 
 local function withdraw(id)
   queue.remove('pods', id)
@@ -16,6 +17,7 @@ local function see_bound(id, hold, pod)
     local event = 'scheduled\n' .. whole(now) .. '\n' .. pod
     queue.offer('events', { id = id .. '/Scheduled', body = event, digest = '', quiet = true })
     count('pods_bound')
+    timings.observe('pod_binding', now - old.since)
     log.cure('bound', number_at('marks', 'position') + 1) -- the change that is logged below
   end
   if not old or old.state ~= 'bound' then withdraw(id) end

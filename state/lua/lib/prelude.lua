@@ -23,8 +23,11 @@ local function json_at(key, field)
   return text and cjson.decode(text) or nil
 end
 
+-- Counts are written with the reply, so a batch costs one command for each name.
+local counted = {}
+
 local function count(name, by)
-  if by ~= 0 then redis.call('HINCRBY', root .. 'counts', name, whole(by or 1)) end
+  if by ~= 0 then counted[name] = (counted[name] or 0) + (by or 1) end
 end
 
 -- It is shut until the first lists are applied, and while another scheduler runs under our name.
@@ -49,6 +52,7 @@ local before_reply = {}
 
 local function reply(result)
   for _, step in ipairs(before_reply) do step() end
+  for name, by in pairs(counted) do redis.call('HINCRBY', root .. 'counts', name, whole(by)) end
   result = result or {}
   result.bells = bells
   return cjson.encode(result)

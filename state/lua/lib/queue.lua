@@ -26,10 +26,14 @@ function queue.id_of(entry)
   return string.sub(entry, RANK_LENGTH + 1)
 end
 
+function queue.arrival_of(entry)
+  return tonumber(string.sub(entry, 11, 23))
+end
+
 -- When the first active item arrived, or nil if none is active.
 function queue.waiting_since(q)
   local entry = redis.call('ZRANGE', at(q, 'active'), 0, 0)[1]
-  return entry and tonumber(string.sub(entry, 11, 23))
+  return entry and queue.arrival_of(entry)
 end
 
 function queue.forget_group(q, name)

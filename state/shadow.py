@@ -1,0 +1,90 @@
+"""Shadow mode's part of the ledger. Nothing is queued to be placed or booked: only to be judged."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import orjson
+
+from berth.model.hold import nomination_for
+from berth.model.kinds import PODS, REQUESTS
+from berth.model.pod import Pod
+from berth.model.requests.request import PROVISIONED, Request
+from berth.policy.requests.terms import serves
+from berth.settings import Settings
+from state.holds import record_of
+from state.store import Store, present
+
+Fields = dict[str, object]
+
+_OWN_WORK = ("offer", "stored", "rival")
+
+
+class Doubt(NamedTuple):
+    """A disagreement that a later look has yet to confirm."""
+
+    since: float
+    nodes: Sequence[str] = ()
+
+
+class Look(NamedTuple):
+    id: str
+    doubt: Doubt | None = None
+    finding: str | None = None
+    difference: str | None = None
+
+
+def overheard(settings: Settings, model: object, fields: Fields) -> Fields:
+    """A change as `lib/shadow.lua` needs it, and with no work for Berth in it."""
+    fields = {name: value for name, value in fields.items() if name not in _OWN_WORK}
+    if isinstance(model, Pod):
+        return fields | {"shadow": _of_pod(model)}
+    if isinstance(model, Request) and serves(settings, model) and not (model.terminating or model.ended_at):
+        stage = "granted" if model.since(PROVISIONED) else "refused" if is_refused(model) else "new"
+        return fields | {"shadow": {"body": f"{REQUESTS.name}\n{model.encode()}", "stage": stage}}
+    return fields
+
+
+def subject(body: str) -> Pod | Request:
+    kind, _, text = body.partition("\n")
+    return Pod.decode(text) if kind == PODS.name else Request.decode(text)
+
+
+def is_refused(waiting: Pod | Request) -> bool:
+    """Whether the present scheduler or autoscaler has said no, and is doing nothing about it."""
+    if isinstance(waiting, Request):
+        return any(each.type == PROVISIONED and each.status == "False" for each in waiting.conditions)
+    return bool(waiting.refusal) and not (waiting.gated or waiting.terminating or waiting.nominated)
+
+
+def read_doubts(store: Store, ids: Sequence[str]) -> dict[str, Doubt]:
+    texts = store.redis.hmget(store.key("shadow:doubts"), ids)
+    return {id: Doubt(*orjson.loads(text)) for id, text in zip(ids, texts, strict=True) if text}
+
+
+def node_changed_at(store: Store, node: str) -> float:
+    return int(store.redis.hget(store.key("shadow:nodes"), node) or 0) / 1000
+
+
+def record(store: Store, owner: str, looks: Sequence[Look]) -> set[str]:
+    """The ids of those whose finding is news."""
+    listed = [
+        present(
+            id=each.id,
+            doubt=each.doubt and orjson.dumps(tuple(each.doubt)).decode(),
+            finding=each.finding,
+            difference=each.difference,
+        )
+        for each in looks
+    ]
+    return set(store.run("shadow_look", owner=owner, looks=listed)["new"])
+
+
+def latest_differences(store: Store) -> list[str]:
+    return [str(each) for each in store.redis.lrange(store.key("shadow:differences"), 0, -1)]
+
+
+def _of_pod(pod: Pod) -> Fields:
+    stage = "granted" if pod.node else "refused" if is_refused(pod) else "new"
+    keeps_room = pod.nominated and not pod.terminating
+    nomination = record_of(nomination_for(pod.uid, pod, pod.nominated)) if keeps_room else None
+    return present(body=f"{PODS.name}\n{pod.encode()}", stage=stage, nomination=nomination)
