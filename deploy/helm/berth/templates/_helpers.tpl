@@ -1,0 +1,77 @@
+{{/* What the chart takes from Berth's source: RBAC rules and the names of the settings. */}}
+{{- define "berth.generated" -}}
+{{ .Files.Get "generated.yaml" }}
+{{- end }}
+
+{{/* Takes the root and a component. Berth tells its own pods from Neon's scheduler by the first label. */}}
+{{- define "berth.labels" -}}
+app.kubernetes.io/name: berth
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "berth.schedulerNames" -}}
+{{ .Values.schedulerNames | default (list "berth") | uniq | sortAlpha | join "," }}
+{{- end }}
+
+{{- define "berth.image" -}}
+{{- $repository := required "set image.repository: no image is published, so build the Dockerfile and push it" .Values.image.repository -}}
+image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion | toJson | trimAll "\"") | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{- define "berth.podSpec" -}}
+{{- if and (not .Values.shadow) (has .Values.scheduler (include "berth.schedulerNames" . | splitList ",")) }}
+{{- fail (printf "Berth would have to place its own pods: take %s out of schedulerNames, or set scheduler to another" .Values.scheduler) }}
+{{- end -}}
+schedulerName: {{ .Values.scheduler | quote }}
+{{- if not .Values.shadow }}{{/* A trial must not preempt anything. */}}
+priorityClassName: {{ .Values.priorityClassName | quote }}
+{{- end }}
+nodeSelector: {{ toJson .Values.nodeSelector }}
+tolerations: {{ toJson .Values.tolerations }}
+imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+enableServiceLinks: false # a Service named berth would set BERTH_* variables
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "berth.containerSecurity" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "berth.env" -}}
+{{- $known := (include "berth.generated" . | fromYaml).settings }}
+{{- $own := dict "shadow" .Values.shadow "lease_namespace" .Values.leaseNamespace "scheduler_names" .Values.schedulerNames }}
+{{- $own = merge $own (dict "http_address" "0.0.0.0" "http_port" 10299 "flower_address" "0.0.0.0" "flower_port" 5555) }}
+{{- with .Values.settings.http_address }}{{ $_ := set $own "http_address" . }}{{ end }}
+{{- range $name, $_ := omit .Values.settings "http_address" }}
+{{- if or (hasKey $own $name) (has $name (list "redis_url" "flower_auth")) }}
+{{- fail (printf "settings.%s is the chart's to set: see values.yaml" $name) }}
+{{- else if not (has $name $known) }}
+{{- fail (printf "settings.%s is not a setting: see docs/settings.md" $name) }}
+{{- end }}
+{{- end -}}
+- name: BERTH_REDIS_URL
+  valueFrom:
+    secretKeyRef:
+      name: {{ .Values.redis.urlSecret | default (printf "%s-redis" .Release.Name) | quote }}
+      key: url
+{{- range $name, $value := merge $own .Values.settings }}
+- name: BERTH_{{ upper $name }}
+  {{- if kindIs "slice" $value }}
+  value: {{ join "," $value | quote }}
+  {{- else if kindIs "string" $value }}
+  value: {{ quote $value }}
+  {{- else }}
+  value: {{ toJson $value | quote }}
+  {{- end }}
+{{- end }}
+{{- end }}

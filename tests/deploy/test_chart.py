@@ -1,0 +1,178 @@
+from base64 import b64decode
+
+import pytest
+import redis
+import yaml
+
+import berth
+from berth.kube.permissions import permissions, rbac_rules
+from berth.settings import Settings
+from berth_cli.sandbox.agent import Agent, Size
+from berth_cli.sandbox.objects import namespace, node, pod, runner_pod, vm
+from berth_cli.sandbox.redis_server import RedisServer
+from tests.deploy.helm import (
+    CHART,
+    Unrenderable,
+    as_service_account,
+    helm,
+    one,
+    pod_spec,
+    render,
+    settings_in,
+)
+from tests.requests.helpers import answer, ask, refused
+from tests.support.processes import ROOT
+from tests.support.waiting import eventually
+from tools.generate import FILES
+
+NEON = ("--values", ROOT / "deploy/neon/values.yaml")
+FLOWER = {"flower": {"enabled": True, "authSecret": "login"}}
+
+
+@pytest.mark.parametrize("path", FILES)
+def test_generated_files_are_current(path):
+    assert (ROOT / path).read_text() == FILES[path](), "run: python -m tools.generate"
+
+
+def test_the_chart_has_berths_version():
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == berth.__version__
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pytest.param({}, id="default"),
+        pytest.param({"schedulerNames": ["gpu", "batch"], "leaseNamespace": "leases"}, id="two names"),
+        pytest.param({"shadow": True}, id="shadow"),
+    ],
+)
+def test_the_roles_are_exactly_what_berth_needs(values):
+    manifests = render(**values)
+    settings = Settings(**settings_in(manifests))
+    needed = permissions(settings)
+    assert one(manifests, "ClusterRole")["rules"] == rbac_rules(needed)
+    roles = {each["metadata"]["namespace"]: each["rules"] for each in manifests if each["kind"] == "Role"}
+    assert roles == {each.namespace: rbac_rules(needed, each.namespace) for each in needed if each.namespace}
+
+
+def test_settings_arrive_as_they_were_written():
+    given = {"request_expiry": 86400000, "ignored_namespaces": ["a", "b"], "own_classes_only": True}
+    settings = Settings(**settings_in(render(settings=given | {"vm_watermark": 0.75})))
+    assert (settings.request_expiry, settings.vm_watermark) == (86400000, 0.75)
+    assert (settings.ignored_namespaces, settings.own_classes_only) == (("a", "b"), True)
+
+
+@pytest.mark.parametrize(
+    ("values", "cure"),
+    [
+        ({"image": {}}, "no image is published"),
+        ({"schedulerNames": ["berth", "default-scheduler"]}, "would have to place its own pods"),
+        ({"settings": {"wrokers": 3}}, "settings.wrokers is not a setting"),
+        ({"settings": {"shadow": True}}, "settings.shadow is the chart's to set"),
+        ({"settings": {"provider": "magic"}}, "settings.provider"),
+        ({"flower": {"enabled": True}}, "set flower.authSecret"),
+        ({"redis": {"password": "a b"}}, "password"),
+        ({"replica": 3}, "replica"),
+    ],
+)
+def test_a_mistake_in_the_values_is_named(values, cure):
+    with pytest.raises(Unrenderable, match=cure):
+        render(**values)
+
+
+def test_with_an_external_redis_none_is_bundled():
+    manifests = render(redis={"urlSecret": "mine"})
+    assert not [each for each in manifests if "redis" in each["metadata"]["name"]]
+    assert pod_spec(manifests)["containers"][0]["env"][0]["valueFrom"]["secretKeyRef"]["name"] == "mine"
+
+
+def test_a_shadow_does_not_attract_vm_agents():
+    def labels(**values):
+        manifests = render(*NEON, **values)
+        return one(manifests, "Deployment", "berth")["spec"]["template"]["metadata"]["labels"]
+
+    assert labels()["name"] == "autoscale-scheduler"
+    assert "name" not in labels(shadow=True)
+
+
+def test_the_bundled_redis_starts_with_a_password_a_journal_and_no_eviction(tmp_path):
+    secret = one(render(), "Secret")["stringData"]
+    lines = secret["redis.conf"].replace("/data", str(tmp_path)).splitlines()
+    server = RedisServer(lines)
+    server.password = secret["password"]
+    with server, redis.Redis(port=server.port, host="127.0.0.1", password=secret["password"]) as client:
+        assert client.config_get("appendonly") == {"appendonly": "yes"}
+        assert client.config_get("maxmemory-policy") == {"maxmemory-policy": "noeviction"}
+    assert len(secret["password"]) == 32
+    assert secret["url"] == f"redis://:{secret['password']}@berth-redis.berth.svc:6379/0"
+
+
+def test_helm_installs_upgrades_and_removes_it_and_its_pods_pass_the_restricted_standard(cluster):
+    cluster.create(namespace("berth", {"pod-security.kubernetes.io/enforce": "restricted"}))
+    target = ("--namespace", "berth", "--kubeconfig", cluster.kubeconfig)
+
+    def password():
+        return b64decode(cluster.get("Secret", "berth-redis", "berth")["data"]["password"])
+
+    helm("install", "berth", CHART, *target, **FLOWER)
+    first = password()
+    helm("upgrade", "berth", CHART, *target, *NEON, **FLOWER)
+    assert password() == first
+
+    deployments = cluster.list("Deployment", "berth")
+    assert len(deployments) == 3
+    for each in deployments:
+        template = each["spec"]["template"]
+        metadata = template["metadata"] | {"name": each["metadata"]["name"], "namespace": "berth"}
+        made = cluster.create(
+            {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
+        )
+        assert made["metadata"]["labels"]["app.kubernetes.io/name"] == "berth"
+        assert made["spec"]["schedulerName"] == "default-scheduler"
+        assert made["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+
+    assert cluster.find("ClusterRole", "berth:berth")
+    helm("uninstall", "berth", *target)
+    assert not cluster.list("Deployment", "berth")
+    assert not cluster.find("ClusterRole", "berth:berth")
+    assert not cluster.find("Role", "berth:berth", "kube-system")
+
+
+def test_the_service_account_may_do_all_of_berths_work(cluster, replicas, tmp_path):
+    manifests = render()
+    kubeconfig = as_service_account(cluster, manifests, tmp_path)
+    assert pod_spec(manifests)["containers"][0]["args"] == ["up", "--no-flower"]
+    settings = {
+        name: value
+        for name, value in settings_in(manifests).items()
+        if not name.endswith(("port", "address"))
+    }
+    cluster.create(node("a", cpu=8))
+    cluster.create(
+        {
+            "apiVersion": "scheduling.k8s.io/v1",
+            "kind": "PriorityClass",
+            "metadata": {"name": "high"},
+            "value": 9,
+        }
+    )
+    replica = replicas.start(kubeconfig=kubeconfig, workers=1, **settings).wait_ready()
+
+    cluster.create_all([pod("low", 3, terminationGracePeriodSeconds=0), pod("huge", 100)])
+    eventually(lambda: cluster.node_of("low") and cluster.events("low"))
+    refused(cluster, "huge")
+    cluster.create(pod("high", 6, priorityClassName="high"))
+    eventually(lambda: cluster.find("Pod", "low") is None and cluster.node_of("high"))
+    cluster.delete("Pod", "high")
+
+    ask(cluster, "job", 2)
+    answer(cluster, "job")
+    runner = cluster.create(runner_pod(cluster.create(vm("db", max_cpu=4, max_slots=8, autoscaling=True))))
+    eventually(lambda: cluster.node_of("db-runner"))
+    agent = Agent(cluster, replica.url, runner)
+    eventually(lambda: agent.ask(Size(2, 8)) == Size(2, 8))
+
+    assert 'berth_writes_total{result="refused"} 0.0' in replica.get("/metrics")[1]
+    assert replica.stop() == 0
+    assert "forbidden" not in replica.output().lower()
+    assert not cluster.get("Lease", "berth-berth", "kube-system")["spec"].get("holderIdentity")
