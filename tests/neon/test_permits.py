@@ -1,5 +1,7 @@
 """Agents against the real server, ledger and API server."""
 
+import time
+
 import orjson
 import pytest
 
@@ -11,6 +13,7 @@ from berth_cli.sandbox.objects import namespace, node, pod, runner_pod, vm
 from state.ingest import apply_next
 from state.nominations import nominate
 from tests.neon.objects import APPROVED, ENABLED, REQUESTED, UNIT, scaling, text
+from tests.requests.helpers import answer, ask, slots
 from tests.support.waiting import eventually
 from tests.support.world import stored
 
@@ -232,3 +235,46 @@ def test_what_neons_scheduler_left_unmet_is_granted(neon, cluster):
     neon.run(scaling("db", approved=1, annotations={UNIT: text(0.5), REQUESTED: text(2)}), node="a")
     neon.start()
     eventually(lambda: neon.approved("db") == Size(2))
+
+
+def test_growth_leaves_booked_room_and_a_held_permit_moves_the_booking(neon, cluster, berth):
+    cluster.create(node("a"))
+    runner = neon.run(scaling("db", approved=1), node="a")
+    agent = neon.start().agent(runner)
+    ask(cluster, "job", 2)
+    answer(cluster, "job")
+    assert agent.ask(Size(4)) == Size(2)
+
+    cluster.create(node("b"))
+    agent.ask(Size(2))
+    agent.resize(Size(3))
+    eventually(lambda: slots(berth) == {"a": 1, "b": 1})
+
+
+def attempts(agent, goal):
+    """Each call's status or permit, at the real agent's pace: 3 s after a failure, 2 s after a refusal."""
+    while agent.permit != goal:
+        try:
+            yield agent.grow(goal if agent.permit else Size(1))
+        except CallFailed as failure:
+            yield failure.status
+            time.sleep(3)
+        else:
+            time.sleep(2 * (Size(1) < agent.permit < goal))
+
+
+def test_an_agent_at_its_own_pace_gets_its_room_and_never_waits_for_mirroring(neon, cluster):
+    neon.controller.mirroring = False
+    cluster.create_all([node("a"), pod("other", 2, node="a")])
+    runner = neon.run(scaling("db"), schedulingGates=[{"name": "berth/test"}])
+    calls = attempts(Agent(cluster, neon.start().url, runner), Size(3))
+    assert next(calls) == 404
+
+    cluster.patch("Pod", "db-runner", {"spec": {"schedulingGates": None}})
+    eventually(lambda: cluster.node_of("db-runner"))
+    assert [next(calls), next(calls)] == [Size(1), Size(2)]
+
+    cluster.delete("Pod", "other")
+    eventually(lambda: neon.cpus() < 4)
+    assert list(calls) == [Size(3)]
+    assert APPROVED not in cluster.get("Pod", "db-runner")["metadata"]["annotations"]
