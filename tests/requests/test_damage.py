@@ -30,6 +30,15 @@ def test_a_slot_moves_off_a_node_that_is(booked, harm):
     assert booked.state("train") == ["CapacityIsFound"]
 
 
+def test_a_moved_slot_holds_its_old_room_until_the_status_shows_the_new(booked):
+    booked.run(node("c", cpu=2))
+    HARMS["cordoned"](booked.api)
+    booked.deliver()
+    booked.api.faults = ["lost"] * 1000
+    booked.provision()
+    assert (booked.recorded("train"), booked.slots()) == ({"a": 1, "b": 1}, {"a": 1, "b": 1, "c": 1})
+
+
 def test_a_slot_moves_when_another_scheduler_takes_its_host_port(office):
     made = office(node("a"))
     made.ask("train", 1, template=listening(80))
