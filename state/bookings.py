@@ -140,4 +140,5 @@ def _parse(view: dict[str, Any]) -> Booking:
         if "spent" not in slot
     ]
     sets = tuple(map(set_from_json, orjson.loads(view.get("described", "[]"))))
-    return Booking(view["revision"], sets, tuple(slots), frozenset(view.get("arrived", ())), view["has_pods"])
+    arrived = frozenset(view.get("arrived", ()))
+    return Booking(view["revision"], sets, tuple(slots), arrived, view["has_pods"], view["is_over"])

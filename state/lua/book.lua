@@ -8,6 +8,7 @@
 
 local function stands(change)
   if redis.call('HGET', root .. 'revisions', change.uid) ~= whole(change.revision) then return false end
+  if bookings.is_over(change.uid) then return false end
   for _, name in ipairs(change.vacated) do
     if not slots.is_open(slots.get(change.uid, name)) then return false end
   end

@@ -1,13 +1,14 @@
 -- Reads bookings as of one moment. Changes nothing.
 -- In:  requests = [{ uid, tickets }].
--- Out: bookings = { uid: { revision, has_pods, and if it has one: described, slots (name, slot, ...), arrived } }.
+-- Out: bookings = { uid: { revision, has_pods, is_over, and with a booking: described, slots, arrived } }.
+--      `slots` is a flat list: name, slot, name, slot.
 --include bookings
 
 local found = {}
 for _, request in ipairs(input.requests) do
   local uid = request.uid
   local booking = slots.booking(uid)
-  local view = { revision = number_at('revisions', uid), has_pods = false }
+  local view = { revision = number_at('revisions', uid), has_pods = false, is_over = bookings.is_over(uid) }
   if booking then
     view.described, view.slots, view.arrived = booking.described, redis.call('HGETALL', root .. 'slots:' .. uid), {}
   end

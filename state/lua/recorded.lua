@@ -4,6 +4,7 @@
 --include bookings
 
 for _, record in ipairs(input.records) do
+  if record.ended then bookings.mark_over(record.uid) end
   if record.ended or (record.closed and number_at('revisions', record.uid) == record.revision) then
     bookings.close(record.uid)
   elseif slots.booking(record.uid) then

@@ -51,24 +51,22 @@ class _Attempt:
             cases, now = self._decide(self._accept(requests))
             outcomes, refused = conclude(self.runtime, self.batch.owner, cases, now, self.tally)
             self.outcomes |= {outcome.id: outcome for outcome in outcomes}
-            requests = self._reread(
-                [request for request, reply in refused if self._is_conflict(request, reply)]
-            )
+            for request, reply in refused:
+                if reply.status != 409:
+                    self._put_off(request, reply)
+            requests = self._reread([request for request, reply in refused if reply.status == 409])
         return list(self.outcomes.values())
 
     def _accept(self, requests: list[Request]) -> list[Request]:
         """The requests as they are once accepted, less those that could not be."""
         new = {each.uid: each for each in requests if self._awaits_acceptance(each)}
         accepted = [each for each in requests if each.uid not in new]
-        conflicts = []
         replies = accept_all(self.runtime.api, list(new.values()), self.batch.now)
         for request, reply in zip(new.values(), replies, strict=True):
             if reply.ok:
                 accepted += self._current(request, reply)
-            elif self._is_conflict(request, reply):
-                conflicts.append(request)
-        # Reading drops those that were replaced. The others are to be accepted in their next attempt.
-        self._reread(conflicts)
+            else:
+                self._put_off(request, reply)
         return accepted
 
     def _awaits_acceptance(self, request: Request) -> bool:
@@ -119,7 +117,7 @@ class _Attempt:
             if reply.ok:
                 current += self._current(request, reply)
             else:
-                self._is_conflict(request, reply)
+                self._put_off(request, reply)
         return current
 
     def _current(self, request: Request, reply: Reply) -> list[Request]:
@@ -132,20 +130,14 @@ class _Attempt:
             and serves(self.runtime.settings, found)
         ):
             return [found]
-        self._try_later(request)  # its own event is about to take it out of the queue
+        self._put_off(request, reply)  # its own event is about to take it out of the queue
         return []
 
-    def _is_conflict(self, request: Request, reply: Reply) -> bool:
-        """After any other failure the request keeps its room, since the write may have landed, and waits."""
-        if reply.status == 409:
-            return True
-        if reply.status != 404:
+    def _put_off(self, request: Request, reply: Reply) -> None:
+        """The request keeps its room meanwhile, since a write that got no answer may have landed."""
+        if not reply.ok and reply.status not in (404, 409):
             log.warning("request %s is to be answered later: %s", request.title, reply.message)
             self.tally["to be retried"] += 1
-        self._try_later(request)
-        return False
-
-    def _try_later(self, request: Request) -> None:
         settings = self.runtime.settings
         self.outcomes[request.uid] = Outcome(
             request.uid,

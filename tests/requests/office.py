@@ -58,6 +58,9 @@ class MemoryApi:
         while self.late:
             self._carry_out(self.late.pop())
 
+    def take_counts(self):
+        return Counter()
+
     def get(self, path):
         reply = self._carry_out(SimpleNamespace(method="GET", path=path))
         return reply.json() if reply.ok else None

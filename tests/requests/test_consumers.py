@@ -4,6 +4,8 @@ import pytest
 
 from berth.model.kinds import PODS, REQUESTS
 from berth_cli.sandbox.objects import node, pod, pod_template, request
+from state.queue import REQUEST_QUEUE, offer
+from state.status import read_status
 from tests.support.constraints import avoiding, listening, term
 
 OLD_ANNOTATION = {"cluster-autoscaler.kubernetes.io/consume-provisioning-request": "train"}
@@ -141,3 +143,23 @@ def test_pods_that_were_bound_before_their_request_was_booked_need_no_more_room(
 
     made.run(node("b", cpu=2))
     assert (made.state("train"), made.slots()) == (["CapacityIsFound"], {"b": 1})
+
+
+def test_a_request_that_has_ended_is_not_booked_again_from_its_stale_copy(booked):
+    booked.run(node("b"))
+    for name in "pq":
+        booked.api.put(pod(name, 2, consumes="train", node="a"))
+    booked.deliver()
+    booked.provision()
+
+    offer(booked.desk.store, REQUEST_QUEUE, woken=[booked.request("train").uid])
+    booked.provision()
+    assert read_status(booked.desk.store).counts["bookings_made"] == 1
+
+
+def test_a_failed_request_whose_status_is_cleared_is_tried_again(office):
+    made = office()
+    made.ask("train", 1, parameters={"noRetry": "true"})
+    assert made.run().state("train") == ["CapacityIsNotFound"]
+    made.run(node("a"), made.api.objects[REQUESTS.name, "train"] | {"status": {}})
+    assert made.state("train") == ["CapacityIsFound"]

@@ -44,6 +44,8 @@ class Booking(NamedTuple):
     """The ends of the UIDs of the bound consumers, which must not use a second slot after a rebuild."""
     has_pods: bool = False
     """Whether any pod with the request's ticket is bound or being bound."""
+    is_over: bool = False
+    """Whether the request is known to have ended, which its cached copy may have yet to show."""
 
     @property
     def size(self) -> int:

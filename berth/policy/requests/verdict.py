@@ -33,7 +33,7 @@ class Standing(NamedTuple):
 
 def needs_room(request: Request, terms: Terms, booking: Booking, now: float) -> bool:
     """Whether it is still worth finding room for."""
-    if request.ended_at:
+    if request.ended_at or booking.is_over:
         return False
     if until := terms.booked_until(request):
         return now < until

@@ -38,3 +38,16 @@ function bookings.close(uid)
   redis.call('DEL', root .. 'spent:' .. uid, root .. 'arrived:' .. uid)
   slots.set_booking(uid, nil)
 end
+
+-- The queued copy of a request may be older than the write that ended it. Until a newer one comes, it is void.
+function bookings.mark_over(uid)
+  local item = queue.get('requests', uid)
+  if not item then return end
+  item.over = item.digest
+  queue.save('requests', uid, item)
+end
+
+function bookings.is_over(uid)
+  local item = queue.get('requests', uid)
+  return item ~= nil and item.over == item.digest
+end
