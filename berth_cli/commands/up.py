@@ -30,6 +30,7 @@ def up(
     from berth.settings import load_settings
 
     settings = load_settings(**flags)
+    from berth_cli.running import announced
     from berth_cli.sandbox.redis_server import RedisServer
     from workers import roles
 
@@ -44,4 +45,6 @@ def up(
             if not redis.running:
                 redis.start()
 
-        roles.run_together(wanted, settings.model_copy(update={"redis_url": redis.url}), keep_redis_running)
+        settings = settings.model_copy(update={"redis_url": redis.url})
+        with announced(settings):
+            roles.run_together(wanted, settings, keep_redis_running)
