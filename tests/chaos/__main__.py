@@ -1,6 +1,7 @@
 """`make chaos`: a long seeded run. It ends with status 1 if the checker finds anything."""
 
 import argparse
+import json
 import secrets
 import shutil
 import sys
@@ -35,7 +36,7 @@ def main():
 
     directory, started = Path(tempfile.mkdtemp(prefix="berth-chaos-")), time.monotonic()
     source = without_capacity_check(directory) if options.without_capacity_check else ROOT
-    say(f"seed {options.seed}; the replicas' logs are in {directory}")
+    say(f"seed {options.seed}; the replicas' logs are in {directory}, which a run that fails leaves")
 
     def is_enough(outcome):
         return outcome.struck.total() >= options.faults or time.monotonic() - started > options.minutes * 60
@@ -45,12 +46,15 @@ def main():
         staged(sandbox, directory, seed=options.seed, source=source, **QUICK) as stage,
     ):
         outcome = play(stage, decks(faults, options.seed), options.seed, until=is_enough, report=say)
+        (directory / "cluster.json").write_text(json.dumps(stage.look().objects))
+        (directory / "ledger.json").write_text(json.dumps(stage.redis.contents()))
 
     say(
         f"{outcome.struck.total()} faults of {len(outcome.struck)} sorts struck "
         f"in {(time.monotonic() - started) / 60:.1f} minutes, and {outcome.missed.total()} missed"
     )
-    if unplayed := [fault.name for fault in faults if not outcome.struck[fault.name]]:
+    unplayed = [fault.name for fault in faults if not outcome.struck[fault.name]]
+    if unplayed and not outcome.problems:
         say(f"never struck: {'; '.join(unplayed)}")
     say("judged:", ", ".join(f"{count} {what}" for what, count in stage.checker.seen.items()))
     if outcome.problems:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from tests.chaos.checker.liveness import broken_layout
 
-_FAULTS_A_ROUND = 4
+_FAULTS_A_ROUND = 8
 _TRIES = 3
 
 
@@ -64,7 +64,7 @@ def _compatible(hand):
     """Takes out of the hand the first faults that can strike together."""
     chosen = []
     for fault in list(hand):
-        if len(chosen) < _FAULTS_A_ROUND and all(not fault.needs & each.needs for each in chosen):
+        if len(chosen) < _FAULTS_A_ROUND and all(fault.goes_with(each) for each in chosen):
             chosen.append(fault)
             hand.remove(fault)
     return chosen
@@ -73,11 +73,8 @@ def _compatible(hand):
 def _strike(stage, faults, seed):
     def strike(fault):
         dice = random.Random(f"{seed} {fault.name}")
-        # Those that need nothing wait for a message, so they get a start on those that stop all messages.
-        time.sleep(dice.uniform(0.5, 1.5) if fault.needs else 0)
+        time.sleep(dice.uniform(0, 2))
         return fault.strike(stage, dice)
 
     with stage.load.flowing(), ThreadPoolExecutor(len(faults)) as threads:
-        hits = list(threads.map(strike, faults))
-    stage.fleet.revive()
-    return hits
+        return list(threads.map(strike, faults))

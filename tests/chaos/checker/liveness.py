@@ -41,8 +41,8 @@ def broken_layout(picture):
 
 def _unbooked(picture, request, free):
     size, wanted = picture.slot_size(request), request["spec"]["podSets"][0]["count"]
-    slots, arrived = read.record_of(request)
-    lacking = wanted - len(arrived) - slots.total()
+    slots, _ = read.record_of(request)
+    lacking = wanted - len(picture.came.get(name_of(request), ())) - slots.total()
     room = sum(min(each[resource] // size[resource] for resource in size) for each in free.values())
     if 0 < lacking <= room:
         yield f"request {name_of(request)} lacks {lacking} slots, and there is room for {room}"
@@ -61,7 +61,7 @@ def _fits(picture, pod, node, free):
             free = free + picture.size(other)
     return (
         picture.size(pod) <= free
-        and not any(clashes(picture, pod, node))
+        and not any(clashes(picture, pod, node, picture.bound()))
         and _keeps_layout(picture, pod, node)
         and all(_has_volume(picture, claim, node) for claim in read.volume_claims_of(pod))
         and all(_has_device(picture, claim, node) for claim in read.device_claims_of(pod))

@@ -5,6 +5,7 @@ import re
 import zlib
 from base64 import b64decode
 from collections import Counter, defaultdict
+from functools import cache
 
 ZONE = "topology.kubernetes.io/zone"
 PERMIT = "internal.autoscaling.neon.tech/resources-approved"
@@ -21,17 +22,26 @@ class Picture:
         self.objects = defaultdict(dict)
         self.last_nodes = {}
         """Deleted nodes too, since a Binding may be on its way to one."""
+        self.came = {}
+        """By request, the UIDs of all its pods that were ever bound."""
+        self.uprooted = {}
+        """By node, the UIDs of the pods that are older than it."""
 
     def copy(self):
         other = Picture()
         other.objects.update({kind: dict(named) for kind, named in self.objects.items()})
         other.last_nodes = dict(self.last_nodes)
+        other.came, other.uprooted = dict(self.came), dict(self.uprooted)
         return other
 
     def put(self, new):
+        if new["kind"] == "Node" and not self.find("Node", name_of(new)):
+            self.uprooted[name_of(new)] = {pod["metadata"]["uid"] for pod in self.all("Pod")}
         self.objects[new["kind"]][name_of(new)] = new
         if new["kind"] == "Node":
             self.last_nodes[name_of(new)] = new
+        elif new["kind"] == "Pod" and node_of(new) and (request := request_of(new)):
+            self.came[request] = {*self.came.get(request, ()), new["metadata"]["uid"]}
 
     def remove(self, old):
         del self.objects[old["kind"]][name_of(old)]
@@ -53,6 +63,10 @@ class Picture:
 
     def domain(self, node, key):
         return self.last_nodes[node]["metadata"]["labels"][key]
+
+    def is_uprooted(self, pod, node):
+        """Whether the node was missing in the pod's life. A missing node has no labels, and so no domain."""
+        return not self.find("Node", node) or pod["metadata"]["uid"] in self.uprooted[node]
 
     def vm_of(self, pod):
         for owner in pod["metadata"].get("ownerReferences", ()):
@@ -87,8 +101,7 @@ class Picture:
 
 
 def amounts(quantities):
-    parts = {name: re.fullmatch(r"(\d+)(\D*)", str(text)) for name, text in quantities.items()}
-    return Counter({name: int(part[1]) * _UNITS[part[2]] for name, part in parts.items()})
+    return Counter({name: _thousandths(str(text)) for name, text in quantities.items()})
 
 
 def name_of(thing):
@@ -183,6 +196,12 @@ def record_of(request):
     record = json.loads(zlib.decompress(b64decode(text.removeprefix("v1:"))))
     slots = Counter(node for each in record["sets"] for node, count in each["slots"] for _ in range(count))
     return Counter({node: count for node, count in slots.items() if node}), tuple(record["arrived"])
+
+
+@cache
+def _thousandths(quantity):
+    number, unit = re.fullmatch(r"(\d+)(\D*)", quantity).groups()
+    return int(number) * _UNITS[unit]
 
 
 def _term(term):

@@ -45,11 +45,9 @@ class Checker:
                     yield f"{node} is over: {given:g} of {there:g} {resource}"
 
 
-def clashes(picture, pod, node):
-    """What the pod would share, on that node, with the bound pods that it must not share it with."""
-    for other in picture.bound():
-        if other is pod:
-            continue
+def clashes(picture, pod, node, others):
+    """What the pod would share, on that node, with those bound pods that it must not share it with."""
+    for other in others:
         if node_of(other) == node and read.ports_of(pod) & read.ports_of(other):
             yield f"shares a port with {name_of(other)}"
         for one, another in ((pod, other), (other, pod)):
@@ -65,7 +63,16 @@ def _judge_pod(picture, old, pod, seen):
         return
     seen["Bindings"] += 1
     node = node_of(pod)
-    yield from dict.fromkeys(clashes(picture, pod, node))
+    others = [
+        other
+        for other in picture.bound()
+        if other is not pod
+        and (
+            node_of(other) == node
+            or not (picture.is_uprooted(pod, node) or picture.is_uprooted(other, node_of(other)))
+        )
+    ]
+    yield from dict.fromkeys(clashes(picture, pod, node, others))
     for claim in read.volume_claims_of(pod):
         volumes = [each for each in picture.all("PersistentVolume") if read.claimant_of(each) == claim]
         if node not in map(read.home_of, volumes):

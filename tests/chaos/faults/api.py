@@ -7,17 +7,7 @@ from functools import partial
 from berth_cli.sandbox.client import Refused
 from berth_cli.sandbox.definitions import install_crds
 from tests.chaos.checker.picture import name_of
-from tests.chaos.faults.fault import (
-    API,
-    EPOCH,
-    OBJECTS,
-    PAST_LEASES,
-    PROCESSES,
-    TRAFFIC,
-    Fault,
-    a_while,
-    provoked,
-)
+from tests.chaos.faults.fault import API, OBJECTS, PAST_LEASES, Fault, a_while, provoked
 from tests.chaos.harness import manifests
 from tests.chaos.harness.api_proxy import NO_ANSWER
 from tests.chaos.harness.traps import REPLY, REQUEST
@@ -119,8 +109,8 @@ def crd_reinstalled(stage, dice):
 
 
 FAULTS = [
-    Fault("API server away", {API, TRAFFIC}, away),
-    Fault("API server restarted", {API, TRAFFIC, OBJECTS, PROCESSES}, restarted, rarity=2),
+    Fault("API server away", {API}, away),
+    Fault("API server restarted", {API, OBJECTS}, restarted, rarity=2),
     Fault("429", {API}, partial(overloaded, [429])),
     Fault("5xx", {API}, partial(overloaded, [500, 502, 503, 504])),
     Fault("410", set(), watch_expired),
@@ -129,10 +119,10 @@ FAULTS = [
     Fault("webhook refuses Bindings", {API}, webhook_refuses),
     *(Fault(f"{promise}: reply lost", set(), partial(reply_lost, promise)) for promise in _WRITES),
     *(
-        Fault(f"{promise}: commits late", {EPOCH}, partial(commits_late, promise), rarity=2)
+        Fault(f"{promise}: commits late", set(), partial(commits_late, promise), rarity=2, stalls=True)
         for promise in _WRITES
     ),
     Fault("node recreated", {OBJECTS}, node_recreated),
-    Fault("pods recreated", {OBJECTS, EPOCH}, pods_recreated),
+    Fault("pods recreated", {OBJECTS}, pods_recreated, stalls=True),
     Fault("CRD reinstalled", {OBJECTS}, crd_reinstalled),
 ]

@@ -8,14 +8,10 @@ from typing import NamedTuple
 from tests.chaos.harness.stage import LEASE
 
 # Two faults that need the same thing are never in one round.
-PROCESSES, REDIS, BELLS, API, OBJECTS = "processes", "redis", "bells", "api", "objects"
-EPOCH = "epoch"
-"""Needed to end an epoch, and to stall a write past the margin: both at once are the design's known limit."""
-TRAFFIC = "traffic"
-"""Needed to stop all writes, and to wait for one."""
+REDIS, BELLS, API, OBJECTS, EPOCH = "redis", "bells", "api", "objects", "epoch"
 
 PAST_LEASES = LEASE + 1.5
-_PATIENCE = 6
+_PATIENCE = 8
 
 
 class Fault(NamedTuple):
@@ -25,6 +21,12 @@ class Fault(NamedTuple):
     """Given the stage and dice, it does its harm, undoes what an operator need not, and says if it struck."""
     rarity: int = 1
     """A slow fault is in only one of this many decks."""
+    stalls: bool = False
+    """It can hold a write past the margin. With a change of epoch, that is the design's known limit."""
+
+    def goes_with(self, other):
+        is_past_limit = any(one.stalls and EPOCH in two.needs for one, two in ((self, other), (other, self)))
+        return not (is_past_limit or self.needs & other.needs)
 
 
 def provoked(stage, promise, has_happened):

@@ -3,7 +3,7 @@
 import time
 from functools import partial
 
-from tests.chaos.faults.fault import EPOCH, PAST_LEASES, PROCESSES, TRAFFIC, Fault, provoked
+from tests.chaos.faults.fault import API, PAST_LEASES, REDIS, Fault, provoked
 from tests.chaos.harness.fleet import PARTS, frozen, kill
 from tests.chaos.harness.traps import REPLY, REQUEST
 
@@ -35,7 +35,7 @@ def frozen_past_leases(part, stage, dice):
 def stopped_at(promise, step, freezes, stage, dice):
     """The process, or its whole replica. A held request still arrives afterwards, half of the time."""
     when, name = STEPS[step]
-    is_whole, arrives = dice.random() < 0.25, dice.random() < 0.5
+    is_whole, arrives = dice.random() < 0.15, dice.random() < 0.5
     with stage.traps.set(when, name(promise)) as trap:
         if not provoked(stage, promise, trap.sprung.is_set):
             return False
@@ -56,25 +56,30 @@ def stopped_at(promise, step, freezes, stage, dice):
 
 def rolling_restart(stage, dice):
     for index in range(2):
-        replica = stage.fleet.replicas[index].wait_ready()
+        replica = stage.fleet.ready(index)
         assert replica.stop() == 0, "a replica did not end cleanly on SIGTERM"
-        stage.fleet.start(index).wait_ready()
+        stage.fleet.ready(index)
     return True
 
 
 FAULTS = [
-    *(Fault(f"{part} killed", {PROCESSES}, partial(killed, part)) for part in PARTS),
-    *(Fault(f"{part} frozen", {PROCESSES, EPOCH}, partial(frozen_past_leases, part)) for part in PARTS),
+    *(Fault(f"{part} killed", {part}, partial(killed, part)) for part in PARTS),
+    *(
+        Fault(f"{part} frozen", {part}, partial(frozen_past_leases, part), stalls=part != "watcher")
+        for part in PARTS
+    ),
     *(
         Fault(
             f"{promise}: {'frozen' if freezes else 'killed'} {step}",
-            {PROCESSES, TRAFFIC, *([EPOCH] if freezes else [])},
+            {promise},
             partial(stopped_at, promise, step, freezes),
             rarity=2,
+            stalls=freezes,
         )
         for promise in COMMITS
         for step in STEPS
         for freezes in (False, True)
     ),
-    Fault("rolling restart", {PROCESSES}, rolling_restart, rarity=2),
+    # A replica does not start while a server is away, and does not end cleanly if it is killed meanwhile.
+    Fault("rolling restart", {API, REDIS, *PARTS, *COMMITS}, rolling_restart, rarity=2),
 ]

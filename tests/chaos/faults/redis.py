@@ -4,7 +4,7 @@ import signal
 import time
 from functools import partial
 
-from tests.chaos.faults.fault import BELLS, EPOCH, PAST_LEASES, REDIS, TRAFFIC, Fault, a_while, provoked
+from tests.chaos.faults.fault import BELLS, EPOCH, PAST_LEASES, REDIS, Fault, a_while, provoked
 from tests.chaos.harness import redis_proxy
 from tests.chaos.harness.stage import WRITE_TIMEOUT
 from tests.chaos.harness.traps import REPLY, REQUEST
@@ -133,7 +133,7 @@ _LOSES_DATA = {REDIS, EPOCH}
 
 FAULTS = [
     Fault("Redis emptied", _LOSES_DATA, emptied),
-    Fault("Redis emptied under a write", _LOSES_DATA | {TRAFFIC}, emptied_under_a_write),
+    Fault("Redis emptied under a write", _LOSES_DATA, emptied_under_a_write),
     Fault("Redis restarted from a stale dump", _LOSES_DATA | {BELLS}, restarted_from_a_stale_dump),
     Fault("Redis out of memory", {REDIS, BELLS}, out_of_memory),
     Fault("failover: primary killed", _LOSES_DATA | {BELLS}, primary_killed),

@@ -1,6 +1,7 @@
 """The replicas of a run, and the processes that they are made of. No other process is ever signalled."""
 
 import re
+import threading
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -8,6 +9,7 @@ import psutil
 from berth_cli.sandbox.process import free_port
 from berth_cli.sandbox.replica import Replica
 from tests.support.processes import descendants, running
+from tests.support.waiting import eventually
 
 PARTS = ("worker process", "worker", "watcher", "server", "replica")
 
@@ -19,28 +21,36 @@ class Fleet:
         self._options = options
         self._ports = [free_port() for _ in range(size)]
         self.replicas = [None] * size
+        self._reviving = threading.Lock()
 
     def __enter__(self):
         for index in range(len(self.replicas)):
-            self.start(index)
+            self._start(index)
         return self
 
     def __exit__(self, *_):
         for replica in self.replicas:
             replica.kill()
 
-    def start(self, index):
+    def _start(self, index):
         if self.replicas[index]:
             self.replicas[index].kill()
         log = self._logs / f"replica-{index}.log"
         self.replicas[index] = Replica(self._kubeconfig, log, http_port=self._ports[index], **self._options)
-        return self.replicas[index]
 
     def revive(self):
         """Starts each replica that has ended, as Kubernetes would."""
-        for index, replica in enumerate(self.replicas):
-            if replica.exit_code is not None:
-                self.start(index)
+        with self._reviving:
+            for index, replica in enumerate(self.replicas):
+                if replica.exit_code is not None:
+                    self._start(index)
+
+    def ready(self, index):
+        def if_ready():
+            self.revive()
+            return self.replicas[index].get("/readyz")[0] == 200 and self.replicas[index]
+
+        return eventually(if_ready)
 
     def processes(self, index, part):
         """The ids of that part's processes, or none while it is being started."""

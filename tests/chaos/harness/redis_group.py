@@ -57,6 +57,11 @@ class RedisGroup:
 
         return eventually(lambda: _unless(ValueError, agreed))
 
+    def contents(self):
+        client = self.primary().client
+        readers = {"hash": client.hgetall, "zset": lambda key: client.zrange(key, 0, -1, withscores=True)}
+        return {key: read(key) for kind, read in readers.items() for key in client.scan_iter(_type=kind)}
+
     def other(self, member):
         return next(each for each in self.members if each is not member)
 

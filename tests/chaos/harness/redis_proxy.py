@@ -2,19 +2,19 @@
 
 import asyncio
 from contextlib import suppress
-from functools import cache
 from hashlib import sha1
-from importlib.resources import files
 
 import hiredis
 
 from berth_cli.sandbox.process import LOOPBACK, free_port
-from state.scripts import source
 from tests.chaos.harness.traps import REPLY, REQUEST
+from tests.support.processes import ROOT
 
 USER = "berth"
 """Berth logs in under this name, which tells its connections from those of Sentinels and replicas."""
 BELLS = "berth:celery:bells"
+
+_SCRIPT_NAMES = {}
 
 
 class RedisProxy:
@@ -72,7 +72,9 @@ class RedisProxy:
         link.server.close()
 
     async def _send_command(self, link, command):
-        link.script = _script_names().get(command[1]) if command[0] == b"EVALSHA" else None
+        if command[:2] == [b"SCRIPT", b"LOAD"]:
+            _learn_name(command[2])
+        link.script = _SCRIPT_NAMES.get(command[1]) if command[0] == b"EVALSHA" else None
         if not await self._traps.passes(REQUEST, link.script, link.port):
             raise ConnectionAbortedError
         if command[:2] == [b"LPUSH", BELLS.encode()] and (tamper := self.tamper):
@@ -116,7 +118,8 @@ def _write(end, data):
     end.write(data)
 
 
-@cache
-def _script_names():
-    names = [each.name.removesuffix(".lua") for each in (files("state") / "lua").iterdir() if each.is_file()]
-    return {sha1(source(name).encode()).hexdigest().encode(): name for name in names}
+def _learn_name(text):
+    """A script is sent with its includes filled in, and is known by the comment that its file starts with."""
+    for path in (ROOT / "state" / "lua").glob("*.lua"):
+        if path.read_bytes().partition(b"\n")[0] in text:
+            _SCRIPT_NAMES[sha1(text).hexdigest().encode()] = path.stem

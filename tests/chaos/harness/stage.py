@@ -88,7 +88,8 @@ class Stage:
     def _until_settled(self):
         deadline = time.monotonic() + TIMEOUT
         while (problems := self._unsettled()) and time.monotonic() < deadline:
-            time.sleep(0.2)
+            self.fleet.revive()
+            time.sleep(0.3)
         return problems
 
     def _unsettled(self):
