@@ -127,6 +127,16 @@ class Settings(BaseSettings):
     )
     keep_room_for: SecondsOrOff = Field(300, description="Seconds that room is then kept. 0 keeps none.")
 
+    # Scale-up
+    provider: Literal["none", "cluster-api", "placeholders", "sandbox"] = Field(
+        "none", description="Who adds nodes: `none`, `cluster-api`, `placeholders` or `sandbox`."
+    )
+    node_provision_time: Seconds = Field(900, description="Seconds that ordered nodes have to become Ready.")
+    node_group_backoff: Seconds = Field(
+        300, description="Seconds that a group rests after a first failed order. It grows to six times that."
+    )
+    placeholder_image: str = Field("registry.k8s.io/pause:3.10", description="The image of placeholder pods.")
+
     # VMs
     neon_config: Path | None = Field(
         None, description="The JSON config file of Neon's scheduler. Variables and flags override it."

@@ -12,12 +12,14 @@ import orjson
 
 from berth.model.quantity import Amounts, total
 from berth.model.requests.booking import Booking, PodSet, Slot, slot_hold, stand_in
+from berth.model.requests.order import ORDER, order_in, with_order
 from berth.model.requests.record import read_record, set_as_json, set_from_json
 from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.bookings.seating import bare
 from berth.policy.requests.terms import serves
 from berth.settings import Settings
 from state.holds import in_text, record_of
+from state.orders import explain_order
 from state.store import Store, present
 
 _UNMEASURED = 2**31
@@ -81,9 +83,13 @@ def explain_request(settings: Settings, request: Request, tokens: Mapping[str, i
     digest = (
         f"{bool(request.since(PROVISIONED)):d}{bool(request.ended_at):d}{sorted(request.parameters.items())}"
     )
+    digest += request.details.get(ORDER, "")
     stored = None if request.ended_at else read_record(request.details)
     return present(
-        brief=request.model_copy(update={"details": {}, "version": ""}).encode(),
+        brief=request.model_copy(
+            update={"details": with_order({}, order_in(request)), "version": ""}
+        ).encode(),
+        **explain_order(settings, request),
         offer={"digest": digest, "priority": _UNMEASURED, "age": request.created, "tokens": tokens},
         stored=stored
         and present(

@@ -19,6 +19,7 @@ from state.changes import scan
 from state.feeds import Change
 from state.holds import in_text, record_of
 from state.ledger import TURN_POLL_SECONDS
+from state.orders import scale_up_terms
 from state.shadow import overheard
 from state.store import Store, present
 from state.vms import explain_vm, hold_flags, is_rival
@@ -51,6 +52,7 @@ def apply_next(store: Store, settings: Settings, kind: Kind[Slim]) -> int | None
         "kinds": len(KINDS),
         "shadow": settings.shadow,
         "changes": [translated(settings, kind, change, tokens) for change in changes],
+        **scale_up_terms(settings),
     }
     while (result := store.run("ingest", **fields)["result"]) == "wait":
         time.sleep(3 * TURN_POLL_SECONDS)
@@ -69,7 +71,7 @@ def translated(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tok
 
 
 def _explain_node(settings: Settings, node: Node, tokens: Tokens) -> Fields:
-    return {"allocatable": in_text(node.allocatable)}
+    return {"allocatable": in_text(node.allocatable), "created": node.created}
 
 
 def _explain_vm(settings: Settings, vm: VirtualMachine, tokens: Tokens) -> Fields:

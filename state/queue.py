@@ -20,6 +20,7 @@ class Queue(NamedTuple):
 POD_QUEUE = Queue("pods")
 PREEMPTION_QUEUE = Queue("preemptions")
 REQUEST_QUEUE = Queue("requests")
+ORDER_QUEUE = Queue("orders")
 REFUSAL_QUEUE = Queue("refusals", patience=1)
 PERMIT_QUEUE = Queue("permits")
 MIGRATION_QUEUE = Queue("migrations")

@@ -8,6 +8,7 @@ from state.queue import (
     DEALLOCATION_QUEUE,
     EVENT_QUEUE,
     MIGRATION_QUEUE,
+    ORDER_QUEUE,
     PERMIT_QUEUE,
     POD_QUEUE,
     PREEMPTION_QUEUE,
@@ -24,6 +25,7 @@ from tasks.ingest import ingest
 from tasks.preemption import preempt
 from tasks.refusals import write_refusals
 from tasks.requests.provision import provision
+from tasks.scale_up.orders import tend_orders
 from tasks.schedule import schedule
 from tasks.shadow import compare_decisions
 from tasks.vms.growth import grant_growth
@@ -38,6 +40,7 @@ JOBS: dict[str, Job] = {
     POD_QUEUE.name: schedule,
     PREEMPTION_QUEUE.name: preempt,
     REQUEST_QUEUE.name: provision,
+    ORDER_QUEUE.name: tend_orders,
     REFUSAL_QUEUE.name: write_refusals,
     PERMIT_QUEUE.name: grant_growth,
     MIGRATION_QUEUE.name: migrate,

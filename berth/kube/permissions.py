@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from berth.kube.leases import LEASES, lease_names
 from berth.kube.messages import Json
+from berth.kube.providers import cluster_api
+from berth.kube.providers.provider import DAEMON_SETS
+from berth.kube.providers.sandbox import CONFIG_MAPS
 from berth.kube.writes import EVENTS
 from berth.model import kinds
 from berth.model.resource import Resource
@@ -61,10 +64,34 @@ def permissions(settings: Settings) -> list[Permission]:
     return [
         *READS,
         *WRITES,
+        *_provider_permissions(settings),
         # RBAC cannot limit `create` by name.
         _may("create", LEASES, "hold its Lease")._replace(namespace=namespace),
         _may("get update", LEASES, "hold its Lease")._replace(namespace=namespace, names=names),
     ]
+
+
+def _provider_permissions(settings: Settings) -> list[Permission]:
+    daemons = _may("list", DAEMON_SETS, "plan new nodes")
+    groups = (cluster_api.DEPLOYMENTS, cluster_api.SETS)
+    return {
+        "none": [],
+        "cluster-api": [
+            daemons,
+            *(_may("list patch", each, "record orders") for each in groups),
+            *(_may("patch", each, "resize node groups", "scale") for each in groups),
+            _may("list patch", cluster_api.MACHINES, "take nodes back"),
+            _may("get", cluster_api.MACHINE_TEMPLATES, "plan new nodes"),
+        ],
+        "placeholders": [_may("create", kinds.PODS.resource, "make placeholders")],
+        "sandbox": [
+            daemons,
+            _may("list create patch", CONFIG_MAPS, "resize node groups")._replace(
+                namespace=settings.lease_namespace
+            ),
+            _may("create delete", kinds.NODES.resource, "play a cloud"),
+        ],
+    }[settings.provider]
 
 
 def rbac_rules(wanted: Iterable[Permission], namespace: str = "") -> list[Json]:

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from berth.model.base import Part, Raw, Slim
+from berth.model.base import Part, Raw, Slim, seconds
 from berth.model.images import pack_node_images
 from berth.model.quantity import LARGEST_AMOUNT, Amounts, amount
 
@@ -16,6 +16,7 @@ class Taint(Part):
 class Node(Slim):
     name: str
     uid: str = ""
+    created: int = 0
     labels: dict[str, str] = {}
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
@@ -30,6 +31,7 @@ class Node(Slim):
         return cls(
             name=metadata["name"],
             uid=metadata.get("uid", ""),
+            created=seconds(metadata.get("creationTimestamp")),
             labels=metadata.get("labels") or {},
             taints=spec.get("taints") or (),
             unschedulable=spec.get("unschedulable", False),

@@ -1,5 +1,6 @@
 -- Applies one entry of a kind's stream and advances that kind's cursor, or changes nothing.
--- In:  kind, entry (its number), list (the stamp), changes, ends_list, kinds (how many open the gate), shadow.
+-- In:  kind, entry (its number), list (the stamp), changes, ends_list, kinds (how many open the gate), shadow,
+--      scale_up (see lib/orders).
 -- Out: result = applied | stale (another worker applied it) | wait (a commit has the turn).
 --include admission
 --include shadow
@@ -48,6 +49,7 @@ if input.ends_list then
   redis.call('HSET', root .. 'lists', kind, whole(input.list))
   log.cure(kind, log.append('list', kind, whole(input.list)))
   if redis.call('HLEN', root .. 'lists') >= input.kinds and redis.call('SETNX', root .. 'gate', whole(now)) == 1 then
+    orders.resume()
     ring('pods')
     ring('requests')
     if input.shadow then ring('shadow') end

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from berth.model.hold import Hold
 from berth.model.requests.booking import Booking
+from berth.model.requests.order import Order
 from berth.model.requests.request import Request
 from berth.policy.requests.status import FOUND
 from berth.policy.requests.terms import Terms
@@ -25,6 +26,8 @@ class Case:
     wake_at: float = float("inf")
     keep: list[Hold] = field(default_factory=list)
     """The freed room to keep for it."""
+    order: Order | None = None
+    """Its order for nodes, if that is new or has changed."""
 
     @property
     def standing(self) -> Standing:

@@ -16,6 +16,7 @@ from tasks.drain import Tally
 from tasks.requests.case import Case
 from tasks.requests.writing import deletion, has_running_pods, status_write
 from tasks.runtime import Runtime
+from tasks.scale_up.ordering import verdict_with_order
 
 
 def conclude(
@@ -51,7 +52,7 @@ def conclude(
 
 def _status(runtime: Runtime, case: Case, now: float) -> Status:
     request, nodes = case.request, runtime.snapshot.objects(NODES)
-    status = verdict(case.standing, nodes, now)
+    status = verdict_with_order(runtime.snapshot, case, now)
     if status.holds(FAILED) and not request.ended_at and request.since(PROVISIONED):
         try:
             case.booking = case.booking._replace(has_pods=has_running_pods(runtime.api, request))

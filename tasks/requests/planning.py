@@ -23,6 +23,7 @@ from tasks.relists import await_list, is_really_gone
 from tasks.requests.case import Case
 from tasks.requests.waking import park_for_room
 from tasks.runtime import Runtime
+from tasks.scale_up.ordering import Buyer
 
 
 class Planner:
@@ -31,6 +32,7 @@ class Planner:
         self.placer = placer
         self.snapshot = placer.snapshot
         self.now = now
+        self._buyer = Buyer(runtime, placer, now)
         self._misses: dict[Hashable, tuple[Miss, str]] = {}
 
     def plan(self, cases: Sequence[Case]) -> list[Change]:
@@ -89,30 +91,42 @@ class Planner:
             occupy(snapshot, found.placements)
             coupled = any(each.coupled for each in found.placements)
             return Change(request, booking.revision, found.sets, found.slots, vacated, coupled)
-        return self._miss(case, sets, broken, message)
+        if not self._buyer.serves(case):
+            return self._miss(case, sets, broken, message)
+        plan, news = self._buyer.buy(case, wanted, found, is_damaged=bool(broken))
+        if plan is None:
+            return self._miss(case, sets, broken, f"{message}; {news}")
+        case.obstacle = Obstacle(news)
+        case.park = park_for_room(snapshot, request, sets, alone=True)._replace(gist="")
+        if not (plan.placements or broken):
+            return None
+        self._misses.clear()
+        occupy(snapshot, plan.placements)
+        coupled = any(each.coupled for each in plan.placements)
+        return Change(request, booking.revision, plan.sets, plan.slots, vacated, coupled)
 
     def _fit(self, case: Case, sets: tuple[PodSet, ...], wanted: Sequence[Slot]) -> tuple[Fit | Miss, str]:
         """With a miss comes its explanation. A backlog of alike requests costs one search."""
         request, snapshot = case.request, self.snapshot
-        is_ordinary = not case.booking.sets and not kept_room(snapshot)
+        is_ordinary = not case.booking.sets and not kept_room(snapshot) and not self._buyer.serves(case)
         alike = (request.namespace, request.pod_sets) if is_ordinary else request.uid
         if alike not in self._misses:
             with snapshot.what_if():
                 lift_kept_room(snapshot, request, sets)
-                found = fit(self.placer, request, sets, wanted)
+                found = fit(self.placer, request, sets, wanted, self._buyer.open_nodes(case))
                 if isinstance(found, Fit):
                     return found, ""
                 self._misses[alike] = found, explain(snapshot, request, found, self._describe)
         return self._misses[alike]
 
     def _miss(self, case: Case, sets: tuple[PodSet, ...], broken: list[Slot], message: str) -> Change | None:
-        """Free room will not do. This is where a request of the atomic class is handed to scale-up."""
+        """Free room will not do, and no nodes are on their way."""
         request, booking = case.request, case.booking
         is_promised = bool(request.since(PROVISIONED))
         case.obstacle = Obstacle(message, final=not case.terms.retries)
         if not booking.sets:
             spell = spell_of(self.runtime.settings, request, self.now)
-            case.wake_at = spell.ends
+            case.wake_at = min(case.wake_at, spell.ends)
             case.keep = room_to_keep(self.snapshot, request, sets) if spell.keeps else []
         case.park = park_for_room(self.snapshot, request, sets, alone=bool(case.keep))
         if booking.sets:  # only an attempt can tell what the rest of it needs

@@ -3,6 +3,7 @@
 -- Only the first sight of a request in an epoch restores its slots. From then on the status follows the ledger,
 -- so an event, however old, neither drops a slot nor revives one.
 --include bookings
+--include orders
 
 local function restore(uid, stored)
   redis.call('HSET', root .. 'revisions', uid, whole(stored.revision))
@@ -25,6 +26,7 @@ end
 local function ingest_request(change)
   local uid = change.key
   log.put_object('provisioningrequests', uid, change.brief)
+  orders.see_request(change)
   if not change.offer then
     bookings.close(uid)
     drop_kept_room(uid)

@@ -1,0 +1,76 @@
+"""What every provider does."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from berth.kube.api import Api, Json
+from berth.kube.watch import NotServed, list_pages
+from berth.model.node_group import NodeGroup
+from berth.model.requests.booking import PodSet, Slot
+from berth.model.requests.order import Order
+from berth.model.requests.request import Request
+from berth.model.resource import Resource
+from berth.policy.scale_up.journal import Receipt
+from berth.settings import Settings
+
+DAEMON_SETS = Resource("apps/v1", "DaemonSet", "daemonsets", True)
+
+Booked = Sequence[tuple[Request, Mapping[str, bool]]]
+"""Each request that has slots, their nodes, and whether each of those can take one more pod."""
+Retire = Callable[[int, Sequence[str], int], list[str]]
+"""Given a time, nodes and a number: at most so many of those that came since and are idle. They stay idle."""
+
+
+class Demand(NamedTuple):
+    request: Request
+    order: Order
+    sets: tuple[PodSet, ...]
+    roomless: Sequence[Slot]
+
+    @property
+    def receipt(self) -> Receipt:
+        return Receipt(self.request.namespace, self.request.name, self.request.uid, self.order.id)
+
+
+class Provider(ABC):
+    """Make one for each pass: it reads once, and fences its writes by what it read.
+
+    Every method is safe to repeat, and raises `ApiError` for what it could not do.
+    """
+
+    def __init__(self, settings: Settings, api: Api, now: float) -> None:
+        self.settings = settings
+        self.api = api
+        self.now = now
+
+    @abstractmethod
+    def groups(self) -> list[NodeGroup] | None:
+        """What can be ordered from. None if someone else chooses the nodes."""
+
+    @abstractmethod
+    def receipts(self) -> set[Receipt]:
+        """The orders that it has acted on and not closed."""
+
+    @abstractmethod
+    def is_placed(self, demand: Demand) -> bool: ...
+
+    @abstractmethod
+    def place(self, demand: Demand) -> Order | None:
+        """Carries the order out. If it cannot as written, gives what the status must say first."""
+
+    @abstractmethod
+    def close(self, receipt: Receipt, order: Order | None, retire: Retire) -> None:
+        """Takes back what the order did not use: all of it, unless it was delivered."""
+
+    @abstractmethod
+    def tend(self, booked: Booked) -> float:
+        """Does its own upkeep, and says when that is next due."""
+
+
+def list_all(api: Api, resource: Resource, label_selector: str = "") -> list[Json]:
+    """Nothing if the cluster has no such kind."""
+    try:
+        return [raw for page in list_pages(api, resource, "", label_selector) for raw in page.items]
+    except NotServed:
+        return []

@@ -1,0 +1,91 @@
+"""Nodes that have come while an order is open.
+
+The ledger keeps each from everyone, by a nomination that is made in the step that adds the node. Only
+requests that wait for nodes see past it. It is released once no order has a use for the node.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+
+from berth.model.hold import Hold, nomination_for, nomination_id
+from berth.model.kinds import NODES, REQUESTS
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.model.requests.order import Order, open_order
+from berth.model.shape import shape_of
+from berth.placement.arrays import Mask
+from berth.placement.bookings.index import eligible
+from berth.placement.rules.node_affinity import NodeAffinity
+from berth.placement.snapshot import Snapshot
+
+ARRIVED = "arrived/"
+LEAVING = "leaving/"
+"""Starts the holder of a node that is being taken back."""
+KEEPER = Pod(uid="scale-up", name="scale-up", shape=shape_of({"namespace": "-", "priority": 2**31 - 1}))
+
+_STARTUP_SECONDS = 120
+
+
+def leaving(node: Node) -> Hold:
+    return nomination_for(LEAVING + node.name, KEEPER, node.name, node.allocatable)
+
+
+def arrivals(snapshot: Snapshot) -> list[Node]:
+    """Oldest first."""
+    nodes, prefix = snapshot.objects(NODES), nomination_id(ARRIVED)
+    found = (nodes.get(hold.node) for hold in snapshot.nominations.values() if hold.id.startswith(prefix))
+    return sorted(filter(None, found), key=lambda node: (node.created, node.name))
+
+
+def lift_arrivals(snapshot: Snapshot, order: Order) -> None:
+    """Opens the arrivals to an order, except those that only another's can be. Use it inside `what_if`."""
+    for node in _open_to(order, _open_orders(snapshot), arrivals(snapshot)):
+        snapshot.drop_hold(nomination_id(ARRIVED + node.name))
+
+
+def unwanted(snapshot: Snapshot, waiting: Iterable[tuple[Order, Sequence[Pod]]], now: float) -> list[str]:
+    """The arrivals that no order keeps. Each keeps no more than it ordered, for its pods without room."""
+    spare, orders = arrivals(snapshot), _open_orders(snapshot)
+    for order, pods in waiting:
+        kinds = list({pod.shape.key: pod for pod in pods}.values())
+        useful = [
+            node
+            for node in _open_to(order, orders, spare)
+            if order.resembles(node) or any(_may_suit(snapshot, order, node, pod, now) for pod in kinds)
+        ]
+        useful.sort(key=lambda node: (not order.resembles(node), not node.ready))
+        kept = {node.name for node in useful[: sum(line.count for line in order.groups) or len(pods)]}
+        spare = [node for node in spare if node.name not in kept]
+    return [node.name for node in spare]
+
+
+def ready_nodes(snapshot: Snapshot) -> Mask:
+    return snapshot.nodes.column("ready", lambda node: node.ready or None).among([True])
+
+
+def only(snapshot: Snapshot, names: Collection[str]) -> Mask:
+    mask = np.zeros(snapshot.nodes.size, dtype=bool)
+    mask[[snapshot.nodes.row_of[name] for name in names]] = True
+    return mask
+
+
+def _open_orders(snapshot: Snapshot) -> list[Order]:
+    return list(filter(None, map(open_order, snapshot.objects(REQUESTS).values())))
+
+
+def _open_to(order: Order, orders: Sequence[Order], nodes: Iterable[Node]) -> list[Node]:
+    return [
+        node for node in nodes if order.resembles(node) or not any(each.resembles(node) for each in orders)
+    ]
+
+
+def _may_suit(snapshot: Snapshot, order: Order, node: Node, pod: Pod, now: float) -> bool:
+    """A node that is starting may yet lose its taints and report its devices."""
+    row, present = snapshot.nodes.row_of[node.name], snapshot.nodes.present
+    is_starting = not node.ready or (not order.groups and now < node.created + _STARTUP_SECONDS)
+    lacking = [name for name, amount in pod.shape.requests.items() if node.allocatable.get(name, 0) < amount]
+    if not is_starting:
+        return not lacking and bool(eligible(snapshot, pod)[row])
+    is_barred = any(each.nodes[row] for each in NodeAffinity().rejections(snapshot, pod, present))
+    return not is_barred and not any(node.allocatable.get(name) for name in lacking)

@@ -1,0 +1,78 @@
+"""Nodes that do not exist yet, as they will be once their DaemonSets run."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from berth.model.base import Raw
+from berth.model.hold import HoldState, hold_for
+from berth.model.kinds import NODES
+from berth.model.node import Node
+from berth.model.node_group import NodeGroup
+from berth.model.pod import UNREADABLE, Pod
+from berth.model.requests.template import PodTemplate
+from berth.placement.bookings.index import eligible
+from berth.placement.bookings.measuring import defaults_in, template_shape
+from berth.placement.snapshot import Snapshot
+
+HOSTNAME = "kubernetes.io/hostname"
+_PASSING_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "node.cluster.x-k8s.io/",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "DeletionCandidateOfClusterAutoscaler",
+    "ToBeDeletedByClusterAutoscaler",
+)
+
+
+class Template(NamedTuple):
+    group: str
+    node: Node
+    daemons: tuple[Pod, ...] = ()
+
+    def add(self, snapshot: Snapshot, number: int) -> str:
+        """Puts one more such node in the snapshot, under a name that no real node can have."""
+        name = f"{self.group}#{number}"
+        node = self.node.model_copy(update={"name": name, "labels": self.node.labels | {HOSTNAME: name}})
+        snapshot.put_object(NODES, name, node)
+        for pod in self.daemons:
+            copy = pod.model_copy(update={"uid": f"{name}/{pod.uid}"})
+            snapshot.put_hold(hold_for(copy, name, HoldState.BOUND))
+        return name
+
+
+def template_of(snapshot: Snapshot, group: NodeGroup, daemons: Sequence[Pod]) -> Template | None:
+    """A healthy member shows best what the next node will be like. Failing that, the provider's word."""
+    members = (snapshot.objects(NODES).get(each.node) for each in group.members)
+    healthy = [node for node in members if node and node.ready and not node.unschedulable]
+    # A member that has only just come may have yet to report its devices.
+    model = max(healthy, key=lambda node: sum(map(bool, node.allocatable.values())), default=group.template)
+    if model is None:
+        return None
+    promised = group.template.allocatable if group.template else {}
+    node = Node(
+        name=group.name,
+        labels=model.labels,
+        taints=tuple(taint for taint in model.taints if not taint.key.startswith(_PASSING_TAINTS)),
+        ready=True,
+        allocatable=promised | {name: amount for name, amount in model.allocatable.items() if amount},
+    )
+    with snapshot.what_if():
+        row = snapshot.nodes.row_of[Template(group.name, node).add(snapshot, 0)]
+        return Template(group.name, node, tuple(pod for pod in daemons if eligible(snapshot, pod)[row]))
+
+
+def daemon_pods(snapshot: Snapshot, daemon_sets: Iterable[Raw]) -> list[Pod]:
+    """A pod of each DaemonSet, less those whose pods the API server would refuse."""
+    pods = []
+    for raw in daemon_sets:
+        with suppress(*UNREADABLE):
+            metadata = raw["metadata"]
+            template = PodTemplate.cut({"metadata": metadata, "template": raw["spec"]["template"]})
+            shape = template_shape(template, defaults_in(snapshot, template.namespace))
+            pods.append(
+                Pod(uid=f"{template.namespace}/{metadata['name']}", name=metadata["name"], shape=shape)
+            )
+    return pods

@@ -1,0 +1,60 @@
+-- Keeps each node that comes while an order is open, in the step that adds it, so that no stranger is first.
+-- `input.scale_up` = { hold, pod, lifetime_ms } is there only if there is a provider.
+--include holds
+
+local orders = {}
+
+local function tend()
+  queue.offer('orders', { id = 'all', body = '', digest = '' })
+  queue.wake('orders', 'all')
+end
+
+local function keep(node, allocatable)
+  local hold = {}
+  for field, value in pairs(input.scale_up.hold) do hold[field] = value end
+  hold.node, hold.amounts, hold.expires = node, allocatable, now + input.scale_up.lifetime_ms
+  holds.put('nominated/arrived/' .. node, hold, input.scale_up.pod)
+end
+
+-- change: as for a request, with `ordered` (when) while its order is open, and `tended`.
+function orders.see_request(change)
+  if not input.scale_up then return end
+  local uid = change.key
+  if change.ordered then
+    redis.call('ZADD', root .. 'orders', whole(change.ordered), uid)
+  else
+    redis.call('ZREM', root .. 'orders', uid)
+  end
+  if (redis.call('HGET', root .. 'tended', uid) or nil) == change.tended then return end
+  if change.tended then
+    redis.call('HSET', root .. 'tended', uid, change.tended)
+  else
+    redis.call('HDEL', root .. 'tended', uid)
+  end
+  tend()
+end
+
+-- For a node that has come, changed or gone.
+function orders.see_node(change, is_new)
+  if not input.scale_up then return end
+  local node = change.key
+  if not change.body then
+    holds.drop('nominated/arrived/' .. node)
+    holds.drop('nominated/leaving/' .. node)
+  elseif holds.get('nominated/arrived/' .. node)
+    or (is_new and redis.call('EXISTS', root .. 'gate', root .. 'orders') == 2) then
+    keep(node, change.allocatable)
+    tend()
+  end
+end
+
+-- As the gate opens: keeps the nodes that came while the ledger was lost, and looks for abandoned orders.
+function orders.resume()
+  if not input.scale_up then return end
+  local since = tonumber(redis.call('ZRANGE', root .. 'orders', 0, 0, 'WITHSCORES')[2] or 0)
+  for _, node in ipairs(since > 0 and redis.call('HKEYS', root .. 'rooms') or {}) do
+    local room = json_at('rooms', node)
+    if (room.created or 0) >= since then keep(node, room.allocatable) end
+  end
+  tend()
+end

@@ -1,0 +1,1 @@
+"""Atomic scale-up. The task that answers requests writes orders, and another carries them out."""
