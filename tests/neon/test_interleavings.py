@@ -3,10 +3,9 @@
 import copy
 import time
 from contextlib import suppress
-from types import SimpleNamespace
 
 import orjson
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from berth.kube.api import Reply
@@ -15,7 +14,8 @@ from berth.model.kinds import NODES, PODS, VMS
 from berth.model.vm import VirtualMachine
 from berth_cli.sandbox.objects import node, runner_pod
 from state.connection import connect
-from state.fence import admit
+from state.fence import Fence, admit
+from tasks.runtime import Runtime
 from tasks.vms.agents import Refused, permit_for
 from tasks.vms.growth import grant_growth
 from tests.neon.objects import scaling
@@ -45,6 +45,9 @@ class SlowApi:
         reply = self.land(call)
         return Reply(0) if fate == "reply lost" else reply
 
+    def take_counts(self):
+        return {}
+
     def land(self, call):
         vm, patch = copy.deepcopy(self.get(call.path)), call.body["metadata"]
         if patch["resourceVersion"] != vm["metadata"]["resourceVersion"]:
@@ -71,7 +74,7 @@ STEPS = st.one_of(
 def test_a_hold_covers_every_permit_and_no_room_is_given_twice(redis_url):
     redis = connect(redis_url, "berth")
 
-    @settings(max_examples=40)
+    @settings(max_examples=40, phases=[Phase.generate])  # shrinking on a real Redis takes minutes
     @given(st.lists(STEPS, min_size=10, max_size=30))
     def check(steps):
         redis.flushall()
@@ -80,7 +83,7 @@ def test_a_hold_covers_every_permit_and_no_room_is_given_twice(redis_url):
         desk.see(NODES, node("a", NODE_CPUS))
         desk.see(VMS, *api.vms.values())
         desk.see(PODS, *(runner_pod(vm, node="a") for vm in api.vms.values()))
-        runtime = SimpleNamespace(store=desk.store, settings=desk.settings, api=api, catch_up=desk.snapshot)
+        runtime = Runtime(desk.settings, desk.store, api, Fence(desk.store, 1))
 
         for step in steps:
             match step:
