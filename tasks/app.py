@@ -16,7 +16,7 @@ from berth.settings import Settings, masked
 from state.connection import LEDGER_ERRORS
 from state.store import REPLICA, Ring
 from tasks.broker import broker_settings
-from tasks.jobs import JOBS, Job, job_for
+from tasks.jobs import JOBS, TITLES, Job, job_for
 from tasks.runtime import Host
 
 log = logging.getLogger(__name__)
@@ -124,7 +124,7 @@ def _keep_our_logging(**_: Any) -> None:
 
 
 def _task_name(job: Job) -> str:
-    return f"berth.{job.__name__}"
+    return f"berth.{TITLES.get(job, job.__name__)}"
 
 
 def _broker_prefix(settings: Settings) -> str:

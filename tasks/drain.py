@@ -1,5 +1,6 @@
 """Works through a queue: the loop that every queue's task shares."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -31,7 +32,7 @@ def drain(runtime: Runtime, queue: Queue, attempt: Attempt, probe: Probe | None 
         batch = queues.take(store, queue, settings.batch_size, settings.lease_duration, review=True)
         if batch.stirred:
             _review(runtime, queue, batch.stirred, probe)
-            tally["parked groups reviewed"] += len(batch.stirred)
+            tally["waiting groups rechecked"] += len(batch.stirred)
             batch = queues.take(store, queue, settings.batch_size, settings.lease_duration)
         if not batch.items:
             break
@@ -39,7 +40,17 @@ def drain(runtime: Runtime, queue: Queue, attempt: Attempt, probe: Probe | None 
         queues.settle(store, queue, batch.owner, outcomes, taken_at=batch.now, counts=runtime.take_counts())
     else:
         store.ring(queue.name)
-    return ", ".join(f"{count} {what}" for what, count in tally.items() if count) or "nothing to do"
+    return summary(tally)
+
+
+def summary(tally: Tally) -> str:
+    """Each key follows its count. If it has a plural, that is one of its first two words."""
+    parts = (
+        f"{count} {what}" if count > 1 else "1 " + re.sub(r"^((?:\w+ )??\w+)s\b", r"\1", what)
+        for what, count in tally.items()
+        if count
+    )
+    return ", ".join(parts) or "nothing to do"
 
 
 def _discard(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:

@@ -4,7 +4,7 @@ import time
 
 from berth.model.kinds import KINDS
 from state.ingest import apply_next
-from tasks.drain import SLICE_SECONDS
+from tasks.drain import SLICE_SECONDS, Tally, summary
 from tasks.runtime import Runtime
 
 
@@ -16,4 +16,4 @@ def ingest(runtime: Runtime, kind: str) -> str:
         if time.monotonic() > deadline:
             runtime.store.ring(f"ingest:{kind}")
             break
-    return f"{applied} changes to {kind} applied"
+    return summary(Tally({f"changes to {kind}": applied}))

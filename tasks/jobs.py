@@ -52,6 +52,20 @@ JOBS: dict[str, Job] = {
     SHADOW_QUEUE.name: compare_decisions,
 }
 
+TITLES: dict[Job, str] = {
+    ingest: "follow_cluster",
+    schedule: "schedule_pods",
+    preempt: "preempt_pods",
+    provision: "answer_requests",
+    tend_orders: "tend_scale_ups",
+    grant_growth: "grant_vm_growth",
+    migrate: "migrate_vms",
+    confirm_allocations: "confirm_devices",
+    deallocate: "free_devices",
+    write_contexts: "negotiate_devices",
+}
+"""Names for Flower, where a function's own says too little away from its module."""
+
 
 def job_for(bell: str) -> tuple[Job, list[str]]:
     name, *arguments = bell.split(":")

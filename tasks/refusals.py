@@ -54,7 +54,7 @@ def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
         is_settled = reply is None or reply.ok or reply.status == 404
         outcomes.append(Outcome(pod.uid, backoff=None if is_settled else COURTESY_BACKOFF))
     announce(runtime, events)
-    tally["pods told why they wait"] += len(events)
+    tally["refusals written"] += len(events)
     return outcomes
 
 

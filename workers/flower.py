@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import signal
+from functools import partial
 from pathlib import Path
 
 from flower.app import Flower
@@ -14,6 +15,7 @@ from flower.urls import settings as web_settings
 from berth.errors import UserError
 from berth.settings import Settings
 from tasks.app import make_app
+from workers.flower_events import capture_events
 
 log = logging.getLogger(__name__)
 
@@ -34,9 +36,10 @@ def run(settings: Settings) -> None:
     options.max_tasks = _TASKS_KEPT
     options.max_workers = _WORKERS_KEPT
     options.purge_offline_workers = _OFFLINE_WORKERS_KEPT_SECONDS
-    options.tasks_columns = "name,state,result,received,runtime,worker"
+    options.tasks_columns = "name,state,result,exception,received,runtime,worker"
     logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # it warns if it starts before the workers
     flower = Flower(capp=make_app(settings), options=options, **web_settings)
+    flower.events.run = partial(capture_events, flower.capp, flower.events.on_event)
     flower.start_http_server()
     flower.io_loop.asyncio_loop.add_signal_handler(signal.SIGTERM, flower.stop)
     log.info("Flower is at %s", address(settings))
