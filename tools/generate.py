@@ -34,13 +34,14 @@ def settings_page() -> str:
 
 
 def chart_data() -> str:
-    providers = Settings.model_fields.get("provider")
+    # The sandbox's provider invents nodes, which no real cluster should allow.
+    providers = [each for each in get_args(Settings.model_fields["provider"].annotation) if each != "sandbox"]
     data = {
         "settings": sorted(Settings.model_fields),
         "shadowRules": rbac_rules(permissions(Settings.model_construct(shadow=True))),
         "rules": {
             provider: rbac_rules(permissions(Settings.model_construct(provider=provider)))
-            for provider in (get_args(providers.annotation) if providers else ["none"])
+            for provider in providers
         },
     }
     head = "# Generated from berth/settings.py and berth/kube/permissions.py by `python -m tools.generate`.\n"

@@ -44,6 +44,8 @@ def test_the_chart_has_berths_version():
         pytest.param({}, id="default"),
         pytest.param({"schedulerNames": ["gpu", "batch"], "leaseNamespace": "leases"}, id="two names"),
         pytest.param({"shadow": True}, id="shadow"),
+        pytest.param({"settings": {"provider": "cluster-api"}}, id="cluster-api"),
+        pytest.param({"settings": {"provider": "placeholders"}}, id="placeholders"),
     ],
 )
 def test_the_roles_are_exactly_what_berth_needs(values):
@@ -69,7 +71,7 @@ def test_settings_arrive_as_they_were_written():
         ({"schedulerNames": ["berth", "default-scheduler"]}, "would have to place its own pods"),
         ({"settings": {"wrokers": 3}}, "settings.wrokers is not a setting"),
         ({"settings": {"shadow": True}}, "settings.shadow is the chart's to set"),
-        ({"settings": {"provider": "magic"}}, "settings.provider"),
+        ({"settings": {"provider": "sandbox"}}, "must be one of: cluster-api, none, placeholders"),
         ({"flower": {"enabled": True}}, "set flower.authSecret"),
         ({"redis": {"password": "a b"}}, "password"),
         ({"replica": 3}, "replica"),
