@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 
 from tests.chaos.checker.liveness import broken_layout
 
-_FAULTS_A_ROUND = 8
-_TRIES = 3
+_FAULTS_A_ROUND = 10
+_HEAD_START = 3
+_TRIES = 5
 
 
 @dataclass
@@ -36,7 +37,7 @@ def play(stage, faults, seed, *, until=lambda outcome: False, deletions=True, re
     """Plays the faults in turn, and stops at the first round that goes wrong. One that misses comes again."""
     outcome, faults, hand, tries = Outcome(), iter(faults), [], Counter()
     for number in itertools.count(1):
-        hand += itertools.islice(faults, max(3 * _FAULTS_A_ROUND - len(hand), 0))
+        hand += itertools.islice(faults, max(2 * _FAULTS_A_ROUND - len(hand), 0))
         if not hand or until(outcome):
             break
         chosen, started = _compatible(hand), time.monotonic()
@@ -73,7 +74,7 @@ def _compatible(hand):
 def _strike(stage, faults, seed):
     def strike(fault):
         dice = random.Random(f"{seed} {fault.name}")
-        time.sleep(dice.uniform(0, 2))
+        time.sleep(dice.uniform(0, 1) + (_HEAD_START if fault.halts else 0))
         return fault.strike(stage, dice)
 
     with stage.load.flowing(), ThreadPoolExecutor(len(faults)) as threads:

@@ -109,14 +109,14 @@ def crd_reinstalled(stage, dice):
 
 
 FAULTS = [
-    Fault("API server away", {API}, away),
-    Fault("API server restarted", {API, OBJECTS}, restarted, rarity=2),
+    Fault("API server away", {API}, away, halts=True),
+    Fault("API server restarted", {API, OBJECTS}, restarted, rarity=3, halts=True),
     Fault("429", {API}, partial(overloaded, [429])),
     Fault("5xx", {API}, partial(overloaded, [500, 502, 503, 504])),
     Fault("410", set(), watch_expired),
-    Fault("silent watch", {API}, watch_silent, rarity=2),
-    Fault("403 on one kind", {API}, kind_forbidden),
-    Fault("webhook refuses Bindings", {API}, webhook_refuses),
+    Fault("silent watch", {API}, watch_silent, rarity=3, halts=True),
+    Fault("403 on one kind", {API}, kind_forbidden, halts=True),
+    Fault("webhook refuses Bindings", {API, "Binding"}, webhook_refuses),
     *(Fault(f"{promise}: reply lost", set(), partial(reply_lost, promise)) for promise in _WRITES),
     *(
         Fault(f"{promise}: commits late", set(), partial(commits_late, promise), rarity=2, stalls=True)

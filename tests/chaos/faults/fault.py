@@ -23,6 +23,8 @@ class Fault(NamedTuple):
     """A slow fault is in only one of this many decks."""
     stalls: bool = False
     """It can hold a write past the margin. With a change of epoch, that is the design's known limit."""
+    halts: bool = False
+    """It may stop all work, so it gives the others of its round a start."""
 
     def goes_with(self, other):
         is_past_limit = any(one.stalls and EPOCH in two.needs for one, two in ((self, other), (other, self)))

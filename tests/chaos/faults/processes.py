@@ -9,6 +9,7 @@ from tests.chaos.harness.traps import REPLY, REQUEST
 
 COMMITS = {"Binding": "commit", "booking": "book", "permit": "grant"}
 """The script that precedes each sort of write."""
+_WATCHING = ("watcher", "replica")
 STEPS = {
     "before its commit": (REQUEST, COMMITS.get),
     "after its commit": (REPLY, COMMITS.get),
@@ -35,7 +36,7 @@ def frozen_past_leases(part, stage, dice):
 def stopped_at(promise, step, freezes, stage, dice):
     """The process, or its whole replica. A held request still arrives afterwards, half of the time."""
     when, name = STEPS[step]
-    is_whole, arrives = dice.random() < 0.15, dice.random() < 0.5
+    is_whole, arrives = dice.random() < 0.1, dice.random() < 0.5
     with stage.traps.set(when, name(promise)) as trap:
         if not provoked(stage, promise, trap.sprung.is_set):
             return False
@@ -63,9 +64,15 @@ def rolling_restart(stage, dice):
 
 
 FAULTS = [
-    *(Fault(f"{part} killed", {part}, partial(killed, part)) for part in PARTS),
+    *(Fault(f"{part} killed", {part}, partial(killed, part), halts=part in _WATCHING) for part in PARTS),
     *(
-        Fault(f"{part} frozen", {part}, partial(frozen_past_leases, part), stalls=part != "watcher")
+        Fault(
+            f"{part} frozen",
+            {part},
+            partial(frozen_past_leases, part),
+            stalls=part != "watcher",
+            halts=part in _WATCHING,
+        )
         for part in PARTS
     ),
     *(
@@ -81,5 +88,5 @@ FAULTS = [
         for freezes in (False, True)
     ),
     # A replica does not start while a server is away, and does not end cleanly if it is killed meanwhile.
-    Fault("rolling restart", {API, REDIS, *PARTS, *COMMITS}, rolling_restart, rarity=2),
+    Fault("rolling restart", {API, REDIS, *PARTS, *COMMITS}, rolling_restart, rarity=3),
 ]

@@ -129,19 +129,21 @@ def commit_late(stage, dice):
         return trap.sprung.is_set()
 
 
-_LOSES_DATA = {REDIS, EPOCH}
+def _losing_data(name, strike, rarity):
+    return Fault(name, {REDIS, EPOCH, BELLS}, strike, rarity, halts=True)
+
 
 FAULTS = [
-    Fault("Redis emptied", _LOSES_DATA, emptied),
-    Fault("Redis emptied under a write", _LOSES_DATA, emptied_under_a_write),
-    Fault("Redis restarted from a stale dump", _LOSES_DATA | {BELLS}, restarted_from_a_stale_dump),
-    Fault("Redis out of memory", {REDIS, BELLS}, out_of_memory),
-    Fault("failover: primary killed", _LOSES_DATA | {BELLS}, primary_killed),
-    Fault("failover: primary lives on", _LOSES_DATA | {BELLS}, primary_lives_on),
-    Fault("failover: primary frozen", _LOSES_DATA | {BELLS}, primary_frozen, rarity=2),
-    Fault("bells lost", {BELLS}, partial(bells_repeated, 0)),
+    _losing_data("Redis emptied", emptied, 2),
+    _losing_data("Redis emptied under a write", emptied_under_a_write, 2),
+    _losing_data("Redis restarted from a stale dump", restarted_from_a_stale_dump, 2),
+    _losing_data("failover: primary killed", primary_killed, 3),
+    _losing_data("failover: primary lives on", primary_lives_on, 3),
+    _losing_data("failover: primary frozen", primary_frozen, 3),
+    Fault("Redis out of memory", {REDIS, BELLS}, out_of_memory, halts=True),
+    Fault("bells lost", {BELLS}, partial(bells_repeated, 0), halts=True),
     Fault("bells doubled", {BELLS}, partial(bells_repeated, 2)),
-    Fault("bells late", {BELLS}, bells_late),
+    Fault("bells late", {BELLS}, bells_late, halts=True),
     Fault("commit late", {REDIS}, commit_late),
     *(Fault(f"reply to {script} lost", set(), partial(reply_lost, script)) for script in _SCRIPTS),
 ]

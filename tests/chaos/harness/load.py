@@ -16,9 +16,9 @@ from tests.chaos.harness.manifests import CPUS, PODS, URGENT
 
 API_SERVER_FLAGS = ("--disable-admission-plugins=StorageObjectInUseProtection",)
 
-_STEP_SECONDS = 0.15
+_STEP_SECONDS = 0.25
 _TIDE = (20, 26, 32, 38, 32, 26)  # pods
-_STEPS_A_LEVEL = 25
+_STEPS_A_LEVEL = 15
 _MOST_VMS, _MOST_REQUESTS, _MOST_URGENT = 4, 3, 2
 _MOST_WITHOUT_DELETIONS = 150
 _OUTAGES = (Refused, UnknownKind, OSError, http.client.HTTPException)

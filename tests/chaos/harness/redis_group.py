@@ -14,7 +14,7 @@ from tests.chaos.harness.redis_proxy import USER, RedisProxy
 from tests.support.waiting import eventually
 
 NAME = "ledger"
-DOWN_AFTER_MS = 1500
+DOWN_AFTER_MS = 3000
 
 
 class Member(NamedTuple):
@@ -127,7 +127,7 @@ class RedisGroup:
             f"sentinel monitor {NAME} {LOOPBACK} {primary.proxy.port} 2",
             f"sentinel auth-pass {NAME} {self._password}",
             f"sentinel down-after-milliseconds {NAME} {DOWN_AFTER_MS}",
-            f"sentinel failover-timeout {NAME} 3000",
+            f"sentinel failover-timeout {NAME} {DOWN_AFTER_MS}",
         )
         return self._start(free_port(), self._sentinel_password, config, "--sentinel")
 
