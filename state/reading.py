@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import cast
 
 from berth.errors import UserError
 from berth.settings import masked
@@ -33,7 +32,7 @@ def timers(store: Store, queue: Queue, ids: Sequence[str]) -> dict[str, float]:
     """For those that rest on a timer, the seconds until it wakes them."""
     if not ids:
         return {}
-    due = cast(list[float | None], store.redis.zmscore(store.key(f"queue:{queue.name}:timers"), list(ids)))
+    due = store.redis.zmscore(store.key(f"queue:{queue.name}:timers"), list(ids))
     now = store.now()
     return {id: max(at / 1000 - now, 0) for id, at in zip(ids, due, strict=True) if at is not None}
 

@@ -1,5 +1,6 @@
 """`berth plan`. Standard output is the plan alone; what is said of the input goes to standard error."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -23,6 +24,7 @@ MOST_WORKLOAD_MIB = 64
 MOST_CLUSTER_MIB = 1024
 MOST_PLANNED_PODS = 150_000
 _NODES_SHOWN = 3
+_NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
 
 
 def run(
@@ -45,6 +47,8 @@ def run(
     snapshot, waiting = survey([*readings, *added], settings)
     if waiting:
         note(f"left out {counted(len(waiting), 'pod')} in the cluster that no node has yet")
+    if absent := sorted({hold.node for hold in snapshot.holds.values()} - snapshot.objects(NODES).keys()):
+        note(f"pods are bound to {counted(len(absent), 'node')} that the cluster lacks, such as {absent[0]}")
     if snapshot.objects(STORAGE_CLASSES):
         unseen = [kind for kind in unseen if kind is not STORAGE_CLASSES]
     plan = make_plan(snapshot, settings, _workloads(snapshot, documents, Blanks(unseen)))
@@ -58,8 +62,7 @@ def run(
 def _documents(paths: Sequence[str], namespace: str) -> list[Document]:
     reader = Reader(namespace, MOST_WORKLOAD_MIB)
     documents = list(reader.read(paths))
-    if reader.skipped:
-        note(f"not planned: {', '.join(f'{count} {kind}' for kind, count in sorted(reader.skipped.items()))}")
+    _note_skipped("not planned", reader)
     if not any(is_workload(each.raw) for each in documents):
         names = ", ".join("standard input" if path == STANDARD_INPUT else path for path in paths)
         raise UserError(
@@ -75,10 +78,17 @@ def _documents(paths: Sequence[str], namespace: str) -> list[Document]:
     return documents
 
 
+def _note_skipped(lead: str, reader: Reader) -> None:
+    if reader.skipped:
+        note(f"{lead}: {', '.join(f'{count} {kind}' for kind, count in sorted(reader.skipped.items()))}")
+
+
 def _saved_cluster(paths: Sequence[str]) -> tuple[list[Reading], list[Kind[Slim]]]:
     """Its objects, and the kinds that it has none of."""
-    found = map(reading_of, Reader("default", MOST_CLUSTER_MIB).read(paths))
+    reader = Reader("default", MOST_CLUSTER_MIB)
+    found = map(reading_of, reader.read(paths))
     readings = list({(each.kind, each.key): each for each in found if each}.values())
+    _note_skipped("not used from the saved cluster", reader)
     seen = {each.kind for each in readings}
     if NODES not in seen:
         raise UserError(
@@ -98,6 +108,8 @@ def _workloads(snapshot: Snapshot, documents: Sequence[Document], blanks: Blanks
                 workloads.append(workload_of(snapshot, document.raw, blanks, titles[document.title]))
                 if (pods := pods + workloads[-1].size) > MOST_PLANNED_PODS:
                     raise Mistake((), f"with this, the plan passes its limit of {MOST_PLANNED_PODS:,} pods")
+            if not _NAME.fullmatch(document.raw["metadata"]["name"]):
+                note(f"{document.title}: the API server takes only names of a-z, 0-9, '-' and '.'")
             if any(0 < each.shape.requests.get("memory", 0) < 1 << 20 for each in workloads[-1].sets):
                 note(f"{document.title} asks for under 1Mi of memory: 512m is half a byte, 512Mi is usual")
     for text in sorted(blanks.notes):

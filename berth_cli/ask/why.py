@@ -93,10 +93,11 @@ def _print(page: Page, subject: str, found: Diagnosis) -> None:
     page.prose(found.state, "  ", "yellow" if found.blocked else "green")
     if found.blockers:
         page.heading("What blocks it")
-        for each in found.blockers:
+        counts = [counted(each.nodes, "node") for each in found.blockers]
+        for count, each in zip(counts, found.blockers, strict=True):
             more = ", ..." if each.nodes > len(each.examples) else ""
             examples = f" ({', '.join(each.examples)}{more})" if each.examples else ""
-            page.prose(each.reason + examples, f"  {counted(each.nodes, 'node')}: ")
+            page.prose(each.reason + examples, f"  {count:{max(map(len, counts))}}  ")
     if found.holders:
         page.heading("Who holds the room")
         rows = [

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 
 from berth.errors import FieldPath, Mistake
 from berth.kube.schema import PARTLY_KNOWN, fields_of
@@ -54,7 +55,7 @@ def checked(raw: Raw, *, stored: bool) -> Raw:
 @lru_cache(maxsize=1024)
 def nearest(word: str, choices: tuple[str, ...], likeness: float = _ALIKE) -> str:
     by_lower = {choice.lower(): choice for choice in choices}
-    found = get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=likeness)
+    found = get_close_matches(normalize("NFKC", word[:100]).strip().lower(), by_lower, n=1, cutoff=likeness)
     return by_lower[found[0]] if found else ""
 
 
@@ -110,7 +111,7 @@ def _check_resources(names: Iterable[str], path: FieldPath, stored: bool) -> Non
     for name in names:
         if name in _RESOURCES or _OTHER_RESOURCE.fullmatch(name):
             continue
-        if meant := nearest(name, _RESOURCES, 0.6):
+        if meant := "memory" if name == "mem" else nearest(name, _RESOURCES):
             raise Mistake((*path, name), f'unknown resource; did you mean "{meant}"?')
         if not stored:
             raise Mistake((*path, name), "unknown resource; others have a domain, as nvidia.com/gpu does")

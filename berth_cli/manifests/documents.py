@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from berth.errors import FieldPath, Mistake, UserError
 from berth.model.base import Raw
 from berth_cli.manifests.files import File
-from berth_cli.manifests.yaml_values import MOST_DEPTH, line_of, yaml_values
+from berth_cli.manifests.yaml_values import MOST_DEPTH, TOO_DEEP, line_of, yaml_values
 
 _SPACE = re.compile(r"\s*")
 _JSON_START = re.compile(r"\s*(?:[{\[]|/[/*])")
@@ -134,5 +134,4 @@ def _check_depth(file: File) -> None:
     depth = 0
     for token in _BRACKET.finditer(file.text):
         if token.lastindex and (depth := depth + (1 if token.lastindex == 1 else -1)) > MOST_DEPTH:
-            cause = f"nested deeper than the limit of {MOST_DEPTH} levels"
-            raise file.mistake(file.line_at(token.start()), cause)
+            raise file.mistake(file.line_at(token.start()), TOO_DEEP)

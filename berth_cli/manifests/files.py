@@ -28,7 +28,12 @@ class File(NamedTuple):
     """Its lines end in a bare line feed."""
 
     def mistake(self, line: int, cause: str) -> UserError:
+        if "\xa0" in self.written_at(line):  # invisible, so nothing else would lead the user to it
+            cause += " (this line has a no-break space, as pasted from a web page: use a plain one)"
         return UserError(f"{self.name}:{line}: {cause}")
+
+    def written_at(self, line: int) -> str:
+        return "".join(self.text.split("\n", line)[line - 1 : line])
 
     def line_at(self, offset: int) -> int:
         return self.text.count("\n", 0, offset) + 1

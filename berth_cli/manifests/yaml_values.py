@@ -15,6 +15,7 @@ from berth.errors import FieldPath, UserError
 from berth_cli.manifests.files import File
 
 MOST_DEPTH = 100
+TOO_DEEP = f"nested deeper than the limit of {MOST_DEPTH} levels"
 MOST_ALIASED = 1_000_000
 """Values that one file's aliases may stand for."""
 
@@ -175,7 +176,7 @@ class _Builder:
 
     def _check_depth(self, event: yaml.Event, below: int) -> None:
         if len(self._open) + below > MOST_DEPTH:
-            raise self._mistake(event, f"nested deeper than the limit of {MOST_DEPTH} levels")
+            raise self._mistake(event, TOO_DEEP)
 
     def _mistake(self, event: yaml.Event, cause: str) -> UserError:
         return self._file.mistake(_line(event), cause)
@@ -204,12 +205,16 @@ def _syntax_mistake(file: File, error: yaml.YAMLError) -> UserError:
         found = yaml.reader.Reader.NON_PRINTABLE.search(file.text)
         return file.mistake(file.line_at(found.start()) if found else 1, str(error).partition("\n")[0])
     line, column = error.problem_mark.line + 1, error.problem_mark.column
-    written = "".join(file.text.split("\n", line)[line - 1 : line])
+    written = file.written_at(line)
     indent = written[: len(written) - len(written.lstrip())]
     if "\t" in indent or written[column : column + 1] == "\t":
         return file.mistake(line, "a tab: YAML is indented with spaces only")
-    if indent.strip(" "):
-        return file.mistake(line, "a no-break space, as pasted from a web page: indent with plain spaces")
+    if pasted := re.search("^ *\xa0", file.text, re.MULTILINE):
+        return file.mistake(file.line_at(pasted.start()), "wrong indentation")
+    if written.startswith("```"):
+        return file.mistake(line, "a Markdown fence: remove the lines of backticks")
+    if "nesting depth" in str(error.problem):  # the parser reads ahead, and may meet its own limit first
+        return file.mistake(line, TOO_DEEP)
     if "{{" in written:
         return file.mistake(line, "this looks like a template: render it first")
     begun = error.context_mark.line + 1 if error.context_mark else line

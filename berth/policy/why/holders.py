@@ -40,11 +40,13 @@ def fewest_to_leave(snapshot: Snapshot, pod: Pod, fixed: frozenset[str] = frozen
         return max(1 - int(free[row]) / requests[name] for name, free in room.items()), nodes.names[row]
 
     nearest = sorted(usable.nonzero()[0].tolist(), key=lack)[:_MOST_NODES]
-    found = (_to_leave(snapshot, pod, row, fixed) for row in nearest)
+    # Sparing the small leaves few to go; sparing the large may leave one small one.
+    found = (_to_leave(snapshot, pod, row, fixed, sign) for row in nearest for sign in (1, -1))
     return min(filter(None, found), key=lambda holds: (len(holds), _weight(pod, holds)), default=[])
 
 
-def _to_leave(snapshot: Snapshot, pod: Pod, row: int, fixed: frozenset[str]) -> list[Hold]:
+def _to_leave(snapshot: Snapshot, pod: Pod, row: int, fixed: frozenset[str], sign: int) -> list[Hold]:
+    """The important are spared first, then the small or, with a `sign` of -1, the large."""
     here = (*snapshot.holds_at.get(row, {}).values(), *snapshot.nominations_at.get(row, {}).values())
     movable = [hold for hold in here if hold.id not in fixed and not is_pinned(hold.pod.shape)]
     node, leaving = only(snapshot.nodes, row), []
@@ -53,8 +55,9 @@ def _to_leave(snapshot: Snapshot, pod: Pod, row: int, fixed: frozenset[str]) -> 
             snapshot.drop_hold(hold.id)
         if not judge(snapshot, pod, node).feasible[row]:
             return []
-        # The important come back first, then the small, so that few are left to go.
-        for hold in sorted(movable, key=lambda h: (-h.pod.shape.priority, _weight(pod, [h]), holder_of(h))):
+        for hold in sorted(
+            movable, key=lambda h: (-h.pod.shape.priority, sign * _weight(pod, [h]), holder_of(h))
+        ):
             snapshot.put_hold(hold)
             if not judge(snapshot, pod, node).feasible[row]:
                 snapshot.drop_hold(hold.id)
