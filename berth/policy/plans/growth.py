@@ -5,9 +5,7 @@ The count is one that works. Packing is hard in general, so a smaller one may ex
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from berth.model.hold import Hold
 from berth.model.kinds import NODES
 from berth.model.node import Node
 from berth.placement.bookings.index import eligible
@@ -15,18 +13,11 @@ from berth.placement.placer import Placer
 from berth.placement.rules.pinned import is_pinned
 from berth.placement.snapshot import Snapshot
 from berth.policy.plans.attempt import Attempt
+from berth.policy.scale_up.templates import HOSTNAME, Template, lasting_taints
 from berth.settings import Settings
 
-_HOST = "kubernetes.io/hostname"
-_PASSING_TAINTS = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 _MOST_MODELS = 32
-
-
-class Model(NamedTuple):
-    """A node to copy, with the DaemonSet pods that a copy would get."""
-
-    node: Node
-    daemons: list[Hold]
+_GROUP = "~"  # starts the new nodes' names, so that real ones win ties
 
 
 def grow(snapshot: Snapshot, settings: Settings, attempts: Sequence[Attempt]) -> Counter[str]:
@@ -72,7 +63,7 @@ class _Grower:
                 return
             batch = 1 if unused else 2 * batch
 
-    def _models(self, attempt: Attempt, index: int) -> list[Model]:
+    def _models(self, attempt: Attempt, index: int) -> list[Template]:
         """One node of each sort that could take such a pod, the smallest first."""
         snapshot, pod_set, pod = self._snapshot, attempt.sets[index], attempt.left[index][0]
         shape, allowed, row_of = pod.shape, eligible(snapshot, pod), snapshot.nodes.row_of
@@ -85,17 +76,18 @@ class _Grower:
             size = tuple(node.allocatable.get(resource, 0) for resource in sorted(shape.requests))
             is_large = all(node.allocatable.get(r, 0) >= wanted for r, wanted in shape.requests.items())
             in_domain = pod_set.domain in (None, node.labels.get(pod_set.topology))
-            if is_large and in_domain and (allowed[row_of[name]] or _as_new(node, name) != node):
-                place = [node.labels.get(key, "") for key in sorted(keys - {_HOST})]
+            if is_large and in_domain and (allowed[row_of[name]] or _as_new(node) != node):
+                place = [node.labels.get(key, "") for key in sorted(keys - {HOSTNAME})]
                 sorts.setdefault((not allowed[row_of[name]], size, *place), node)
         ordered = [sorts[key] for key in sorted(sorts, key=lambda key: key[:2])]
-        return [Model(node, self._daemons(node)) for node in ordered[:_MOST_MODELS]]
+        return [self._template(node) for node in ordered[:_MOST_MODELS]]
 
-    def _daemons(self, node: Node) -> list[Hold]:
+    def _template(self, node: Node) -> Template:
         holds = self._snapshot.holds_at.get(self._snapshot.nodes.row_of[node.name], {}).values()
-        return [hold for hold in holds if hold.pod.node and is_pinned(hold.pod.shape)]
+        daemons = tuple(hold.pod for hold in holds if hold.pod.node and is_pinned(hold.pod.shape))
+        return Template(_GROUP, _as_new(node), daemons)
 
-    def _trial(self, attempt: Attempt, index: int, model: Model) -> int:
+    def _trial(self, attempt: Attempt, index: int, model: Template) -> int:
         """How many more pods fit with one more such node."""
         sets = attempt.sets
         with self._snapshot.what_if():
@@ -106,20 +98,13 @@ class _Grower:
         attempt.sets = sets
         return len(placed)
 
-    def _enter_domain(self, attempt: Attempt, index: int, model: Model) -> None:
+    def _enter_domain(self, attempt: Attempt, index: int, model: Template) -> None:
         if (topology := attempt.sets[index].topology) and attempt.sets[index].domain is None:
             attempt.confine(index, model.node.labels.get(topology))
 
-    def _add(self, model: Model) -> str:
+    def _add(self, model: Template) -> str:
         self._serial += 1
-        name = f"~{self._serial:07d}"  # no real node's, and last among equals
-        node = _as_new(model.node, name)
-        self._snapshot.put_object(
-            NODES, name, node.model_copy(update={"labels": node.labels | {_HOST: name}})
-        )
-        for hold in model.daemons:
-            self._snapshot.put_hold(hold._replace(id=f"{name}/{hold.id}", node=name))
-        return name
+        return model.add(self._snapshot, self._serial)
 
     def _remove(self, name: str) -> None:
         for hold_id in list(self._snapshot.holds_at.get(self._snapshot.nodes.row_of[name], ())):
@@ -127,6 +112,5 @@ class _Grower:
         self._snapshot.put_object(NODES, name, None)
 
 
-def _as_new(node: Node, name: str) -> Node:
-    taints = tuple(taint for taint in node.taints if not taint.key.startswith(_PASSING_TAINTS))
-    return node.model_copy(update={"name": name, "taints": taints, "unschedulable": False})
+def _as_new(node: Node) -> Node:
+    return node.model_copy(update={"taints": lasting_taints(node), "unschedulable": False})

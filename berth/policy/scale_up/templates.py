@@ -7,7 +7,7 @@ from typing import NamedTuple
 from berth.model.base import Raw
 from berth.model.hold import HoldState, hold_for
 from berth.model.kinds import NODES
-from berth.model.node import Node
+from berth.model.node import Node, Taint
 from berth.model.node_group import NodeGroup
 from berth.model.pod import UNREADABLE, Pod
 from berth.model.requests.template import PodTemplate
@@ -43,6 +43,11 @@ class Template(NamedTuple):
         return name
 
 
+def lasting_taints(node: Node) -> tuple[Taint, ...]:
+    """Those that a new node like it would have too."""
+    return tuple(taint for taint in node.taints if not taint.key.startswith(_PASSING_TAINTS))
+
+
 def template_of(snapshot: Snapshot, group: NodeGroup, daemons: Sequence[Pod]) -> Template | None:
     """A healthy member shows best what the next node will be like. Failing that, the provider's word."""
     members = (snapshot.objects(NODES).get(each.node) for each in group.members)
@@ -55,7 +60,7 @@ def template_of(snapshot: Snapshot, group: NodeGroup, daemons: Sequence[Pod]) ->
     node = Node(
         name=group.name,
         labels=model.labels,
-        taints=tuple(taint for taint in model.taints if not taint.key.startswith(_PASSING_TAINTS)),
+        taints=lasting_taints(model),
         ready=True,
         allocatable=promised | {name: amount for name, amount in model.allocatable.items() if amount},
     )
