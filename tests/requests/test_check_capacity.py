@@ -53,8 +53,8 @@ def test_a_booking_survives_the_loss_of_redis_and_still_expires(cluster, berth):
     """kubernetes-sigs/kueue#5078."""
     cluster.create(node("a", cpu=4))
     berth.start(**QUICK_REBUILD)
-    ask(cluster, "train", 4, parameters={"BookingSeconds": "9"})
-    answer(cluster, "train")
+    ask(cluster, "train", 4)
+    provisioned = answer(cluster, "train")
     cluster.create_all([pod(name, 1, consumes="train") for name in ("ends", "stays")])
     eventually(lambda: recorded(cluster, "train") == {"a": 2})
     cluster.delete("Pod", "ends")
@@ -64,6 +64,11 @@ def test_a_booking_survives_the_loss_of_redis_and_still_expires(cluster, berth):
     berth.lose_redis()
 
     assert (slots(berth), berth.used("a")) == ({"a": 2}, 3000)
+
+    long_ago = provisioned | {"lastTransitionTime": "2020-01-01T00:00:00Z"}
+    cluster.patch_status(KIND, "train", {"conditions": [long_ago]})
+    berth.lose_redis()
+
     assert answer(cluster, "train", "BookingExpired")["reason"] == "CapacityReservationTimeExpired"
     eventually(lambda: cluster.node_of("stranger"))
     assert not slots(berth)

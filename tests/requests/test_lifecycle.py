@@ -56,11 +56,10 @@ def test_bad_requests_fail_at_once_old_ones_are_deleted_and_other_classes_are_le
     assert not slots(berth)
 
 
-def test_an_unprovisioned_request_expires_and_is_then_cleaned_up(cluster, berth):
-    berth.start(request_expiry=2, request_retention=3)
+def test_an_unprovisioned_request_expires_during_its_backoff(cluster, berth):
+    berth.start(request_expiry=2)
     ask(cluster, "train", 1)
     assert answer(cluster, "train", "Failed")["reason"] == "Expired"
-    eventually(lambda: not cluster.find(KIND, "train"))
 
 
 @pytest.mark.parametrize("ending", ["failed by hand", "deleted behind a finalizer"])

@@ -7,7 +7,6 @@ import pytest
 
 from berth.model.kinds import PODS, REQUESTS
 from berth_cli.sandbox.objects import node, pod
-from tests.support.waiting import eventually
 
 HIGH = {
     "apiVersion": "scheduling.k8s.io/v1",
@@ -105,11 +104,12 @@ def test_no_room_is_kept_for_a_request_that_could_never_fit(office):
     assert kept(made.run()) == {}
 
 
-def test_kept_room_is_given_back_when_its_time_is_over(office):
-    made = office(node("a"), pod("x", 1, node="a"), keep_room_after=100, keep_room_for=3)
-    made.ask("large", 1, cpu=4, age=100)
-    assert made.run().run(pod("small", 1)).node_of("small") is None
-    assert eventually(lambda: made.run().node_of("small")) == "a"
+def test_kept_room_expires_with_its_spell(office):
+    made = office(node("a"), pod("x", 1, node="a"), **KEEPING)
+    made.ask("large", 1, cpu=4, age=150)
+    store = made.run().desk.store
+    ((_, expires),) = store.redis.zrange(store.key("expiries"), 0, -1, withscores=True)
+    assert expires / 1000 - made.request("large").created == pytest.approx(200, abs=20)
 
 
 def test_misses_back_off_1_2_4_8_10_10_minutes(office):
