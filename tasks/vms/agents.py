@@ -48,7 +48,7 @@ class _Answer:
         while time.monotonic() < deadline:
             reading = permits.read_runner(self.runtime.store, self.name, self.uid)
             if not reading.open:
-                raise Refused(503, "Berth is not ready: see /readyz")
+                raise Refused(503, "Berth is not ready (see /readyz), or its Lease is not freshly renewed")
             if reading.state != HoldState.BOUND and not (self.uid and reading.state):
                 self._look_for_runner(reading)
             elif reading.account is None:

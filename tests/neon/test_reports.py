@@ -143,7 +143,8 @@ def test_840_recorded_permits_need_no_buffer_and_no_agent(neon, cluster):
 def test_555_an_unused_permit_survives_a_rebuild(neon, cluster, berth):
     cluster.create(node("a"))
     runners = [neon.run(scaling(name, approved=1), node="a") for name in "xy"]
-    x, y = map(neon.start(lease_duration=2, write_timeout=1).agent, runners)
+    neon.start(lease_duration=2, write_timeout=1)  # so short a Lease may lapse, so every call is retried
+    x, y = [neon.agent(runner, permit=Size(1)) for runner in runners]
     late = x.message(Size(1))
     assert eventually(lambda: x.ask(Size(3))) == Size(3)
     berth.lose_redis()
