@@ -9,11 +9,13 @@ from berth.kube.api import FENCED, Api, Call
 from berth.model.kinds import NODES, POD_TEMPLATES, REQUESTS
 from berth.settings import Settings
 from berth_cli.sandbox.agent import Agent, CallFailed, Size
-from berth_cli.sandbox.objects import node, pod, runner_pod, vm
+from berth_cli.sandbox.kube_scheduler import kube_scheduler
+from berth_cli.sandbox.objects import ZONE, node, pod, runner_pod, vm
 from state.queue import SHADOW_QUEUE, offer
 from state.shadow import latest_differences, read_doubts
 from tests.deploy.helm import as_service_account, render
 from tests.requests.helpers import ask
+from tests.support.constraints import avoiding, near, skew, spread, term
 from tests.support.waiting import eventually
 
 WRITE_VERBS = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
@@ -202,3 +204,30 @@ def test_room_promised_twice_is_a_difference_and_a_requests_own_pods_are_not(clu
     eventually(lambda: findings(berth) == {"request_agreed": 1, "would_not_provision": 1})
     (said,) = latest_differences(berth.host.store())
     assert said.startswith("request default/second was provisioned; Berth finds no room: 1 of 3 pods fit")
+
+
+def test_it_finds_no_difference_in_a_burst_that_the_real_kube_scheduler_places(cluster, berth):
+    cluster.create_all(node(f"n{number}", zone="abc"[number % 3]) for number in range(6))
+    berth.start(shadow=True, shadow_grace=10)
+    kinds = {
+        "spread": (24, "10m", spread(skew("spread"))),
+        "apart": (8, "10m", avoiding(term("apart"))),
+        "close": (6, "10m", near(term("close", ZONE))),
+        "large": (8, 3, {}),
+    }
+    with kube_scheduler(cluster.sandbox):
+        cluster.create_all(
+            theirs(f"{app}-{number}", cpu, labels={"app": app}, **rules)
+            for app, (count, cpu, rules) in kinds.items()
+            for number in range(count)
+        )
+        eventually(lambda: len(cluster.placements()) == 42 and len(berth.snapshot().holds) == 42)
+
+        def has_judged_all():
+            status, store = berth.status(), berth.host.store()
+            is_busy = status.queues["shadow"].active or status.queues["shadow"].taken
+            has_doubts = store.redis.exists(store.key("shadow:doubts"))
+            return findings(berth)["pod_agreed"] >= 46 and not (is_busy or has_doubts)
+
+        eventually(has_judged_all)
+    assert findings(berth).keys() == {"pod_agreed"}
