@@ -92,9 +92,8 @@ def main():
         for title, loss in LOSSES.items():
             waits = []
             for _ in range(repeats):
-                stage.fleet.revive()
-                for replica in stage.fleet.replicas:
-                    replica.wait_ready()
+                for index in range(len(stage.fleet.replicas)):
+                    stage.fleet.ready(index)
                 stage.redis.wait_whole()
                 assert not stage.settle()
                 waits.append(longest_wait(stage, loss))

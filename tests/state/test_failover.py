@@ -6,11 +6,14 @@ from redis import RedisError
 from berth.errors import UserError
 from berth.sentinel_url import SentinelUrl, read_sentinel_url
 from berth.settings import load_settings
-from berth_cli.sandbox.process import LOOPBACK
-from berth_cli.sandbox.redis_server import RedisServer
+from berth_cli.sandbox.control_plane import kubernetes_programs
+from berth_cli.sandbox.credentials import make_certificate
+from berth_cli.sandbox.process import LOOPBACK, Process, free_port
+from berth_cli.sandbox.redis_server import RedisServer, redis_program
 from state.connection import check, connect, plain_client
 from state.epochs import StaleEpoch
 from state.store import Store
+from tasks.app import broker_key, doorbell, make_app
 from tests.chaos.harness.redis_group import NAME, RedisGroup
 from tests.chaos.harness.traps import Loop, Traps
 from tests.support.waiting import eventually
@@ -120,3 +123,27 @@ def test_a_redis_that_would_evict_holds_is_refused():
     evicting = RedisServer(["maxmemory 100mb", "maxmemory-policy allkeys-lru"])
     with evicting, pytest.raises(UserError, match="noeviction"):
         check(evicting.url)
+
+
+def test_sentinels_and_their_primary_are_reached_over_verified_tls(tmp_path):
+    key, certificate = tmp_path / "key", tmp_path / "certificate"
+    make_certificate(kubernetes_programs() / "openssl", key, certificate, [LOOPBACK])
+    tls = [f"tls-cert-file {certificate}", f"tls-key-file {key}", f"tls-ca-cert-file {certificate}"]
+    tls += ["tls-auth-clients no", "tls-replication yes"]
+    redis_port, sentinel_port = free_port(), free_port()
+    with RedisServer([*tls, f"tls-port {redis_port}"]) as server:
+        config = tmp_path / "sentinel.conf"
+        own = [f"bind {LOOPBACK}", "port 0", f"tls-port {sentinel_port}"]
+        config.write_text("\n".join([*tls, *own, f"sentinel monitor {NAME} {LOOPBACK} {redis_port} 1"]))
+        sentinel = Process([redis_program(), config, "--sentinel"], tmp_path / "log", cwd=tmp_path)
+        try:
+            sentinel.wait_until(lambda: "+monitor" in sentinel.output())
+            url = f"rediss+sentinel://:{server.password}@{LOOPBACK}:{sentinel_port}/{NAME}"
+            with pytest.raises(UserError, match="certificate verify failed"):
+                check(url)
+            settings = load_settings(redis_url=f"{url}?ssl_ca_certs={certificate}")
+            doorbell(make_app(settings))("pods")
+            with connect(settings.redis_url, "berth") as redis:
+                assert redis.llen(broker_key(settings)) == 1
+        finally:
+            sentinel.kill()

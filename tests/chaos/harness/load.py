@@ -54,7 +54,7 @@ class Load:
         with suppress(*_OUTAGES):
             self._remove([pod for pod in picture.bound() if "cpu" in picture.size(pod)])
             if promise == "booking":
-                self._add_request(picture, "500m", 1)
+                self._add_request(picture, manifests.LITTLE, 1)
             elif promise == "permit":
                 self._add_vm(picture)
             else:

@@ -9,6 +9,7 @@ from tests.volumes import objects as volumes
 NODES = [f"node-{index}" for index in range(6)]
 NODES_WITH_DISKS = NODES[:3]
 CPUS = ("500m", "1", "1500m", "2")
+LITTLE = "50m"
 URGENT = "urgent"
 _CARD = "example.com/card"
 
@@ -21,7 +22,7 @@ def fixtures():
     priority = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": URGENT}}
     return [
         *map(node, NODES),
-        *(objects.pod_template(f"cpu-{cpu}", cpu) for cpu in CPUS),
+        *(objects.pod_template(f"cpu-{cpu}", cpu) for cpu in (*CPUS, LITTLE)),
         *(devices.resource_slice(name, 1) for name in NODES[-3:]),
         devices.device_class(),
         volumes.storage_class(),

@@ -119,8 +119,8 @@ def staged(sandbox, directory, *, seed=0, deletions=True, replicas=2, **options)
             return checker.picture()
 
         users = stack.enter_context(load.Load(sandbox.client, look, fleet, seed, deletions=deletions))
-        for replica in fleet.replicas:
-            replica.wait_ready()
+        for index in range(replicas):
+            fleet.ready(index)
         yield Stage(sandbox, traps, api, redis, fleet, checker, followed, users)
 
 
