@@ -60,6 +60,8 @@ def nearest(word: str, choices: tuple[str, ...], likeness: float = _ALIKE) -> st
 
 
 def _check(value: Any, sort: str, path: FieldPath, stored: bool) -> Any:
+    if sort == "str" and type(value) is str and not value.isascii():
+        return value.encode(errors="replace").decode()  # JSON can spell half a character
     if sort in _SCALARS:
         return value if type(value) is _SCALARS[sort][0] else _converted(value, sort, path)
     if sort == "quantity":

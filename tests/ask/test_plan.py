@@ -1,11 +1,13 @@
 """What `berth plan` answers, offline."""
 
+import json
 import random
 
 import pytest
 
 from berth_cli.sandbox.objects import ZONE, node, pod, pod_template, request, runner_pod, vm
 from tests.ask.objects import affinity, daemon, deployment, workload
+from tests.support.processes import ROOT
 
 GPU = {"nvidia.com/gpu": 1}
 TWO = [node("a", 4, zone="x"), node("b", 4, zone="y")]
@@ -40,6 +42,13 @@ CASES = {
         0,
     ),
     "the large go first": (TWO, [deployment("small", 2, 1), deployment("wide", 2, 3)], 4, {}, 0),
+    "those that keep apart go first": (
+        TWO,
+        [deployment("v", 2, 4), deployment("w", 2, 1, affinity=affinity("podAntiAffinity", "w"))],
+        2,
+        {"a": 2},
+        0,
+    ),
     "the choosy go first": (TWO, [pod("any", 4), pod("choosy", 4, nodeSelector={ZONE: "x"})], 2, {}, 0),
     "affinity to a later one": (
         TWO,
@@ -170,6 +179,13 @@ def test_a_request_without_its_template_is_a_mistake(plan):
     answer = plan(TWO, [request("r", {"t": 1})])
     assert answer.code == 2
     assert 'podTemplateRef: PodTemplate "t" is in neither the files nor namespace default' in answer.err
+
+
+def test_half_a_character_in_a_name_is_replaced(ask):
+    manifest = json.dumps(deployment("w\ud83d", 1)).encode()
+    answer = ask("plan", "-f", "-", "--cluster", ROOT / "examples/plan/cluster.yaml", stdin=manifest)
+    assert "deployment/w?" in answer.out
+    assert "the API server takes only names" in answer.err
 
 
 def test_names_stay_plain_text(plan, monkeypatch):

@@ -86,13 +86,16 @@ def missing_nodes(
     ]
 
 
-def _rank(snapshot: Snapshot, workload: Workload) -> tuple[bool, int, int, str, list[str], str]:
+def _rank(snapshot: Snapshot, workload: Workload) -> tuple[bool, int, bool, int, str, list[str], str]:
     """Requests first, for their consumers' sake; then by priority; then those with the fewest places."""
     request, sets = workload.request, workload.sets
     places = min(headroom(snapshot, each, stand_in(request, each.shape, "rank")) for each in sets)
     shapes = [f"{each.shape.key}{each.size}" for each in sets]
     is_request = workload.kind == REQUESTS.resource.kind
-    return not is_request, -priority_of(sets), places, request.title, shapes, workload.kind
+    keeps_apart = any(
+        each.shape.repels or each.shape.ports for each in sets
+    )  # it needs a little of many nodes
+    return not is_request, -priority_of(sets), not keeps_apart, places, request.title, shapes, workload.kind
 
 
 def _outcome(snapshot: Snapshot, attempt: Attempt) -> Outcome:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from berth.model.hold import Hold, HoldState, nomination_id
 from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN
+from berth.placement.bookings.arrivals import KEEPER
 from berth.placement.bookings.index import eligible
 from berth.placement.filtering import judge
 from berth.placement.preemption.search import only
@@ -17,6 +18,8 @@ _MOST_NODES = 8
 
 def holder_of(hold: Hold) -> str:
     pod = hold.pod
+    if pod.uid == KEEPER.uid:
+        return "room kept for a scale-up"
     if hold.state is HoldState.NOMINATED:
         keeper = "request" if hold.id.startswith(nomination_id(OPEN)) else "pod"
         return (
@@ -48,7 +51,7 @@ def fewest_to_leave(snapshot: Snapshot, pod: Pod, fixed: frozenset[str] = frozen
 def _to_leave(snapshot: Snapshot, pod: Pod, row: int, fixed: frozenset[str], sign: int) -> list[Hold]:
     """The important are spared first, then the small or, with a `sign` of -1, the large."""
     here = (*snapshot.holds_at.get(row, {}).values(), *snapshot.nominations_at.get(row, {}).values())
-    movable = [hold for hold in here if hold.id not in fixed and not is_pinned(hold.pod.shape)]
+    movable = [hold for hold in here if hold.id not in fixed and _may_leave(hold)]
     node, leaving = only(snapshot.nodes, row), []
     with snapshot.what_if():
         for hold in movable:
@@ -63,6 +66,11 @@ def _to_leave(snapshot: Snapshot, pod: Pod, row: int, fixed: frozenset[str], sig
                 snapshot.drop_hold(hold.id)
                 leaving.append(hold)
     return leaving
+
+
+def _may_leave(hold: Hold) -> bool:
+    """A DaemonSet's pod would come straight back, and a node on order is not the user's to free."""
+    return not is_pinned(hold.pod.shape) and hold.pod.uid != KEEPER.uid
 
 
 def _weight(pod: Pod, holds: Sequence[Hold]) -> float:

@@ -12,10 +12,12 @@ from berth.model.pod import Pod
 from berth.model.quantity import larger, spelled
 from berth.model.requests.admission import Absent
 from berth.model.requests.booking import PodSet
+from berth.model.requests.order import pending_order
 from berth.model.requests.record import read_record
 from berth.model.requests.request import Request
 from berth.model.shape import Shape, shape_of
 from berth.model.vm import VirtualMachine
+from berth.placement.bookings.arrivals import lift_arrivals
 from berth.placement.bookings.keeping import lift_kept_room
 from berth.placement.bookings.measuring import Unbuildable, measured
 from berth.placement.sizing import sized
@@ -86,6 +88,8 @@ def why_request(snapshot: Snapshot, settings: Settings, request: Request) -> Dia
         sets = tuple(sets[index]._replace(size=count) for index, count in sorted(counts.items()))
     with snapshot.what_if():
         lift_kept_room(snapshot, request, sets)
+        if order := pending_order(request):
+            lift_arrivals(snapshot, order)
         # Under another UID, its trial slots cannot be taken for those that it has.
         twin = request.model_copy(update={"uid": f"asked:{request.uid}"})
         found = diagnose(snapshot, settings, Workload(REQUESTS.resource.kind, twin, sets))

@@ -1,0 +1,50 @@
+"""Whatever is in a field, `berth plan` answers or names a mistake."""
+
+import json
+from copy import deepcopy
+from random import Random
+
+import yaml
+
+from tests.ask.objects import workload
+from tests.support.processes import ROOT
+
+ROUNDS = 80
+ODD = [None, "", "x", "\ud83d", "a/b", 0, -1, 1.5, 10**25, True, [], [None], ["x"], [{}], {}, {"x": 1}]
+CLAIM = {"metadata": {"name": "d"}, "spec": {"resources": {"requests": {"storage": "1Gi"}}}}
+OTHERS = [
+    workload("StatefulSet", "s", 1, own={"volumeClaimTemplates": [CLAIM]}),
+    {
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {"name": "c"},
+        "provisioner": "p",
+    },
+    {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **CLAIM},
+    {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "s"}, "spec": {"selector": {"app": "s"}}},
+]
+
+
+def places(value):
+    if isinstance(value, dict | list):
+        for key in list(value) if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            yield from places(value[key])
+
+
+def test_no_damage_to_a_field_ends_in_a_traceback(ask, tmp_path):
+    def load(name):
+        return list(yaml.safe_load_all((ROOT / "examples" / "plan" / name).read_text()))
+
+    whole = {"work": load("shop.yaml") + load("training.yaml") + OTHERS, "cluster": load("cluster.yaml")}
+    dice, codes = Random(1), set()
+    for _ in range(ROUNDS):
+        files = deepcopy(whole)
+        owner, key = dice.choice([*places(files["work"]), *places(files["cluster"])])
+        owner[key] = deepcopy(dice.choice(ODD))
+        for name, content in files.items():
+            (tmp_path / name).write_text(json.dumps(content))
+        answer = ask("plan", "-f", tmp_path / "work", "--cluster", tmp_path / "cluster")
+        codes.add(answer.code)
+        assert answer.code < 2 or answer.err.splitlines()[-1].startswith(f"berth: {tmp_path}")
+    assert codes >= {1, 2}
