@@ -85,6 +85,6 @@ def _leaving_replicas(base: type[Connection]) -> type[Connection]:
 
 
 def plain_client(url: str, **options: Any) -> Redis:
-    usual = {"decode_responses": True, "socket_timeout": 10, "socket_connect_timeout": 3}
+    usual: dict[str, Any] = {"decode_responses": True, "socket_timeout": 10, "socket_connect_timeout": 3}
     pool = ConnectionPool(**usual | options | connection_options(url), retry=Retry(NoBackoff(), 0))
     return Redis.from_pool(pool)
