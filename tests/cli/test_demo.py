@@ -43,6 +43,7 @@ def test_the_demo_plays_every_scene_whatever_the_environment_says(launch):
         "Provisioned=False. 0 of 1 pods fit",
         "4 Insufficient nvidia.com/gpu",
         "4 of 4 pods bound",
+        "gpu-8x-0, gpu-8x-1, gpu-8x-2 came. Provisioned=True, CapacityIsProvisioned",
     ):
         assert shown in output
 
