@@ -66,7 +66,11 @@ def book(store: Store, owner: str, position: int, changes: Sequence[Change]) -> 
 def read_bookings(store: Store, requests: Sequence[Request]) -> dict[str, Booking]:
     if not requests:
         return {}
-    asked = [{"uid": each.uid, "tickets": each.tickets} for each in requests]
+    # Kueue's pod groups are older than their request, but none of them runs before it is provisioned.
+    asked = [
+        {"uid": each.uid, "tickets": each.tickets, "since": 0 if each.since(PROVISIONED) else each.created}
+        for each in requests
+    ]
     return {uid: _parse(view) for uid, view in store.run("read_bookings", requests=asked)["bookings"].items()}
 
 

@@ -1,5 +1,5 @@
 -- Reads bookings as of one moment. Changes nothing.
--- In:  requests = [{ uid, tickets }].
+-- In:  requests = [{ uid, tickets, since }]. A pod from before `since` counts only if it has one of the slots.
 -- Out: bookings = { uid: { revision, has_pods, is_over, and with a booking: described, slots, arrived } }.
 --      `slots` is a flat list: name, slot, name, slot.
 --include bookings
@@ -13,7 +13,7 @@ for _, request in ipairs(input.requests) do
     view.described, view.slots, view.arrived = booking.described, redis.call('HGETALL', root .. 'slots:' .. uid), {}
   end
   bookings.each_consumer(request.tickets, function(id, hold)
-    view.has_pods = true
+    view.has_pods = view.has_pods or hold.created >= request.since or consumers.seat_of(id) == uid
     if booking and hold.state == 'bound' then view.arrived[#view.arrived + 1] = consumers.tag(id) end
   end)
   found[uid] = view

@@ -43,7 +43,7 @@ class Booking(NamedTuple):
     arrived: frozenset[str] = frozenset()
     """The ends of the UIDs of the bound consumers, which must not use a second slot after a rebuild."""
     has_pods: bool = False
-    """Whether any pod with the request's ticket is bound or being bound."""
+    """Whether any of the request's pods is bound or being bound. Those of an earlier namesake are not its."""
     is_over: bool = False
     """Whether the request is known to have ended, which its cached copy may have yet to show."""
 

@@ -12,7 +12,7 @@ local function parts(slot_id)
   return string.match(slot_id, '^slot/(.*)/([^/]*)$')
 end
 
-local function seat_of(id)
+function consumers.seat_of(id)
   local slot_id = redis.call('HGET', root .. 'seats', id)
   if not slot_id then return nil end
   local uid, name = parts(slot_id)
@@ -77,7 +77,7 @@ end
 function consumers.left(id, old)
   if not old or not old.ticket then return end
   redis.call('SREM', root .. 'consumers:' .. old.ticket, id)
-  local uid, name, slot = seat_of(id)
+  local uid, name, slot = consumers.seat_of(id)
   redis.call('HDEL', root .. 'seats', id)
   if not slot then return end
   slot.by = nil
@@ -96,7 +96,7 @@ function consumers.bound(id, hold, old)
   end
   if not hold.ticket then return end
   redis.call('SADD', root .. 'consumers:' .. hold.ticket, id)
-  local uid, name, slot = seat_of(id)
+  local uid, name, slot = consumers.seat_of(id)
   if slot and slot.spent then return slots.put(uid, name, slot) end
   if slot then return spend(uid, name, slot, id) end
   if old and old.state == 'bound' and old.ticket == hold.ticket then return end
