@@ -32,7 +32,7 @@ class Placer:
         """Ties break by node name; with a seed, in an order of its own, so that workers seldom collide."""
         self.snapshot = snapshot
         self.settings = settings
-        self._seed = seed
+        self.seed = seed
 
     def place(self, pods: Iterable[Pod], within: Mask | None = None) -> list[Decision]:
         """Decides each pod, in the order given, except that alike pods follow the first of their kind."""
@@ -58,7 +58,7 @@ class Placer:
         """Consumers take their slots. Those left without one are ordinary pods."""
         snapshot, seated = self.snapshot, 0
         most = len(pods) if pods[0].shape.ticket and within is None else 0
-        for slot in seats(snapshot, pods[0], most, self._seed):
+        for slot in seats(snapshot, pods[0], most, self.seed):
             pod, seated = pods[seated], seated + 1
             row = snapshot.nodes.row_of[slot.node]
             hold, coupled = self._settle(pod, row, is_coupled(snapshot, pod), slot)
@@ -68,7 +68,7 @@ class Placer:
 
     def _place_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
         snapshot, first = self.snapshot, pods[0]
-        ranking = Ranking(snapshot, self.settings, first, self._seed)
+        ranking = Ranking(snapshot, self.settings, first, self.seed)
         placed = 0
         while placed < len(pods):
             verdict = judge(snapshot, first, within)

@@ -26,6 +26,7 @@ class Case:
     wake_at: float = float("inf")
     keep: list[Hold] = field(default_factory=list)
     """The freed room to keep for it."""
+    keep_until: float = 0
     order: Order | None = None
     """Its order for nodes, if that is new or has changed."""
 

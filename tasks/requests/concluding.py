@@ -77,7 +77,7 @@ def _keep_room(runtime: Runtime, owner: str, case: Case, status: Status) -> None
         nominate(
             runtime.store,
             new,
-            case.wake_at - status.now if new else 0,
+            case.keep_until - status.now if new else 0,
             dropped=dropped,
             owner=owner,
             item=item,

@@ -15,7 +15,7 @@ from berth.placement.bookings.shortage import explain
 from berth.placement.placer import Placer
 from berth.policy.requests.patience import spell_of
 from berth.policy.requests.status import clock_time
-from berth.policy.requests.terms import terms_of
+from berth.policy.requests.terms import may_order, terms_of
 from berth.policy.requests.verdict import Obstacle, needs_room
 from state.bookings import Change
 from state.queue import Park
@@ -91,13 +91,13 @@ class Planner:
             occupy(snapshot, found.placements)
             coupled = any(each.coupled for each in found.placements)
             return Change(request, booking.revision, found.sets, found.slots, vacated, coupled)
-        if not self._buyer.serves(case):
+        if not may_order(self.runtime.settings, case.request):
             return self._miss(case, sets, broken, message)
         plan, news = self._buyer.buy(case, wanted, found, is_damaged=bool(broken))
         if plan is None:
             return self._miss(case, sets, broken, f"{message}; {news}")
         case.obstacle = Obstacle(news)
-        case.park = park_for_room(snapshot, request, sets, alone=True)._replace(gist="")
+        case.park = park_for_room(self.runtime, request, sets, alone=True)._replace(gist="")
         if not (plan.placements or broken):
             return None
         self._misses.clear()
@@ -108,7 +108,11 @@ class Planner:
     def _fit(self, case: Case, sets: tuple[PodSet, ...], wanted: Sequence[Slot]) -> tuple[Fit | Miss, str]:
         """With a miss comes its explanation. A backlog of alike requests costs one search."""
         request, snapshot = case.request, self.snapshot
-        is_ordinary = not case.booking.sets and not kept_room(snapshot) and not self._buyer.serves(case)
+        is_ordinary = (
+            not case.booking.sets
+            and not kept_room(snapshot)
+            and not may_order(self.runtime.settings, case.request)
+        )
         alike = (request.namespace, request.pod_sets) if is_ordinary else request.uid
         if alike not in self._misses:
             with snapshot.what_if():
@@ -126,9 +130,9 @@ class Planner:
         case.obstacle = Obstacle(message, final=not case.terms.retries)
         if not booking.sets:
             spell = spell_of(self.runtime.settings, request, self.now)
-            case.wake_at = min(case.wake_at, spell.ends)
+            case.wake_at, case.keep_until = min(case.wake_at, spell.ends), spell.ends
             case.keep = room_to_keep(self.snapshot, request, sets) if spell.keeps else []
-        case.park = park_for_room(self.snapshot, request, sets, alone=bool(case.keep))
+        case.park = park_for_room(self.runtime, request, sets, alone=bool(case.keep))
         if booking.sets:  # only an attempt can tell what the rest of it needs
             case.park = case.park._replace(group=request.uid, gist="")
         # A booking that nobody has been told of is given up whole.

@@ -5,21 +5,23 @@ import hashlib
 from berth.model.requests.admission import Absent
 from berth.model.requests.booking import PodSet, empty_slots, stand_in
 from berth.model.requests.request import Request
+from berth.placement.bookings.arrivals import ready_nodes
 from berth.placement.bookings.fitting import Fit, fit, headroom
 from berth.placement.bookings.keeping import is_same_room, kept_for, lift_kept_room, room_to_keep
 from berth.placement.bookings.measuring import SOURCES, Unbuildable, measured
 from berth.placement.bookings.shortage import cures_for
 from berth.placement.placer import Placer
-from berth.placement.snapshot import Snapshot
 from berth.policy.requests.patience import spell_of
+from berth.policy.requests.terms import may_order
 from state.queue import Item, Park
 from tasks.drain import EVERYONE
 from tasks.runtime import Runtime
 
 
-def park_for_room(snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...], *, alone: bool) -> Park:
-    """Requests for the same templates and counts park as one, unless room is kept for them."""
-    asked = repr((request.namespace, request.pod_sets)).encode()
+def park_for_room(runtime: Runtime, request: Request, sets: tuple[PodSet, ...], *, alone: bool) -> Park:
+    """Requests for the same pods on the same nodes park as one, unless room is kept for them."""
+    snapshot = runtime.snapshot
+    asked = repr((request.namespace, request.pod_sets, may_order(runtime.settings, request))).encode()
     group = request.uid if alone else hashlib.blake2b(asked, digest_size=12).hexdigest()
     cures = cures_for(snapshot, request, sets) | {kind.name for kind in SOURCES.values()}
     return Park(group, cures, snapshot.position, "room")
@@ -31,16 +33,18 @@ def probe(runtime: Runtime, item: Item) -> int | Park:
         sets = measured(snapshot, request)
     except (Absent, Unbuildable):
         return EVERYONE
+    within = ready_nodes(snapshot) if may_order(runtime.settings, request) else None
     with snapshot.what_if():
         lift_kept_room(snapshot, request, sets)
         copies = min(
-            headroom(snapshot, each, stand_in(request, each.shape, "probe")) // each.size for each in sets
+            headroom(snapshot, each, stand_in(request, each.shape, "probe"), within) // each.size
+            for each in sets
         )
         placer = Placer(snapshot, runtime.settings)
-        if copies and isinstance(fit(placer, request, sets, empty_slots(sets, 0)), Fit):
+        if copies and isinstance(fit(placer, request, sets, empty_slots(sets, 0), within), Fit):
             return min(copies, EVERYONE)
     kept = kept_for(snapshot, request.uid)
     keeps = spell_of(runtime.settings, request, runtime.store.now()).keeps
     if keeps and not is_same_room(kept, room_to_keep(snapshot, request, sets)):
         return 1
-    return park_for_room(snapshot, request, sets, alone=bool(kept))
+    return park_for_room(runtime, request, sets, alone=bool(kept))

@@ -19,6 +19,7 @@ from berth.placement.bookings.keeping import lift_kept_room
 from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
 from berth.policy.requests.status import Status
+from berth.policy.requests.terms import may_order
 from berth.policy.requests.verdict import verdict
 from berth.policy.scale_up.outcome import SCALED_UP, delivered, progress, timed_out, why_no_order, withdrawn
 from berth.policy.scale_up.plan import Plan, free_room_only, plan_nodes
@@ -44,13 +45,9 @@ class Buyer:
         self._groups: dict[str, NodeGroup] = {}
         self._trouble = ""
 
-    def serves(self, case: Case) -> bool:
-        has_provider = self.runtime.settings.provider != "none"
-        return has_provider and case.terms.atomic and not case.request.since(PROVISIONED)
-
     def open_nodes(self, case: Case) -> Mask | None:
         """The nodes that the request may book, with what has come for it. Use it inside `what_if`."""
-        if not self.serves(case):
+        if not may_order(self.runtime.settings, case.request):
             return None
         if order := open_order(case.request):
             lift_arrivals(self.placer.snapshot, order)

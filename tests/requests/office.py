@@ -79,6 +79,8 @@ class MemoryApi:
         if call.path == PODS.resource.path():
             bound = [raw for raw in self.all(PODS) if raw["spec"].get("nodeName")]
             return Reply(200, orjson.dumps({"items": bound, "metadata": {"resourceVersion": "1"}}))
+        if "/namespaces/default/" not in call.path:
+            return Reply(404)
         plural, name, *part = call.path.split("/namespaces/default/")[1].split("/")
         raw = copy.deepcopy(self.objects.get((plural, name)))
         if raw is None:

@@ -95,3 +95,15 @@ CASES = {
 def test_all_sets_are_placed_or_the_shortage_is_named(objects, sets, expected):
     found = answer(objects, sets)
     assert (found if objects else found[: len(expected)]) == expected
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_what_fits_with_ties_broken_by_name_fits_on_every_worker(seed):
+    """A review judges by name. If the attempt then missed, the request would be woken for ever."""
+    places = {"a": "11", "b": "22", "c": "12"}
+    nodes = [node(name, labels={"row": at[0], "rack": at[1]}) for name, at in places.items()]
+    template = pod_template("pods", 1, **APP, **avoiding(term("x", "row"), term("x", "rack")))
+    world, asked = World(*nodes, template), Request.cut(stored(request("train", {"pods": 2})))
+    sets = measured(world.snapshot, asked)
+    found = fit(Placer(world.snapshot, world.settings, seed), asked, sets, empty_slots(sets, 1))
+    assert isinstance(found, Fit)

@@ -48,7 +48,7 @@ def test_freed_room_wakes_only_the_requests_that_it_can_help(office):
     made.ask("large", 3)
     made.run().api.delete(PODS, "old0")
     made.deliver()
-    assert made.provision().endswith("reviewed, 1 booked")
+    assert made.provision().endswith("rechecked, 1 booked")
 
 
 @pytest.mark.parametrize(

@@ -123,6 +123,8 @@ def _bulk(snapshot: Snapshot, pod_set: PodSet) -> float:
 
 def _placers(placer: Placer, sets: tuple[PodSet, ...]) -> Iterator[Placer]:
     yield placer
+    if placer.seed is not None:  # ties can decide a fit, and every worker must find what a review has found
+        yield Placer(placer.snapshot, placer.settings)
     if len(sets) > 1 and not placer.settings.bin_packing:
         weights = {name: 1 for each in sets for name in each.shape.requests if name != "pods"}
         packing = placer.settings.model_copy(update={"bin_packing": tuple(sorted(weights.items()))})

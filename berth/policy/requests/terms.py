@@ -11,6 +11,7 @@ CHECK_CAPACITY = "check-capacity.autoscaling.x-k8s.io"
 ATOMIC_SCALE_UP = "best-effort-atomic-scale-up.autoscaling.x-k8s.io"
 OWN_CHECK_CAPACITY = "check-capacity.berth"
 OWN_ATOMIC_SCALE_UP = "atomic-scale-up.berth"
+_ATOMIC = (ATOMIC_SCALE_UP, OWN_ATOMIC_SCALE_UP)
 
 
 class Terms(NamedTuple):
@@ -39,8 +40,13 @@ def serves(settings: Settings, request: Request) -> bool:
     return request.class_name == CHECK_CAPACITY and instance == own
 
 
+def may_order(settings: Settings, request: Request) -> bool:
+    """Whether nodes may be added for it. If so, it books only nodes that are Ready."""
+    return settings.provider != "none" and request.class_name in _ATOMIC and not request.since(PROVISIONED)
+
+
 def terms_of(settings: Settings, request: Request) -> Terms:
-    atomic = request.class_name in (ATOMIC_SCALE_UP, OWN_ATOMIC_SCALE_UP)
+    atomic = request.class_name in _ATOMIC
     usual = Terms(atomic, True, request.created + settings.request_expiry, settings.booking_duration)
     try:
         if min((count for _, count in request.pod_sets), default=0) < 1:
