@@ -42,6 +42,8 @@ def broker_settings(url: str, prefix: str) -> dict[str, Any]:
 
 
 class Channel(redis.Channel):  # type: ignore[misc]
+    do_restore = False  # with Redis away, kombu would dump the unanswered bells to a file
+
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
         options = dict(_CONNECTIONS[self.connection.client.transport_options["connection"]])
         self.connection_class = self.connection_class_ssl = options.pop("connection_class")

@@ -7,7 +7,7 @@ from kombu.utils import functional
 from berth.settings import Settings
 from berth_cli.sandbox.objects import node, pod
 from state.connection import plain_client
-from tasks.app import make_app
+from tasks.app import doorbell, make_app
 from tasks.broker import Consumer
 from tests.support.waiting import eventually
 
@@ -28,6 +28,17 @@ def test_the_pause_between_attempts_to_reconnect_does_not_grow(redis_url, monkey
         assert Consumer.ensure_connected(None, connection).connected
     assert pauses == [0.5] * 20
     assert caplog.text.count("waiting for Redis") == 1
+
+
+def test_a_bell_left_unanswered_when_redis_goes_away_is_dropped_quietly(redis_url, redis_server, caplog):
+    app = make_app(Settings(redis_url=redis_url))
+    doorbell(app)("pods")
+    with app.connection_for_read() as connection:
+        channel = connection.channel()
+        assert channel.basic_get(app.conf.task_default_queue)
+        redis_server.stop()
+        channel.qos.restore_unacked_once()
+    assert "RESTORE" not in caplog.text
 
 
 def test_a_full_redis_ends_no_process(cluster, replicas, redis_url):
