@@ -119,7 +119,7 @@ def check_fence(api: Api) -> Finding:
         each["spec"].get("policyName") == FENCE_POLICY and "Deny" in each["spec"].get("validationActions", ())
         for each in _items(api, _BINDINGS)
     )
-    apply_policy = f"the admission policy {FENCE_POLICY} with its binding"
+    apply_policy = f"the admission policy {FENCE_POLICY}, from deploy/fenced-pool.yaml"
     if not fenced:
         cure = f"Taint Berth's nodes {taint}" + ("." if is_guarded else f", and apply {apply_policy}.")
         seen = "No node is fenced, so other schedulers can take booked room."

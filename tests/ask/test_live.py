@@ -12,6 +12,7 @@ from berth_cli.sandbox.process import free_port
 from berth_cli.sandbox.replica import Replica
 from tests.ask.objects import deployment, workload
 from tests.requests import helpers
+from tests.support.processes import ROOT
 from tests.support.waiting import eventually
 
 RBAC = "rbac.authorization.k8s.io/v1"
@@ -79,12 +80,29 @@ def test_they_tell_of_a_busy_cluster_alike_with_the_ledger_and_without(
         'berth: pod "late" not found in namespace other\n',
     )
 
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "held"}
+    owned = pod("held-0", 2)
+    owned["metadata"]["ownerReferences"] = [owner | {"uid": cluster.get("Job", "held")["metadata"]["uid"]}]
+    cluster.create(owned)
+    assert "Pods with no node: 1 of 1. No node can take it." in live("why", "job/held").out
+    helpers.refused(cluster, "held-0")
+
     berth.stop()
     before = versions(cluster), contents(redis_url).keys()
     for command in ("status", "nodes", "requests", "why pod/late", "doctor"):
         assert live(*command.split()).out
     assert versions(cluster) == before[0]
     assert contents(redis_url).keys() <= before[1]  # some expire
+
+
+def test_the_namespace_is_that_of_the_context(live, cluster, tmp_path):
+    config = yaml.safe_load(cluster.kubeconfig.read_text())
+    config["contexts"].append(
+        {"name": "team", "context": config["contexts"][0]["context"] | {"namespace": "ml"}}
+    )
+    (tmp_path / "config").write_text(yaml.safe_dump(config))
+    answer = live("requests", "--kubeconfig", tmp_path / "config", "--context", "team")
+    assert answer == (0, "", "note: no requests in namespace ml\n")
 
 
 def test_asking_starts_no_epoch(live, redis_url):
@@ -160,7 +178,9 @@ def test_the_doctor_finds_a_rival_an_unguarded_taint_and_an_evicting_redis(
         finally:
             client.config_set("maxmemory-policy", "noeviction", "maxmemory", "0")
     monkeypatch.setenv("BERTH_OWN_CLASSES_ONLY", "true")
-    assert levels()[0] == "ok"
+    for manifest in yaml.safe_load_all((ROOT / "deploy" / "fenced-pool.yaml").read_text()):
+        cluster.create(manifest)
+    assert levels() == ["ok", "ok", "ok"]
 
 
 def test_the_shell_completes_commands_and_names(live, cluster, monkeypatch):
