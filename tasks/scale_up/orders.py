@@ -107,12 +107,12 @@ class _Pass:
         return demands
 
     def _booked(self) -> Booked:
-        snapshot, booked = self.runtime.snapshot, []
         if self.runtime.settings.provider != "placeholders":
             return []
+        snapshot, booked = self.runtime.snapshot, []
         has_room, row_of = snapshot.nodes.free("pods") > 0, snapshot.nodes.row_of
         for uid, sets in snapshot.view(Slots).by_request.items():
-            if request := snapshot.objects(REQUESTS).get(uid):
+            if (request := snapshot.objects(REQUESTS).get(uid)) and not request.ended_at:
                 nodes = {hold.node for holds in sets.values() for hold in holds.values()}
                 booked.append((request, {node: bool(has_room[row_of[node]]) for node in nodes}))
         return booked

@@ -34,7 +34,7 @@ def install(cluster, kinds, version="v1beta2", group=GROUP):
         )
     for kind in kinds:
         eventually(lambda kind=kind: _is_served(cluster, kind, f"{group}/{version}"))
-    eventually(lambda: cluster.send("GET", f"/apis/{group}")[0] == 200)
+    eventually(lambda: f'"{version}"' in cluster.send("GET", f"/apis/{group}")[1].decode())
 
 
 def _is_served(cluster, kind, version):

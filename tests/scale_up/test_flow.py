@@ -98,7 +98,8 @@ def test_nodes_that_come_too_late_are_taken_back_and_another_group_is_tried(clus
     berth.start(**CAPI, node_provision_time=2)
     with berth.holding("requests"):
         ask(cluster, "train", 2)
-        eventually(lambda: berth.answer("requests") and capi.size("cheap") == 3)
+        eventually(lambda: berth.answer("requests") and order(cluster, "train"))
+        eventually(lambda: capi.size("cheap") == 3)
         capi.machine("cheap", "came")
         capi.machine("cheap", "stuck", registered=False)
         eventually(lambda: "came" in berth.snapshot().nodes.row_of)
@@ -126,8 +127,9 @@ def test_a_request_that_fails_or_finds_freed_room_gives_its_order_back(cluster, 
     capi.group("workers")
     cluster.create_all([node("old", 2), pod("busy", 2, node="old")])
     berth.start(**CAPI)
-    ask(cluster, "hurried", 2, parameters={"ValidUntilSeconds": "4"})
+    ask(cluster, "hurried", 2)
     eventually(lambda: capi.resizes("workers"))
+    cluster.patch(KIND, "hurried", {"spec": {"parameters": {"ValidUntilSeconds": "1"}}})
     answer(cluster, "hurried", "Failed")
     eventually(lambda: capi.size("workers") == 0)
 

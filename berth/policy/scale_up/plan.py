@@ -51,6 +51,9 @@ def plan_nodes(
     room: Mapping[str, int],
 ) -> Plan | None:
     """`miss` is the best try on free room, and `room` what each group may grow by."""
+    for index, short in miss.short.items():
+        if short > sum(room[each.group] * _copies(each, miss.sets[index]) for each in templates):
+            return None
     with placer.snapshot.what_if():
         return _Search(placer, request, wanted, templates, room).run(miss)
 
@@ -107,7 +110,9 @@ class _Search:
             waiting.setdefault(slot.set, []).append(
                 stand_in(self.request, miss.sets[slot.set].shape, slot.name)
             )
-        order = sorted(waiting, key=lambda index: self._ease(waiting[index][0]))
+        order = sorted(
+            waiting, key=lambda index: sum(_copies(each, miss.sets[index]) for each in self.templates)
+        )
         waiting = _without({index: waiting[index] for index in order}, placed)
         while waiting:
             steps = (self._best_step(miss.sets, index, waiting) for index in waiting)
@@ -120,14 +125,6 @@ class _Search:
             placed += step.placements
             waiting = _without(waiting, step.placements)
         return placed
-
-    def _ease(self, pod: Pod) -> int:
-        """How many such pods one node of each group has the resources for."""
-        requests = [(name, amount) for name, amount in pod.shape.requests.items() if amount]
-        return sum(
-            min(each.node.allocatable.get(name, 0) // amount for name, amount in requests)
-            for each in self.templates
-        )
 
     def _best_step(self, sets: tuple[PodSet, ...], index: int, waiting: Waiting) -> _Step | None:
         steps = []
@@ -197,6 +194,12 @@ class _Search:
             if node and sets[index].topology:
                 sets[index] = sets[index]._replace(domain=node.labels[sets[index].topology])
         return tuple(sets)
+
+
+def _copies(template: Template, pod_set: PodSet) -> int:
+    """How many of the set's pods an empty node has the resources for."""
+    has = template.node.allocatable
+    return min(has.get(name, 0) // amount for name, amount in pod_set.shape.requests.items() if amount)
 
 
 def _worth_keeping(request: Request, slots: Sequence[Slot], miss: Miss) -> list[Placement]:
