@@ -3,12 +3,11 @@
 import logging
 import threading
 from collections.abc import Iterable
-from contextlib import suppress
 
 from berth.kube.api import Api, ApiError, Json
 from berth.kube.watch import Expired, NotServed, Watch, list_pages
 from berth.model.base import Slim
-from berth.model.kinds import KINDS, Kind, read
+from berth.model.kinds import KINDS, PODS, Kind, read
 from state.connection import LEDGER_ERRORS
 from state.feeds import Change, Deposed, Feed, Lead
 from state.store import Store
@@ -64,10 +63,14 @@ class Follower(threading.Thread):
         kind, version = self._kind, ""
         feed.begin_list()
         self._sent.clear()  # every object is sent again, to be stamped
-        with suppress(NotServed):
+        try:
             for page in list_pages(self._api, kind.resource, kind.field_selector, kind.label_selector):
                 feed.append(self._changes(("ADDED", raw) for raw in page.items))
                 version = page.version
+        except NotServed:
+            # An empty list sweeps the kind from the ledger, so the 404 must be a working API server's.
+            if not self._api.serves(PODS.resource):
+                raise
         feed.append([], version, ends_list=True)
         self._all_is_well()
 

@@ -142,7 +142,7 @@ class Api:
         if call.method != "GET":
             params = {**params, **self._write_params} if params else self._write_params
         try:
-            return await read_reply(await self.transport.open(call, params, timeout))
+            reply = await read_reply(await self.transport.open(call, params, timeout))
         except Fenced:
             return Reply(FENCED, b"not sent: this process may not write now")
         except NETWORK_ERRORS as error:
@@ -151,6 +151,17 @@ class Api:
             ):  # a kept-alive connection may have just been closed
                 return await self._attempt(call, timeout, may_repeat=False)
             return no_answer(error)
+        if reply.status == 404 and call.path.startswith("/api/") and not _is_status(reply):
+            return no_answer(ConnectionError(f"a 404 that is not from the API server: {reply.message}"))
+        return reply
+
+
+def _is_status(reply: Reply) -> bool:
+    """The core group's errors always are. A gateway that has lost its route knows nothing of what exists."""
+    try:
+        return reply.json().get("kind") == "Status"
+    except ApiError:
+        return False
 
 
 def _result(reply: Reply) -> str:

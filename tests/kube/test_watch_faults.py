@@ -104,7 +104,7 @@ def test_a_list_follows_its_tokens_past_an_empty_page(stub, stub_client):
 
 @pytest.mark.parametrize(("status", "raised"), [(410, Expired), (404, NotServed), (403, ApiError)])
 def test_a_failed_list_is_never_an_empty_one(stub, stub_client, status, raised):
-    stub.script.append(answer(status))
+    stub.script.append(answer(status, {"kind": "Status"}))
     with pytest.raises(ApiError) as caught:
         list(list_pages(stub_client, NODES))
     assert (type(caught.value), caught.value.status) == (raised, status)
