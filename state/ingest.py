@@ -1,5 +1,6 @@
 """Applies a kind's stream to the ledger: in order, and each entry once however many workers try."""
 
+import logging
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, cast
@@ -10,7 +11,7 @@ from berth.model.base import Slim
 from berth.model.hold import HoldState, hold_for
 from berth.model.kinds import KINDS, NODES, PODS, REQUESTS, VMS, Kind
 from berth.model.node import Node
-from berth.model.pod import Pod
+from berth.model.pod import UNREADABLE, Pod
 from berth.model.victims import preempting
 from berth.model.vm import VirtualMachine
 from berth.settings import Settings
@@ -23,6 +24,8 @@ from state.orders import scale_up_terms
 from state.shadow import overheard
 from state.store import Store, present
 from state.vms import explain_vm, hold_flags, is_rival
+
+log = logging.getLogger(__name__)
 
 Tokens = Mapping[str, int]
 Fields = dict[str, object]
@@ -51,7 +54,7 @@ def apply_next(store: Store, settings: Settings, kind: Kind[Slim]) -> int | None
         "ends_list": header["ends_list"],
         "kinds": len(KINDS),
         "shadow": settings.shadow,
-        "changes": [translated(settings, kind, change, tokens) for change in changes],
+        "changes": [_translated_or_set_aside(settings, kind, change, tokens) for change in changes],
         **scale_up_terms(settings),
     }
     while (result := store.run("ingest", **fields)["result"]) == "wait":
@@ -68,6 +71,14 @@ def translated(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tok
         if settings.shadow:
             return overheard(settings, model, fields)
     return fields
+
+
+def _translated_or_set_aside(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tokens) -> Fields:
+    try:
+        return translated(settings, kind, change, tokens)
+    except UNREADABLE as error:
+        log.exception("cannot take in %s %s", kind.resource.kind, change.key)
+        return {"key": change.key, "problem": repr(error)}
 
 
 def _explain_node(settings: Settings, node: Node, tokens: Tokens) -> Fields:

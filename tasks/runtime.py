@@ -1,6 +1,7 @@
 """What a process works with. It all belongs to one epoch, so nothing learnt in one is used in the next."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,6 +13,7 @@ from state.changes import catch_up
 from state.connection import connect
 from state.epochs import StaleEpoch
 from state.fence import Fence
+from state.ledger import TURN_SECONDS
 from state.store import Ring, Store
 
 
@@ -37,8 +39,14 @@ class Runtime:
         return self.snapshot
 
     def placer(self) -> PreemptingPlacer:
-        """A placer on the snapshot as of now. Each process breaks ties in its own order."""
-        return PreemptingPlacer(self.catch_up(), self.settings, seed=threading.get_native_id())
+        """A placer on the snapshot as of now. Each process breaks ties in its own order.
+
+        It stops in time to commit within a turn: a batch that always outlasted its lease would never end.
+        """
+        snapshot, deadline = self.catch_up(), time.monotonic() + TURN_SECONDS / 2
+        return PreemptingPlacer(
+            snapshot, self.settings, threading.get_native_id(), lambda: time.monotonic() > deadline
+        )
 
     def close(self) -> None:
         self._api.close()

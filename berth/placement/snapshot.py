@@ -79,8 +79,12 @@ class Snapshot:
             row = self._row_for(key)
             self.nodes.set_node(row, cast(Node | None, new))
             self._vacate_if_unused(row)
-        for view in self._views.values():
-            view.object_changed(kind, key, old, new)
+        try:
+            for view in self._views.values():
+                view.object_changed(kind, key, old, new)
+        except Exception:
+            self._views.clear()  # some have missed the change
+            raise
 
     def put_hold(self, hold: Hold) -> None:
         self.drop_hold(hold.id)
@@ -120,14 +124,16 @@ class Snapshot:
             self._undo = outer
 
     def _count(self, hold: Hold, row: int, sign: int) -> None:
-        if hold.state is HoldState.NOMINATED:
+        nominated = hold.state is HoldState.NOMINATED
+        if not nominated:
+            self.nodes.used.add(row, hold.amounts, sign)
+            self.nodes.padding.add(row, hold.pod.shape.padding, sign)
+        try:
             for view in self._views.values():
-                view.nomination_changed(hold, row, sign)
-            return
-        self.nodes.used.add(row, hold.amounts, sign)
-        self.nodes.padding.add(row, hold.pod.shape.padding, sign)
-        for view in self._views.values():
-            view.hold_changed(hold, row, sign)
+                (view.nomination_changed if nominated else view.hold_changed)(hold, row, sign)
+        except Exception:
+            self._views.clear()  # some have missed the change
+            raise
 
     def _row_for(self, name: str) -> int:
         size = self.nodes.size

@@ -13,6 +13,7 @@ end
 for _, finding in ipairs(input.findings) do
   local name = finding.group
   if finding.wake then
+    redis.call('ZADD', at(q, 'stirred'), 'XX', whole(now), name) -- behind the groups that have yet to be reviewed
     for _, entry in ipairs(redis.call('ZRANGE', at(q, 'parked:' .. name), 0, whole(finding.wake - 1))) do
       queue.wake(q, queue.id_of(entry))
     end

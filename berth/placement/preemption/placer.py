@@ -4,7 +4,7 @@ Each nomination goes into the snapshot at once, so later pods of the batch neith
 on its victims' room a second time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from berth.model.hold import nomination_id
 from berth.model.pod import Pod
@@ -27,14 +27,26 @@ MOST_PREEMPTIONS = 32
 class PreemptingPlacer(Placer):
     """Pods that get no decision are to be decided in the next batch."""
 
-    def __init__(self, snapshot: Snapshot, settings: Settings, seed: int | None = None) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        settings: Settings,
+        seed: int | None = None,
+        is_late: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """However late it is, the first pods get a decision."""
         super().__init__(snapshot, settings, seed)
         self.renominations: dict[str, Renomination] = {}
         """By pod. They are to be committed along with the placements."""
         self._preemptions = 0
+        self._is_late = is_late
+        self._has_begun = False
 
     def group_of(self, pod: Pod) -> str:
         return pod.uid if pod.nominated or pod.uid in self.renominations else super().group_of(pod)
+
+    def _is_spent(self) -> bool:
+        return self._preemptions >= MOST_PREEMPTIONS or (self._has_begun and self._is_late())
 
     def _prospect(self, pod: Pod, verdict: Verdict) -> int | Refusal:
         if reason := self._why_not_now(pod, verdict):
@@ -43,8 +55,9 @@ class PreemptingPlacer(Placer):
         return search.breadth if any(search.candidates()) else self._in_vain(pod, verdict, search)
 
     def _place_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
-        if self._preemptions >= MOST_PREEMPTIONS:
+        if self._is_spent():
             return  # they might take room that a pod before them is about to count on
+        self._has_begun = True
         if (row := self._nominated_row(pods[0])) is not None:
             own = only(self.snapshot.nodes, row)
             if (within is None or within[row]) and judge(self.snapshot, pods[0], own).feasible[row]:
@@ -60,7 +73,7 @@ class PreemptingPlacer(Placer):
                 self._nominate(pod, candidate)
                 yield pod, refusal_of(self.snapshot, verdict)
                 verdict = judge(self.snapshot, pod.model_copy(update={"uid": ""}))  # as its twins see it
-                if self._preemptions >= MOST_PREEMPTIONS or verdict.feasible.any():
+                if self._is_spent() or verdict.feasible.any():
                     return
                 continue
             else:
