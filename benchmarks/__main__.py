@@ -17,6 +17,7 @@ SIZES = {
     "pods": "pods in a timed burst",
     "bound": "pods already bound, for startup and growth",
     "parked": "pods that never fit, for parked",
+    "churned": "pods that come and go",
     "vms": "VMs with an agent each, for vms",
     "seconds": "how long to watch, for vms and idle",
 }

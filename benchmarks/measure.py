@@ -19,6 +19,7 @@ class Options:
     pods: int = 3000
     bound: int = 50_000
     parked: int = 10_000
+    churned: int = 100_000
     vms: int = 2000
     seconds: int = 20
     workloads: tuple[str, ...] = ("plain", "spread", "anti-affinity", "mixed")

@@ -49,6 +49,7 @@ SecondsOrOff = Annotated[float, Field(ge=0, le=10**9)]
 _WEIGHTED_RESOURCE = re.compile(
     r"(cpu|memory|ephemeral-storage|hugepages-\w+|[a-z0-9.-]+/[\w.-]+)(=([1-9][0-9]?|100))?", re.ASCII
 )
+_UNESCAPED_LOGIN = re.compile(r"[a-z+]+://[^/?#]*:[^/?#]*([/?#][^=]*|[][\s][^/?#]*)@")
 _DNS_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,200}[a-z0-9])?")
 
 
@@ -188,6 +189,8 @@ class Settings(BaseSettings):
     def _is_redis_url(cls, url: str | None) -> str | None:
         if url and not read_sentinel_url(url) and not url.startswith(("redis://", "rediss://", "unix://")):
             raise ValueError("start it with redis://, rediss://, unix:// or redis+sentinel://")
+        if url and _UNESCAPED_LOGIN.match(url):  # errors would show the password, taken for a host or port
+            raise ValueError("percent-encode any / ? # [ ] or space in its password")
         return url
 
 
@@ -201,11 +204,14 @@ def load_settings(**flags: Any) -> Settings:
         if not first["loc"]:
             raise UserError(f"the settings disagree: {cure}") from None
         name = str(first["loc"][0])
-        shown = "***" if name == "flower_auth" else masked(str(first["input"]))
+        given = str(first["input"])
+        if name == "redis_url":
+            given = re.sub(r"(?s)(^[a-z+]+://)?.*@", r"\1***@", given)  # miswritten, so its parts are unknown
+        shown = "***" if name == "flower_auth" else masked(given)
         raise UserError(f"BERTH_{name.upper()}={shown!r} is not valid: {cure}") from None
 
 
 def masked(text: str) -> str:
     """The text with the password of any URL in it hidden."""
-    text = re.sub(r"((?://|^)[^/:@\s]*):(?!//)[^\s;]*@", r"\1:***@", text)
+    text = re.sub(r"((?://|^)[^/:\s]*):(?!//)\S*@", r"\1:***@", text)
     return re.sub(r"(?i)(password=)[^&\s]*", r"\1***", text)

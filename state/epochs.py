@@ -31,10 +31,11 @@ def open_epoch(redis: Redis, prefix: str, ending: str = "") -> str:
 
 
 def delete_retired(redis: Redis, prefix: str) -> None:
-    for epoch in map(str, redis.smembers(f"{prefix}:retired")):
+    begun = set(map(str, redis.smembers(f"{prefix}:epochs")))  # first, so that no later epoch is among them
+    for epoch in begun - {redis.hget(f"{prefix}:epoch", "id")}:
         cursor = None
         while cursor != 0:
             cursor, keys = redis.scan(cursor or 0, match=f"{prefix}:{epoch}:*", count=2000)
             if keys:
                 redis.unlink(*keys)
-        redis.srem(f"{prefix}:retired", epoch)
+        redis.srem(f"{prefix}:epochs", epoch)

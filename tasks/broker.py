@@ -4,6 +4,7 @@ import logging
 import secrets
 import time
 from typing import Any
+from urllib.parse import quote
 
 from celery.worker import consumer, state
 from kombu.transport import TRANSPORT_ALIASES, redis
@@ -15,15 +16,18 @@ from state.connection import connection_options
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.5
+_REPLY_LIFETIME_MS = 60_000
 # Celery shows its transport options to Flower, so they carry only a key to these, which hold passwords.
 _CONNECTIONS: dict[str, dict[str, Any]] = {}
 
 
 def broker_settings(url: str, prefix: str) -> dict[str, Any]:
     key = secrets.token_hex(4)
-    _CONNECTIONS[key] = connection_options(url)
+    options = _CONNECTIONS[key] = connection_options(url)
+    tls = {"ssl_cert_reqs": "required"} | {name: options[name] for name in options if name.startswith("ssl_")}
     return {
-        "broker_url": _celery_url(url),
+        "broker_url": _celery_url(url, options),
+        "broker_use_ssl": url.startswith("rediss://") and tls,
         "broker_connection_retry_on_startup": True,
         "broker_channel_error_retry": True,  # a Redis that is full or read-only must not end the worker
         "worker_cancel_long_running_tasks_on_connection_loss": True,  # cancels none of ours; off, it warns
@@ -48,6 +52,22 @@ class Channel(redis.Channel):  # type: ignore[misc]
         options = dict(_CONNECTIONS[self.connection.client.transport_options["connection"]])
         self.connection_class = self.connection_class_ssl = options.pop("connection_class")
         return {**super()._connparams(asynchronous), **options}
+
+    # Redis broadcasts without a binding table, where a killed worker's or Flower's row would stay for good.
+    def _queue_bind(self, exchange: str, routing_key: str, pattern: str, queue: str) -> None:
+        if self.typeof(exchange).type == "fanout":
+            self._fanout_queues[queue] = exchange, routing_key.replace("#", "*")
+        else:
+            super()._queue_bind(exchange, routing_key, pattern, queue)
+
+    def _refresh_bindings(self, queues: list[str]) -> None:
+        super()._refresh_bindings([queue for queue in queues if queue not in self._fanout_queues])
+
+    def _put(self, queue: str, message: dict[str, Any], **options: Any) -> None:
+        super()._put(queue, message, **options)
+        if queue.endswith(".pidbox"):  # a reply, whose asker may be dead
+            with self.conn_or_acquire() as client:
+                client.pexpire(queue, _REPLY_LIFETIME_MS)
 
 
 class Transport(redis.Transport):  # type: ignore[misc]
@@ -83,12 +103,18 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
             time.sleep(_RETRY_SECONDS)
 
 
-def _celery_url(url: str) -> str:
-    if watched := read_sentinel_url(url):  # only for show: `Channel` asks the Sentinels
-        host, port = watched.sentinels[0]
-        return f"redis://{f'[{host}]' if ':' in host else host}:{port}"
-    if url.startswith("unix://"):
-        return "redis+socket://" + url.removeprefix("unix://").replace("db=", "virtual_host=")
-    if url.startswith("rediss://") and "ssl_cert_reqs" not in url:  # Celery's default is not to verify
-        return url + ("&" if "?" in url else "?") + "ssl_cert_reqs=required"
-    return url
+def _celery_url(url: str, options: dict[str, Any]) -> str:
+    """For show and for Flower's Broker page. The password is where Celery knows to mask it."""
+    if watched := read_sentinel_url(url):  # `Channel` asks the Sentinels
+        return f"redis://{_address(*watched.sentinels[0])}"
+    user, password = (quote(options.get(part, ""), safe="") for part in ("username", "password"))
+    login, database = f"{user}:{password}@" if password else "", options.get("db", 0)
+    if "path" in options:
+        return f"redis+socket://{login}{options['path']}?virtual_host={database}"
+    return (
+        f"redis://{login}{_address(options.get('host', 'localhost'), options.get('port', 6379))}/{database}"
+    )
+
+
+def _address(host: str, port: int) -> str:
+    return f"{f'[{host}]' if ':' in host else host}:{port}"

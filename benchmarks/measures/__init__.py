@@ -1,6 +1,7 @@
 """Every measure, by the name that selects it."""
 
 from benchmarks.measures import (
+    churn,
     conflicts,
     deciding,
     idle,
@@ -25,4 +26,5 @@ MEASURES = {
     "vms": vms.MEASURE,
     "idle": idle.MEASURE,
     "conflicts": conflicts.MEASURE,
+    "churn": churn.MEASURE,
 }

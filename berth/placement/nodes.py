@@ -31,6 +31,8 @@ class Totals(dict[str, Counts]):
             if resource not in self:
                 self[resource] = self.__missing__(resource)
             self[resource][row] += value * times
+            if times < 0 and "/" in resource and not self[resource][row] and not self[resource].any():
+                del self[resource]  # extended resources may be named after things that come and go
 
     def grow(self, rows: int) -> None:
         for resource, values in self.items():

@@ -24,5 +24,5 @@ end
 
 schema = math.max(schema, stored)
 redis.call('HSET', key, 'id', ARGV[2], 'server', server, 'schema', schema, 'promotion', promotion)
-if live[1] then redis.call('SADD', ARGV[1] .. ':retired', live[1]) end
+redis.call('SADD', ARGV[1] .. ':epochs', ARGV[2]) -- apart from `key`, which an operator may delete
 return { ARGV[2], schema }

@@ -74,6 +74,12 @@ def test_deciding_places_every_workload_rightly_with_no_api_server(tmp_path):
     assert [case for case, _ in rows(tmp_path, "deciding")] == list(workloads.WORKLOADS)
 
 
+def test_churn_binds_or_refuses_every_pod(tmp_path):
+    assert runner.run(["churn"], Options(**TINY, churned=40), None, tmp_path) == []
+    (row,) = rows(tmp_path, "churn").values()
+    assert (row["pods bound"], row["pods refused"]) == ([30], [10])
+
+
 @pytest.mark.cluster
 def test_a_fresh_cluster_starts_from_the_saved_one(tmp_path):
     with Clusters(tmp_path).fresh(nodes=3, bound=5) as sandbox:

@@ -38,5 +38,5 @@ def test_an_ended_epochs_keys_are_deleted_and_the_live_ones_kept(redis):
     Desk(redis).open_gate().store.end_epoch()
     live = Desk(redis).open_gate().store
     delete_retired(redis, "berth")
-    assert {key.split(":")[1] for key in redis.scan_iter()} == {"epoch", live.epoch}
+    assert {key.split(":")[1] for key in redis.scan_iter()} == {"epoch", "epochs", live.epoch}
     assert redis.exists(live.key("gate"))

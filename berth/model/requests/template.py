@@ -4,6 +4,7 @@ from typing import Self
 
 from berth.model.base import Raw, Slim
 from berth.model.quantity import nanos
+from berth.model.storage.claim import class_name
 
 TOPOLOGY_ANNOTATION = "kueue.x-k8s.io/podset-required-topology"
 
@@ -17,8 +18,7 @@ _PLACEMENT_FIELDS = frozenset(
 # The rest of a volume's source may be a driver's options, which can hold credentials.
 _VOLUME_FIELDS = frozenset(
     """
-    claimName diskName diskURI image iqn monitors pdName pool readOnly shareName volumeClaimTemplate volumeID
-    volumePath
+    claimName diskName diskURI image iqn monitors pdName pool readOnly shareName volumeID volumePath
     """.split()  # noqa: SIM905
 )
 
@@ -103,6 +103,9 @@ class PriorityClass(Slim):
 
 
 def _volume(volume: Raw) -> Raw:
+    if claim := (volume.get("ephemeral") or {}).get("volumeClaimTemplate"):  # less its annotations
+        spec = claim["spec"] | {"storageClassName": class_name(claim)}
+        return {"name": volume["name"], "ephemeral": {"volumeClaimTemplate": {"spec": spec}}}
     return {
         key: {name: source[name] for name in source.keys() & _VOLUME_FIELDS}
         if isinstance(source, dict)

@@ -74,6 +74,10 @@ class Shelf(Generic[Item]):
     def __init__(self) -> None:
         self._clear()
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._slot_of
+
     def put(self, key: str, item: Item, size: int, reach: NodeSelector | None) -> None:
         self.remove(key)
         slot = self._slot_of[key] = len(self._items)

@@ -83,6 +83,10 @@ class Stock(View):
                 term = NodeTerm(match_expressions=new.topology.match_expressions)
                 reach = NodeSelector(node_selector_terms=(term,)) if term.match_expressions else None
                 self.capacities[new.storage_class].put(key, new, new.largest, reach)
+        if old and not new:
+            for shelves in (self.volumes, self.capacities):
+                for name in [name for name, shelf in shelves.items() if shelf.is_empty]:
+                    del shelves[name]
         for claim in (old, new):
             if isinstance(claim, Claim):
                 for _, choice in self._for_claim.values(claim.uid):
