@@ -9,7 +9,7 @@ from redis.exceptions import NoPermissionError
 from berth.settings import Settings
 from berth_cli.sandbox import objects
 from state.connection import UnfitRedis, check, plain_client
-from tasks.app import make_app
+from tasks.app import doorbell, make_app
 from tests.cli.test_up import fetch
 from tests.requests.helpers import answer, refused
 from tests.security.conftest import LOGIN, PASSWORD_CORE
@@ -126,7 +126,8 @@ def test_ledger_and_broker_refuse_a_wrong_server_or_login(guarded, wrong, cause)
 
 def test_a_pickled_message_is_rejected_and_the_worker_lives(guarded, running):
     with make_app(Settings(redis_url=guarded.url())) as app:
-        app.send_task("berth.schedule", serializer="pickle")
+        app.conf.task_serializer = "pickle"
+        doorbell(app)("pods")
     eventually(lambda: "Refusing to deserialize" in running.replica.output())
     running.cluster.create(objects.node("later", labels={"later": "yes"}))
     running.cluster.create(objects.pod("later", nodeSelector={"later": "yes"}))
