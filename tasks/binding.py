@@ -7,7 +7,7 @@ A hold is released only on seeing that, or the pod gone: never on a timer, or on
 import logging
 
 from berth.kube import writes
-from berth.kube.api import FENCED, ApiError, Call, Json, Reply
+from berth.kube.api import ApiError, Call, Json, Reply
 from berth.model.hold import Hold
 from berth.model.kinds import NODES, PODS, read
 from berth.placement.sizing import sized
@@ -89,7 +89,7 @@ class Binder:
         if reply.ok:
             self.tally["bound"] += 1
             return Outcome(hold.id)  # the pod's own event confirms the hold
-        if reply.unknown or reply.status in (FENCED, 401, 429):
+        if reply.may_yet_work:
             return self._later(hold, reply.message)
         try:
             return self._reconcile(hold, resend=True) or self._give_up(

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import orjson
 
 from berth.kube import writes
-from berth.kube.api import FENCED
 from berth.model.kinds import PODS
 from berth.model.pod import Pod
 from berth.model.resource import Resource
@@ -67,11 +66,10 @@ def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     ]
     outcomes = []
     for item, reply in zip(batch.items, runtime.api.send_all(calls), strict=True):
-        may_yet_work = reply.unknown or reply.status in (FENCED, 401, 429)
-        if not (reply.ok or may_yet_work or reply.status == 409):
+        if not (reply.ok or reply.may_yet_work or reply.status == 409):
             log.warning("the API server refused an Event: %s", reply.message)
         tally["Events written"] += reply.ok
-        outcomes.append(Outcome(item.id, backoff=COURTESY_BACKOFF if may_yet_work else None))
+        outcomes.append(Outcome(item.id, backoff=COURTESY_BACKOFF if reply.may_yet_work else None))
     return outcomes
 
 

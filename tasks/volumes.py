@@ -8,7 +8,7 @@ PV controller's or the provisioner's to finish, and the pod's next attempt finds
 from collections.abc import Sequence
 from itertools import islice
 
-from berth.kube.api import FENCED, MERGE_PATCH, ApiError, Call, Reply
+from berth.kube.api import MERGE_PATCH, ApiError, Call, Reply
 from berth.model.cures import cure_of
 from berth.model.hold import Hold
 from berth.model.kinds import VOLUME_CLAIMS, VOLUMES
@@ -81,7 +81,7 @@ def _write(choice: Choice, node: str) -> Call:
 
 def _setback(replies: list[Reply]) -> GiveUp | ApiError | None:
     for reply in replies:
-        if reply.unknown or reply.status in (FENCED, 401, 429):
+        if reply.may_yet_work:
             return ApiError(reply.status, reply.message)
         if not reply.ok and reply.status not in _OVERTAKEN:
             return GiveUp(f"binding volumes: {reply.message}")

@@ -60,6 +60,11 @@ class Reply:
         return self.status == NO_ANSWER or self.status >= 500
 
     @property
+    def may_yet_work(self) -> bool:
+        """Whether the call failed for a passing reason, not for what it asked."""
+        return self.unknown or self.status in (FENCED, 401, 429)
+
+    @property
     def message(self) -> str:
         """The server's explanation, or the network error."""
         try:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 
-from berth.kube.api import FENCED, MERGE_PATCH, ApiError, Call, Json
+from berth.kube.api import MERGE_PATCH, ApiError, Call, Json
 from berth.kube.writes import FIELD_MANAGER
 from berth.model.hold import Hold
 from berth.model.pod import Pod
@@ -42,7 +42,7 @@ def edit_all(runtime: Runtime, resource: Resource, edits: Mapping[str, Edit]) ->
             except Unmet as reason:
                 failures[key] = reason
             except ApiError as error:
-                may_pass = reply.ok or reply.unknown or reply.status in (FENCED, 401, 429)
+                may_pass = reply.ok or reply.may_yet_work
                 failures[key] = error if may_pass else Unmet(f"{resource.kind} {key}: {reply.message}")
     return failures | {key: ApiError(409, f"{resource.kind} {key} keeps changing") for key in calls}
 
