@@ -45,6 +45,7 @@ for _, outcome in ipairs(input.outcomes) do
     -- on a busy cluster, work that cannot fit would otherwise never leave the head of the queue.
     item.raced = park and not item.raced and queue.cured_since(park.cures, park.position) or nil
     item.swept = outcome.again and item.swept or nil
+    item.lapses = nil
     if outcome.again or item.changed or item.raced then
       queue.activate(q, id, item)
     elseif park or due then

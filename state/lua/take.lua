@@ -26,9 +26,13 @@ if input.review and queue.review_is_due(q) then
   end
   redis.call('SET', at(q, 'review-pause'), input.owner, 'PX', REVIEW_LEASE_MS)
 elseif queue.has_work(q, input.patience) and redis.call('SET', root .. 'taken-by:' .. input.owner, '', 'NX', 'PX', REPEAT_MS) then
+  local limit = input.limit
   for _, entry in ipairs(redis.call('ZRANGE', at(q, 'active'), 0, input.limit - 1)) do
     local id = queue.id_of(entry)
     local item = queue.get(q, id)
+    -- Work that outlived its lease goes in smaller batches, or it might do so every time.
+    if item.lapses then limit = math.min(limit, math.ceil(input.limit / 4 ^ math.min(item.lapses, 8))) end
+    if #items >= limit then break end
     item.owner = input.owner
     redis.call('ZADD', at(q, 'taken'), whole(now + input.lease_ms), id)
     queue.save(q, id, item)

@@ -41,7 +41,11 @@ end
 local answered = redis.call('LLEN', input.broker) < BROKER_BACKLOG
 for q, patience in pairs(input.queues) do
   for _, part in ipairs({ 'taken', 'timers' }) do
-    for _, id in ipairs(due(at(q, part))) do queue.activate(q, id, queue.get(q, id)) end
+    for _, id in ipairs(due(at(q, part))) do
+      local item = queue.get(q, id)
+      if item.owner then item.lapses = (item.lapses or 0) + 1 end
+      queue.activate(q, id, item)
+    end
   end
   if answered and (queue.has_work(q, patience) or queue.review_is_due(q)) and gate_is_open() then ring(q) end
 end

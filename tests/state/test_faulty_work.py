@@ -107,3 +107,15 @@ def test_a_change_that_ingest_cannot_read_is_set_aside_and_the_stream_goes_on(de
     desk.see(kind, node("n") if kind is NODES else pod("p", 1, nodeName="n"))
     assert "n" in desk.snapshot().nodes.row_of
     assert read_status(desk.store).unreadable == 1
+
+
+def test_a_batch_that_outlives_its_lease_is_taken_in_smaller_ones_until_it_is_settled(desk):
+    desk.see(PODS, *(pod(f"p{index}") for index in range(20)))
+    sizes = []
+    for _ in range(4):
+        sizes.append(len(desk.take(limit=16, lease=0).items))
+        desk.tick()
+    assert sizes == [16, 4, 1, 1]
+    for batch in list(itertools.takewhile(ids, (desk.take(limit=16) for _ in range(20)))):
+        desk.settle(batch, *(Outcome(name, again=True) for name in ids(batch)))
+    assert len(desk.take(limit=16).items) == 16
