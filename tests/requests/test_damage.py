@@ -4,6 +4,7 @@ import pytest
 
 from berth.model.kinds import NODES, PODS, REQUESTS
 from berth_cli.sandbox.objects import node, pod
+from tests.devices.objects import claim_template, device, device_class, from_template, resource_slice
 from tests.support.constraints import avoiding, listening, term
 
 HARMS = {
@@ -108,3 +109,19 @@ def test_a_promise_with_no_record_is_booked_around_its_running_pods(booked):
     del booked.api.objects[REQUESTS.name, "train"]["status"]["provisioningClassDetails"]
     booked.rebuild((PODS,))
     assert booked.run().slots() == booked.recorded("train") == {"b": 1}
+
+
+@pytest.mark.parametrize(
+    ("republished", "failure"),
+    [("gpu-0", []), ("other", []), (None, ["FailedToBookCapacity"])],
+    ids=["the same device", "another", "none"],
+)
+def test_a_booking_waits_for_the_last_slice_of_a_pool_that_is_being_republished(office, republished, failure):
+    def part(name, generation, *devices):
+        listed = [device(each) for each in devices if each]
+        return resource_slice(name, listed, pool="a", generation=generation, count=2, nodeName="a")
+
+    made = office(node("a"), device_class(), claim_template("one"), part("x", 1), part("y", 1, "gpu-0"))
+    made.ask("train", 1, template=from_template("one"))
+    assert made.run().run(part("x", 2)).state("train") == ["CapacityIsFound"]
+    assert made.run(part("y", 2, republished)).state("train")[1:] == failure

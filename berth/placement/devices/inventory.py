@@ -63,6 +63,18 @@ class Inventory(View):
                 return each
         return None
 
+    def may_return(self, device: DeviceId) -> bool:
+        """Whether its driver is updating the pool slice by slice, and has yet to reach the device's."""
+        slices = self._pools.get(device[:2], {}).values()
+        generation = max((each.generation for each in slices), default=0)
+        live = [each for each in slices if each.generation == generation]
+        return any(each.slice_count > len(live) for each in live) and any(
+            listed.name == device[2]
+            for each in slices
+            if each.generation < generation
+            for listed in each.devices
+        )
+
     def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
         for take in device_takes(hold.takes) if hold.takes else ():
             self._choose(self.holders, take.uid, hold.id, take.grants, sign)
