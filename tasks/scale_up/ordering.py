@@ -18,10 +18,18 @@ from berth.placement.bookings.fitting import Miss
 from berth.placement.bookings.keeping import lift_kept_room
 from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
-from berth.policy.requests.status import Status
+from berth.policy.requests.status import Status, clock_time
 from berth.policy.requests.terms import may_order
 from berth.policy.requests.verdict import verdict
-from berth.policy.scale_up.outcome import SCALED_UP, delivered, progress, timed_out, why_no_order, withdrawn
+from berth.policy.scale_up.outcome import (
+    SCALED_UP,
+    delivered,
+    next_try,
+    progress,
+    timed_out,
+    why_no_order,
+    withdrawn,
+)
 from berth.policy.scale_up.plan import Plan, free_room_only, plan_nodes
 from berth.policy.scale_up.templates import Template, daemon_pods, template_of
 from tasks.requests.case import Case
@@ -73,6 +81,8 @@ class Buyer:
         elif order.state == "open" and is_damaged:  # it was planned on room that is gone
             order = case.order = withdrawn(order)
         if order.state != "open":
+            if (due := next_try(order, self.now, self.runtime.settings.node_group_backoff)) > self.now:
+                return None, f"the autoscaler added too few nodes, and is asked again at {clock_time(due)}"
             return None, progress(order)
         case.wake_at = order.deadline
         return Plan({}, miss.sets, [], []), progress(order)

@@ -22,6 +22,7 @@ from berth.placement.bookings.measuring import Unbuildable, measured
 from berth.policy.requests.status import Status
 from berth.policy.requests.terms import serves, terms_of
 from berth.policy.scale_up.journal import Receipt
+from berth.policy.scale_up.outcome import next_try
 from state import queue
 from state.bookings import read_bookings
 from state.nominations import nominate
@@ -148,6 +149,9 @@ class _Pass:
     def _forget(self, known: Request, order: Order) -> None:
         """Once a withdrawn order has been taken back, the request may make another."""
         if any(each.uid == known.uid for each in self.receipts):
+            return
+        if (due := next_try(order, self.now, self.runtime.settings.node_group_backoff)) > self.now:
+            self.due = min(self.due, due)
             return
         request = self._current(known.namespace, known.name, known.uid)
         if request and pending_order(request) == order:

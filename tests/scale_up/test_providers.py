@@ -15,7 +15,7 @@ from berth_cli.sandbox.objects import node, pod
 from tests.requests import helpers
 from tests.requests.helpers import KIND, answer, recorded
 from tests.scale_up.capi import Capi, install
-from tests.scale_up.helpers import ask, told
+from tests.scale_up.helpers import ask, order, told
 from tests.support.waiting import eventually
 from tests.support.world import World
 
@@ -166,3 +166,17 @@ def test_placeholders_make_an_autoscaler_add_what_is_missing_and_are_never_charg
     for name in ("dropped", "check"):
         cluster.delete(KIND, name)
     eventually(lambda: not placeholders(cluster))
+
+
+def test_free_room_is_given_back_for_a_while_if_the_autoscaler_adds_nothing(cluster, berth, tmp_path):
+    cluster.create(node("old"))
+    start(cluster, berth, tmp_path, provider="placeholders", node_provision_time=1, node_group_backoff=8)
+    ask(cluster, "train", 2)
+    told(cluster, "train", "the autoscaler added too few nodes")
+    first = order(cluster, "train")
+    eventually(lambda: not placeholders(cluster))
+
+    cluster.create(pod("small", 1))
+    eventually(lambda: cluster.node_of("small"))
+    again = eventually(lambda: (now := order(cluster, "train")).get("state") == "open" and now)
+    assert again["created"] >= first["deadline"] + 8

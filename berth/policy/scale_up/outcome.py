@@ -27,6 +27,15 @@ def timed_out(order: Order, arrived: Sequence[Node]) -> Order:
     return withdrawn(order).model_copy(update={"groups": tuple(lines)})
 
 
+def next_try(order: Order, now: float, backoff: float) -> float:
+    """When a withdrawn order may be followed by another.
+
+    An autoscaler that was late has no group to back off, so the request rests instead. Otherwise one that can
+    never be met would hold the free room for as long as it lives.
+    """
+    return order.deadline + backoff if not order.groups and now >= order.deadline else now
+
+
 def delivered(order: Order, used: Sequence[Node]) -> Order:
     """`used` are the new nodes in the booking: fewer than were ordered, if room was freed meanwhile."""
     surplus, lines = sum(line.count for line in order.groups) - len(used), []
