@@ -6,8 +6,10 @@ one that wastes least is chosen. The plan is then checked by the very search tha
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
+from berth.model.hold import HoldState, hold_for
 from berth.model.pod import Pod
 from berth.model.requests.booking import PodSet, Slot, slot_id, stand_in
 from berth.model.requests.request import Request
@@ -23,6 +25,8 @@ _CHECKS = 3
 
 Waiting = dict[int, list[Pod]]
 """The pods without room, by set."""
+Load = dict[int, list[Placement]]
+"""What one node takes, by set."""
 
 
 class Plan(NamedTuple):
@@ -139,9 +143,8 @@ class _Search:
         """Adds nodes of one group for one set, and fills what they have left with pods of the others."""
         snapshot, group, key = self.snapshot, template.group, sets[index].topology
         most = min(self.room[group] - self.counts[group], MOST_NODES - self.counts.total())
-        left = {
-            each: list(pods) for each, pods in waiting.items() if each == index or not sets[each].topology
-        }
+        others = (each for each in waiting if each != index and not sets[each].topology)
+        left = {each: list(waiting[each]) for each in (index, *others)}
         placed: list[Placement] = []
         if key == HOSTNAME:
             most = min(most, 1) if len(left[index]) == sets[index].size else 0
@@ -154,14 +157,16 @@ class _Search:
                 left[index], ready_nodes(snapshot) & snapshot.nodes.label(key).among([domain])
             )
         names: list[str] = []
+        load: Load = {}
         while left[index] and len(names) < most:
             name = template.add(snapshot, self.counts[group] + len(names))
-            if not (own := self._fill(left[index], only(snapshot, [name]))):
-                break
+            load = self._repeat(load, left, name) or {
+                each: self._fill(left[each], only(snapshot, [name])) for each in left
+            }
+            if not load[index]:
+                break  # what other sets put on this node is not part of the step
             names.append(name)
-            placed += own
-            for other in (each for each in left if each != index):
-                placed += self._fill(left[other], only(snapshot, [name]))
+            placed += chain.from_iterable(load.values())
         if not names or (key and left[index]):
             return None
         unused = self._unused(template, names)
@@ -175,6 +180,19 @@ class _Search:
         placed = [each for _, each in self.placer.place(pods[:most], nodes) if isinstance(each, Placement)]
         del pods[: len(placed)]
         return placed
+
+    def _repeat(self, load: Load, left: Waiting, node: str) -> Load:
+        """Fills the node like the last one, if only sums decided that and enough pods are left."""
+        for index, placements in load.items():
+            if len(left[index]) < len(placements) or any(each.coupled for each in placements):
+                return {}
+        again: Load = {}
+        for index, placements in load.items():
+            pods = left[index][: len(placements)]
+            del left[index][: len(placements)]
+            again[index] = [Placement(hold_for(pod, node, HoldState.SLOT), False) for pod in pods]
+            occupy(self.snapshot, again[index])
+        return again
 
     def _unused(self, template: Template, names: Sequence[str]) -> dict[str, float]:
         """The share of the nodes' cpu, memory and devices that would be idle."""
