@@ -6,27 +6,18 @@ one that wastes least is chosen. The plan is then checked by the very search tha
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from typing import NamedTuple
 
-from berth.model.hold import HoldState, hold_for
-from berth.model.pod import Pod
 from berth.model.requests.booking import PodSet, Slot, slot_id, stand_in
 from berth.model.requests.request import Request
-from berth.placement.arrays import Mask
-from berth.placement.bookings.arrivals import only, ready_nodes
+from berth.placement.bookings.arrivals import ready_nodes
 from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
 from berth.placement.placer import Placement, Placer
-from berth.placement.rules.resources import copies_fitting
-from berth.policy.scale_up.templates import HOSTNAME, Template
+from berth.policy.scale_up.packing import Packer, Step, Waiting
+from berth.policy.scale_up.templates import Template
 
 MOST_NODES = 5000
 _CHECKS = 3
-
-Waiting = dict[int, list[Pod]]
-"""The pods without room, by set."""
-Load = dict[int, list[Placement]]
-"""What one node takes, by set."""
 
 
 class Plan(NamedTuple):
@@ -37,13 +28,6 @@ class Plan(NamedTuple):
     """Those that are to go on new nodes have no room."""
     placements: list[Placement]
     """The free room that it uses."""
-
-
-class _Step(NamedTuple):
-    cost: tuple[bool, bool, float, int]
-    template: Template
-    nodes: int
-    placements: list[Placement]
 
 
 def plan_nodes(
@@ -130,78 +114,14 @@ class _Search:
             waiting = _without(waiting, step.placements)
         return placed
 
-    def _best_step(self, sets: tuple[PodSet, ...], index: int, waiting: Waiting) -> _Step | None:
+    def _best_step(self, sets: tuple[PodSet, ...], index: int, waiting: Waiting) -> Step | None:
         steps = []
         for template in self.templates:
+            had = self.counts[template.group]
+            most = min(self.room[template.group] - had, MOST_NODES - self.counts.total())
             with self.snapshot.what_if():
-                steps.append(self._try(template, sets, index, waiting))
+                steps.append(Packer(self.placer, template).step(sets, index, waiting, had, most))
         return min(filter(None, steps), key=lambda step: (step.cost, step.template.group), default=None)
-
-    def _try(
-        self, template: Template, sets: tuple[PodSet, ...], index: int, waiting: Waiting
-    ) -> _Step | None:
-        """Adds nodes of one group for one set, and fills what they have left with pods of the others."""
-        snapshot, group, key = self.snapshot, template.group, sets[index].topology
-        most = min(self.room[group] - self.counts[group], MOST_NODES - self.counts.total())
-        others = (each for each in waiting if each != index and not sets[each].topology)
-        left = {each: list(waiting[each]) for each in (index, *others)}
-        placed: list[Placement] = []
-        if key == HOSTNAME:
-            most = min(most, 1) if len(left[index]) == sets[index].size else 0
-        elif key:
-            domain = template.node.labels.get(key)
-            is_tied = len(left[index]) < sets[index].size
-            if domain is None or (is_tied and domain != sets[index].domain):
-                return None
-            placed += self._fill(
-                left[index], ready_nodes(snapshot) & snapshot.nodes.label(key).among([domain])
-            )
-        names: list[str] = []
-        load: Load = {}
-        while left[index] and len(names) < most:
-            name = template.add(snapshot, self.counts[group] + len(names))
-            load = self._repeat(load, left, name) or {
-                each: self._fill(left[each], only(snapshot, [name])) for each in left
-            }
-            if not load[index]:
-                break  # what other sets put on this node is not part of the step
-            names.append(name)
-            placed += chain.from_iterable(load.values())
-        if not names or (key and left[index]):
-            return None
-        unused = self._unused(template, names)
-        idles_devices = any("/" in name and share == 1 for name, share in unused.items())
-        cost = (idles_devices, bool(left[index]), round(sum(unused.values()), 6), len(names))
-        return _Step(cost, template, len(names), placed)
-
-    def _fill(self, pods: list[Pod], nodes: Mask) -> list[Placement]:
-        """Places as many as fit there, and takes them off the list."""
-        most = int(copies_fitting(self.snapshot, pods[0])[nodes].sum()) if pods else 0
-        placed = [each for _, each in self.placer.place(pods[:most], nodes) if isinstance(each, Placement)]
-        del pods[: len(placed)]
-        return placed
-
-    def _repeat(self, load: Load, left: Waiting, node: str) -> Load:
-        """Fills the node like the last one, if only sums decided that and enough pods are left."""
-        for index, placements in load.items():
-            if len(left[index]) < len(placements) or any(each.coupled for each in placements):
-                return {}
-        again: Load = {}
-        for index, placements in load.items():
-            pods = left[index][: len(placements)]
-            del left[index][: len(placements)]
-            again[index] = [Placement(hold_for(pod, node, HoldState.SLOT), False) for pod in pods]
-            occupy(self.snapshot, again[index])
-        return again
-
-    def _unused(self, template: Template, names: Sequence[str]) -> dict[str, float]:
-        """The share of the nodes' cpu, memory and devices that would be idle."""
-        nodes = only(self.snapshot, names)
-        return {
-            name: int(self.snapshot.nodes.free(name)[nodes].sum()) / (amount * len(names))
-            for name, amount in template.node.allocatable.items()
-            if amount and (name in ("cpu", "memory") or "/" in name)
-        }
 
     def _with_domains(self, miss: Miss, held: Sequence[Placement]) -> tuple[PodSet, ...]:
         """A set is tied to the domain in which it holds free room."""

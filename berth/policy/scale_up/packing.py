@@ -1,0 +1,99 @@
+"""Packs pods onto new nodes of one group, one node after another, and says what that would waste."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from berth.model.hold import HoldState, hold_for
+from berth.model.pod import Pod
+from berth.model.requests.booking import PodSet
+from berth.placement.arrays import Mask
+from berth.placement.bookings.arrivals import only, ready_nodes
+from berth.placement.bookings.fitting import occupy
+from berth.placement.placer import Placement, Placer
+from berth.placement.rules.resources import copies_fitting
+from berth.policy.scale_up.templates import HOSTNAME, Template
+
+Waiting = dict[int, list[Pod]]
+"""The pods without room, by set."""
+Load = dict[int, list[Placement]]
+"""What one node takes, by set."""
+
+
+class Step(NamedTuple):
+    cost: tuple[bool, bool, float, int]
+    """Whether a kind of device stays idle, whether pods are left over, the idle share, and the nodes."""
+    template: Template
+    nodes: int
+    placements: list[Placement]
+
+
+class Packer:
+    def __init__(self, placer: Placer, template: Template) -> None:
+        self.placer, self.snapshot = placer, placer.snapshot
+        self.template = template
+
+    def step(
+        self, sets: tuple[PodSet, ...], index: int, waiting: Waiting, had: int, most: int
+    ) -> Step | None:
+        """Adds up to `most` nodes for one set, and fills them up with the others. Use it inside `what_if`."""
+        snapshot, template, key = self.snapshot, self.template, sets[index].topology
+        others = (each for each in waiting if each != index and not sets[each].topology)
+        left = {each: list(waiting[each]) for each in (index, *others)}
+        placed: list[Placement] = []
+        if key == HOSTNAME:
+            most = min(most, 1) if len(left[index]) == sets[index].size else 0
+        elif key:
+            domain = template.node.labels.get(key)
+            is_tied = len(left[index]) < sets[index].size
+            if domain is None or (is_tied and domain != sets[index].domain):
+                return None
+            placed += self._fill(
+                left[index], ready_nodes(snapshot) & snapshot.nodes.label(key).among([domain])
+            )
+        names: list[str] = []
+        load: Load = {}
+        while left[index] and len(names) < most:
+            name = template.add(snapshot, had + len(names))
+            load = self._repeat(load, left, name) or {
+                each: self._fill(left[each], only(snapshot, [name])) for each in left
+            }
+            if not load[index]:
+                break  # what other sets put on this node is not part of the step
+            names.append(name)
+            placed += chain.from_iterable(load.values())
+        if not names or (key and left[index]):
+            return None
+        unused = self._unused(names)
+        idles_devices = any("/" in name and share == 1 for name, share in unused.items())
+        cost = (idles_devices, bool(left[index]), round(sum(unused.values()), 6), len(names))
+        return Step(cost, template, len(names), placed)
+
+    def _fill(self, pods: list[Pod], nodes: Mask) -> list[Placement]:
+        """Places as many as fit there, and takes them off the list."""
+        most = int(copies_fitting(self.snapshot, pods[0])[nodes].sum()) if pods else 0
+        placed = [each for _, each in self.placer.place(pods[:most], nodes) if isinstance(each, Placement)]
+        del pods[: len(placed)]
+        return placed
+
+    def _repeat(self, load: Load, left: Waiting, node: str) -> Load:
+        """Fills the node like the last one, if only sums decided that and enough pods are left."""
+        for index, placements in load.items():
+            if len(left[index]) < len(placements) or any(each.coupled for each in placements):
+                return {}
+        again: Load = {}
+        for index, placements in load.items():
+            pods = left[index][: len(placements)]
+            del left[index][: len(placements)]
+            again[index] = [Placement(hold_for(pod, node, HoldState.SLOT), False) for pod in pods]
+            occupy(self.snapshot, again[index])
+        return again
+
+    def _unused(self, names: Sequence[str]) -> dict[str, float]:
+        """The share of the nodes' cpu, memory and devices that would be idle."""
+        nodes = only(self.snapshot, names)
+        return {
+            name: int(self.snapshot.nodes.free(name)[nodes].sum()) / (amount * len(names))
+            for name, amount in self.template.node.allocatable.items()
+            if amount and (name in ("cpu", "memory") or "/" in name)
+        }
