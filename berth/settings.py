@@ -136,7 +136,9 @@ class Settings(BaseSettings):
     node_group_backoff: Seconds = Field(
         300, description="Seconds that a group rests after a first failed order. It grows to six times that."
     )
-    placeholder_image: str = Field("registry.k8s.io/pause:3.10", description="The image of placeholder pods.")
+    placeholder_image: str = Field(
+        "rancher/mirrored-pause:3.6", description="The image of placeholder pods: any that only sleeps."
+    )
 
     # VMs
     neon_config: Path | None = Field(
