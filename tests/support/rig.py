@@ -2,11 +2,12 @@
 
 import queue
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 from state.changes import catch_up
+from state.epochs import StaleEpoch
 from state.status import read_status
 from tasks.app import answer
 from tasks.jobs import job_for
@@ -54,7 +55,9 @@ class Rig:
         return self
 
     def status(self):
-        return read_status(self.host.store())
+        while True:
+            with suppress(StaleEpoch):  # it ended between opening the store and reading
+                return read_status(self.host.store())
 
     def snapshot(self):
         """The ledger as it is now."""
