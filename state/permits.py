@@ -73,7 +73,7 @@ def read_runner(store: Store, name: str, uid: str | None = None) -> Reading:
     )
 
 
-def book(store: Store, account: Account, grant: Grant | None) -> dict[str, str] | None:
+def book(store: Store, account: Account, grant: Grant | None, owner: str | None) -> dict[str, str] | None:
     """Books the grant, or with None another send of the pending write.
 
     Gives the annotations to write, or None if the account is to be read again.
@@ -87,6 +87,7 @@ def book(store: Store, account: Account, grant: Grant | None) -> dict[str, str] 
         "key": account.standing.vm.key,
         "serial": account.serial,
         "name": account.runner,
+        "owner": owner,
         "permit": grant and in_text(grant.permit),
         "needs": grant and in_text(grant.needs),
         "write": orjson.dumps(annotations).decode(),

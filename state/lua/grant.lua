@@ -1,6 +1,7 @@
 -- Books a permit ahead of its write, or counts another send of the write that is pending.
 -- In:  key, serial (of the account that the ruling rests on), name (the runner's), permit, needs, write,
---      recover_ms (when a worker is to finish the write, if its sender does not).
+--      recover_ms (when a worker is to finish the write, if its sender does not),
+--      and owner, if the sender is a worker that has taken the VM from the queue.
 -- Out: result = done | changed (rule again) | wait (another's commit has the turn).
 --include accounts
 --include admission
@@ -17,11 +18,13 @@ else
     if tonumber(value) > tonumber(ceiling[resource] or 0) then return reply({ result = 'changed' }) end
   end
   account.pending = { permit = input.permit, write = input.write, sends = 1, due = now + input.recover_ms }
-  if queue.get('permits', key) then
-    queue.wake('permits', key)
+  local item = queue.get('permits', key)
+  if item then
+    -- Its owner sees its own write through. Waking it would cancel the backoff after a refusal.
+    if not input.owner or item.owner ~= input.owner then queue.wake('permits', key, item) end
   else
     queue.offer('permits', { id = key, body = input.name, digest = '', quiet = true })
-    local item = queue.get('permits', key)
+    item = queue.get('permits', key)
     queue.detach('permits', key, item)
     item.quiet = nil
     queue.save('permits', key, item)

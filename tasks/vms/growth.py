@@ -5,7 +5,7 @@ import logging
 from berth.kube.api import ApiError
 from berth.model.cures import RELEASED
 from berth.model.kinds import NODES
-from berth.policy.grants import further_growth, unmet
+from berth.policy.grants import Standing, further_growth, unmet
 from state.permits import Reading, read_runner
 from state.queue import PERMIT_QUEUE, Backoff, Batch, Item, Outcome, Park
 from tasks.drain import Tally, drain
@@ -22,16 +22,17 @@ def grant_growth(runtime: Runtime) -> str:
 
 
 def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
-    return [_tend(runtime, item, tally) for item in batch.items]
+    return [_tend(runtime, item, batch.owner, tally) for item in batch.items]
 
 
 def _probe(runtime: Runtime, item: Item) -> int | Park:
     reading = read_runner(runtime.store, item.body)
     account = reading.account
-    return _park(item, reading) if account and not further_growth(account.standing) else 1
+    lacks_room = account and _is_waiting(account.standing) and not further_growth(account.standing)
+    return _park(item, reading) if lacks_room else 1
 
 
-def _tend(runtime: Runtime, item: Item, tally: Tally) -> Outcome:
+def _tend(runtime: Runtime, item: Item, owner: str, tally: Tally) -> Outcome:
     reading = read_runner(runtime.store, item.body)
     account = reading.account
     if account is None:
@@ -41,10 +42,9 @@ def _tend(runtime: Runtime, item: Item, tally: Tally) -> Outcome:
         return Outcome(item.id, wake_at=pending.due)
     grant = None if pending or account.foreign else further_growth(standing)
     if not pending and not grant:
-        is_waiting = unmet(standing.vm) and not standing.frozen
-        return Outcome(item.id, park=_park(item, reading) if is_waiting else None)
+        return Outcome(item.id, park=_park(item, reading) if _is_waiting(standing) else None)
     try:
-        record(runtime, account, grant)
+        record(runtime, account, grant, owner)
     except VmGone:
         return Outcome(item.id)
     except ApiError as error:
@@ -53,6 +53,10 @@ def _tend(runtime: Runtime, item: Item, tally: Tally) -> Outcome:
         return Outcome(item.id, backoff=_BACKOFF)
     tally["VMs given room" if grant else "abandoned writes finished"] += 1
     return Outcome(item.id, again=True)
+
+
+def _is_waiting(standing: Standing) -> bool:
+    return unmet(standing.vm) and not standing.frozen
 
 
 def _park(item: Item, reading: Reading) -> Park:

@@ -21,12 +21,13 @@ class VmGone(ApiError):
         super().__init__(404, f'VirtualMachine "{key}" not found')
 
 
-def record(runtime: Runtime, account: Account, grant: Grant | None) -> None:
+def record(runtime: Runtime, account: Account, grant: Grant | None, owner: str | None = None) -> None:
     """Books and writes the grant, or with None sends the pending write again.
 
     On return the account has changed, though perhaps by another's hand: read it and decide again.
+    `owner` is that of the VM's item in the queue, if the caller has taken it.
     """
-    annotations = permits.book(runtime.store, account, grant)
+    annotations = permits.book(runtime.store, account, grant, owner)
     if annotations is None:
         return
     vm = account.standing.vm

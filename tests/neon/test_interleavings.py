@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 
 import orjson
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -15,6 +16,7 @@ from berth.model.vm import VirtualMachine
 from berth_cli.sandbox.objects import node, runner_pod
 from state.connection import connect
 from state.fence import Fence, admit
+from state.status import read_status
 from tasks.runtime import Runtime
 from tasks.vms.agents import Refused, permit_for
 from tasks.vms.growth import grant_growth
@@ -61,6 +63,15 @@ class SlowApi:
         return vm
 
 
+def running(redis, api):
+    desk = Desk(redis).open_gate()
+    admit(desk.store, time.time() + 600)
+    desk.see(NODES, node("a", NODE_CPUS))
+    desk.see(VMS, *api.vms.values())
+    desk.see(PODS, *(runner_pod(vm, node="a") for vm in api.vms.values()))
+    return desk, Runtime(desk.settings, desk.store, api, Fence(desk.store, 1))
+
+
 names, fates = st.sampled_from(NAMES), st.sampled_from(["lands", "refused", "delayed", "reply lost"])
 STEPS = st.one_of(
     st.tuples(st.just("ask"), names, st.integers(1, 4), fates),
@@ -78,12 +89,8 @@ def test_a_hold_covers_every_permit_and_no_room_is_given_twice(redis_url):
     @given(st.lists(STEPS, min_size=10, max_size=30))
     def check(steps):
         redis.flushall()
-        desk, api, held = Desk(redis).open_gate(), SlowApi(), dict.fromkeys(NAMES, size(1))
-        admit(desk.store, time.time() + 600)
-        desk.see(NODES, node("a", NODE_CPUS))
-        desk.see(VMS, *api.vms.values())
-        desk.see(PODS, *(runner_pod(vm, node="a") for vm in api.vms.values()))
-        runtime = Runtime(desk.settings, desk.store, api, Fence(desk.store, 1))
+        api, held = SlowApi(), dict.fromkeys(NAMES, size(1))
+        desk, runtime = running(redis, api)
 
         for step in steps:
             match step:
@@ -111,3 +118,35 @@ def test_a_hold_covers_every_permit_and_no_room_is_given_twice(redis_url):
 
     with redis:
         check()
+
+
+@pytest.fixture
+def unmet(redis_url):
+    """The VM x has 4 of the 5 CPUs that it asked for, and waits for y's."""
+    with connect(redis_url, "berth") as redis:
+        api = SlowApi()
+        desk, runtime = running(redis, api)
+        call = AgentCall("default", "x-runner", UNIT, size(5), size(1))
+        assert permit_for(runtime, call, time.monotonic() + 60) == size(4)
+        grant_growth(runtime)
+        assert read_status(desk.store).queues["permits"].parked == 1
+        yield desk, runtime, api
+
+
+def test_growth_whose_write_is_refused_backs_off(unmet):
+    desk, runtime, api = unmet
+    sent = []
+    api.send = lambda call: sent.append(call) or Reply(403)
+    desk.lose(PODS, "y-runner")
+    for _ in range(3):
+        grant_growth(runtime)
+    assert (len(sent), read_status(desk.store).queues["permits"].backing_off) == (1, 1)
+
+
+def test_growth_that_is_no_longer_wanted_leaves_the_queue(unmet):
+    desk, runtime, api = unmet
+    fixed = copy.deepcopy(api.vms["x"])
+    fixed["metadata"]["labels"] = {}
+    desk.see(VMS, api.put(fixed))
+    grant_growth(runtime)
+    assert not any(read_status(desk.store).queues["permits"].model_dump().values())
