@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 _SHORTEST_PAUSE = 0.5
 _PAUSE_PER_LOOK = 20
 _RETRY = Backoff(1, 30)
+_DELETE_RETRY = 5
 _LONGEST_REST = 300
 _CURES = frozenset({PLACED, RELEASED, NODES.name, VMS.name})
 
@@ -45,7 +46,7 @@ def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
         resting = _rest(
             runtime, {each.vm: each.uid for each in known if each.ours and each.phase == "Failed"}
         )
-        tally["finished migrations deleted"] += _delete_finished(runtime, known)
+        undeleted = _delete_finished(runtime, known, tally)
         if plan_moves(snapshot, runtime.settings, known, resting):
             moves = plan_moves(snapshot, runtime.settings, _listed(runtime), resting)
             failures = _start(runtime, moves, batch.now)
@@ -54,14 +55,15 @@ def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     except (ApiError, NotServed) as error:
         log.warning("migrations are to be looked at later: %s", error)
         return [Outcome(item.id, backoff=_RETRY)]
+    retries = [batch.now + _DELETE_RETRY] if undeleted else []
     if not any(vm.movable for vm in snapshot.objects(VMS).values()):
-        return [Outcome(item.id)]
+        return [Outcome(item.id, wake_at=min(retries, default=None))]
     # Every other look ends in a pause, so a cluster that never stops changing costs a tenth of one worker.
     if not item.misses:
         pause = max(_SHORTEST_PAUSE, _PAUSE_PER_LOOK * (time.thread_time() - started))
         return [Outcome(item.id, backoff=Backoff(pause, pause))]
     park = Park(item.id, _CURES, snapshot.position)
-    return [Outcome(item.id, park=park, wake_at=min(resting.values(), default=None))]
+    return [Outcome(item.id, park=park, wake_at=min([*retries, *resting.values()], default=None))]
 
 
 def _rest(runtime: Runtime, failures: dict[str, str]) -> dict[str, float]:
@@ -69,7 +71,8 @@ def _rest(runtime: Runtime, failures: dict[str, str]) -> dict[str, float]:
     return rest_vms(runtime.store, failures, Backoff(initial, max(initial, _LONGEST_REST)))
 
 
-def _delete_finished(runtime: Runtime, migrations: Iterable[Migration]) -> int:
+def _delete_finished(runtime: Runtime, migrations: Iterable[Migration], tally: Tally) -> int:
+    """Gives how many are left. Each of those keeps only its own VM from moving."""
     calls = [
         Call(
             "DELETE",
@@ -79,10 +82,13 @@ def _delete_finished(runtime: Runtime, migrations: Iterable[Migration]) -> int:
         for each in migrations
         if each.ours and each.finished and not each.terminating
     ]
-    for reply in runtime.api.send_all(calls):
-        if reply.status not in (404, 409):
-            reply.checked()
-    return len(calls)
+    failed = [
+        reply for reply in runtime.api.send_all(calls) if not reply.ok and reply.status not in (404, 409)
+    ]
+    if failed:
+        log.warning("finished migrations are to be deleted later: %s", failed[0].message)
+    tally["finished migrations deleted"] += len(calls) - len(failed)
+    return len(failed)
 
 
 def _listed(runtime: Runtime) -> list[Migration]:

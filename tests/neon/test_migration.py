@@ -130,6 +130,23 @@ def test_a_finished_migration_under_the_needed_name_makes_way_and_others_are_kep
     assert "schedplugin-by-hand" in neon.migrations()
 
 
+def test_a_migration_that_cannot_be_deleted_stops_no_other_and_goes_later(neon, cluster, monkeypatch):
+    send_all, denied = Api.send_all, {"DELETE"}
+
+    def guarded(api, calls):
+        return [Reply(403) if call.method in denied else send_all(api, [call])[0] for call in calls]
+
+    monkeypatch.setattr(Api, "send_all", guarded)
+    cluster.create(migration_for("default", "stuck", "other"))
+    cluster.patch_status(MIGRATION, "schedplugin-stuck", {"phase": "Succeeded"})
+    crowd(neon)
+    cluster.create(node("b"))
+    neon.start()
+    eventually(lambda: set(neon.migrations()) == {NAME, "schedplugin-stuck"})
+    denied.clear()
+    eventually(lambda: set(neon.migrations()) == {NAME})
+
+
 def test_without_a_vm_that_may_move_nothing_is_queued(neon, cluster, berth):
     cluster.create_all([node("a", cpu=2), node("b")])
     neon.run(vm("db", 2), node="a")
