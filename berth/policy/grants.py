@@ -69,7 +69,9 @@ def rule_on(call: AgentCall, standing: Standing) -> Ruling:
     """`grant` and `talk` are None where nothing changes."""
     vm, now = standing.vm, standing.now
     talk = standing.talk or Talk(held=vm.permit, since=standing.known_since)
-    is_late = call.last_permit != talk.held and _is_echo(call.last_permit, talk, now)
+    # A guest that is larger than its permit shows that its agent does still hold an earlier one.
+    has_outgrown = larger(vm.use, talk.held) != talk.held
+    is_late = call.last_permit != talk.held and _is_echo(call.last_permit, talk, now) and not has_outgrown
     if vm.permit and (is_late or (standing.frozen and standing.other_agent)):
         return Ruling(_smaller(call.wanted, larger(vm.use, _smaller(vm.permit, talk.held))))
 

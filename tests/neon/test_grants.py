@@ -90,6 +90,15 @@ def test_a_permit_whose_answer_was_lost_is_given_back_in_time():
     assert (ledger.answer(call(1, 1)), ledger.permit) == (1, 1)
 
 
+def test_an_agent_that_missed_the_answer_to_its_shrink_and_grew_back_is_heard():
+    ledger = Ledger(permit=3)
+    ledger.answer(call(3, 3))
+    ledger.answer(call(1, 3))
+    ledger.resize(3)
+    assert (ledger.answer(call(3, 3)), ledger.permit) == (3, 3)
+    assert (ledger.answer(call(4, 3)), ledger.permit) == (4, 4)
+
+
 def test_a_late_call_about_a_migrations_source_leaves_the_targets_permit_alone():
     ledger = Ledger(permit=3, frozen=True)
     ledger.standing = ledger.standing._replace(other_agent=True)
