@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import partial
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -15,19 +16,21 @@ from berth.settings import masked
 from berth.text import one_line
 from state.connection import LEDGER_ERRORS
 from tasks.runtime import Host
-from tasks.vms.agents import Refused, permit_for
+from tasks.vms.agents import NeedsApi, Refused, permit_for
 
 log = logging.getLogger(__name__)
 
 BODY_SECONDS = 3.0
 _ANSWER_SECONDS = 5.0  # well within the 10 that an agent waits, so that Berth itself makes no call late
 _THREADS = 64
+_LEDGER_THREADS = 4  # for calls that need only Redis, so that a slow API server holds up none of them
 
 
 class Agents:
     def __init__(self, host: Host, registry: CollectorRegistry) -> None:
         self._host = host
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="agents")
+        self._ledger_threads = ThreadPoolExecutor(_LEDGER_THREADS, thread_name_prefix="agents-ledger")
         self._calls = Counter(
             "autoscaling_plugin_resource_requests", "Calls of VM agents.", ["code"], registry=registry
         )
@@ -36,9 +39,7 @@ class Agents:
     async def handle(self, request: web.Request) -> web.Response:
         started = time.monotonic()
         try:
-            call = await _read(request)
-            deadline = time.monotonic() + _ANSWER_SECONDS
-            permit = await asyncio.wrap_future(self._threads.submit(self._permit, call, deadline))
+            permit = await self._answer(await _read(request))
             response = web.Response(body=answer_text(permit).encode(), content_type="application/json")
         except Refused as refusal:
             if refusal.status == 500:
@@ -51,14 +52,22 @@ class Agents:
         return response
 
     async def close(self, _: web.Application) -> None:
-        await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
+        for threads in (self._ledger_threads, self._threads):
+            await asyncio.to_thread(threads.shutdown, cancel_futures=True)
 
-    def _permit(self, call: AgentCall, deadline: float) -> Amounts:
+    async def _answer(self, call: AgentCall) -> Amounts:
+        permit = partial(self._permit, call, time.monotonic() + _ANSWER_SECONDS)
+        try:
+            return await asyncio.wrap_future(self._ledger_threads.submit(permit, ledger_only=True))
+        except NeedsApi:
+            return await asyncio.wrap_future(self._threads.submit(permit, ledger_only=False))
+
+    def _permit(self, call: AgentCall, deadline: float, *, ledger_only: bool) -> Amounts:
         if self._host.settings.shadow:
             raise Refused(503, "Berth is in shadow mode, and grants nothing")
         try:
             with self._host.shared() as runtime:
-                return permit_for(runtime, call, deadline)
+                return permit_for(runtime, call, deadline, ledger_only=ledger_only)
         except LEDGER_ERRORS as error:
             raise Refused(503, f"Berth is not ready: {masked(str(error))}") from None
         except CancelledError:

@@ -25,10 +25,14 @@ class Refused(Exception):
         self.status = status
 
 
-def permit_for(runtime: Runtime, call: AgentCall, deadline: float) -> Amounts:
+class NeedsApi(Exception):
+    """The ledger alone cannot answer the call. Nothing has changed."""
+
+
+def permit_for(runtime: Runtime, call: AgentCall, deadline: float, *, ledger_only: bool = False) -> Amounts:
     """The permit to answer with, by a `time.monotonic` deadline. Raises `Refused` with Neon's status."""
     try:
-        return _Answer(runtime, call).by(deadline)
+        return _Answer(runtime, call, ledger_only).by(deadline)
     except VmGone as error:
         raise Refused(404, error.message) from None
     except ApiError as error:
@@ -36,17 +40,25 @@ def permit_for(runtime: Runtime, call: AgentCall, deadline: float) -> Amounts:
 
 
 class _Answer:
-    def __init__(self, runtime: Runtime, call: AgentCall) -> None:
-        self.runtime = runtime
+    def __init__(self, runtime: Runtime, call: AgentCall, ledger_only: bool) -> None:
+        self.store = runtime.store
+        self._runtime = None if ledger_only else runtime
         self.call = call
         self.name = qualified(call.namespace, call.pod)
         self.uid: str | None = None
         """The runner's, once the API server has shown it to be bound."""
         self.vm_was_read = False
 
+    @property
+    def runtime(self) -> Runtime:
+        """For the steps that wait for the API server."""
+        if self._runtime is None:
+            raise NeedsApi
+        return self._runtime
+
     def by(self, deadline: float) -> Amounts:
         while time.monotonic() < deadline:
-            reading = permits.read_runner(self.runtime.store, self.name, self.uid)
+            reading = permits.read_runner(self.store, self.name, self.uid)
             if not reading.open:
                 raise Refused(503, "Berth is not ready (see /readyz), or its Lease is not freshly renewed")
             if reading.state != HoldState.BOUND and not (self.uid and reading.state):
@@ -75,7 +87,7 @@ class _Answer:
             record(self.runtime, account, None)
         elif (ruling := rule_on(call, account.standing)).grant:
             record(self.runtime, account, ruling.grant)
-        elif not ruling.talk or permits.tell(self.runtime.store, account, ruling.talk):
+        elif not ruling.talk or permits.tell(self.store, account, ruling.talk):
             return ruling.answer
         return None
 
@@ -92,7 +104,7 @@ class _Answer:
             raise Refused(404, f"pod {self.name} is not bound yet")
         self.uid = pod.uid
         if not reading.state:
-            permits.see_runner(self.runtime.store, self.runtime.settings, pod, reading)
+            permits.see_runner(self.store, self.runtime.settings, pod, reading)
 
     def _look_for_vm(self, reading: Reading) -> None:
         if not self.uid:
@@ -102,5 +114,5 @@ class _Answer:
             raw = self.runtime.api.get(VMS.resource.path(*reading.vm.split("/")))
             if raw is None or raw["metadata"]["uid"] != reading.vm_uid:
                 raise VmGone(reading.vm)
-            want_list(self.runtime.store, VMS, reading.vm_lists)
+            want_list(self.store, VMS, reading.vm_lists)
         return time.sleep(_POLL_SECONDS)

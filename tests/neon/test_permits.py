@@ -1,10 +1,13 @@
 """Agents against the real server, ledger and API server."""
 
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import orjson
 import pytest
 
+from berth.kube.api import Api
 from berth.model.hold import nomination_for
 from berth.model.kinds import VMS
 from berth.model.pod import Pod
@@ -58,6 +61,30 @@ def test_a_call_that_changes_nothing_is_one_script_and_no_api_request(neon, clus
     assert [agent.ask(Size(3)) for _ in range(5)] == [Size(2)] * 5
     assert scripts == ["runner"] * 5
     assert [cluster.requests(verb, "virtualmachines") for verb in ("PATCH", "GET")] == requests
+
+
+def test_a_call_that_changes_nothing_waits_behind_no_write(neon, cluster, monkeypatch):
+    monkeypatch.setattr("workers.agents._THREADS", 1)
+    cluster.create(node("a"))
+    runners = [neon.run(scaling(name, approved=1), node="a") for name in ("growing", "steady")]
+    growing, steady = map(neon.start().agent, runners)
+    send, writing, answered = Api.send, threading.Event(), threading.Event()
+
+    def stalled(api, call, **options):
+        if call.method == "PATCH":
+            writing.set()
+            answered.wait()
+        return send(api, call, **options)
+
+    monkeypatch.setattr(Api, "send", stalled)
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(growing.ask, Size(2))
+        try:
+            eventually(writing.is_set)
+            assert steady.ask(Size(1)) == Size(1)
+        finally:
+            answered.set()
+    assert neon.approved("growing") == Size(2)
 
 
 def test_a_call_right_after_the_binding_is_answered_before_the_pods_event(neon, cluster, berth):
