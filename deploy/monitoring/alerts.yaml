@@ -38,8 +38,8 @@ groups:
         annotations:
           summary: Berth cannot follow {{ $labels.kind }}.
 
-      - alert: BerthLagging
-        expr: max by (job, kind) (berth_stream_lag) > 50
+      - alert: BerthLagging # a watcher waits at 32 batches, so the lag never passes that
+        expr: max by (job, kind) (berth_stream_lag) > 16
         for: 5m
         labels: {severity: warning}
         annotations:

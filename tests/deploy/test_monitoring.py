@@ -22,6 +22,7 @@ from berth.settings import Settings
 from berth_cli.sandbox import programs
 from berth_cli.sandbox.objects import node, pod
 from berth_cli.sandbox.process import LOOPBACK, Process, free_port
+from state.feeds import LONGEST_LAG
 from tasks.runtime import Host
 from tests.requests.helpers import answer, ask
 from tests.support.processes import ROOT
@@ -52,7 +53,7 @@ JOBS = {
     "shut": ("BerthGateShut", {"berth_gate_open": 0}),
     "no-lease": ("BerthLeaseLost", {"berth_lease_held": 0}),
     "blind": ("BerthWatchDown", {r'berth_watch_up.*"nodes"': 0}),
-    "behind": ("BerthLagging", {r'berth_stream_lag.*"pods"': 51}),
+    "behind": ("BerthLagging", {r'berth_stream_lag.*"pods"': LONGEST_LAG}),
     "stalled": ("BerthQueueStalled", {r'berth_queue_items.*"pods".*"active"': 1}),
     "slow": ("BerthBindingSlow", {r'berth_pod_binding_seconds_bucket.*"(?:\d\d+\.|\+Inf)': RISING}),
     "refused": ("BerthWritesFailing", {r'berth_writes_total.*"refused"': RISING}),
