@@ -83,7 +83,7 @@ def _provider_permissions(settings: Settings) -> list[Permission]:
             _may("list patch", cluster_api.MACHINES, "take nodes back"),
             _may("get", cluster_api.MACHINE_TEMPLATES, "plan new nodes"),
         ],
-        "placeholders": [_may("create", kinds.PODS.resource, "make placeholders")],
+        "placeholders": [daemons, _may("create", kinds.PODS.resource, "make placeholders")],
         "sandbox": [
             daemons,
             _may("list create patch", CONFIG_MAPS, "resize node groups")._replace(

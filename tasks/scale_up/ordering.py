@@ -1,5 +1,6 @@
 """Decides the order of an atomic request that free room will not do for. It only reads from the provider."""
 
+import logging
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from berth.kube.providers.placeholders import MOST_PLACEHOLDERS
 from berth.kube.providers.provider import DAEMON_SETS, list_all
 from berth.model.kinds import NODES
 from berth.model.node_group import NodeGroup
+from berth.model.pod import Pod
 from berth.model.requests.booking import Slot
 from berth.model.requests.order import Line, Order, open_order, pending_order, with_order
 from berth.model.requests.request import PROVISIONED
@@ -31,9 +33,11 @@ from berth.policy.scale_up.outcome import (
     withdrawn,
 )
 from berth.policy.scale_up.plan import Plan, free_room_only, plan_nodes
-from berth.policy.scale_up.templates import Template, daemon_pods, template_of
+from berth.policy.scale_up.templates import Template, daemon_pods, expect_daemons, template_of
 from tasks.requests.case import Case
 from tasks.runtime import Runtime
+
+log = logging.getLogger(__name__)
 
 _GROUP_POLL_SECONDS = 30
 """Groups are not watched, so a request that none could help asks again this often."""
@@ -57,9 +61,13 @@ class Buyer:
         """The nodes that the request may book, with what has come for it. Use it inside `what_if`."""
         if not may_order(self.runtime.settings, case.request):
             return None
-        if order := open_order(case.request):
-            lift_arrivals(self.placer.snapshot, order)
-        return ready_nodes(self.placer.snapshot)
+        snapshot = self.placer.snapshot
+        if (order := open_order(case.request)) and (opened := lift_arrivals(snapshot, order)):
+            try:
+                expect_daemons(snapshot, opened, self._daemons)
+            except ApiError as error:
+                log.warning("new nodes are booked with no room left for DaemonSets: %s", error)
+        return ready_nodes(snapshot)
 
     def buy(
         self, case: Case, wanted: Sequence[Slot], miss: Miss, *, is_damaged: bool
@@ -113,12 +121,16 @@ class Buyer:
         return self._order(case, lines), found
 
     @cached_property
+    def _daemons(self) -> list[Pod]:
+        return daemon_pods(self.placer.snapshot, list_all(self.runtime.api, DAEMON_SETS))
+
+    @cached_property
     def _templates(self) -> dict[str, Template] | None:
         """None if an autoscaler chooses the nodes."""
         snapshot, api = self.placer.snapshot, self.runtime.api
         try:
             groups = provider_for(self.runtime.settings, api, self.now).groups()
-            daemons = daemon_pods(snapshot, list_all(api, DAEMON_SETS)) if groups else []
+            daemons = self._daemons if groups else []
         except ApiError as error:
             self._trouble = str(error)
             return {}

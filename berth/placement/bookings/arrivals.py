@@ -38,10 +38,12 @@ def arrivals(snapshot: Snapshot) -> list[Node]:
     return sorted(filter(None, found), key=lambda node: (node.created, node.name))
 
 
-def lift_arrivals(snapshot: Snapshot, order: Order) -> None:
+def lift_arrivals(snapshot: Snapshot, order: Order) -> list[Node]:
     """Opens the arrivals to an order, except those that only another's can be. Use it inside `what_if`."""
-    for node in _open_to(order, _open_orders(snapshot), arrivals(snapshot)):
+    opened = _open_to(order, _open_orders(snapshot), arrivals(snapshot))
+    for node in opened:
         snapshot.drop_hold(nomination_id(ARRIVED + node.name))
+    return opened
 
 
 def unwanted(snapshot: Snapshot, waiting: Iterable[tuple[Order, Sequence[Pod]]], now: float) -> list[str]:

@@ -13,6 +13,7 @@ from berth.model.pod import UNREADABLE, Pod
 from berth.model.requests.template import PodTemplate
 from berth.placement.bookings.index import eligible
 from berth.placement.bookings.measuring import defaults_in, template_shape
+from berth.placement.rules.resources import copies_fitting
 from berth.placement.snapshot import Snapshot
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -38,8 +39,7 @@ class Template(NamedTuple):
         node = self.node.model_copy(update={"name": name, "labels": self.node.labels | {HOSTNAME: name}})
         snapshot.put_object(NODES, name, node)
         for pod in self.daemons:
-            copy = pod.model_copy(update={"uid": f"{name}/{pod.uid}"})
-            snapshot.put_hold(hold_for(copy, name, HoldState.BOUND))
+            _imagine(snapshot, pod, name)
         return name
 
 
@@ -81,3 +81,25 @@ def daemon_pods(snapshot: Snapshot, daemon_sets: Iterable[Raw]) -> list[Pod]:
                 Pod(uid=f"{template.namespace}/{metadata['name']}", name=metadata["name"], shape=shape)
             )
     return pods
+
+
+def expect_daemons(snapshot: Snapshot, nodes: Sequence[Node], daemons: Sequence[Pod]) -> None:
+    """Charges new nodes for the daemons that are still to come, as most do only once a node is Ready.
+
+    Their scheduler knows nothing of bookings, so they would overfill one. Use it inside `what_if`.
+    """
+    for pod in daemons:
+        suits = eligible(snapshot, pod) & (copies_fitting(snapshot, pod) > 0)
+        for node in nodes:
+            row = snapshot.nodes.row_of[node.name]
+            present = (hold.pod.shape for hold in snapshot.holds_at.get(row, {}).values())
+            if suits[row] and not any(
+                each.namespace == pod.namespace and pod.shape.labels.items() <= each.labels.items()
+                for each in present
+            ):
+                _imagine(snapshot, pod, node.name)
+
+
+def _imagine(snapshot: Snapshot, daemon: Pod, node: str) -> None:
+    copy = daemon.model_copy(update={"uid": f"{node}/{daemon.uid}"})
+    snapshot.put_hold(hold_for(copy, node, HoldState.BOUND))
