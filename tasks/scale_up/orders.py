@@ -15,12 +15,12 @@ from berth.model.kinds import REQUESTS, read
 from berth.model.requests.admission import Absent
 from berth.model.requests.booking import empty_slots, stand_in
 from berth.model.requests.order import Order, open_order, order_in, pending_order, with_order
-from berth.model.requests.request import PROVISIONED, Request
+from berth.model.requests.request import Request
 from berth.placement.bookings.arrivals import ARRIVED, unwanted
 from berth.placement.bookings.index import Slots
 from berth.placement.bookings.measuring import Unbuildable, measured
 from berth.policy.requests.status import Status
-from berth.policy.requests.terms import serves, terms_of
+from berth.policy.requests.terms import may_order, serves
 from berth.policy.scale_up.journal import Receipt
 from berth.policy.scale_up.outcome import next_try
 from state import queue
@@ -139,11 +139,7 @@ class _Pass:
         self.receipts.discard(receipt)
         self.tally["orders closed"] += 1
         settings = self.runtime.settings
-        waiting = [
-            each.uid
-            for each in requests
-            if terms_of(settings, each).atomic and not (each.ended_at or each.since(PROVISIONED))
-        ]
+        waiting = [each.uid for each in requests if may_order(settings, each) and not each.ended_at]
         queue.offer(self.runtime.store, REQUEST_QUEUE, woken=waiting)  # a group may have room again
 
     def _forget(self, known: Request, order: Order) -> None:

@@ -44,7 +44,7 @@ def test_which_requests_are_served(request_, settings, served):
             {"retries": True, "deadline": 1000 + WEEK, "booking_seconds": 600, "fault": ""},
         ),
         (asked(noRetry="true"), {"retries": False}),
-        (asked(ATOMIC_SCALE_UP, noRetry="true"), {"retries": True, "atomic": True}),
+        (asked(ATOMIC_SCALE_UP, noRetry="true"), {"retries": True}),
         (asked(ValidUntilSeconds="30"), {"deadline": 1030}),
         (asked(ValidUntilSeconds="9" * 255), {"deadline": 1000 + WEEK}),
         (asked(BookingSeconds="30"), {"booking_seconds": 30}),

@@ -15,7 +15,6 @@ _ATOMIC = (ATOMIC_SCALE_UP, OWN_ATOMIC_SCALE_UP)
 
 
 class Terms(NamedTuple):
-    atomic: bool
     retries: bool
     deadline: float
     """When the request fails if it has not been provisioned."""
@@ -47,7 +46,7 @@ def may_order(settings: Settings, request: Request) -> bool:
 
 def terms_of(settings: Settings, request: Request) -> Terms:
     atomic = request.class_name in _ATOMIC
-    usual = Terms(atomic, True, request.created + settings.request_expiry, settings.booking_duration)
+    usual = Terms(True, request.created + settings.request_expiry, settings.booking_duration)
     try:
         if min((count for _, count in request.pod_sets), default=0) < 1:
             raise ValueError("it needs pod sets, each of at least one pod")
