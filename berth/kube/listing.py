@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from berth.kube.api import Api, ApiError
-from berth.kube.watch import NotServed, list_pages
+from berth.kube.watch import NotServed, list_objects
 from berth.model.base import Slim
 from berth.model.kinds import Kind, Reading, read
 
@@ -22,9 +22,9 @@ def list_kinds(api: Api, kinds: Iterable[Kind[Slim]]) -> Listing:
     """A kind that the cluster does not serve is empty."""
 
     def list_one(kind: Kind[Slim]) -> Listing:
-        pages = list_pages(api, kind.resource, kind.field_selector, kind.label_selector)
+        objects = list_objects(api, kind.resource, kind.field_selector, kind.label_selector)
         try:
-            found = ((kind.key(raw), read(kind, raw)[0]) for page in pages for raw in page.items)
+            found = ((kind.key(raw), read(kind, raw)[0]) for raw in objects)
             return Listing([Reading(kind, key, model) for key, model in found if model], [])
         except NotServed:
             return Listing([], [])

@@ -57,6 +57,14 @@ def list_pages(
         params["continue"] = body["metadata"]["continue"]
 
 
+def list_objects(
+    api: Api, resource: Resource, field_selector: str = "", label_selector: str = "", namespace: str = ""
+) -> Iterator[Json]:
+    """The objects of `list_pages`, for a caller that needs no version to watch from."""
+    for page in list_pages(api, resource, field_selector, label_selector, namespace):
+        yield from page.items
+
+
 class Watch:
     """The changes after `version`, for one reading thread.
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from berth.kube.api import Api
 from berth.kube.messages import APPLY_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Call, Json, Reply
+from berth.model.kinds import PODS
 from berth.model.resource import Resource
 
 FIELD_MANAGER = "berth"
-_PODS = Resource("v1", "Pod", "pods", namespaced=True)
 EVENTS = Resource("events.k8s.io/v1", "Event", "events", namespaced=True)
 _NOTE_BYTES = 1024
 _NAME_LENGTH = 253
@@ -31,25 +31,25 @@ def binding(namespace: str, name: str, uid: str, version: str, node: str) -> Cal
         "metadata": {"name": name, "namespace": namespace, "uid": uid, "resourceVersion": version},
         "target": {"kind": "Node", "name": node},
     }
-    return Call("POST", _PODS.path(namespace, name, "binding"), body)
+    return Call("POST", PODS.resource.path(namespace, name, "binding"), body)
 
 
 def pod_condition(namespace: str, name: str, version: str, condition: Json, **status_fields: Any) -> Call:
     """Set one condition and leave the others, unless the pod has changed since `version`."""
     body = {"metadata": {"resourceVersion": version}, "status": {"conditions": [condition], **status_fields}}
-    return Call("PATCH", _PODS.path(namespace, name, "status"), body, STRATEGIC_PATCH)
+    return Call("PATCH", PODS.resource.path(namespace, name, "status"), body, STRATEGIC_PATCH)
 
 
 def nominated_node(namespace: str, name: str, version: str, node: str) -> Call:
     """Set or clear `nominatedNodeName`, unless the pod has changed since `version`."""
     body = {"metadata": {"resourceVersion": version}, "status": {"nominatedNodeName": node or None}}
-    return Call("PATCH", _PODS.path(namespace, name, "status"), body, MERGE_PATCH)
+    return Call("PATCH", PODS.resource.path(namespace, name, "status"), body, MERGE_PATCH)
 
 
 def pod_deletion(namespace: str, name: str, uid: str, version: str) -> Call:
     """Delete this very pod with its own grace period, unless it has changed since `version`."""
     body = {"preconditions": {"uid": uid, "resourceVersion": version}}
-    return Call("DELETE", _PODS.path(namespace, name), body)
+    return Call("DELETE", PODS.resource.path(namespace, name), body)
 
 
 def event(

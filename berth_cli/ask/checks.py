@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Literal
 
 from berth.kube.access import denied
-from berth.kube.api import Api, Json
+from berth.kube.api import Api
 from berth.kube.permissions import permissions
-from berth.kube.watch import list_pages
+from berth.kube.watch import list_objects
 from berth.model.base import Part, qualified
 from berth.model.kinds import MIGRATIONS, NODES, PODS, REQUESTS, VMS
 from berth.model.node import Node
@@ -113,11 +113,11 @@ def check_autoscaler(api: Api, settings: Settings) -> Finding:
 
 
 def check_fence(api: Api) -> Finding:
-    nodes = [Node.cut(raw) for raw in _items(api, NODES.resource)]
+    nodes = [Node.cut(raw) for raw in list_objects(api, NODES.resource)]
     fenced, taint = sum(map(is_fenced, nodes)), f"{FENCE.key}:{FENCE.effect}"
     is_guarded = api.get(_POLICIES.path(name=FENCE_POLICY)) is not None and any(
         each["spec"].get("policyName") == FENCE_POLICY and "Deny" in each["spec"].get("validationActions", ())
-        for each in _items(api, _BINDINGS)
+        for each in list_objects(api, _BINDINGS)
     )
     apply_policy = f"the admission policy {FENCE_POLICY}, from deploy/fenced-pool.yaml"
     if not fenced:
@@ -131,16 +131,12 @@ def check_fence(api: Api) -> Finding:
     return Finding(level="ok", seen=f"{tainted}, and {FENCE_POLICY} guards the taint.")
 
 
-def _items(api: Api, resource: Resource, field_selector: str = "") -> Iterator[Json]:
-    return (raw for page in list_pages(api, resource, field_selector) for raw in page.items)
-
-
 def _commands(api: Api) -> Iterator[tuple[str, str]]:
     """Each container's command line, of Deployments that are scaled up and of pods."""
     specs = (
         (f"{resource.kind} {qualified(raw['metadata']['namespace'], raw['metadata']['name'])}", raw["spec"])
         for resource, selector in ((_DEPLOYMENTS, ""), (PODS.resource, PODS.field_selector))
-        for raw in _items(api, resource, selector)
+        for raw in list_objects(api, resource, selector)
     )
     for title, spec in specs:
         for each in (

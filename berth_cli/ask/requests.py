@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from berth.errors import UserError
-from berth.kube.watch import NotServed, list_pages
+from berth.kube.watch import NotServed, list_objects
 from berth.model.kinds import REQUESTS, read
 from berth.model.requests.request import Request
 from berth.policy.requests.summary import Summary, summarise
@@ -22,8 +22,8 @@ def run(settings: Settings, names: Sequence[str], namespace: str | None, everywh
     requests: list[Request] = []
     with cluster_of(settings) as api, suppress(NotServed):
         namespace = "" if everywhere else namespace_of(api, namespace)
-        for page in list_pages(api, REQUESTS.resource, namespace=namespace):
-            requests += filter(None, (read(REQUESTS, raw)[0] for raw in page.items))
+        listed = list_objects(api, REQUESTS.resource, namespace=namespace)
+        requests += filter(None, (read(REQUESTS, raw)[0] for raw in listed))
     where = f"namespace {namespace}" if namespace else "any namespace"
     if missing := sorted(set(names) - {each.name for each in requests}):
         raise UserError(f'provisioningrequest "{missing[0]}" not found in {where}')

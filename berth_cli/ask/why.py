@@ -2,7 +2,7 @@
 
 from berth.errors import UserError
 from berth.kube.api import Api, Json
-from berth.kube.watch import list_pages
+from berth.kube.watch import list_objects
 from berth.model.kinds import PODS, REQUESTS, VMS, read
 from berth.model.pod import Pod
 from berth.model.resource import Resource
@@ -78,11 +78,9 @@ def _diagnose(api: Api, settings: Settings, resource: Resource, raw: Json) -> Di
 
 def _pods_of(api: Api, owner: Json, selector: str) -> list[Pod]:
     """Those that have not ended."""
-    pages = list_pages(api, PODS.resource, PODS.field_selector, selector, owner["namespace"])
     return [
         pod
-        for page in pages
-        for raw in page.items
+        for raw in list_objects(api, PODS.resource, PODS.field_selector, selector, owner["namespace"])
         if any(each["uid"] == owner["uid"] for each in raw["metadata"].get("ownerReferences", ()))
         and (pod := read(PODS, raw)[0])
     ]

@@ -35,7 +35,7 @@ def complete_target(ctx: typer.Context, incomplete: str) -> list[str]:
     word, slash, _ = incomplete.partition("/")
     if not slash:
         return list(_TYPES)
-    from berth.kube.watch import list_pages
+    from berth.kube.watch import list_objects
     from berth_cli.ask.site import cluster_of, find_settings, namespace_of
     from berth_cli.ask.why import resource_named
 
@@ -43,6 +43,6 @@ def complete_target(ctx: typer.Context, incomplete: str) -> list[str]:
     with suppress(UserError):
         if resource := resource_named(word):
             with cluster_of(find_settings(**flags)) as api:
-                pages = list_pages(api, resource, namespace=namespace_of(api, ctx.params.get("namespace")))
-                return [f"{word}/{raw['metadata']['name']}" for page in pages for raw in page.items]
+                found = list_objects(api, resource, namespace=namespace_of(api, ctx.params.get("namespace")))
+                return [f"{word}/{raw['metadata']['name']}" for raw in found]
     return []

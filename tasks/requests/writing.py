@@ -6,7 +6,7 @@ from functools import partial
 
 from berth.kube import writes
 from berth.kube.api import MERGE_PATCH, Api, Call, Reply
-from berth.kube.watch import list_pages
+from berth.kube.watch import list_objects
 from berth.model.kinds import PODS, REQUESTS
 from berth.model.requests.consumer import cut_ticket
 from berth.model.requests.request import ACCEPTED, Request
@@ -40,8 +40,8 @@ def reading(request: Request) -> Call:
 def has_running_pods(api: Api, request: Request) -> bool:
     """Asks the API server, since the watch may have yet to bring a pod that another scheduler has bound."""
     selector = f"metadata.namespace={request.namespace},spec.nodeName!=,{PODS.field_selector}"
-    pages = list_pages(api, PODS.resource, selector)
-    return any(cut_ticket(pod["metadata"]) in request.tickets for page in pages for pod in page.items)
+    pods = list_objects(api, PODS.resource, selector)
+    return any(cut_ticket(pod["metadata"]) in request.tickets for pod in pods)
 
 
 def _accept(api: Api, now: float, request: Request) -> Reply:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from berth.kube.watch import list_pages
+from berth.kube.watch import list_objects
 from berth.model.hold import HoldState
 from berth.model.kinds import NODES, PODS
 from berth.model.requests.booking import SPENT
@@ -38,11 +38,10 @@ def _is_promised(runtime: Runtime, name: str) -> bool:
 
 
 def _has_workload(runtime: Runtime, name: str) -> bool:
-    pages = list_pages(runtime.api, PODS.resource, f"spec.nodeName={name},{PODS.field_selector}")
+    pods = list_objects(runtime.api, PODS.resource, f"spec.nodeName={name},{PODS.field_selector}")
     return any(
         not any(
             owner["kind"] in _GO_WITH_THEIR_NODE for owner in pod["metadata"].get("ownerReferences") or ()
         )
-        for page in pages
-        for pod in page.items
+        for pod in pods
     )

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable
 
 from berth.kube.api import ApiError, Call
-from berth.kube.watch import NotServed, list_pages
+from berth.kube.watch import NotServed, list_objects
 from berth.model.cures import PLACED, RELEASED
 from berth.model.hold import Hold
 from berth.model.kinds import MIGRATIONS, NODES, VMS, read
@@ -92,8 +92,8 @@ def _delete_finished(runtime: Runtime, migrations: Iterable[Migration], tally: T
 
 
 def _listed(runtime: Runtime) -> list[Migration]:
-    pages = list_pages(runtime.api, MIGRATIONS.resource)
-    return [found for page in pages for raw in page.items if (found := read(MIGRATIONS, raw)[0])]
+    listed = list_objects(runtime.api, MIGRATIONS.resource)
+    return [found for raw in listed if (found := read(MIGRATIONS, raw)[0])]
 
 
 def _start(runtime: Runtime, moves: list[Hold], now: float) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from berth.kube.api import Api, Json
-from berth.kube.watch import NotServed, list_pages
+from berth.kube.watch import NotServed, list_objects
 from berth.model.node_group import NodeGroup
 from berth.model.requests.booking import PodSet, Slot
 from berth.model.requests.order import Order
@@ -71,6 +71,6 @@ class Provider(ABC):
 def list_all(api: Api, resource: Resource, label_selector: str = "") -> list[Json]:
     """Nothing if the cluster has no such kind."""
     try:
-        return [raw for page in list_pages(api, resource, "", label_selector) for raw in page.items]
+        return list(list_objects(api, resource, "", label_selector))
     except NotServed:
         return []
