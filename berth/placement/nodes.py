@@ -4,7 +4,7 @@ A row belongs to a name, not to a Node: a hold may come before its node, or outl
 `present`, and nothing is placed on it.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -60,6 +60,17 @@ class NodeTable:
 
     def free(self, resource: str) -> Counts:
         return self.allocatable[resource] - self.used[resource]
+
+    def only(self, row: int) -> Mask:
+        mask = np.zeros(self.size, dtype=bool)
+        mask[row] = True
+        return mask
+
+    def named(self, names: Iterable[str]) -> Mask:
+        """A name that has no row is passed over."""
+        mask = np.zeros(self.size, dtype=bool)
+        mask[[self.row_of[name] for name in names if name in self.row_of]] = True
+        return mask
 
     def label(self, key: str) -> Column[str]:
         return self.column(("label", key), lambda node: node.labels.get(key))

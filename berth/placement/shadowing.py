@@ -128,11 +128,7 @@ def _of_pod(snapshot: Snapshot, pod: Pod, nodes: Iterable[str] | None) -> Opinio
 
 
 def _mask(snapshot: Snapshot, nodes: Iterable[str] | None) -> Mask | None:
-    if nodes is None:
-        return None
-    mask = np.zeros(snapshot.nodes.size, dtype=bool)
-    mask[[snapshot.nodes.row_of[name] for name in nodes if name in snapshot.nodes.row_of]] = True
-    return mask
+    return None if nodes is None else snapshot.nodes.named(nodes)
 
 
 def _title(snapshot: Snapshot, uid: str) -> str:

@@ -46,8 +46,8 @@ def lift_kept_room(snapshot: Snapshot, request: Request, sets: Sequence[PodSet])
 def room_to_keep(snapshot: Snapshot, request: Request, sets: Sequence[PodSet]) -> list[Hold]:
     """None if the request would not fit even on empty nodes."""
     nodes = snapshot.nodes
-    ahead = _mask(snapshot, [hold for hold in kept_room(snapshot) if _is_ahead(hold, request, sets)])
-    own = _mask(snapshot, kept_for(snapshot, request.uid))
+    ahead = snapshot.nodes.named(hold.node for hold in kept_room(snapshot) if _is_ahead(hold, request, sets))
+    own = snapshot.nodes.named(hold.node for hold in kept_for(snapshot, request.uid))
     planned = Totals(nodes.size)
     by_row: dict[int, Amounts] = {}
     for pod_set in sorted(sets, key=lambda each: each.size):
@@ -74,13 +74,6 @@ def _is_ahead(kept: Hold, request: Request, sets: Sequence[PodSet]) -> bool:
     uid = request_of(kept.id)
     place = (-priority_of(sets), request.created, request.uid)
     return uid != request.uid and (-kept.pod.shape.priority, kept.pod.created, uid) < place
-
-
-def _mask(snapshot: Snapshot, holds: Sequence[Hold]) -> Mask:
-    row_of = snapshot.nodes.row_of
-    mask = np.zeros(snapshot.nodes.size, dtype=bool)
-    mask[[row_of[hold.node] for hold in holds if hold.node in row_of]] = True
-    return mask
 
 
 def _nearest(

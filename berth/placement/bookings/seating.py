@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from itertools import chain
 from random import Random
 
-import numpy as np
-
 from berth.model.hold import Hold
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts
@@ -81,8 +79,7 @@ def _unlikeness(pod: Shape, slot: Shape) -> tuple[float, ...]:
 
 def _takes_place_of(snapshot: Snapshot, pod: Pod, slot: Hold) -> bool:
     row = snapshot.nodes.row_of[slot.node]
-    node = np.zeros(snapshot.nodes.size, dtype=bool)
-    node[row] = True
+    node = snapshot.nodes.only(row)
     # What the slot covers is the pod's even if a nominee has its eye on the node. On an overfilled node it is
     # not: the kubelet would reject the pod, and the slot is about to be moved.
     requests = pod.shape.requests

@@ -15,7 +15,7 @@ from berth.placement.nominees import Nominees
 from berth.placement.placer import Decision, Placer
 from berth.placement.preemption import wording
 from berth.placement.preemption.candidate import Candidate
-from berth.placement.preemption.search import Search, helpful_nodes, only
+from berth.placement.preemption.search import Search, helpful_nodes
 from berth.placement.preemption.tiers import is_evictable
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
@@ -59,7 +59,7 @@ class PreemptingPlacer(Placer):
             return  # they might take room that a pod before them is about to count on
         self._has_begun = True
         if (row := self._nominated_row(pods[0])) is not None:
-            own = only(self.snapshot.nodes, row)
+            own = self.snapshot.nodes.only(row)
             if (within is None or within[row]) and judge(self.snapshot, pods[0], own).feasible[row]:
                 within = own
         yield from super()._place_alike(pods, within)

@@ -99,8 +99,7 @@ class Search:
     def _unsettled(self, verdict: Verdict) -> Mask:
         """The nodes that passed, and those that may once their entangled pods are gone. Notes the others."""
         nodes = self._snapshot.nodes
-        entangled = np.zeros(nodes.size, dtype=bool)
-        entangled[[nodes.row_of[hold.node] for hold in self._entangled.values()]] = True
+        entangled = nodes.named(hold.node for hold in self._entangled.values())
         reach = Reach(self._snapshot, self._pod.shape, list(self._entangled.values()))
         deserted = entangled & reach.deserted()
         reaching_affinity, unsettled = verdict.feasible, verdict.feasible
@@ -138,7 +137,7 @@ class Search:
     def _fits_without(self, holds: list[Hold], row: int) -> bool:
         for hold in holds:
             self._snapshot.drop_hold(hold.id)
-        verdict = judge(self._snapshot, self._pod, only(self._snapshot.nodes, row))
+        verdict = judge(self._snapshot, self._pod, self._snapshot.nodes.only(row))
         for rule, rejection in verdict.rejections:
             self._note(rejection.reason, rejection.nodes)
             self.cures |= rule.cures
@@ -149,7 +148,7 @@ class Search:
             return False
         if hold.id in self._entangled:
             self._snapshot.put_hold(hold)
-            if not judge(self._snapshot, self._pod, only(self._snapshot.nodes, row)).feasible[row]:
+            if not judge(self._snapshot, self._pod, self._snapshot.nodes.only(row)).feasible[row]:
                 self._snapshot.drop_hold(hold.id)
                 return False
         for resource in spare:
@@ -168,12 +167,6 @@ def helpful_nodes(verdict: Verdict) -> Mask:
         refused |= rejection.nodes
         hopeless |= rejection.nodes & rejection.hopeless
     return refused & ~hopeless
-
-
-def only(nodes: NodeTable, row: int) -> Mask:
-    mask = np.zeros(nodes.size, dtype=bool)
-    mask[row] = True
-    return mask
 
 
 def _is_final(rule: Rule, hopeless: Mask | bool) -> bool:

@@ -8,7 +8,6 @@ from berth.model.requests.booking import OPEN
 from berth.placement.bookings.arrivals import KEEPER
 from berth.placement.bookings.index import eligible
 from berth.placement.filtering import judge
-from berth.placement.preemption.search import only
 from berth.placement.rules.pinned import is_pinned
 from berth.placement.rules.resources import room_for
 from berth.placement.snapshot import Snapshot
@@ -52,7 +51,7 @@ def _to_leave(snapshot: Snapshot, pod: Pod, row: int, fixed: frozenset[str], sig
     """The important are spared first, then the small or, with a `sign` of -1, the large."""
     here = (*snapshot.holds_at.get(row, {}).values(), *snapshot.nominations_at.get(row, {}).values())
     movable = [hold for hold in here if hold.id not in fixed and _may_leave(hold)]
-    node, leaving = only(snapshot.nodes, row), []
+    node, leaving = snapshot.nodes.only(row), []
     with snapshot.what_if():
         for hold in movable:
             snapshot.drop_hold(hold.id)
