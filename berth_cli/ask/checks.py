@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from berth.kube.access import denied
-from berth.kube.api import Api
+from berth.kube.api import Api, ApiError, Json
 from berth.kube.permissions import permissions
 from berth.kube.watch import list_objects
 from berth.model.base import Part, qualified
@@ -131,12 +131,22 @@ def check_fence(api: Api) -> Finding:
     return Finding(level="ok", seen=f"{tainted}, and {FENCE_POLICY} guards the taint.")
 
 
+def _deployments(api: Api) -> Iterator[Json]:
+    """None for Berth's own account, which may not list them. A rival that runs still shows by its pods."""
+    try:
+        yield from list_objects(api, _DEPLOYMENTS)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+
+
 def _commands(api: Api) -> Iterator[tuple[str, str]]:
     """Each container's command line, of Deployments that are scaled up and of pods."""
+    pods = list_objects(api, PODS.resource, PODS.field_selector)
     specs = (
         (f"{resource.kind} {qualified(raw['metadata']['namespace'], raw['metadata']['name'])}", raw["spec"])
-        for resource, selector in ((_DEPLOYMENTS, ""), (PODS.resource, PODS.field_selector))
-        for raw in list_objects(api, resource, selector)
+        for resource, found in ((_DEPLOYMENTS, _deployments(api)), (PODS.resource, pods))
+        for raw in found
     )
     for title, spec in specs:
         for each in (

@@ -11,6 +11,7 @@ from berth_cli.sandbox.objects import node, pod, runner_pod, vm
 from berth_cli.sandbox.process import free_port
 from berth_cli.sandbox.replica import Replica
 from tests.ask.objects import deployment, workload
+from tests.deploy.helm import as_service_account, render
 from tests.requests import helpers
 from tests.support.processes import ROOT
 from tests.support.waiting import eventually
@@ -181,6 +182,13 @@ def test_the_doctor_finds_a_rival_an_unguarded_taint_and_an_evicting_redis(
     for manifest in yaml.safe_load_all((ROOT / "deploy" / "fenced-pool.yaml").read_text()):
         cluster.create(manifest)
     assert levels() == ["ok", "ok", "ok"]
+
+
+def test_the_doctor_finds_a_running_rival_with_only_berths_own_rights(doctor, cluster, tmp_path):
+    kubeconfig = as_service_account(cluster, render(), tmp_path)
+    container = {"name": "main", "image": "autoscaler", "args": ["--enable-provisioning-requests"]}
+    cluster.create(pod("rival", containers=[container]))
+    eventually(lambda: doctor("--kubeconfig", kubeconfig)["Autoscaler"]["level"] == "fail")
 
 
 def test_the_shell_completes_commands_and_names(live, cluster, monkeypatch):
