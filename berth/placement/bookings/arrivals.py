@@ -4,9 +4,7 @@ The ledger keeps each from everyone, by a nomination that is made in the step th
 requests that wait for nodes see past it. It is released once no order has a use for the node.
 """
 
-from collections.abc import Collection, Iterable, Sequence
-
-import numpy as np
+from collections.abc import Iterable, Sequence
 
 from berth.model.hold import Hold, nomination_for, nomination_id
 from berth.model.kinds import NODES, REQUESTS
@@ -64,12 +62,6 @@ def unwanted(snapshot: Snapshot, waiting: Iterable[tuple[Order, Sequence[Pod]]],
 
 def ready_nodes(snapshot: Snapshot) -> Mask:
     return snapshot.nodes.column("ready", lambda node: node.ready or None).among([True])
-
-
-def only(snapshot: Snapshot, names: Collection[str]) -> Mask:
-    mask = np.zeros(snapshot.nodes.size, dtype=bool)
-    mask[[snapshot.nodes.row_of[name] for name in names]] = True
-    return mask
 
 
 def _open_orders(snapshot: Snapshot) -> list[Order]:

@@ -8,7 +8,7 @@ from berth.model.hold import HoldState, hold_for
 from berth.model.pod import Pod
 from berth.model.requests.booking import PodSet
 from berth.placement.arrays import Mask
-from berth.placement.bookings.arrivals import only, ready_nodes
+from berth.placement.bookings.arrivals import ready_nodes
 from berth.placement.bookings.fitting import occupy
 from berth.placement.placer import Placement, Placer
 from berth.placement.rules.resources import copies_fitting
@@ -56,7 +56,7 @@ class Packer:
         while left[index] and len(names) < most:
             name = template.add(snapshot, had + len(names))
             load = self._repeat(load, left, name) or {
-                each: self._fill(left[each], only(snapshot, [name])) for each in left
+                each: self._fill(left[each], snapshot.nodes.named([name])) for each in left
             }
             if not load[index]:
                 break  # what other sets put on this node is not part of the step
@@ -91,7 +91,7 @@ class Packer:
 
     def _unused(self, names: Sequence[str]) -> dict[str, float]:
         """The share of the nodes' cpu, memory and devices that would be idle."""
-        nodes = only(self.snapshot, names)
+        nodes = self.snapshot.nodes.named(names)
         return {
             name: int(self.snapshot.nodes.free(name)[nodes].sum()) / (amount * len(names))
             for name, amount in self.template.node.allocatable.items()
