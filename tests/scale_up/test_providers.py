@@ -84,11 +84,11 @@ def test_cluster_api_groups_are_read_in_the_version_that_is_served(cluster, vers
 
 
 def test_a_group_that_refuses_to_grow_is_backed_off_and_another_is_used(cluster, berth, capi, tmp_path):
+    capi.group("refusing")
+    capi.group("willing", kind="MachineSet", cpu="5")
     definition = cluster.get("CustomResourceDefinition", "machinedeployments.cluster.x-k8s.io")
     definition["spec"]["versions"][0]["subresources"] = None
     cluster.patch("CustomResourceDefinition", definition["metadata"]["name"], {"spec": definition["spec"]})
-    capi.group("refusing")
-    capi.group("willing", kind="MachineSet", cpu="5")
     scale = f"{cluster.path('MachineDeployment', 'refusing', api_version=capi.version)}/scale"
     eventually(lambda: cluster.send("GET", scale)[0] == 404)
     start(cluster, berth, tmp_path, provider="cluster-api")
