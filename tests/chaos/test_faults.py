@@ -24,6 +24,8 @@ MIXED = (
     "worker frozen",
     "webhook refuses Bindings",
     "Binding: reply lost",
+    "booking: reply lost",
+    "permit: reply lost",
 )
 WITHOUT_DELETIONS = ("Binding: frozen after its commit", "bells doubled", "5xx", "commit late")
 
@@ -46,6 +48,10 @@ def session_cluster(sandbox):
 )
 def test_under_faults_nothing_is_given_twice_or_left_waiting(cluster, tmp_path, names, deletions):
     with staged(cluster.sandbox, tmp_path, seed=1, deletions=deletions, **QUICK) as stage:
+        # Whatever the load draws, spread and affinity each have a pair that could break them.
+        cluster.create_all(
+            manifests.PODS[sort](f"{sort}-{letter}", None) for sort in ("spread", "friend") for letter in "ab"
+        )
         outcome = play(stage, [FAULTS[name] for name in names], 1, deletions=deletions, report=print)
     assert outcome.problems == [], f"the replicas' logs are in {tmp_path}"
     assert outcome.struck.keys() == set(names)
