@@ -11,7 +11,8 @@ import orjson
 
 from berth_cli.sandbox.client import MERGE_PATCH, Client, Manifest, Refused
 
-_BOUND_PODS = "/api/v1/pods?watch=true&fieldSelector=spec.nodeName!%3D"
+# From the cache as it is: a watch with no version fails whenever the newest write was to another kind.
+_BOUND_PODS = "/api/v1/pods?watch=true&resourceVersion=0&fieldSelector=spec.nodeName!%3D"
 
 
 class Kubelet:
