@@ -5,7 +5,7 @@ Each append costs a few tasks whatever its size, so under load fewer and larger 
 
 import time
 
-_APPENDS_A_SECOND = 8
+_APPENDS_A_SECOND = 5
 _BURST = 8
 
 

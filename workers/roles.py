@@ -1,5 +1,6 @@
 """Berth's roles, run alone or together. Importing this loads them all, so that forks share the code."""
 
+import gc
 import signal
 from collections.abc import Callable, Collection
 from functools import partial
@@ -57,5 +58,8 @@ def run_together(roles: Collection[str], settings: Settings, tend: Callable[[], 
 
 
 def _run(role: str, settings: Settings) -> None:
+    # A snapshot is many long-lived objects, which the collector would otherwise scan again and again.
+    gc.freeze()
+    gc.set_threshold(20_000)
     logs.configure(settings, role)
     ROLES[role](settings)

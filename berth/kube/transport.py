@@ -15,6 +15,7 @@ from urllib.parse import urlencode
 
 import aiohttp
 import orjson
+import uvloop
 from aiohttp.connector import Connection
 from yarl import URL
 
@@ -39,7 +40,7 @@ class Transport:
         self._kubeconfig = kubeconfig
         self.credentials = load_credentials(kubeconfig, context)
         self._closing = threading.Lock()
-        self._loop = asyncio.new_event_loop()
+        self._loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="kube-api", daemon=True)
         self._thread.start()
         self.run(self._start(fence))

@@ -7,7 +7,7 @@
 --include preemption
 --include timings
 
-local BINDING_NOW_MS = 300
+local BINDING_NOW_MS = 1000 -- long enough for a whole batch to be bound, and the next to be taken
 local held, is_whole = {}, false
 
 if not admission.is_outdated(input.owner, input.position, input.coupled) then

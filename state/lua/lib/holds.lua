@@ -25,8 +25,10 @@ local function charge(hold, sign)
   end
 end
 
-local function mark(name, position)
-  redis.call('HSET', root .. 'marks', name, whole(position))
+local marks = {}
+
+before_reply[#before_reply + 1] = function()
+  for name, position in pairs(marks) do redis.call('HSET', root .. 'marks', name, whole(position)) end
 end
 
 local function same_record(a, b)
@@ -64,8 +66,8 @@ function holds.put(id, hold, pod)
   -- The two marks that optimistic commits check. A nomination is outside the totals, so it concerns them all.
   local nominated = hold.state == 'nominated'
   if moved or (resized and (nominated or runners.is_beside_nominees(hold))) then
-    mark('placed', position)
-    if hold.repels or nominated then mark('repelled', position) end
+    marks.placed = position
+    if hold.repels or nominated then marks.repelled = position end
   end
 end
 
