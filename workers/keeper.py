@@ -19,14 +19,33 @@ _WRITABLE_SHARE = 0.8  # of the Lease's duration; the rest, and the margin, is w
 _MARGIN_SECONDS = 1.0
 
 
+class Sightings:
+    """When this process first saw each Lease as it now is. It outlives epochs, to shorten the next's wait."""
+
+    def __init__(self) -> None:
+        self._first_seen: dict[str, tuple[str, float]] = {}
+
+    def unchanged_for(self, lease: Lease) -> float:
+        """Notes the Lease, and gives the seconds since its version was first noted."""
+        version, seen_at = self._first_seen.get(lease.name, (None, 0.0))
+        if version != lease.version:
+            self._first_seen[lease.name] = lease.version, (seen_at := time.monotonic())
+        return time.monotonic() - seen_at
+
+    def went_back(self, lease: Lease) -> bool:
+        """Whether it is older than when last noted, as after etcd is restored from a backup."""
+        version, _ = self._first_seen.get(lease.name, ("", 0.0))
+        return version.isdecimal() and lease.version.isdecimal() and int(lease.version) < int(version)
+
+
 class Keeper:
-    def __init__(self, settings: Settings, api: Api, store: Store) -> None:
+    def __init__(self, settings: Settings, api: Api, store: Store, sightings: Sightings) -> None:
         self._settings = settings
         self._api = api
         self._store = store
         self._fence = Fence(store, settings.write_timeout)
         self._names = () if settings.shadow else lease_names(settings.scheduler_names)
-        self._first_seen: dict[str, tuple[str, float]] = {}
+        self._sightings = sightings
         self._trouble = ""
 
     def keep(self) -> None:
@@ -53,31 +72,30 @@ class Keeper:
 
     def release(self) -> None:
         """Lets the next epoch start at once, if this was the last replica."""
+        # Read first: if a replica that starts meanwhile renews one, its release must conflict.
+        leases = [read_lease(self._api, self._settings.lease_namespace, name) for name in self._names]
         if leave(self._store):
-            for name in self._names:
-                lease = read_lease(self._api, self._settings.lease_namespace, name)
+            for lease in leases:
                 if lease.epoch == self._store.epoch:
                     write_lease(self._api, lease._replace(held=False))
 
     def _hold(self, name: str, admitted: bool) -> str:
         """Nothing if the Lease is now ours, or else what stands in the way."""
-        lease = read_lease(self._api, self._settings.lease_namespace, name)
+        settings, epoch = self._settings, self._store.epoch
+        lease = read_lease(self._api, settings.lease_namespace, name)
         title = f"the Lease {lease.namespace}/{name}"
-        ours = lease._replace(epoch=self._store.epoch, held=True, duration=self._settings.lease_duration)
-        if lease.epoch != self._store.epoch and admitted:
+        ours = lease._replace(epoch=epoch, held=True, duration=settings.lease_duration)
+        went_back = self._sightings.went_back(lease)
+        expired = (
+            self._sightings.unchanged_for(lease) > lease.duration + settings.write_timeout + _MARGIN_SECONDS
+        )
+        if admitted and (lease.epoch != epoch or went_back):
             # Another epoch may have written since we last did, or this is another cluster. Start over.
             if not lease.version:
                 write_lease(self._api, ours)  # so that the next epoch waits for our writes in flight
             self._store.end_epoch()
             return f"{title}, which this epoch lost"
-        if lease.epoch != self._store.epoch and lease.held and not self._has_expired(lease):
+        if lease.epoch != epoch and lease.held and not expired:
             return f"{title}, which epoch {lease.epoch} holds: an earlier ledger, or another installation"
-        write_lease(self._api, ours)
+        self._sightings.unchanged_for(write_lease(self._api, ours))
         return ""
-
-    def _has_expired(self, lease: Lease) -> bool:
-        version, seen_at = self._first_seen.get(lease.name, ("", 0))
-        if version != lease.version:
-            self._first_seen[lease.name] = lease.version, time.monotonic()
-            return False
-        return time.monotonic() - seen_at > lease.duration + self._settings.write_timeout + _MARGIN_SECONDS

@@ -20,7 +20,7 @@ from state.store import REPLICA, Ring, Store
 from state.upkeep import tick
 from tasks.app import broker_key, doorbell, make_app
 from workers.follower import Follower
-from workers.keeper import Keeper
+from workers.keeper import Keeper, Sightings
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def release(settings: Settings) -> None:
     """Call it once all of this replica's processes have ended."""
     with suppress(ApiError, *LEDGER_ERRORS), Api.of(settings) as api:
         redis = connect(settings.redis_url or "", settings.key_prefix)
-        Keeper(settings, api, Store(redis, settings.key_prefix)).release()
+        Keeper(settings, api, Store(redis, settings.key_prefix), Sightings()).release()
 
 
 class Watcher:
@@ -49,6 +49,7 @@ class Watcher:
         self._api = Api.of(settings)
         self._redis = connect(settings.redis_url or "", settings.key_prefix)
         self._followers: dict[str, Follower] = {}
+        self._sightings = Sightings()
 
     def run(self, stopping: threading.Event) -> None:
         # The Leases get a thread of their own, so that a slow API server cannot hold up the ticks.
@@ -88,7 +89,7 @@ class Watcher:
     def _keeping(self, store: Store) -> Callable[[], None]:
         log.info("the ledger is in epoch %s", store.epoch)
         delete_retired(store.redis, store.prefix)
-        return Keeper(self._settings, self._api, store).keep
+        return Keeper(self._settings, self._api, store, self._sightings).keep
 
     def _ticking(self, store: Store) -> Callable[[], None]:
         self._follow(None, {})

@@ -37,8 +37,8 @@ def read_lease(api: Api, namespace: str, name: str) -> Lease:
     return Lease(namespace, name, metadata["resourceVersion"], epoch, bool(holder), duration)
 
 
-def write_lease(api: Api, lease: Lease) -> None:
-    """Raises `ApiError` with status 409 if the Lease has changed since it was read."""
+def write_lease(api: Api, lease: Lease) -> Lease:
+    """Gives it at its new version. Raises `ApiError` with status 409 if it has changed since it was read."""
     body = {
         "apiVersion": LEASES.api_version,
         "kind": LEASES.kind,
@@ -54,6 +54,7 @@ def write_lease(api: Api, lease: Lease) -> None:
         },
     }
     if lease.version:
-        api.send(Call("PUT", LEASES.path(lease.namespace, lease.name), body)).checked()
+        call = Call("PUT", LEASES.path(lease.namespace, lease.name), body)
     else:
-        api.send(Call("POST", LEASES.path(lease.namespace), body)).checked()
+        call = Call("POST", LEASES.path(lease.namespace), body)
+    return lease._replace(version=api.send(call).checked()["metadata"]["resourceVersion"])

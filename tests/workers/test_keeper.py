@@ -1,0 +1,53 @@
+import pytest
+
+from berth.kube.api import Api
+from berth.kube.leases import Lease
+from berth.settings import Settings
+from state.connection import connect
+from state.epochs import StaleEpoch
+from state.status import read_status
+from state.store import Store
+from workers import keeper
+from workers.keeper import Keeper, Sightings
+
+
+class Clock:
+    now = 0.0
+
+    def monotonic(self):
+        return self.now
+
+
+@pytest.fixture
+def keep(cluster, redis_url):
+    """One round of the live epoch's keeper. Gives the store."""
+    with Api(str(cluster.kubeconfig)) as api, connect(redis_url, "berth") as redis:
+
+        def once(sightings):
+            store = Store(redis, "berth")
+            redis.hdel(store.key("marks"), "may-write-until")  # so that a renewal is due
+            Keeper(Settings(), api, store, sightings).keep()
+            return store
+
+        yield once
+
+
+def test_a_new_epoch_waits_out_the_old_lease_counting_from_its_last_renewal(keep, monkeypatch):
+    monkeypatch.setattr(keeper, "time", clock := Clock())
+    sightings = Sightings()
+    keep(sightings).redis.flushall()
+    clock.now = 15.9
+    assert not read_status(keep(sightings)).may_write
+    clock.now = 16.1
+    assert not read_status(keep(Sightings())).may_write
+    assert read_status(keep(sightings)).may_write
+
+
+def test_a_lease_that_went_back_to_an_older_version_ends_the_epoch(keep):
+    sightings = Sightings()
+    store = keep(sightings)
+    assert keep(sightings).is_live()
+    sightings.unchanged_for(Lease("kube-system", "berth-berth", version=str(10**15)))
+    with pytest.raises(StaleEpoch):
+        keep(sightings)
+    assert not store.is_live()
