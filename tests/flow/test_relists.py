@@ -1,3 +1,4 @@
+from berth.kube.api import Api
 from berth.model.kinds import PODS, VMS
 from berth_cli.sandbox.objects import node, runner_pod, vm
 from state.connection import connect
@@ -26,9 +27,10 @@ def test_a_hundred_runners_of_vms_that_are_gone_cost_one_list_across_workers(clu
     assert eventually(lambda: cluster.node_of("gone7-runner")) == "a"
 
 
-def test_a_list_under_way_when_the_event_arrived_does_not_count_for_it(redis_url):
+def test_a_list_under_way_when_the_event_arrived_does_not_count_for_it(cluster, redis_url, request):
     desk = Desk(connect(redis_url, "berth")).open_gate()
-    runtime = Runtime(desk.settings, desk.store, api=None, fence=None)
+    runtime = Runtime(desk.settings, desk.store, Api(str(cluster.kubeconfig)), fence=None)
+    request.addfinalizer(runtime.close)
 
     def wanted():
         return int(desk.store.redis.hget(desk.store.key("feed:virtualmachines"), "wanted"))

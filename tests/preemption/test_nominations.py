@@ -17,8 +17,8 @@ def test_kept_room_is_given_to_others_once_it_is_dropped_or_expires(cluster, ber
     store = berth.start().host.store()
     assert nominate(store, [kept("x", 1), kept("y", 1)], 600)
     assert not nominate(store, dropped=["x"], owner="nobody", item=(POD_QUEUE, "x"))
-    cluster.create_all([pod("first", 1), pod("second", 1)])
     for name in ("first", "second"):
+        cluster.create(pod(name, 1))
         eventually(lambda name=name: cluster.condition("Pod", name, "PodScheduled").get("status") == "False")
     assert berth.used("a") == 0
 
