@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterable
 
 from berth.kube.api import Api, ApiError, Json
@@ -32,7 +33,7 @@ class Follower(threading.Thread):
         self._failures = 0
         self._troubled = True  # a predecessor may have left a report
         is_referred_to = any(kind in other.refers_to for other in KINDS.values())
-        self._poll_seconds = 0.25 if is_referred_to else 2.0
+        self._poll_seconds = 0.25 if is_referred_to else 5.0
 
     def run(self) -> None:
         try:
@@ -82,7 +83,7 @@ class Follower(threading.Thread):
                     if events := watch.read(self._poll_seconds):
                         feed.append(self._changes(events), events[-1].object["metadata"]["resourceVersion"])
                         self._all_is_well()
-                        self.stopping.wait(self._pace.pause())
+                        self.stopping.wait(self._pace.pause(len(events), time.monotonic()))
         except (Expired, NotServed) as error:
             log.info("listing %s again: %s", kind.name, error)
             feed.version = None

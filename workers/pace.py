@@ -1,20 +1,20 @@
-"""Paces a watcher's appends: a few events go at once, and a steady flow goes in batches.
+"""Paces a watcher's appends: a trickle of events goes at once, and a heavy flow goes in batches.
 
 Each append costs a few tasks whatever its size, so under load fewer and larger ones cost far less a pod.
 """
 
-import time
-
-_APPENDS_A_SECOND = 5
-_BURST = 8
+_UNPACED_EVENTS_A_SECOND = 25
+_BURST_SECONDS = 1.0
+_LONGEST_PAUSE = 0.2
 
 
 class Pace:
     def __init__(self) -> None:
         self._paid_until = 0.0
 
-    def pause(self) -> float:
-        """Counts one append, and gives the seconds to let events gather before the next."""
-        now = time.monotonic()
-        self._paid_until = max(self._paid_until, now) + 1 / _APPENDS_A_SECOND
-        return max(self._paid_until - now - _BURST / _APPENDS_A_SECOND, 0)
+    def pause(self, events: int, now: float) -> float:
+        """Counts the events just appended, and gives the seconds to let more gather."""
+        owed = max(self._paid_until - now, 0) + events / _UNPACED_EVENTS_A_SECOND
+        owed = min(owed, _BURST_SECONDS + _LONGEST_PAUSE)
+        self._paid_until = now + owed
+        return max(owed - _BURST_SECONDS, 0)

@@ -24,7 +24,7 @@ from workers.keeper import Keeper, Sightings
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.2
+TICK_SECONDS = 0.25
 
 
 def run(settings: Settings) -> None:
