@@ -58,8 +58,11 @@ def test_a_higher_pod_takes_the_node_and_the_displaced_one_looks_elsewhere(clust
     start_waiting(cluster, berth)
     cluster.create(ranked("boss", 4, "top"))
     eventually(lambda: (nominated(cluster, "boss"), nominated(cluster, "urgent")) == ("a", "b"))
-    for name in eventually(lambda: len(names := terminating(cluster)) == 2 and names):
-        cluster.delete("Pod", name)
+    [other] = eventually(lambda: terminating(cluster) - {"victim"})
+    # In this order: were b to free up first, boss would rightly take it.
+    cluster.delete("Pod", "victim")
+    eventually(lambda: cluster.node_of("boss"))
+    cluster.delete("Pod", other)
     eventually(lambda: cluster.placements() == {"boss": "a", "urgent": "b"})
 
 
