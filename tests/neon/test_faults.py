@@ -89,6 +89,17 @@ def test_a_shrink_frees_nothing_until_it_is_written(neon, berth, agent, on_write
     assert (neon.approved("db"), neon.cpus()) == (Size(3), 3)
 
 
+def test_a_shrink_that_was_written_but_not_answered_is_freed_by_the_next_call(neon, berth, agent, on_write):
+    agent.ask(Size(3))
+    on_write(lambda send: send() and Reply(504))
+    with pytest.raises(CallFailed):
+        agent.ask(Size(1))
+    eventually(lambda: berth.snapshot().objects(VMS)["default/db"].permit["cpu"] == 1000)
+    assert neon.cpus() == 3  # the agent still holds its old permit
+    assert agent.ask(Size(1)) == Size(1)
+    assert neon.cpus() == 1
+
+
 def test_a_write_that_meets_a_conflict_is_decided_again(neon, cluster, agent, on_write):
     def overtaken(send):
         cluster.patch("VirtualMachine", "db", {"spec": {"overcommit": {"cpu": "500m"}}})

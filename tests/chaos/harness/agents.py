@@ -4,6 +4,7 @@ import http.client
 import json
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import urlsplit
 
 from tests.chaos.checker.picture import amounts, name_of, use_of
@@ -20,6 +21,10 @@ class _Agent:
     wish: int | None = None
     """Repeated until it is answered."""
 
+    @property
+    def has_unanswered_shrink(self):
+        return bool(self.wish and self.permit and self.wish < self.permit)
+
 
 class Agents:
     def __init__(self, client, fleet, dice, *, shrinks):
@@ -30,13 +35,26 @@ class Agents:
         self._agents = {}
 
     def step(self, picture):
-        runners = [(pod, vm) for pod in picture.bound() if (vm := picture.vm_of(pod))]
-        if not runners:
+        if not (runners := _runners(picture)):
             return
         pod, vm = self._dice.choice(runners)
         use = use_of(vm)["cpu"]
         agent = self._agents.setdefault(pod["metadata"]["uid"], _Agent(use, use))
         agent.wish = agent.wish or self._dice.randrange(500 if self._shrinks else agent.allowed, 2001, 500)
+        self._pursue(pod, vm, agent)
+
+    def unanswered_shrinks(self, picture):
+        """Steps that repeat those calls. Until it has an answer, an agent may grow back to its old permit.
+
+        Calls for growth are left alone, so that Berth must finish their writes unprompted.
+        """
+        return [
+            partial(self._pursue, pod, vm, agent)
+            for pod, vm in _runners(picture)
+            if (agent := self._agents.get(pod["metadata"]["uid"])) and agent.has_unanswered_shrink
+        ]
+
+    def _pursue(self, pod, vm, agent):
         agent.allowed = min(agent.allowed, agent.wish)
         self._resize(vm, agent)
         if permit := self._call(pod, agent):
@@ -65,6 +83,10 @@ class Agents:
             if reply.status != 200:
                 return None
             return amounts({"cpu": json.load(reply)["permit"]["vCPUs"]})["cpu"]
+
+
+def _runners(picture):
+    return [(pod, vm) for pod in picture.bound() if (vm := picture.vm_of(pod))]
 
 
 def _size(cpu):

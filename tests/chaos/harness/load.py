@@ -48,6 +48,14 @@ class Load:
     def flowing(self):
         return _repeating(self._step, lambda: self._agents.step(self._look()))
 
+    def repeat_unanswered(self, picture):
+        """Outside `flowing`, has the agents repeat the calls that they must. Gives how many there were."""
+        calls = self._agents.unanswered_shrinks(picture)
+        for call in calls:
+            with suppress(*_OUTAGES):
+                call()
+        return len(calls)
+
     def provoke(self, promise):
         """Makes it likely that Berth soon writes a promise of this sort, as the API proxy names it."""
         picture = self._look()

@@ -96,6 +96,8 @@ class Stage:
         picture = self.look()
         if due := chores(self.sandbox.client, picture):
             return [f"the load's controllers have yet to do {due}"]
+        if unanswered := self.load.repeat_unanswered(picture):
+            return [f"{unanswered} agents have no answer to their shrink"]
         try:
             return [*left_waiting(picture), *differences(self.books(), true_books(picture), "the cluster")]
         except RedisError as error:
