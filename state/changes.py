@@ -9,6 +9,8 @@ from state.holds import parse_hold
 from state.store import Store
 
 _PAGE = 2000
+_LOG_PAGE = 50  # entries, each of up to 100 changes
+_BEFORE_EACH_CHANGE = "\x1e"
 
 
 def catch_up(store: Store, snapshot: Snapshot) -> Snapshot:
@@ -20,16 +22,17 @@ def catch_up(store: Store, snapshot: Snapshot) -> Snapshot:
 
 def _follow(store: Store, snapshot: Snapshot) -> bool:
     while True:
-        start = f"{snapshot.position + 1}-0"
-        entries = cast(
-            list[tuple[str, dict[str, str]]], store.redis.xrange(store.key("log"), start, count=_PAGE)
-        )
-        if entries and entries[0][0] != start:
-            return False
-        for _, entry in entries:
-            _apply(snapshot, *entry["change"].split("\n", 2))
-            snapshot.position += 1
-        if len(entries) < _PAGE:
+        page = store.redis.xrange(store.key("log"), snapshot.position + 1, count=_LOG_PAGE)
+        entries = cast(list[tuple[str, dict[str, str]]], page)
+        for entry_id, entry in entries:
+            changes = entry["changes"].split(_BEFORE_EACH_CHANGE)[1:]
+            unseen = int(entry_id.partition("-")[0]) - snapshot.position
+            if unseen > len(changes):
+                return False
+            for change in changes[-unseen:]:
+                _apply(snapshot, *change.split("\n", 2))
+                snapshot.position += 1
+        if len(entries) < _LOG_PAGE:
             return True
 
 

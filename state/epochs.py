@@ -6,7 +6,7 @@ from redis import Redis
 
 from state.scripts import read
 
-SCHEMA = 1
+SCHEMA = 2
 """Raise it with any change to the keys, the scripts' records or the slim models."""
 
 

@@ -23,4 +23,4 @@ def source(name: str) -> str:
         included.add(path)
         return _INCLUDE.sub(expand, read(path))
 
-    return read("lib/prelude") + _INCLUDE.sub(expand, read(name))
+    return f"{read('lib/prelude')}return run(function()\n{_INCLUDE.sub(expand, read(name))}end)\n"

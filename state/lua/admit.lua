@@ -5,4 +5,3 @@ redis.call('SET', root .. 'admitted', '')
 if input.until_ms > number_at('marks', 'may-write-until') then
   redis.call('HSET', root .. 'marks', 'may-write-until', whole(input.until_ms))
 end
-return reply()

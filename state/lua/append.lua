@@ -4,11 +4,11 @@
 
 local feed = 'feed:' .. input.kind
 if number_at(feed, 'term') ~= input.term or number_at(feed, 'last') ~= input.entry - 1 then
-  return reply({ result = 'deposed' })
+  return { result = 'deposed' }
 end
 
 if input.changes then
-  if input.entry - number_at(feed, 'cursor') > input.longest_lag then return reply({ result = 'full' }) end
+  if input.entry - number_at(feed, 'cursor') > input.longest_lag then return { result = 'full' } end
   local header = { list = number_at(feed, 'begun'), ends_list = input.ends_list, tokens = {} }
   for _, kind in ipairs(input.refers_to) do header.tokens[kind] = number_at('feed:' .. kind, 'begun') end
   redis.call('XADD', root .. 'stream:' .. input.kind, whole(input.entry) .. '-0',
@@ -17,4 +17,4 @@ if input.changes then
   ring('ingest:' .. input.kind)
 end
 if input.version then redis.call('HSET', root .. feed, 'version', input.version) end
-return reply({ result = 'appended' })
+return { result = 'appended' }

@@ -5,8 +5,8 @@
 --include holds
 
 local hold = holds.get(input.hold)
-if not (hold and hold.state == 'binding' and hold.takes == input.takes) then return reply({ begun = false }) end
+if not (hold and hold.state == 'binding' and hold.takes == input.takes) then return { begun = false } end
 
 log.put_object('allocations-in-flight', input.key, input.body)
 queue.offer('allocations', { id = input.key, body = input.body, digest = '' })
-return reply({ begun = true })
+return { begun = true }

@@ -4,9 +4,9 @@
 
 local feed = 'feed:' .. input.kind
 if number_at(feed, 'term') ~= input.term or number_at(feed, 'begun') ~= input.list - 1 then
-  return reply({ result = 'deposed' })
+  return { result = 'deposed' }
 end
 redis.call('HSET', root .. feed, 'begun', whole(input.list))
 redis.call('HDEL', root .. feed, 'version')
 count('lists')
-return reply({ result = 'begun' })
+return { result = 'begun' }

@@ -54,4 +54,4 @@ end
 
 admission.end_turn(input.owner)
 count('commits_lost', #input.changes - #done)
-return reply({ done = done })
+return { done = done }

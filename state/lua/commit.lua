@@ -11,12 +11,15 @@ local BINDING_NOW_MS = 1000 -- long enough for a whole batch to be bound, and th
 local held, is_whole = {}, false
 
 if not admission.is_outdated(input.owner, input.position, input.coupled) then
+  local ids = pluck(input.placements, 'id')
+  holds.read_ahead(ids)
+  queue.read_ahead('pods', ids)
+  queue.read_ahead('refusals', ids)
   for _, placement in ipairs(input.placements) do
     local id, hold = placement.id, placement.hold
     local item = queue.owned('pods', id, input.owner)
     local needs = consumers.needs(hold)
-    if item and needs and redis.call('HEXISTS', root .. 'holds', id) == 0
-      and admission.has_room(hold.node, needs, input.position) then
+    if item and needs and not holds.has(id) and admission.has_room(hold.node, needs, input.position) then
       holds.drop('nominated/' .. id)
       holds.put(id, hold, placement.pod)
       consumers.committed(id, hold)
@@ -35,4 +38,4 @@ end
 admission.end_turn(input.owner)
 count('commits_lost', #input.placements - #held)
 if #held > 0 then redis.call('SET', root .. 'binding-now', '', 'PX', BINDING_NOW_MS) end
-return reply({ held = held, whole = is_whole })
+return { held = held, whole = is_whole }

@@ -3,4 +3,3 @@
 
 local REMEMBERED_MS = 30000
 redis.call('SET', root .. 'context-written:' .. input.pod, input.version, 'PX', REMEMBERED_MS)
-return reply()

@@ -3,4 +3,3 @@
 --include log
 
 for _, key in ipairs(input.keys) do log.put_object('allocations-in-flight', key, nil) end
-return reply()

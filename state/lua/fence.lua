@@ -5,4 +5,4 @@
 local remaining = math.max(number_at('marks', 'may-write-until') - now, 0)
 redis.call('ZREMRANGEBYSCORE', root .. 'replicas', '-inf', whole(now))
 redis.call('ZADD', root .. 'replicas', 'GT', whole(now + remaining + input.linger_ms), input.replica)
-return reply({ now = now, admitted = redis.call('EXISTS', root .. 'admitted') == 1, remaining_ms = remaining })
+return { now = now, admitted = redis.call('EXISTS', root .. 'admitted') == 1, remaining_ms = remaining }

@@ -7,15 +7,15 @@
 --include admission
 
 local key, account = input.key, json_at('guests', input.key)
-if not gate_is_open() or not account or account.serial ~= input.serial then return reply({ result = 'changed' }) end
+if not gate_is_open() or not account or account.serial ~= input.serial then return { result = 'changed' } end
 
 if account.pending then
   account.pending.sends = account.pending.sends + 1
 else
-  if next(input.needs) and admission.turn_is_anothers('') then return reply({ result = 'wait' }) end
+  if next(input.needs) and admission.turn_is_anothers('') then return { result = 'wait' } end
   local ceiling = accounts.ceiling(key, account)
   for resource, value in pairs(input.needs) do
-    if tonumber(value) > tonumber(ceiling[resource] or 0) then return reply({ result = 'changed' }) end
+    if tonumber(value) > tonumber(ceiling[resource] or 0) then return { result = 'changed' } end
   end
   account.pending = { permit = input.permit, write = input.write, sends = 1, due = now + input.recover_ms }
   local item = queue.get('permits', key)
@@ -32,4 +32,4 @@ else
   end
 end
 accounts.save(key, account)
-return reply({ result = 'done' })
+return { result = 'done' }

@@ -23,20 +23,15 @@ local special = {
   virtualmachines = ingest_vm,
 }
 
-if number_at('feed:' .. kind, 'cursor') ~= input.entry - 1 then return reply({ result = 'stale' }) end
-if kind == 'pods' and admission.turn_is_anothers('') then return reply({ result = 'wait' }) end
+if number_at('feed:' .. kind, 'cursor') ~= input.entry - 1 then return { result = 'stale' } end
+if kind == 'pods' and admission.turn_is_anothers('') then return { result = 'wait' } end
+
+if kind == 'pods' then read_pods_ahead(pluck(input.changes, 'key')) end
+local stamps, stamp, unreadable = hash('stamps:' .. kind), whole(input.list), hash('unreadable')
 
 for _, change in ipairs(input.changes) do
-  if change.body or change.problem then
-    redis.call('HSET', root .. 'stamps:' .. kind, change.key, whole(input.list))
-  else
-    redis.call('HDEL', root .. 'stamps:' .. kind, change.key)
-  end
-  if change.problem then
-    redis.call('HSET', root .. 'unreadable', kind .. '/' .. change.key, change.problem)
-  else
-    redis.call('HDEL', root .. 'unreadable', kind .. '/' .. change.key)
-  end
+  stamps.set(change.key, (change.body or change.problem) and stamp)
+  unreadable.set(kind .. '/' .. change.key, change.problem)
   -- An unreadable object of which nothing could be salvaged keeps its last good state.
   if change.body or not change.problem then
     if special[kind] then special[kind](change) else log.put_object(kind, change.key, change.body) end
@@ -46,8 +41,9 @@ end
 
 if input.ends_list then
   log.put_object('unserved', kind, redis.call('HGET', root .. 'feed:' .. kind, 'version') == '' and '{}' or nil)
-  redis.call('HSET', root .. 'lists', kind, whole(input.list))
-  log.cure(kind, log.append('list', kind, whole(input.list)))
+  redis.call('HSET', root .. 'lists', kind, stamp)
+  log.append('list', kind, stamp)
+  log.cure(kind)
   if redis.call('HLEN', root .. 'lists') >= input.kinds and redis.call('SETNX', root .. 'gate', whole(now)) == 1 then
     orders.resume()
     ring('pods')
@@ -58,4 +54,4 @@ end
 
 redis.call('HSET', root .. 'feed:' .. kind, 'cursor', whole(input.entry))
 redis.call('XTRIM', root .. 'stream:' .. kind, 'MINID', whole(input.entry + 1))
-return reply({ result = 'applied' })
+return { result = 'applied' }

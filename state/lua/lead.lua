@@ -3,7 +3,7 @@
 -- Out: leads = { kind: { term, wanted } }, which is empty until the epoch may list.
 
 local leads = {}
-if redis.call('EXISTS', root .. 'admitted') == 0 then return reply({ leads = leads }) end
+if redis.call('EXISTS', root .. 'admitted') == 0 then return { leads = leads } end
 
 for _, kind in ipairs(input.kinds) do
   local feed = root .. 'feed:' .. kind
@@ -17,4 +17,4 @@ for _, kind in ipairs(input.kinds) do
     leads[kind] = { term = term, wanted = tonumber(state[4] or 0) }
   end
 end
-return reply({ leads = leads })
+return { leads = leads }

@@ -7,4 +7,4 @@ redis.call('ZREM', root .. 'replicas', input.replica)
 local last = redis.call('ZCOUNT', root .. 'replicas', whole(now), '+inf') == 0
   and redis.call('EXISTS', at('pods', 'taken'), at('pods', 'backoff')) == 0
 if last then redis.call('HDEL', root .. 'marks', 'may-write-until') end
-return reply({ last = last })
+return { last = last }

@@ -4,13 +4,13 @@
 --include admission
 
 if input.item and not queue.owned(input.queue, input.item, input.owner) then
-  return reply({ result = 'disowned' })
+  return { result = 'disowned' }
 end
-if #input.put > 0 and admission.turn_is_anothers(input.owner) then return reply({ result = 'wait' }) end
+if #input.put > 0 and admission.turn_is_anothers(input.owner) then return { result = 'wait' } end
 
 for _, id in ipairs(input.dropped) do holds.drop(id) end
 for _, each in ipairs(input.put) do
   each.hold.expires = now + input.lifetime_ms
   holds.put(each.id, each.hold, each.pod)
 end
-return reply({ result = 'done' })
+return { result = 'done' }

@@ -9,4 +9,3 @@ for name, message in pairs(input.troubles) do
     redis.call('HSET', root .. 'troubles', name, message)
   end
 end
-return reply()

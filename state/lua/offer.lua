@@ -5,4 +5,3 @@
 for _, offer in ipairs(input.offers) do queue.offer(input.queue, offer) end
 for _, id in ipairs(input.woken) do queue.wake(input.queue, id) end
 for _, id in ipairs(input.withdrawn) do queue.remove(input.queue, id) end
-return reply()

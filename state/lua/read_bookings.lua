@@ -18,4 +18,4 @@ for _, request in ipairs(input.requests) do
   end)
   found[uid] = view
 end
-return reply({ bookings = found })
+return { bookings = found }

@@ -6,7 +6,7 @@
 local hold, pod = holds.get(input.id)
 if not (hold and hold.state == 'binding' and hold.version == input.version)
   or not queue.owned('pods', input.id, input.owner) then
-  return reply({ done = false })
+  return { done = false }
 end
 
 if input.newer then
@@ -15,4 +15,4 @@ if input.newer then
 else
   consumers.left(input.id, holds.drop(input.id))
 end
-return reply({ done = true })
+return { done = true }

@@ -11,4 +11,3 @@ for _, record in ipairs(input.records) do
     slots.release(record.uid, record.revision)
   end
 end
-return reply()

@@ -18,4 +18,4 @@ for _, vm in ipairs(redis.call('HKEYS', key)) do
     redis.call('HDEL', key, vm)
   end
 end
-return reply({ resting = resting })
+return { resting = resting }

@@ -22,4 +22,3 @@ for _, finding in ipairs(input.findings) do
     queue.await(q, name, finding.park)
   end
 end
-return reply()

@@ -5,7 +5,7 @@
 --include accounts
 
 local result = {
-  now = now, position = number_at('marks', 'position'),
+  now = now, position = log.position(),
   open = gate_is_open() and number_at('marks', 'may-write-until') > now,
   pod_cursor = number_at('feed:pods', 'cursor'), vm_lists = number_at('feed:virtualmachines', 'begun'),
 }
@@ -19,4 +19,4 @@ if result.account then
   result.vm = redis.call('HGET', root .. 'objects:virtualmachines', hold.vm)
   result.ceiling = accounts.ceiling(hold.vm, result.account)
 end
-return reply(result)
+return result

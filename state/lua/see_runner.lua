@@ -9,4 +9,3 @@ if number_at('feed:pods', 'cursor') == input.cursor and not admission.turn_is_an
   redis.call('HSETNX', root .. 'stamps:pods', input.change.key, whole(number_at('lists', 'pods')))
   ingest_pod(input.change)
 end
-return reply()

@@ -4,4 +4,3 @@
 
 local known = json_at('guests', input.change.key)
 if known and known.uid == input.change.account.uid then ingest_vm(input.change) end
-return reply()

@@ -6,14 +6,15 @@
 --include timings
 
 local q = input.queue
+local delays = queue.hashes(q).backoff
 
 -- A miss doubles the delay. One that came early, because something woke the item, leaves it running.
 local function back_off(id, policy)
-  local backoff = json_at('queue:' .. q .. ':backoff', id) or { misses = 0, due = 0 }
+  local backoff = delays.json(id) or { misses = 0, due = 0 }
   if backoff.due <= now then
     backoff.due = now + math.min(policy.initial * 2 ^ math.min(backoff.misses, 40), policy.longest)
     backoff.misses = backoff.misses + 1
-    redis.call('HSET', at(q, 'backoff'), id, cjson.encode(backoff))
+    delays.set(id, cjson.encode(backoff))
     count('backoffs_' .. q)
   end
   return backoff.due
@@ -31,6 +32,7 @@ local function rest(id, item, park, due)
   queue.save(q, id, item)
 end
 
+queue.read_ahead(q, pluck(input.outcomes, 'id'))
 for _, outcome in ipairs(input.outcomes) do
   local id, park, due = outcome.id, outcome.park, outcome.wake_at
   local item = queue.owned(q, id, input.owner)
@@ -39,7 +41,7 @@ for _, outcome in ipairs(input.outcomes) do
     if outcome.backoff then
       due = math.min(back_off(id, outcome.backoff), due or math.huge)
     elseif not outcome.again then
-      redis.call('HDEL', at(q, 'backoff'), id)
+      delays.set(id, nil)
     end
     -- A cure that came during the attempt requeues the item. Twice running, it only stirs the item's group:
     -- on a busy cluster, work that cannot fit would otherwise never leave the head of the queue.
@@ -59,4 +61,3 @@ end
 count('attempts_' .. q, #input.outcomes)
 for name, by in pairs(input.counts or {}) do count(name, by) end
 if input.taken_at then timings.observe('batch_' .. q, now - input.taken_at) end
-return reply()

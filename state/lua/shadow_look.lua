@@ -27,4 +27,4 @@ for _, each in ipairs(input.looks) do
     end
   end
 end
-return reply({ new = new })
+return { new = new }

@@ -23,11 +23,11 @@ for _, q in ipairs(input.queues) do
   }
 end
 
-return reply({
+return {
   epoch = ARGV[2], gate_open = gate_is_open(), may_write = number_at('marks', 'may-write-until') > now,
   position = number_at('marks', 'position'), holds = redis.call('HLEN', root .. 'holds'),
   replicas = table.concat(redis.call('ZRANGEBYSCORE', root .. 'replicas', whole(now), '+inf'), ' '),
   unreadable = redis.call('HLEN', root .. 'unreadable'),
   feeds = feeds, queues = queues, counts = table_at('counts'), troubles = table_at('troubles'),
   rivals = table.concat(redis.call('HVALS', root .. 'rivals'), ', '),
-})
+}

@@ -4,7 +4,7 @@
 --include accounts
 
 local account = json_at('guests', input.key)
-if not account or account.serial ~= input.serial then return reply({ done = false }) end
+if not account or account.serial ~= input.serial then return { done = false } end
 account.heard, account.held, account.talk = input.runner, input.held, input.talk
 accounts.save(input.key, account)
-return reply({ done = true })
+return { done = true }

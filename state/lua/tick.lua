@@ -31,7 +31,7 @@ for _, id in ipairs(due(root .. 'expiries')) do holds.drop(id) end
 if input.sweep_ms > 0 and every('swept', input.sweep_ms) then sweep('pods') end
 
 if every('trimmed', LOG_AGE_MS) then
-  local position = number_at('marks', 'position')
+  local position = log.position()
   local oldest = math.min(number_at('marks', 'position-at-trim'), position - SHORTEST_LOG)
   redis.call('XTRIM', root .. 'log', 'MINID', whole(math.max(oldest, 0)))
   redis.call('HSET', root .. 'marks', 'position-at-trim', whole(position))
@@ -52,4 +52,3 @@ end
 for _, kind in ipairs(input.kinds) do
   if answered and redis.call('XLEN', root .. 'stream:' .. kind) > 0 then ring('ingest:' .. kind) end
 end
-return reply()

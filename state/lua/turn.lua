@@ -3,10 +3,10 @@
 -- Out: granted.
 --include admission
 
-if admission.turn_is_anothers(input.owner) then return reply({ granted = false }) end
+if admission.turn_is_anothers(input.owner) then return { granted = false } end
 if input.lease_ms > 0 then
   redis.call('SET', root .. 'turn', input.owner, 'PX', whole(input.lease_ms))
 else
   admission.end_turn(input.owner)
 end
-return reply({ granted = true })
+return { granted = true }

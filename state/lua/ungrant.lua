@@ -8,4 +8,3 @@ if account and account.pending and account.version == input.version then
   if account.pending.sends == 0 then account.pending = nil end
   accounts.save(input.key, account)
 end
-return reply()

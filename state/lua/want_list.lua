@@ -8,4 +8,3 @@ else
   redis.call('HSET', root .. feed, 'wanted', whole(input.token + 1))
   count('relists_asked')
 end
-return reply()

@@ -4,6 +4,14 @@
 --include preemption
 --include timings
 
+local rivals = hash('rivals')
+
+local function read_pods_ahead(ids)
+  holds.read_ahead(ids)
+  queue.read_ahead('pods', ids)
+  queue.read_ahead('refusals', ids)
+end
+
 local function withdraw(id)
   queue.remove('pods', id)
   queue.remove('refusals', id)
@@ -13,24 +21,20 @@ end
 local function see_bound(id, hold, pod)
   local old = holds.get(id)
   if old and old.node == hold.node then hold.takes = old.takes end
+  if not old or old.state ~= 'bound' then withdraw(id) end
+  holds.put(id, hold, pod)
   if old and old.node == hold.node and old.state == 'binding' then
     local event = 'scheduled\n' .. whole(now) .. '\n' .. pod
     queue.offer('events', { id = id .. '/Scheduled', body = event, digest = '', quiet = true })
     count('pods_bound')
     timings.observe('pod_binding', now - old.since)
-    log.cure('bound', number_at('marks', 'position') + 1) -- the change that is logged below
+    log.cure('bound')
   end
-  if not old or old.state ~= 'bound' then withdraw(id) end
-  holds.put(id, hold, pod)
   consumers.bound(id, hold, old)
 end
 
 local function ingest_pod(change)
-  if change.rival then
-    redis.call('HSET', root .. 'rivals', change.key, change.rival)
-  else
-    redis.call('HDEL', root .. 'rivals', change.key)
-  end
+  rivals.set(change.key, change.rival)
   if not change.body then
     withdraw(change.key)
     consumers.left(change.key, holds.drop(change.key))
@@ -38,7 +42,7 @@ local function ingest_pod(change)
     see_bound(change.key, change.hold, change.body)
   elseif change.offer then
     -- With a hold and no item, the pod is bound and this event is older than its Binding.
-    if queue.get('pods', change.key) or redis.call('HEXISTS', root .. 'holds', change.key) == 0 then
+    if queue.get('pods', change.key) or not holds.has(change.key) then
       change.offer.id, change.offer.body = change.key, change.body
       queue.offer('pods', change.offer)
       preemption.see_waiting(change)

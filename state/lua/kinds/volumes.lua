@@ -2,6 +2,7 @@
 --include log
 
 local function ingest_with_own_cure(change)
-  local position = log.put_object(input.kind, change.key, change.body)
-  if position then log.cure(input.kind .. '/' .. string.sub(redis.sha1hex(change.key), 1, 3), position) end
+  if log.put_object(input.kind, change.key, change.body) then
+    log.cure(input.kind .. '/' .. string.sub(redis.sha1hex(change.key), 1, 3))
+  end
 end

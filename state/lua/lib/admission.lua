@@ -23,8 +23,11 @@ end
 function admission.has_room(node, wanted, position)
   local room = json_at('rooms', node)
   if not room or room.at > position then return false end
-  for resource, value in pairs(wanted) do
-    if number_at('used:' .. node, resource) + tonumber(value) > tonumber(room.allocatable[resource] or 0) then
+  local resources = {}
+  for resource in pairs(wanted) do resources[#resources + 1] = resource end
+  local used = #resources > 0 and redis.call('HMGET', root .. 'used:' .. node, unpack(resources))
+  for index, resource in ipairs(resources) do
+    if tonumber(used[index] or 0) + tonumber(wanted[resource]) > tonumber(room.allocatable[resource] or 0) then
       return false
     end
   end

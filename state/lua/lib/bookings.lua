@@ -15,7 +15,7 @@ function bookings.add_slots(uid, added)
   for _, slot in ipairs(added) do
     slots.put(uid, slot.name, { set = slot.set, node = slot.node, takes = slot.takes })
   end
-  log.cure('booked', number_at('marks', 'position'))
+  log.cure('booked')
 end
 
 -- Of the consumers that were bound before it, those that pass `is_new` use their slots at once.

@@ -83,7 +83,7 @@ function consumers.left(id, old)
   slot.by = nil
   slots.put(uid, name, slot)
   if not slot.spent then
-    log.cure('booked', number_at('marks', 'position'))
+    log.cure('booked')
     queue.wake('requests', uid)
   end
 end

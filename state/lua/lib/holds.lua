@@ -1,13 +1,27 @@
 -- Holds. `put` and `drop` are the only code that touches a node's totals, so those equal the sum of its holds.
 -- A hold is stored as its record (JSON), a newline, and its pod (opaque).
 --include amounts
+--include hashes
 --include log
 --include runners
 
 local holds = {}
+local stored = hash('holds')
+
+-- Reads these pods' holds and nominations in one go.
+function holds.read_ahead(ids)
+  local nominations = {}
+  for index, id in ipairs(ids) do nominations[index] = 'nominated/' .. id end
+  stored.read_ahead(ids)
+  stored.read_ahead(nominations)
+end
+
+function holds.has(id)
+  return stored.get(id) ~= nil
+end
 
 function holds.get(id)
-  local text = redis.call('HGET', root .. 'holds', id)
+  local text = stored.get(id)
   if not text then return nil end
   local cut = string.find(text, '\n', 1, true)
   return cjson.decode(string.sub(text, 1, cut - 1)), string.sub(text, cut + 1)
@@ -27,9 +41,9 @@ end
 
 local marks = {}
 
-before_reply[#before_reply + 1] = function()
+at_end(function()
   for name, position in pairs(marks) do redis.call('HSET', root .. 'marks', name, whole(position)) end
-end
+end)
 
 local function same_record(a, b)
   return a.state == b.state and a.version == b.version and a.takes == b.takes and a.expires == b.expires
@@ -57,11 +71,11 @@ function holds.put(id, hold, pod)
   hold.since = old and old.since or now
 
   local text = cjson.encode(hold) .. '\n' .. pod
-  redis.call('HSET', root .. 'holds', id, text)
+  stored.set(id, text)
   local position = log.append('hold', id, text)
   if moved or resized then
-    log.cure('placed', position)
-    if old then log.cure('released', position) end
+    log.cure('placed')
+    if old then log.cure('released') end
   end
   -- The two marks that optimistic commits check. A nomination is outside the totals, so it concerns them all.
   local nominated = hold.state == 'nominated'
@@ -79,7 +93,8 @@ function holds.drop(id)
   runners.index(id, hold, -1)
   if hold.vm then holds.drop(runners.growth_id(id)) end
   if hold.expires then redis.call('ZREM', root .. 'expiries', id) end
-  redis.call('HDEL', root .. 'holds', id)
-  log.cure('released', log.append('hold', id))
+  stored.set(id, nil)
+  log.append('hold', id)
+  log.cure('released')
   return hold
 end

@@ -1,4 +1,5 @@
--- Starts every script: refuses a stale epoch, and gives the input, the time, key names and the reply.
+-- Starts every script: refuses a stale epoch, and gives the input, the time and key names.
+-- The script itself is the function that `run` is given, and the table that it returns is the reply.
 -- Amounts travel as strings and bodies as opaque text, because cjson keeps only 14 digits.
 
 if redis.call('HGET', ARGV[1] .. ':epoch', 'id') ~= ARGV[2] then
@@ -48,10 +49,17 @@ local function ring(bell)
   end
 end
 
-local before_reply = {}
+local last_steps = {}
 
-local function reply(result)
-  for _, step in ipairs(before_reply) do step() end
+local function at_end(step)
+  table.insert(last_steps, 1, step)
+end
+
+-- Redis undoes nothing when a script fails. So what was put off is written even then, to match what was not.
+local function run(script)
+  local has_worked, result = pcall(script)
+  for _, step in ipairs(last_steps) do step() end
+  if not has_worked then return redis.error_reply(type(result) == 'table' and result.err or result) end
   for name, by in pairs(counted) do redis.call('HINCRBY', root .. 'counts', name, whole(by)) end
   result = result or {}
   result.bells = bells

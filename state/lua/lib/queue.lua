@@ -1,5 +1,6 @@
 -- A work queue. An item is active, taken by one owner, or resting: on a timer, parked, or both.
 -- Alike items park as one group. A cure stirs the group, and a review then wakes as many as can be helped.
+--include hashes
 
 local queue = {}
 local RANK_LENGTH = 28 -- an item's `entry` is its rank (age, arrival, order in this script), then its id
@@ -9,12 +10,27 @@ local function at(q, part)
   return root .. 'queue:' .. q .. ':' .. part
 end
 
+local opened = {}
+
+-- The queue's hashes, each by id: `items`, their `bodies`, and the `backoff` of those that have one.
+function queue.hashes(q)
+  if not opened[q] then
+    local name = 'queue:' .. q
+    opened[q] = { items = hash(name .. ':items'), bodies = hash(name .. ':bodies'), backoff = hash(name .. ':backoff') }
+  end
+  return opened[q]
+end
+
+function queue.read_ahead(q, ids)
+  queue.hashes(q).items.read_ahead(ids)
+end
+
 function queue.get(q, id)
-  return json_at('queue:' .. q .. ':items', id)
+  return queue.hashes(q).items.json(id)
 end
 
 function queue.save(q, id, item)
-  redis.call('HSET', at(q, 'items'), id, cjson.encode(item))
+  queue.hashes(q).items.set(id, cjson.encode(item))
 end
 
 function queue.owned(q, id, owner)
@@ -122,7 +138,7 @@ end
 -- A known item gets the new body, and is woken only if its digest differs.
 function queue.offer(q, offer)
   local item = queue.get(q, offer.id)
-  redis.call('HSET', at(q, 'bodies'), offer.id, offer.body)
+  queue.hashes(q).bodies.set(offer.id, offer.body)
   if not item then
     arrivals = (arrivals + 1) % 100000
     enter(q, offer.id, {
@@ -140,7 +156,7 @@ function queue.remove(q, id, item)
   item = item or queue.get(q, id)
   if not item then return end
   queue.detach(q, id, item)
-  for _, part in ipairs({ 'items', 'bodies', 'backoff' }) do redis.call('HDEL', at(q, part), id) end
+  for _, part in pairs(queue.hashes(q)) do part.set(id, nil) end
 end
 
 -- Whether an item may be taken now. A queue with `patience` gives way to Bindings for that long.

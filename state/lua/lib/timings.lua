@@ -10,6 +10,6 @@ function timings.observe(name, ms)
   observed[bucket], observed[sum] = (observed[bucket] or 0) + 1, (observed[sum] or 0) + math.max(ms, 0)
 end
 
-before_reply[#before_reply + 1] = function()
+at_end(function()
   for field, by in pairs(observed) do redis.call('HINCRBY', root .. 'timings', field, whole(by)) end
-end
+end)

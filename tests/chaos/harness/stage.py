@@ -131,7 +131,7 @@ def without_capacity_check(directory):
     for package in _PACKAGES:
         shutil.copytree(ROOT / package, directory / package)
     script = directory / "state/lua/lib/admission.lua"
-    before, check, after = script.read_text().partition("number_at('used:' .. node, resource) + ")
+    before, check, after = script.read_text().partition("tonumber(used[index] or 0) + ")
     assert check, f"the capacity check has moved from {script.name}"
     script.write_text(before + after)
     return directory

@@ -1,0 +1,81 @@
+-- The hashes that a batch goes through. A command costs several times more than a field of one, so these
+-- are read ahead and written behind, many fields at a time. A script that writes one uses no other way to it.
+
+local FIELDS_AT_ONCE = 2000 -- `unpack` fails near 8,000; even, so that no pair is split
+
+-- Runs the command with all the arguments, in as few calls as Lua allows.
+local function call_with(command, key, arguments)
+  for first = 1, #arguments, FIELDS_AT_ONCE do
+    redis.call(command, key, unpack(arguments, first, math.min(first + FIELDS_AT_ONCE - 1, #arguments)))
+  end
+end
+
+local hashes, has_written = {}, false
+
+local function open_hash(key)
+  local self, known, unwritten = {}, {}, {} -- false stands for a missing field
+
+  function self.read_ahead(fields)
+    for first = 1, #fields, FIELDS_AT_ONCE do
+      local last = math.min(first + FIELDS_AT_ONCE - 1, #fields)
+      local values = redis.call('HMGET', key, unpack(fields, first, last))
+      for index = first, last do
+        if known[fields[index]] == nil then known[fields[index]] = values[index - first + 1] end
+      end
+    end
+  end
+
+  function self.get(field)
+    if known[field] == nil then known[field] = redis.call('HGET', key, field) end
+    return known[field] or nil
+  end
+
+  function self.json(field)
+    local text = self.get(field)
+    return text and cjson.decode(text)
+  end
+
+  -- With no value, deletes the field.
+  function self.set(field, value)
+    value = value or false
+    if known[field] == value then return end
+    if has_written then
+      unwritten[field] = value
+    else
+      -- A full Redis refuses a script at its first write or never, and that must come before any other.
+      if value then redis.call('HSET', key, field, value) else redis.call('HDEL', key, field) end
+      has_written = true
+    end
+    known[field] = value
+  end
+
+  function self.write()
+    local stored, deleted, at = {}, {}, 0
+    for field, value in pairs(unwritten) do
+      if value then
+        stored[at + 1], stored[at + 2], at = field, value, at + 2
+      else
+        deleted[#deleted + 1] = field
+      end
+    end
+    call_with('HSET', key, stored)
+    call_with('HDEL', key, deleted)
+  end
+
+  return self
+end
+
+local function hash(name)
+  hashes[name] = hashes[name] or open_hash(root .. name)
+  return hashes[name]
+end
+
+local function pluck(list, field)
+  local values = {}
+  for index, each in ipairs(list) do values[index] = each[field] end
+  return values
+end
+
+at_end(function()
+  for _, each in pairs(hashes) do each.write() end
+end)
