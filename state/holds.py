@@ -1,12 +1,16 @@
 """A hold as the scripts store it."""
 
+from functools import lru_cache
+
 import orjson
 
-from berth.model.hold import Hold, HoldState
+from berth.model.hold import NOTHING, Hold, HoldState
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts
 from berth.model.requests.consumer import needs_exact_size
 from berth.model.runner import Runner
+
+_STATES = {state.value: state for state in HoldState}
 
 
 def in_text(amounts: Amounts) -> dict[str, str]:
@@ -18,7 +22,7 @@ def record_of(hold: Hold) -> dict[str, object]:
     pod, shape = hold.pod, hold.pod.shape
     record: dict[str, object] = {
         "node": hold.node,
-        "state": hold.state.value,
+        "state": hold.state,
         "amounts": in_text(hold.amounts),
         "digest": f"{shape.key}-" if pod.terminating else shape.key,  # all that other pods' rules can see
     }
@@ -54,13 +58,19 @@ def _runner_record(pod: Pod, runner: Runner) -> dict[str, object]:
 def parse_hold(hold_id: str, text: str) -> Hold:
     record_text, _, pod = text.partition("\n")
     record = orjson.loads(record_text)
-    hold = Hold(
+    return Hold(
         hold_id,
         record["node"],
-        HoldState(record["state"]),
-        {resource: int(value) for resource, value in dict(record["amounts"]).items()},
+        _STATES[record["state"]],
+        _in_numbers(tuple(dict(record["amounts"]).items())),
         Pod.decode(pod),
-        version=record.get("version", ""),
-        since=record["since"] / 1000,
+        orjson.loads(record["takes"]) if "takes" in record else NOTHING,
+        record.get("version", ""),
+        record["since"] / 1000,
     )
-    return hold._replace(takes=orjson.loads(record["takes"])) if "takes" in record else hold
+
+
+@lru_cache(maxsize=256)
+def _in_numbers(amounts: tuple[tuple[str, str], ...]) -> Amounts:
+    """Holds of one size share the result, which nobody alters."""
+    return {resource: int(value) for resource, value in amounts}

@@ -99,7 +99,9 @@ def _hold_or_offer(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
     if pod.scheduler not in settings.scheduler_names:
         return {}
     digest = f"{pod.shape.key}{pod.gated:d}{pod.terminating:d}"
-    offer = {"digest": digest, "priority": pod.shape.priority, "age": pod.created, "tokens": tokens}
+    offer: Fields = {"digest": digest, "priority": pod.shape.priority, "age": pod.created}
+    if pod.shape.runner:  # no other pod refers to a VM
+        offer["tokens"] = tokens
     nomination = record_of(preempting(pod, pod.nominated, ())) if pod.nominated and not pod.gated else None
     return present(offer=offer, nomination=nomination, terminating=pod.terminating or None)
 

@@ -101,7 +101,7 @@ class _Attempt:
         hold = placer.snapshot.holds.get(item.id)
         if hold and hold.state is HoldState.BINDING:
             # Its Binding may have been sent, so the same one is sent again.
-            self.holds.append(hold._replace(pod=hold.pod.model_copy(update={"terminating": pod.terminating})))
+            self.holds.append(hold._replace(pod=hold.pod._replace(terminating=pod.terminating)))
         elif hold or pod.gated or pod.terminating:
             self.outcomes.append(Outcome(item.id))
         elif measured := sized(placer.snapshot, pod):

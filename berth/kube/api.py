@@ -7,7 +7,8 @@ server-side timeout and passes the fence first. HTTP and network failures come b
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Self
 
 import aiohttp
@@ -87,10 +88,14 @@ class Api:
         counts, self._counts = self._counts, Counter()
         return dict(counts)
 
-    def send(self, call: Call, *, wait: float | None = None) -> Reply:
-        """`wait` gives a large read longer to answer than a write has."""
-        timeout = aiohttp.ClientTimeout(total=wait, connect=self._timeout.total) if wait else self._timeout
-        return self.transport.run(self._send(call, timeout, self._throttle_deadline()))
+    def send(self, call: Call) -> Reply:
+        return self.transport.run(self._send(call, self._timeout, self._throttle_deadline()))
+
+    def begin_read(self, path: str, params: Mapping[str, str], wait: float) -> Future[Reply]:
+        """Starts a large GET, which has `wait` seconds to answer. Cancel it if it is no longer wanted."""
+        timeout = aiohttp.ClientTimeout(total=wait, connect=self._timeout.total)
+        call = Call("GET", path, params=params)
+        return self.transport.begin(self._send(call, timeout, self._throttle_deadline()))
 
     def send_all(self, calls: Sequence[Call]) -> list[Reply]:
         """Send concurrently, starting in the order given. The replies are in that order too."""

@@ -8,7 +8,7 @@ import dataclasses
 import logging
 import threading
 from collections.abc import Callable, Coroutine, Mapping
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -47,19 +47,18 @@ class Transport:
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Run `work` on the loop and wait for it. Raises `CancelledError` if `close` comes before its end."""
-        with self._closing:
-            if self._loop.is_closed() or not self._thread.is_alive():
-                work.close()
-                raise (
-                    CancelledError
-                    if self._loop.is_closed()
-                    else RuntimeError("this Api is from before a fork")
-                )
-            future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        future = self.begin(work)
         try:
             return future.result()
         finally:
             future.cancel()  # an interrupted caller wants nothing more sent
+
+    def begin(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        with self._closing:
+            if not self._loop.is_closed() and self._thread.is_alive():
+                return asyncio.run_coroutine_threadsafe(work, self._loop)
+        work.close()
+        raise CancelledError if self._loop.is_closed() else RuntimeError("this Api is from before a fork")
 
     def close(self) -> None:
         with self._closing:

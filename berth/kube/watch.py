@@ -17,7 +17,7 @@ from berth.kube.messages import NO_ANSWER, ApiError, Call, Json, Reply
 from berth.kube.transport import NETWORK_ERRORS, no_answer, read_reply
 from berth.model.resource import Resource
 
-PAGE_SIZE = 500
+PAGE_SIZE = 1000  # for each page, etcd counts all the keys that remain
 _PAGE_WAIT = 65.0  # the server gives up on a list after 60 s
 _RECONNECT_PAUSE = 0.25
 _SETBACKS_TO_REPORT = 3
@@ -44,17 +44,23 @@ class Event(NamedTuple):
 def list_pages(
     api: Api, resource: Resource, field_selector: str = "", label_selector: str = "", namespace: str = ""
 ) -> Iterator[Page]:
-    """One consistent, current snapshot of a kind, in at least one page."""
-    params = {"limit": str(PAGE_SIZE), **_selectors(field_selector, label_selector)}
-    while True:
-        reply = api.send(Call("GET", resource.path(namespace), params=params), wait=_PAGE_WAIT)
-        if not reply.ok:
-            raise _error(reply)
-        body = reply.json()
-        yield Page(body.get("items") or [], body["metadata"]["resourceVersion"])
-        if not body["metadata"].get("continue"):
-            return
-        params["continue"] = body["metadata"]["continue"]
+    """One consistent, current snapshot of a kind, in at least one page. Each is fetched a page ahead."""
+    path, params = (
+        resource.path(namespace),
+        {"limit": str(PAGE_SIZE), **_selectors(field_selector, label_selector)},
+    )
+    coming = api.begin_read(path, params, _PAGE_WAIT)
+    try:
+        while (reply := coming.result()).ok:
+            body = reply.json()
+            if token := body["metadata"].get("continue"):
+                coming = api.begin_read(path, params | {"continue": token}, _PAGE_WAIT)
+            yield Page(body.get("items") or [], body["metadata"]["resourceVersion"])
+            if not token:
+                return
+        raise _error(reply)
+    finally:
+        coming.cancel()
 
 
 def list_objects(

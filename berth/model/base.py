@@ -1,7 +1,7 @@
 """What all models share: they are frozen, read Kubernetes's field names, and travel as text."""
 
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
@@ -14,7 +14,7 @@ class Part(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True)
 
 
-class Slim(Part):
+class Slim(Protocol):
     """An object cut down to what Berth needs. It never holds env values or secrets.
 
     An update that leaves the slim model unchanged is dropped by the watcher, so a model carries its
@@ -22,12 +22,27 @@ class Slim(Part):
     """
 
     @classmethod
+    def cut(cls, raw: Raw) -> Self: ...
+
+    @classmethod
+    def salvage(cls, raw: Raw, problem: str) -> Self | None:
+        """What can still be charged of an object that `cut` could not read."""
+
+    def encode(self) -> str: ...
+
+    @classmethod
+    def decode(cls, text: str) -> Self: ...
+
+
+class SlimModel(Part):
+    """The usual `Slim`."""
+
+    @classmethod
     def cut(cls, raw: Raw) -> Self:
         raise NotImplementedError
 
     @classmethod
     def salvage(cls, raw: Raw, problem: str) -> Self | None:
-        """What can still be charged of an object that `cut` could not read."""
         return None
 
     def encode(self) -> str:

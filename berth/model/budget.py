@@ -2,11 +2,11 @@
 
 from typing import Self
 
-from berth.model.base import Raw, Slim
+from berth.model.base import Raw, SlimModel
 from berth.model.selectors import Selector
 
 
-class Budget(Slim):
+class Budget(SlimModel):
     namespace: str
     selector: Selector
     allowed: int = 0

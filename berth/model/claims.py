@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from berth.model.base import Part, Raw, Slim
+from berth.model.base import Part, Raw, SlimModel
 from berth.model.devices import expressions, unknown_field
 from berth.model.selectors import NodeSelector
 
@@ -57,7 +57,7 @@ class ClaimSpec(Part):
     """A field that Berth does not understand."""
 
 
-class ClaimTemplate(Slim):
+class ClaimTemplate(SlimModel):
     spec: ClaimSpec = ClaimSpec()
 
     @classmethod
@@ -65,7 +65,7 @@ class ClaimTemplate(Slim):
         return cls(spec=_cut_spec(raw["spec"].get("spec") or {}))
 
 
-class Claim(Slim):
+class Claim(SlimModel):
     """What both forms of a ResourceClaim have."""
 
     uid: str
@@ -115,7 +115,7 @@ class ResourceClaim(Claim):
         return cls(**cls.common(raw), spec=spec, grants=grants, node_selector=allocation.get("nodeSelector"))
 
 
-class AllocationInFlight(Slim):
+class AllocationInFlight(SlimModel):
     """Berth's own note that it may have written an allocation, on the condition of the claim's `version`."""
 
     hold: str

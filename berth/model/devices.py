@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from berth.model.base import Part, Raw, Slim
+from berth.model.base import Part, Raw, SlimModel
 from berth.model.selectors import NodeSelector
 
 API_VERSION = "resource.k8s.io/v1"
@@ -22,7 +22,7 @@ class Device(Part):
     """A field that Berth does not understand. Such a device is never allocated."""
 
 
-class ResourceSlice(Slim):
+class ResourceSlice(SlimModel):
     driver: str
     pool: str
     generation: int = 0
@@ -54,7 +54,7 @@ class ResourceSlice(Slim):
         )
 
 
-class DeviceClass(Slim):
+class DeviceClass(SlimModel):
     selectors: tuple[str, ...] = ()
     config: tuple[Raw, ...] = ()
 

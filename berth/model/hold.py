@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts, larger
 
+NOTHING: Mapping[str, Any] = MappingProxyType({})
+
 
 class HoldState(StrEnum):
     BOUND = "bound"
@@ -26,7 +28,7 @@ class Hold(NamedTuple):
     amounts: Amounts
     pod: Pod
     """The pod that has the room, or one that stands for the pod to come."""
-    takes: Mapping[str, Any] = MappingProxyType({})
+    takes: Mapping[str, Any] = NOTHING
     """What else was chosen with the node, such as volumes or devices: JSON, by the rule that chose it."""
     version: str = ""
     """The pod's resourceVersion that its Binding carries."""

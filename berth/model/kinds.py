@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from pydantic import ValidationError
 
 from berth.model import devices, negotiation
-from berth.model.base import Raw, Slim, qualified
+from berth.model.base import Raw, Slim, SlimModel, qualified
 from berth.model.budget import Budget
 from berth.model.claims import AllocationInFlight, ClaimTemplate, ResourceClaim
 from berth.model.migration import Migration
@@ -147,7 +147,7 @@ KINDS: dict[str, Kind[Slim]] = {
 
 # Not watched: the ledger's scripts write these, and snapshots follow them like the others.
 ALLOCATIONS_IN_FLIGHT = Kind(CLAIMS.resource, AllocationInFlight, alias="allocations-in-flight")
-UNSERVED = Kind(Resource("v1", "APIResource", "unserved", False), Slim)
+UNSERVED = Kind(Resource("v1", "APIResource", "unserved", False), SlimModel)
 """Its keys name the watched kinds that the cluster does not serve."""
 
 STORED_KINDS: dict[str, Kind[Slim]] = KINDS | {kind.name: kind for kind in (ALLOCATIONS_IN_FLIGHT, UNSERVED)}

@@ -2,13 +2,13 @@
 
 from typing import Self
 
-from berth.model.base import Raw, Slim, qualified
+from berth.model.base import Raw, SlimModel, qualified
 from berth.model.vm import API_VERSION
 
 CREATED_BY_SCHEDULER = "autoscaling.neon.tech/created-by-scheduler"
 
 
-class Migration(Slim):
+class Migration(SlimModel):
     namespace: str
     name: str
     uid: str = ""

@@ -2,10 +2,10 @@
 
 from typing import Self
 
-from berth.model.base import Raw, Slim
+from berth.model.base import Raw, SlimModel
 
 
-class Namespace(Slim):
+class Namespace(SlimModel):
     labels: dict[str, str] = {}
 
     @classmethod

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from berth.model.base import Raw, Slim
+from berth.model.base import Raw, SlimModel
 from berth.model.claims import Claim, controller_of
 from berth.model.selectors import NodeSelector
 
@@ -30,7 +30,7 @@ class DriverClaim(Claim):
         )
 
 
-class ResourceClass(Slim):
+class ResourceClass(SlimModel):
     suitable_nodes: NodeSelector | None = None
     structured: bool = False
 
@@ -39,7 +39,7 @@ class ResourceClass(Slim):
         return cls(suitable_nodes=raw.get("suitableNodes"), structured=bool(raw.get("structuredParameters")))
 
 
-class SchedulingContext(Slim):
+class SchedulingContext(SlimModel):
     uid: str
     version: str
     owner: str = ""

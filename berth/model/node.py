@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from berth.model.base import Part, Raw, Slim, seconds
+from berth.model.base import Part, Raw, SlimModel, seconds
 from berth.model.images import pack_node_images
 from berth.model.quantity import LARGEST_AMOUNT, Amounts, amount
 
@@ -13,7 +13,7 @@ class Taint(Part):
     effect: str = ""
 
 
-class Node(Slim):
+class Node(SlimModel):
     name: str
     uid: str = ""
     created: int = 0

@@ -1,11 +1,12 @@
 """A pod: its shape, and the little that is its own."""
 
 from contextlib import suppress
-from typing import Self
+from typing import NamedTuple
 
 import orjson
+from pydantic import TypeAdapter
 
-from berth.model.base import Raw, Slim, qualified, seconds
+from berth.model.base import Raw, qualified, seconds
 from berth.model.effective import effective_requests
 from berth.model.shape import Shape, cut_shape, parse_shape, shape_of
 
@@ -13,10 +14,12 @@ UNREADABLE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueErro
 """What reading a malformed object raises."""
 
 
-class Pod(Slim):
+class Pod(NamedTuple):
+    """A `Slim`. It is a tuple because pods are so many: pydantic checks it once, when it is cut."""
+
+    shape: Shape
     uid: str
     name: str
-    shape: Shape
     scheduler: str = ""
     node: str = ""
     created: int = 0
@@ -37,11 +40,11 @@ class Pod(Slim):
         return qualified(self.namespace, self.name)
 
     @classmethod
-    def cut(cls, raw: Raw) -> Self:
+    def cut(cls, raw: Raw) -> "Pod":
         return cls._with_shape(raw, cut_shape(raw))
 
     @classmethod
-    def salvage(cls, raw: Raw, problem: str) -> Self:
+    def salvage(cls, raw: Raw, problem: str) -> "Pod":
         requests = {"pods": 1}
         with suppress(*UNREADABLE):
             requests, _ = effective_requests(raw["spec"], {})
@@ -55,7 +58,7 @@ class Pod(Slim):
         return cls._with_shape(raw, shape_of(fields))
 
     @classmethod
-    def _with_shape(cls, raw: Raw, shape: Shape) -> Self:
+    def _with_shape(cls, raw: Raw, shape: Shape) -> "Pod":
         metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
         fields = {
             "uid": metadata["uid"],
@@ -72,16 +75,18 @@ class Pod(Slim):
             fields["gated"] = bool(spec.get("schedulingGates"))
             fields["refusal"] = refusal_in(status)
             fields["nominated"] = status.get("nominatedNodeName", "")
-        return cls.model_validate(fields)
+        return _CHECKED.validate_python(fields)
 
     def encode(self) -> str:
-        own = {name: value for name, value in self.__dict__.items() if value and name != "shape"}
-        return f"{orjson.dumps(own).decode()}\n{self.shape.text}"
+        return f"{orjson.dumps(self[1:]).decode()}\n{self.shape.text}"
 
     @classmethod
-    def decode(cls, text: str) -> Self:
+    def decode(cls, text: str) -> "Pod":
         own, _, shape = text.partition("\n")
-        return cls.model_validate(orjson.loads(own) | {"shape": parse_shape(shape)})
+        return cls(parse_shape(shape), *orjson.loads(own))
+
+
+_CHECKED = TypeAdapter(Pod)
 
 
 def refusal_in(status: Raw) -> str:

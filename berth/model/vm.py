@@ -5,7 +5,7 @@ from typing import Self
 
 import orjson
 
-from berth.model.base import Raw, Slim, qualified, seconds
+from berth.model.base import Raw, SlimModel, qualified, seconds
 from berth.model.guest import charge_for, guest_size, read_overcommit, read_size
 from berth.model.quantity import Amounts, larger
 
@@ -26,7 +26,7 @@ _MOVABLE = (
 )
 
 
-class VirtualMachine(Slim):
+class VirtualMachine(SlimModel):
     namespace: str
     name: str
     uid: str = ""

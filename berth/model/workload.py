@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from berth.model.base import Raw, Slim
+from berth.model.base import Raw, SlimModel
 from berth.model.selectors import Selector
 
 _SPREADING_CONTROLLERS = (
@@ -12,7 +12,7 @@ _SPREADING_CONTROLLERS = (
 )
 
 
-class Workload(Slim):
+class Workload(SlimModel):
     namespace: str
     selector: Selector
 

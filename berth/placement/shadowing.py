@@ -51,7 +51,7 @@ def of_binding(snapshot: Snapshot, hold: Hold) -> Opinion:
         return Opinion("there is no such node")
     with snapshot.what_if():
         snapshot.drop_hold(hold.id)
-        unbound = hold.pod.model_copy(update={"node": ""})
+        unbound = hold.pod._replace(node="")
         if (opinion := _of_pod(snapshot, unbound, [hold.node])).nodes:
             return opinion
         for later in [each.id for each in snapshot.holds.values() if each.since > hold.since]:

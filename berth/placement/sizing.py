@@ -27,4 +27,4 @@ def sized(snapshot: Snapshot, pod: Pod) -> Pod | None:
     else:
         own = {} if vm.uid == runner.vm_uid else runner.guest
         shape = pod.shape.changed(requests=larger(runner.requests, vm.charge, own))
-    return pod.model_copy(update={"shape": shape})
+    return pod._replace(shape=shape)

@@ -127,7 +127,8 @@ class Snapshot:
         nominated = hold.state is HoldState.NOMINATED
         if not nominated:
             self.nodes.used.add(row, hold.amounts, sign)
-            self.nodes.padding.add(row, hold.pod.shape.padding, sign)
+            if padding := hold.pod.shape.padding:
+                self.nodes.padding.add(row, padding, sign)
         try:
             for view in self._views.values():
                 (view.nomination_changed if nominated else view.hold_changed)(hold, row, sign)
@@ -136,6 +137,8 @@ class Snapshot:
             raise
 
     def _row_for(self, name: str) -> int:
+        if (row := self.nodes.row_of.get(name)) is not None:
+            return row
         size = self.nodes.size
         row = self.nodes.row_for(name)
         if self.nodes.size != size:

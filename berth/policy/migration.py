@@ -101,7 +101,7 @@ class _Planner:
     def _find_room(self, source: Hold) -> bool:
         """Places a stand-in for the runner's target."""
         name = f"target-of-{source.id}"
-        target = sized(self.snapshot, source.pod.model_copy(update={"uid": name, "name": name, "node": ""}))
+        target = sized(self.snapshot, source.pod._replace(uid=name, name=name, node=""))
         if target is None:
             return False
         others = stay_below_watermark(self.snapshot, self.settings, target.shape.requests)

@@ -68,7 +68,7 @@ class MemoryApi:
     def send_all(self, calls):
         return [self.send(call) for call in calls]
 
-    def send(self, call, wait=None):
+    def send(self, call):
         fault = self.faults.pop(0) if self.faults and call.method != "GET" else None
         if fault == "late":
             self.late.append(call)

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from berth.model.base import Part, Raw, Slim, qualified, seconds
+from berth.model.base import Part, Raw, SlimModel, qualified, seconds
 from berth.model.requests.consumer import request_ticket, workload_ticket
 
 API_VERSION = "autoscaling.x-k8s.io/v1"
@@ -32,7 +32,7 @@ class Condition(Part):
         return self.model_dump(by_alias=True, exclude_none=True)
 
 
-class Request(Slim):
+class Request(SlimModel):
     uid: str
     namespace: str
     name: str

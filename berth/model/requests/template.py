@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from berth.model.base import Raw, Slim
+from berth.model.base import Raw, SlimModel
 from berth.model.quantity import nanos
 from berth.model.storage.claim import class_name
 
@@ -23,7 +23,7 @@ _VOLUME_FIELDS = frozenset(
 )
 
 
-class PodTemplate(Slim):
+class PodTemplate(SlimModel):
     namespace: str
     labels: dict[str, str] = {}
     topology: str = ""
@@ -54,7 +54,7 @@ class PodTemplate(Slim):
         return cls(namespace=raw["metadata"].get("namespace") or "default", problem=problem)
 
 
-class LimitRange(Slim):
+class LimitRange(SlimModel):
     namespace: str
     limits: dict[str, str] = {}
     requests: dict[str, str] = {}
@@ -77,7 +77,7 @@ class LimitRange(Slim):
         )
 
 
-class RuntimeClass(Slim):
+class RuntimeClass(SlimModel):
     overhead: dict[str, str] = {}
     node_selector: dict[str, str] = {}
     tolerations: tuple[Raw, ...] = ()
@@ -92,7 +92,7 @@ class RuntimeClass(Slim):
         )
 
 
-class PriorityClass(Slim):
+class PriorityClass(SlimModel):
     value: int = 0
     global_default: bool = False
     preemption_policy: str = "PreemptLowerPriority"

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from berth.model.base import Part, Raw, Slim, qualified
+from berth.model.base import Part, Raw, SlimModel, qualified
 from berth.model.quantity import amount
 from berth.model.selectors import Selector
 
@@ -20,7 +20,7 @@ class Needs(Part):
     selector: Selector = Selector()
 
 
-class Claim(Slim):
+class Claim(SlimModel):
     namespace: str = ""
     name: str = ""
     uid: str = ""

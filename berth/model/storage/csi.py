@@ -2,14 +2,14 @@
 
 from typing import Self
 
-from berth.model.base import Raw, Slim
+from berth.model.base import Raw, SlimModel
 from berth.model.quantity import amount
 from berth.model.selectors import Selector
 
 WAIT_FOR_DRIVER = "berth/wait-for-driver"
 
 
-class CsiDriver(Slim):
+class CsiDriver(SlimModel):
     tracks_capacity: bool = False
     awaited: bool = False
     """Its volumes go only to nodes where it has registered, and so has stated its limit."""
@@ -24,7 +24,7 @@ class CsiDriver(Slim):
         )
 
 
-class CsiNode(Slim):
+class CsiNode(SlimModel):
     limits: dict[str, int | None] = {}
     """How many volumes each registered driver can attach; None for any number."""
 
@@ -34,7 +34,7 @@ class CsiNode(Slim):
         return cls(limits={each["name"]: (each.get("allocatable") or {}).get("count") for each in drivers})
 
 
-class StorageCapacity(Slim):
+class StorageCapacity(SlimModel):
     storage_class: str
     topology: Selector | None = None
     """The nodes that it is for; None for no node."""
@@ -50,7 +50,7 @@ class StorageCapacity(Slim):
         )
 
 
-class Attachment(Slim):
+class Attachment(SlimModel):
     node: str
     driver: str
     volume: str = ""

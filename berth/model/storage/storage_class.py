@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from berth.model.base import Raw, Slim, seconds
+from berth.model.base import Raw, SlimModel, seconds
 from berth.model.selectors import NodeSelector, NodeTerm, Requirement
 
 _DEFAULT_MARKS = (
@@ -11,7 +11,7 @@ _DEFAULT_MARKS = (
 )
 
 
-class StorageClass(Slim):
+class StorageClass(SlimModel):
     name: str
     provisioner: str
     waits: bool = False

@@ -2,14 +2,14 @@
 
 from typing import Self
 
-from berth.model.base import Raw, Slim, qualified
+from berth.model.base import Raw, SlimModel, qualified
 from berth.model.quantity import amount
 from berth.model.selectors import NodeSelector
 from berth.model.storage.attachable import Attachable, migrated
 from berth.model.storage.claim import Claim, Needs, class_name
 
 
-class Volume(Slim):
+class Volume(SlimModel):
     name: str
     version: str = ""
     """Kept only while no claim has the volume."""

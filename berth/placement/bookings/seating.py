@@ -86,7 +86,7 @@ def _takes_place_of(snapshot: Snapshot, pod: Pod, slot: Hold) -> bool:
     if any(snapshot.nodes.free(resource)[row] < wanted for resource, wanted in requests.items()):
         return False
     larger = {name: requests[name] for name in _beyond(requests, slot.amounts)}
-    judged = pod.model_copy(update={"shape": pod.shape.changed(requests=larger)})
+    judged = pod._replace(shape=pod.shape.changed(requests=larger))
     return bool(judge(snapshot, judged, node).feasible[row])
 
 
@@ -96,7 +96,7 @@ def _beyond(these: Amounts, those: Amounts) -> Amounts:
 
 def given_up(slot: Hold) -> Hold:
     """The room that the ledger will go on holding, until the status records that the slot is gone."""
-    pod = slot.pod.model_copy(update={"shape": bare(slot.pod.shape)})
+    pod = slot.pod._replace(shape=bare(slot.pod.shape))
     return slot._replace(id=SPENT + slot.id.removeprefix(OPEN), pod=pod)
 
 

@@ -72,7 +72,7 @@ class PreemptingPlacer(Placer):
             elif candidate := (search := self._search(pod, verdict)).best():
                 self._nominate(pod, candidate)
                 yield pod, refusal_of(self.snapshot, verdict)
-                verdict = judge(self.snapshot, pod.model_copy(update={"uid": ""}))  # as its twins see it
+                verdict = judge(self.snapshot, pod._replace(uid=""))  # as its twins see it
                 if self._is_spent() or verdict.feasible.any():
                     return
                 continue

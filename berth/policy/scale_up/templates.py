@@ -101,5 +101,5 @@ def expect_daemons(snapshot: Snapshot, nodes: Sequence[Node], daemons: Sequence[
 
 
 def _imagine(snapshot: Snapshot, daemon: Pod, node: str) -> None:
-    copy = daemon.model_copy(update={"uid": f"{node}/{daemon.uid}"})
+    copy = daemon._replace(uid=f"{node}/{daemon.uid}")
     snapshot.put_hold(hold_for(copy, node, HoldState.BOUND))
