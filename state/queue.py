@@ -79,6 +79,9 @@ class Outcome(NamedTuple):
     """Its place in line from now on."""
 
 
+_DONE = Outcome("")[1:]
+
+
 class Group(NamedTuple):
     name: str
     gist: str
@@ -153,9 +156,10 @@ def review(store: Store, queue: Queue, findings: Mapping[str, int | Park], pause
 
 
 def _item(fields: dict[str, Any]) -> Item:
-    backoff = fields.get("backoff") or {"misses": 0, "due": 0}
-    tokens = dict(fields.get("tokens") or ())
-    return Item(fields["id"], fields["body"], tokens, int(backoff["misses"]), backoff["due"] / 1000)
+    item = Item(fields["id"], fields["body"], fields.get("tokens") or {})
+    if backoff := fields.get("backoff"):
+        return item._replace(misses=int(backoff["misses"]), backoff_ends=backoff["due"] / 1000)
+    return item
 
 
 def _park(park: Park) -> dict[str, object]:
@@ -163,6 +167,8 @@ def _park(park: Park) -> dict[str, object]:
 
 
 def _outcome(outcome: Outcome) -> dict[str, object]:
+    if outcome[1:] == _DONE:
+        return {"id": outcome.id}
     backoff = outcome.backoff
     return present(
         id=outcome.id,

@@ -1,6 +1,5 @@
 """Berth's roles, run alone or together. Importing this loads them all, so that forks share the code."""
 
-import gc
 import signal
 from collections.abc import Callable, Collection
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 from berth.errors import UserError
 from berth.settings import Settings
 from state import connection
-from workers import flower, logs, preflight, server, shadow_summary, watcher, worker
+from workers import collector, flower, logs, preflight, server, shadow_summary, watcher, worker
 from workers.supervisor import Supervisor
 
 ROLES: dict[str, Callable[[Settings], None]] = {
@@ -58,8 +57,6 @@ def run_together(roles: Collection[str], settings: Settings, tend: Callable[[], 
 
 
 def _run(role: str, settings: Settings) -> None:
-    # A snapshot is many long-lived objects, which the collector would otherwise scan again and again.
-    gc.freeze()
-    gc.set_threshold(20_000)
+    collector.collect_after(collector.PAGES if role == "watcher" else collector.SNAPSHOTS)
     logs.configure(settings, role)
     ROLES[role](settings)

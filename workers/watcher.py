@@ -3,7 +3,6 @@
 Any number may run. They outlast outages of either server, and start over when the epoch ends.
 """
 
-import gc
 import logging
 import secrets
 import signal
@@ -26,11 +25,9 @@ from workers.keeper import Keeper, Sightings
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.25
-_OBJECTS_A_COLLECTION = 500_000  # more than a page of a list has, which is freed without one
 
 
 def run(settings: Settings) -> None:
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())

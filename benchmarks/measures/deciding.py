@@ -1,6 +1,7 @@
 """The steps of the schedule task but for the Binding, each timed, in this one process."""
 
 import contextlib
+import gc
 import time
 from collections import Counter
 from functools import partial
@@ -17,6 +18,7 @@ from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 from state import ledger, queue
 from state.changes import catch_up
+from workers import collector
 
 
 class Stopwatch(Counter):
@@ -27,12 +29,25 @@ class Stopwatch(Counter):
         self[step] += time.perf_counter() - started
 
 
+@contextlib.contextmanager
+def collecting_as_a_worker():
+    """Otherwise the collector's scans of the benchmark's own manifests would be timed too."""
+    thresholds = gc.get_threshold()
+    collector.collect_after(collector.SNAPSHOTS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.unfreeze()
+
+
 def run(options, workload):
     settings = Settings(**options.settings)
     nodes = [workloads.node(number) for number in range(options.nodes)]
     pods = [workloads.WORKLOADS[workload](number) for number in range(options.pods)]
     with filled_ledger(settings, {NODES: nodes, PODS: pods}) as store:
-        seconds = place_all(store, settings)
+        with collecting_as_a_worker():
+            seconds = place_all(store, settings)
         held = {hold.pod.name: hold.node for hold in catch_up(store, Snapshot()).holds.values()}
     for pod in pods:
         pod["spec"]["nodeName"] = held.get(pod["metadata"]["name"])

@@ -28,10 +28,10 @@ class Totals(dict[str, Counts]):
 
     def add(self, row: int, amounts: dict[str, int], times: int = 1) -> None:
         for resource, value in amounts.items():
-            if resource not in self:
-                self[resource] = self.__missing__(resource)
-            self[resource][row] += value * times
-            if times < 0 and "/" in resource and not self[resource][row] and not self[resource].any():
+            if (column := self.get(resource)) is None:
+                column = self[resource] = self.__missing__(resource)
+            column[row] = left = column.item(row) + value * times
+            if not left and "/" in resource and not column.any():
                 del self[resource]  # extended resources may be named after things that come and go
 
     def grow(self, rows: int) -> None:

@@ -12,6 +12,7 @@ local held, is_whole = {}, false
 
 if not admission.is_outdated(input.owner, input.position, input.coupled) then
   local ids = pluck(input.placements, 'id')
+  admission.read_ahead(pluck(pluck(input.placements, 'hold'), 'node'))
   holds.read_ahead(ids)
   queue.read_ahead('pods', ids)
   queue.read_ahead('refusals', ids)

@@ -21,7 +21,8 @@ class NodeImages(View):
         super().__init__(snapshot)
         self._checksums = self._sizes = np.zeros((snapshot.nodes.size, 0), dtype=np.uint32)
         for name, node in snapshot.objects(NODES).items():
-            self.object_changed(NODES, name, None, node)
+            if node.images:
+                self.object_changed(NODES, name, None, node)
 
     def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
         if not isinstance(new, Node):

@@ -2,6 +2,9 @@
 --include holds
 
 local admission = {}
+local rooms = hash('rooms')
+
+admission.read_ahead = rooms.read_ahead
 
 function admission.turn_is_anothers(owner)
   local holder = redis.call('GET', root .. 'turn')
@@ -21,7 +24,7 @@ end
 
 -- Whether the node is as the snapshot had it, and has room for `wanted` beside its totals.
 function admission.has_room(node, wanted, position)
-  local room = json_at('rooms', node)
+  local room = rooms.json(node)
   if not room or room.at > position then return false end
   local resources = {}
   for resource in pairs(wanted) do resources[#resources + 1] = resource end

@@ -14,8 +14,11 @@ local hashes, has_written = {}, false
 
 local function open_hash(key)
   local self, known, unwritten = {}, {}, {} -- false stands for a missing field
+  local was_empty = false
 
   function self.read_ahead(fields)
+    was_empty = was_empty or redis.call('EXISTS', key) == 0
+    if was_empty then return end
     for first = 1, #fields, FIELDS_AT_ONCE do
       local last = math.min(first + FIELDS_AT_ONCE - 1, #fields)
       local values = redis.call('HMGET', key, unpack(fields, first, last))
@@ -26,7 +29,7 @@ local function open_hash(key)
   end
 
   function self.get(field)
-    if known[field] == nil then known[field] = redis.call('HGET', key, field) end
+    if known[field] == nil and not was_empty then known[field] = redis.call('HGET', key, field) end
     return known[field] or nil
   end
 
@@ -38,7 +41,7 @@ local function open_hash(key)
   -- With no value, deletes the field.
   function self.set(field, value)
     value = value or false
-    if known[field] == value then return end
+    if known[field] == value or (was_empty and not value and not known[field]) then return end
     if has_written then
       unwritten[field] = value
     else

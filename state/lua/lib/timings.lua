@@ -6,10 +6,14 @@ local observed = {}
 function timings.observe(name, ms)
   local bound = 1
   while bound < ms do bound = bound * 2 end
-  local bucket, sum = name .. ' ' .. whole(bound), name .. ' sum'
-  observed[bucket], observed[sum] = (observed[bucket] or 0) + 1, (observed[sum] or 0) + math.max(ms, 0)
+  local seen = observed[name] or { sum = 0 }
+  observed[name], seen[bound], seen.sum = seen, (seen[bound] or 0) + 1, seen.sum + math.max(ms, 0)
 end
 
 at_end(function()
-  for field, by in pairs(observed) do redis.call('HINCRBY', root .. 'timings', field, whole(by)) end
+  for name, seen in pairs(observed) do
+    for bucket, by in pairs(seen) do
+      redis.call('HINCRBY', root .. 'timings', name .. ' ' .. (bucket == 'sum' and bucket or whole(bucket)), whole(by))
+    end
+  end
 end)
