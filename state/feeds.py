@@ -65,22 +65,21 @@ class Feed:
         self, changes: Sequence[Change], version: str | None = None, *, ends_list: bool = False
     ) -> None:
         """Appends the changes and their checkpoint as one, waiting while ingest is behind."""
-        entry = orjson.dumps([tuple(each) for each in changes]).decode() if changes or ends_list else None
+        entry = orjson.dumps([tuple(each) for each in changes]) if changes or ends_list else b""
         fields = {
             "entry": self._last + 1,
-            "changes": entry,
             "refers_to": [kind.name for kind in self._kind.refers_to],
             "ends_list": ends_list,
             "version": version,
             "longest_lag": LONGEST_LAG,
         }
-        while self._run("append", **fields) == "full":
+        while self._run("append", entry, **fields) == "full":
             time.sleep(_FULL_PAUSE)
-        self._last += entry is not None
+        self._last += bool(entry)
         self.version = version
 
-    def _run(self, script: str, **fields: object) -> str:
-        result = str(self._store.run(script, kind=self._kind.name, term=self._term, **fields)["result"])
-        if result == "deposed":
+    def _run(self, script: str, attachment: bytes = b"", /, **fields: object) -> str:
+        reply = self._store.run(script, attachment, kind=self._kind.name, term=self._term, **fields)
+        if reply["result"] == "deposed":
             raise Deposed(self._kind.name)
-        return result
+        return str(reply["result"])

@@ -35,12 +35,16 @@ class Store:
     def is_live(self) -> bool:
         return self.redis.hget(f"{self.prefix}:epoch", "id") == self.epoch
 
-    def run(self, script: str, /, **fields: object) -> dict[str, Any]:
-        """Runs `lua/<script>.lua` and rings the bells that it names. An empty list may come back as `{}`."""
+    def run(self, script: str, attachment: bytes = b"", /, **fields: object) -> dict[str, Any]:
+        """Runs `lua/<script>.lua` and rings the bells that it names. An empty list may come back as `{}`.
+
+        The attachment is for bulk that the script only stores, and so need not decode.
+        """
         if script not in self._scripts:
             self._scripts[script] = self.redis.register_script(source(script))
+        arguments = self.prefix, self.epoch, orjson.dumps(present(**fields)), attachment
         try:
-            text = self._scripts[script](args=(self.prefix, self.epoch, orjson.dumps(present(**fields))))
+            text = self._scripts[script](args=arguments)
         except ResponseError as error:
             if "STALE_EPOCH" in str(error):
                 raise StaleEpoch(f"epoch {self.epoch} has ended") from None

@@ -1,13 +1,10 @@
-"""Keeps Python's cycle collector from scanning, again and again, objects that are many and have no cycles."""
+"""Keeps Python's cycle collector from scanning a snapshot's many long-lived objects again and again."""
 
 import gc
 
-SNAPSHOTS = 20_000
-PAGES = 500_000
-"""More objects than a page of a list has, so that it is freed before any collection."""
+_OBJECTS_A_COLLECTION = 20_000
 
 
-def collect_after(objects: int) -> None:
-    """Spares all that exists now, and collects only when that many more objects have come than gone."""
+def collect_seldom() -> None:
     gc.freeze()
-    gc.set_threshold(objects)
+    gc.set_threshold(_OBJECTS_A_COLLECTION)

@@ -16,6 +16,7 @@ from workers.pace import Pace
 
 log = logging.getLogger(__name__)
 
+_CHANGES_AN_ENTRY = 500  # one script applies them all, and Redis does nothing else meanwhile
 _DISCOVERY_SECONDS = 2.0
 _LONGEST_RETRY_SECONDS = 4.0
 
@@ -66,7 +67,9 @@ class Follower(threading.Thread):
         self._sent.clear()  # every object is sent again, to be stamped
         try:
             for page in list_pages(self._api, kind.resource, kind.field_selector, kind.label_selector):
-                feed.append(self._changes(("ADDED", raw) for raw in page.items))
+                changes = self._changes(("ADDED", raw) for raw in page.items)
+                for start in range(0, len(changes), _CHANGES_AN_ENTRY):
+                    feed.append(changes[start : start + _CHANGES_AN_ENTRY])
                 version = page.version
         except NotServed:
             # An empty list sweeps the kind from the ledger, so the 404 must be a working API server's.

@@ -57,6 +57,6 @@ def run_together(roles: Collection[str], settings: Settings, tend: Callable[[], 
 
 
 def _run(role: str, settings: Settings) -> None:
-    collector.collect_after(collector.PAGES if role == "watcher" else collector.SNAPSHOTS)
+    collector.collect_seldom()
     logs.configure(settings, role)
     ROLES[role](settings)

@@ -33,7 +33,7 @@ class Stopwatch(Counter):
 def collecting_as_a_worker():
     """Otherwise the collector's scans of the benchmark's own manifests would be timed too."""
     thresholds = gc.get_threshold()
-    collector.collect_after(collector.SNAPSHOTS)
+    collector.collect_seldom()
     try:
         yield
     finally:

@@ -1,10 +1,11 @@
 """What goes to the API server and what comes back."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-import orjson
+import msgspec
 
+T = TypeVar("T")
 Json = dict[str, Any]
 
 MERGE_PATCH = "application/merge-patch+json"
@@ -74,14 +75,14 @@ class Reply:
 
     def json(self) -> Json:
         if self._parsed is None:
-            try:
-                parsed = orjson.loads(self._body)
-            except orjson.JSONDecodeError:
-                parsed = None
-            if not isinstance(parsed, dict):
-                raise ApiError(self.status, f"the answer is not a JSON object: {self._text()!r}")
-            self._parsed = parsed
+            self._parsed = self.decoded(Json)
         return self._parsed
+
+    def decoded(self, form: type[T]) -> T:
+        try:
+            return msgspec.json.decode(self._body, type=form)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise ApiError(self.status, f"the answer is not a JSON object: {self._text()!r}") from None
 
     def checked(self) -> Json:
         """The body of a successful call; raises `ApiError` for any other."""

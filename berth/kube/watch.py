@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import aiohttp
+import msgspec
 import orjson
 
 from berth.kube.api import Api
@@ -17,7 +18,7 @@ from berth.kube.messages import NO_ANSWER, ApiError, Call, Json, Reply
 from berth.kube.transport import NETWORK_ERRORS, no_answer, read_reply
 from berth.model.resource import Resource
 
-PAGE_SIZE = 1000  # for each page, etcd counts all the keys that remain
+PAGE_SIZE = 2000  # for each page, etcd counts all the keys that remain
 _PAGE_WAIT = 65.0  # the server gives up on a list after 60 s
 _RECONNECT_PAUSE = 0.25
 _SETBACKS_TO_REPORT = 3
@@ -32,8 +33,14 @@ class NotServed(ApiError):
 
 
 class Page(NamedTuple):
-    items: list[Json]
+    items: Iterator[Json]
+    """Each is parsed when it is reached, which is quicker and far smaller than a whole page parsed."""
     version: str
+
+
+class _Listed(msgspec.Struct):
+    metadata: Json
+    items: list[msgspec.Raw] | None = None
 
 
 class Event(NamedTuple):
@@ -52,10 +59,11 @@ def list_pages(
     coming = api.begin_read(path, params, _PAGE_WAIT)
     try:
         while (reply := coming.result()).ok:
-            body = reply.json()
-            if token := body["metadata"].get("continue"):
+            body = reply.decoded(_Listed)
+            if token := body.metadata.get("continue"):
                 coming = api.begin_read(path, params | {"continue": token}, _PAGE_WAIT)
-            yield Page(body.get("items") or [], body["metadata"]["resourceVersion"])
+            items = (orjson.loads(memoryview(each)) for each in body.items or ())
+            yield Page(items, body.metadata["resourceVersion"])
             if not token:
                 return
         raise _error(reply)

@@ -1,5 +1,5 @@
 -- Appends a watcher's batch to its kind's stream, with its checkpoint and its relist tokens.
--- In:  kind, term, entry (the next number), changes (opaque), refers_to, ends_list, version, longest_lag.
+-- In:  kind, term, entry (the next number), refers_to, ends_list, version, longest_lag; attached, any changes.
 -- Out: result = appended | deposed (not the watcher any more, or out of step) | full (ingest is behind).
 
 local feed = 'feed:' .. input.kind
@@ -7,12 +7,12 @@ if number_at(feed, 'term') ~= input.term or number_at(feed, 'last') ~= input.ent
   return { result = 'deposed' }
 end
 
-if input.changes then
+if attachment ~= '' then
   if input.entry - number_at(feed, 'cursor') > input.longest_lag then return { result = 'full' } end
   local header = { list = number_at(feed, 'begun'), ends_list = input.ends_list, tokens = {} }
   for _, kind in ipairs(input.refers_to) do header.tokens[kind] = number_at('feed:' .. kind, 'begun') end
   redis.call('XADD', root .. 'stream:' .. input.kind, whole(input.entry) .. '-0',
-    'header', cjson.encode(header), 'changes', input.changes)
+    'header', cjson.encode(header), 'changes', attachment)
   redis.call('HSET', root .. feed, 'last', whole(input.entry))
   ring('ingest:' .. input.kind)
 end

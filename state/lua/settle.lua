@@ -32,9 +32,7 @@ local function rest(id, item, park, due)
   queue.save(q, id, item)
 end
 
-local ids = pluck(input.outcomes, 'id')
-queue.read_ahead(q, ids)
-delays.read_ahead(ids)
+queue.read_ahead(q, pluck(input.outcomes, 'id'))
 for _, outcome in ipairs(input.outcomes) do
   local id, park, due = outcome.id, outcome.park, outcome.wake_at
   local item = queue.owned(q, id, input.owner)

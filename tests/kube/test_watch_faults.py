@@ -96,9 +96,9 @@ def test_a_list_follows_its_tokens_past_an_empty_page(stub, stub_client):
         return answer(body={"items": items, "metadata": {"resourceVersion": "7", "continue": token}})
 
     stub.script += [page([{"n": 1}], "a"), page(None, "b"), page([{"n": 2}], "")]
-    pages = list(list_pages(stub_client, NODES, "a!=b", "c in (d)"))
+    pages = [(list(each.items), each.version) for each in list_pages(stub_client, NODES, "a!=b", "c in (d)")]
     assert pages == [([{"n": 1}], "7"), ([], "7"), ([{"n": 2}], "7")]
-    asked = {"limit": "1000", "fieldSelector": "a!=b", "labelSelector": "c in (d)"}
+    asked = {"limit": "2000", "fieldSelector": "a!=b", "labelSelector": "c in (d)"}
     assert [seen.query for seen in stub.seen] == [asked, asked | {"continue": "a"}, asked | {"continue": "b"}]
 
 

@@ -52,16 +52,16 @@ def test_863_late_vm_events_cost_no_refusal_and_no_charge_is_missed(neon, cluste
 
 
 def test_672_a_relist_names_no_version_so_it_has_the_newest_pod(neon, cluster, berth, monkeypatch):
-    send, queries = Api.send, []
+    begin_read, queries = Api.begin_read, []
 
-    def noting(api, call, **options):
-        if call.path == "/api/v1/pods":
-            queries.append(call.params)
-        return send(api, call, **options)
+    def noting(api, path, params, wait):
+        if path == "/api/v1/pods":
+            queries.append(params)
+        return begin_read(api, path, params, wait)
 
     cluster.create(node("a"))
     neon.start()
-    monkeypatch.setattr(Api, "send", noting)
+    monkeypatch.setattr(Api, "begin_read", noting)
     neon.run(vm("db"), node="a")
     relist_pods(berth)
     assert ["resourceVersion" in query for query in queries] == [False]

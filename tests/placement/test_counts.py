@@ -65,7 +65,7 @@ def test_a_batch_gets_the_nodes_that_its_pods_would_get_one_by_one(settings):
     placed = 0
     for _ in range(40):
         model = Pod.cut(stored(random_pod(dice, "model")))
-        alike = [model.model_copy(update={"uid": f"twin{index}"}) for index in range(25)]
+        alike = [model._replace(uid=f"twin{index}") for index in range(25)]
         with world.snapshot.what_if():
             together = nodes_of(world.place(*alike))
         with world.snapshot.what_if():

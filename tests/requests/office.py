@@ -4,6 +4,7 @@ import copy
 import itertools
 import time
 from collections import Counter
+from concurrent.futures import Future
 from types import SimpleNamespace
 
 import orjson
@@ -67,6 +68,11 @@ class MemoryApi:
 
     def send_all(self, calls):
         return [self.send(call) for call in calls]
+
+    def begin_read(self, path, params, wait):
+        read = Future()
+        read.set_result(self._carry_out(SimpleNamespace(method="GET", path=path)))
+        return read
 
     def send(self, call):
         fault = self.faults.pop(0) if self.faults and call.method != "GET" else None

@@ -130,9 +130,9 @@ def test_any_story_keeps_the_promise(office, seed):
 
 
 class Stuttering(RepeatingStore):
-    def run(self, script, /, **fields):
+    def run(self, script, /, *attached, **fields):
         self.repeating = script in ("book", "recorded", "commit", "read_bookings")
-        return super().run(script, **fields)
+        return super().run(script, *attached, **fields)
 
 
 @pytest.mark.parametrize("server", ["fakeredis", "redis"])

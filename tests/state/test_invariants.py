@@ -34,11 +34,11 @@ class RepeatingStore(Store):
 
     repeating = False
 
-    def run(self, script, /, **fields):
-        result = super().run(script, **fields)
+    def run(self, script, /, *attached, **fields):
+        result = super().run(script, *attached, **fields)
         if self.repeating and script != "status":
             once = self._contents()
-            super().run(script, **fields)
+            super().run(script, *attached, **fields)
             assert self._contents() == once, f"{script}.lua is not safe to run twice"
         return result
 

@@ -14,10 +14,9 @@ local hashes, has_written = {}, false
 
 local function open_hash(key)
   local self, known, unwritten = {}, {}, {} -- false stands for a missing field
-  local was_empty = false
+  local was_empty = redis.call('EXISTS', key) == 0
 
   function self.read_ahead(fields)
-    was_empty = was_empty or redis.call('EXISTS', key) == 0
     if was_empty then return end
     for first = 1, #fields, FIELDS_AT_ONCE do
       local last = math.min(first + FIELDS_AT_ONCE - 1, #fields)

@@ -6,7 +6,7 @@ if redis.call('HGET', ARGV[1] .. ':epoch', 'id') ~= ARGV[2] then
   return redis.error_reply('STALE_EPOCH')
 end
 
-local input = cjson.decode(ARGV[3])
+local input, attachment = cjson.decode(ARGV[3]), ARGV[4]
 local root = ARGV[1] .. ':' .. ARGV[2] .. ':'
 local clock = redis.call('TIME')
 local now = tonumber(clock[1]) * 1000 + math.floor(tonumber(clock[2]) / 1000)
@@ -59,7 +59,7 @@ end
 local function run(script)
   local has_worked, result = pcall(script)
   for _, step in ipairs(last_steps) do step() end
-  if not has_worked then return redis.error_reply(type(result) == 'table' and result.err or result) end
+  if not has_worked then return redis.error_reply(type(result) == 'table' and result.err or tostring(result)) end
   for name, by in pairs(counted) do redis.call('HINCRBY', root .. 'counts', name, whole(by)) end
   result = result or {}
   result.bells = bells

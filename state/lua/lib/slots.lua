@@ -6,6 +6,7 @@
 
 local slots = {}
 local known = {}
+local may_be_any = redis.call('EXISTS', root .. 'bookings') == 1
 
 -- { tickets, created, sets = [{ hold, before, after, bare_digest, bare_after }], described }, or nil.
 function slots.booking(uid)
@@ -14,7 +15,7 @@ function slots.booking(uid)
 end
 
 function slots.set_booking(uid, booking)
-  known[uid] = booking or false
+  known[uid], may_be_any = booking or false, true
   if booking then
     redis.call('HSET', root .. 'bookings', uid, cjson.encode(booking))
   else
@@ -97,5 +98,6 @@ end
 
 -- Has the requests with open slots on a node check that it can still honour them.
 function slots.recheck(node)
+  if not may_be_any then return end
   for _, uid in ipairs(redis.call('HKEYS', root .. 'booked:' .. node)) do queue.wake('requests', uid) end
 end
