@@ -39,6 +39,19 @@ local function charge(hold, sign)
   end
 end
 
+-- Redis and NumPy count to 2^63. Thousands of pods that were born on one node, each with an absurd request,
+-- could pass that and stop ingest. So what would take a total past 2^62 is left out of the hold.
+local function countable(node, wanted)
+  for resource, value in pairs(wanted) do
+    if #value > 12 and number_at('used:' .. node, resource) > 2 ^ 62 then
+      local rest = amounts.larger(wanted, {})
+      rest[resource] = nil
+      return countable(node, rest)
+    end
+  end
+  return wanted
+end
+
 local marks = {}
 
 at_end(function()
@@ -62,6 +75,7 @@ function holds.put(id, hold, pod)
 
   if moved or resized then
     if old then charge(old, '-') end
+    hold.amounts = countable(hold.node, hold.amounts)
     charge(hold, '')
   end
   if old then runners.index(id, old, -1) end
