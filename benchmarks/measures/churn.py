@@ -26,7 +26,7 @@ from tasks.runtime import Runtime
 
 CASE = "varied shapes"
 _MOST_NODES, _WAVE, _ALIKE = 100, 1000, 10
-_TRIMMED_LOG = 501
+_TRIMMED_LOG = 600
 _QUEUES = (POD_QUEUE.name, REFUSAL_QUEUE.name, EVENT_QUEUE.name)
 
 
@@ -87,9 +87,8 @@ class Churn:
         self._work()
 
     def await_trimming(self):
-        store = self.runtime.store
         deadline = time.monotonic() + 60  # the ticker needs two of its periods
-        while store.redis.xlen(store.key("log")) > _TRIMMED_LOG and time.monotonic() < deadline:
+        while self._changes_logged() > _TRIMMED_LOG and time.monotonic() < deadline:
             self._work()
             time.sleep(0.2)
 
@@ -102,6 +101,11 @@ class Churn:
             f"keys {when}": redis.dbsize(),
             f"process {when}, MB": psutil.Process().memory_info().rss / 1e6,
         }
+
+    def _changes_logged(self):
+        store = self.runtime.store
+        ((oldest, _),) = store.redis.xrange(store.key("log"), count=1)
+        return read_status(store).position - int(oldest.partition("-")[0])
 
     def _see(self, pods):
         changes = [feeds.Change(uid, raw and PODS.model.cut(raw).encode()) for uid, raw in pods.items()]
@@ -136,7 +140,7 @@ def trials(options, _):
 
 
 def targets(results):
-    for what, most in (("Redis", 3), ("process", 100)):
+    for what, most in (("Redis", 3), ("process", 25)):
         before, after = (results.median(f"{what} {when}, MB", CASE) for when in ("before", "after"))
         yield Target(f"{what}: MB left behind", before and after - before, at_most=most)
 

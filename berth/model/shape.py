@@ -5,7 +5,9 @@ per process however many pods share it.
 """
 
 import hashlib
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import Any
+from weakref import WeakValueDictionary
 
 import orjson
 
@@ -55,15 +57,26 @@ class Shape(Part):
         """Whether placing it restricts pods that have no rules of their own."""
         return bool(self.affinity.pod_anti_affinity.required)
 
+    @cached_property
+    def derived(self) -> dict[object, Any]:
+        """For what others work out from it, so that this goes when the shape does."""
+        return {}
+
     def changed(self, **fields: object) -> "Shape":
         """A copy with other values, given as JSON under Kubernetes-style names."""
         return shape_of(orjson.loads(self.text) | fields)
 
 
-@lru_cache(maxsize=8192)
+_in_use = WeakValueDictionary[str, Shape]()
+
+
+@lru_cache(maxsize=512)
 def parse_shape(text: str) -> Shape:
-    key = hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
-    return Shape.model_validate(orjson.loads(text) | {"key": key, "text": text})
+    """A shape is kept while it is recent or a pod has it, so memory follows the cluster and not its past."""
+    if (shape := _in_use.get(text)) is None:
+        key = hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+        shape = _in_use[text] = Shape.model_validate(orjson.loads(text) | {"key": key, "text": text})
+    return shape
 
 
 def shape_of(fields: Raw) -> Shape:

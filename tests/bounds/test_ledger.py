@@ -1,8 +1,13 @@
 """Nothing in Redis or in a snapshot outlives the object that it was kept for."""
 
+import gc
+import weakref
+
 import pytest
 
 from berth.model.kinds import NODES, POD_TEMPLATES, PODS, REQUESTS, VMS, VOLUME_CLAIMS, VOLUMES
+from berth.model.shape import parse_shape, shape_of
+from berth.placement.peers.terms import terms_of
 from berth.placement.storage.stock import Stock
 from berth.settings import Settings
 from berth_cli.sandbox import objects
@@ -126,3 +131,18 @@ def test_a_snapshot_forgets_resources_and_storage_classes_that_nothing_has():
         world.remove(manifest)
     assert "example.com/own" not in {*nodes.used, *nodes.allocatable}
     assert not stock.volumes
+
+
+def test_a_shape_is_shared_while_a_pod_has_it_and_then_freed():
+    def others_pass():
+        for number in range(parse_shape.cache_info().maxsize):
+            shape_of({"namespace": f"other-{number}"})
+        gc.collect()
+
+    shape = shape_of({"namespace": "passing"})
+    terms, alive = terms_of(shape), weakref.ref(shape)
+    others_pass()
+    assert terms_of(shape_of({"namespace": "passing"})) is terms
+    del shape
+    others_pass()
+    assert alive() is None
