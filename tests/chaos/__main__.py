@@ -29,8 +29,13 @@ def main():
     parser.add_argument(
         "--without-capacity-check", action="store_true", help="break a copy of Berth, and run it"
     )
+    parser.add_argument(
+        "--no-deletions", action="store_true", help="only add to the cluster, and check spread and affinity"
+    )
     options = parser.parse_args()
+    deletions = not options.no_deletions
     faults = [fault for name, fault in FAULTS.items() if any(text in name for text in options.only)]
+    faults = [fault for fault in faults if deletions or not fault.deletes]
     if not faults:
         parser.error(f"no fault has that in its name; they are: {', '.join(FAULTS)}")
 
@@ -43,9 +48,10 @@ def main():
 
     with (
         control_plane() as sandbox,
-        staged(sandbox, directory, seed=options.seed, source=source, **QUICK) as stage,
+        staged(sandbox, directory, seed=options.seed, source=source, deletions=deletions, **QUICK) as stage,
     ):
-        outcome = play(stage, decks(faults, options.seed), options.seed, until=is_enough, report=say)
+        dealt = decks(faults, options.seed)
+        outcome = play(stage, dealt, options.seed, until=is_enough, deletions=deletions, report=say)
         (directory / "cluster.json").write_text(json.dumps(stage.look().objects))
         (directory / "ledger.json").write_text(json.dumps(stage.redis.contents()))
 

@@ -122,7 +122,7 @@ FAULTS = [
         Fault(f"{promise}: commits late", set(), partial(commits_late, promise), rarity=2, stalls=True)
         for promise in _WRITES
     ),
-    Fault("node recreated", {OBJECTS}, node_recreated),
-    Fault("pods recreated", {OBJECTS}, pods_recreated, stalls=True),
-    Fault("CRD reinstalled", {OBJECTS}, crd_reinstalled),
+    Fault("node recreated", {OBJECTS}, node_recreated, deletes=True),
+    Fault("pods recreated", {OBJECTS}, pods_recreated, stalls=True, deletes=True),
+    Fault("CRD reinstalled", {OBJECTS}, crd_reinstalled, deletes=True),
 ]

@@ -25,6 +25,7 @@ class Fault(NamedTuple):
     """It can hold a write past the margin. With a change of epoch, that is the design's known limit."""
     halts: bool = False
     """It may stop all work, so it gives the others of its round a start."""
+    deletes: bool = False
 
     def goes_with(self, other):
         is_past_limit = any(one.stalls and EPOCH in two.needs for one, two in ((self, other), (other, self)))
