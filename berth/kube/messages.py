@@ -1,11 +1,10 @@
 """What goes to the API server and what comes back."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-import msgspec
+from berth.kube.decoding import decode
 
-T = TypeVar("T")
 Json = dict[str, Any]
 
 MERGE_PATCH = "application/merge-patch+json"
@@ -40,12 +39,12 @@ class ApiError(Exception):
 class Reply:
     """The outcome of one call. The body is parsed only if someone asks for it."""
 
-    __slots__ = ("_body", "_parsed", "retry_after", "status")
+    __slots__ = ("_parsed", "body", "retry_after", "status")
 
     def __init__(self, status: int, body: bytes = b"", retry_after: float | None = None) -> None:
         self.status = status
         self.retry_after = retry_after
-        self._body = body
+        self.body = body
         self._parsed: Json | None = None
 
     def __repr__(self) -> str:
@@ -75,14 +74,14 @@ class Reply:
 
     def json(self) -> Json:
         if self._parsed is None:
-            self._parsed = self.decoded(Json)
+            try:
+                parsed = decode(self.body)
+            except ValueError:
+                parsed = None
+            if not isinstance(parsed, dict):
+                raise ApiError(self.status, f"the answer is not a JSON object: {self._text()!r}")
+            self._parsed = parsed
         return self._parsed
-
-    def decoded(self, form: type[T]) -> T:
-        try:
-            return msgspec.json.decode(self._body, type=form)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            raise ApiError(self.status, f"the answer is not a JSON object: {self._text()!r}") from None
 
     def checked(self) -> Json:
         """The body of a successful call; raises `ApiError` for any other."""
@@ -91,4 +90,4 @@ class Reply:
         return self.json()
 
     def _text(self) -> str:
-        return " ".join(self._body[:300].decode(errors="replace").split())
+        return " ".join(self.body[:300].decode(errors="replace").split())

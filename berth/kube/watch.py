@@ -14,6 +14,7 @@ import msgspec
 import orjson
 
 from berth.kube.api import Api
+from berth.kube.decoding import decode
 from berth.kube.messages import NO_ANSWER, ApiError, Call, Json, Reply
 from berth.kube.transport import NETWORK_ERRORS, no_answer, read_reply
 from berth.model.resource import Resource
@@ -59,11 +60,10 @@ def list_pages(
     coming = api.begin_read(path, params, _PAGE_WAIT)
     try:
         while (reply := coming.result()).ok:
-            body = reply.decoded(_Listed)
-            if token := body.metadata.get("continue"):
+            metadata, items = _opened(reply)
+            if token := metadata.get("continue"):
                 coming = api.begin_read(path, params | {"continue": token}, _PAGE_WAIT)
-            items = (orjson.loads(memoryview(each)) for each in body.items or ())
-            yield Page(items, body.metadata["resourceVersion"])
+            yield Page(items, metadata["resourceVersion"])
             if not token:
                 return
         raise _error(reply)
@@ -138,7 +138,7 @@ class Watch:
         events = []
         for line in filter(None, lines.split(b"\n")):
             try:
-                message = orjson.loads(line)
+                message = decode(line)
                 event = Event(message["type"], message["object"])
                 if event.type == "ERROR":
                     retry_after = (event.object.get("details") or {}).get("retryAfterSeconds")
@@ -147,7 +147,7 @@ class Watch:
                     )
                     break
                 self.version = event.object["metadata"]["resourceVersion"]
-            except (orjson.JSONDecodeError, KeyError, TypeError):
+            except (ValueError, KeyError, TypeError):
                 # Skipping it would lose a change, and resuming would meet it again.
                 self._failure = Expired(
                     NO_ANSWER, f"the watch of {self._resource.plural} sent an unreadable line"
@@ -221,6 +221,16 @@ class Watch:
             self._receiving.cancel()
             await asyncio.gather(self._receiving, return_exceptions=True)
         self._disconnect()
+
+
+def _opened(reply: Reply) -> tuple[Json, Iterator[Json]]:
+    """A page's metadata and items."""
+    try:
+        page = msgspec.json.decode(reply.body, type=_Listed)
+    except (ValueError, RecursionError):
+        whole = reply.json()
+        return whole["metadata"], iter(whole.get("items") or ())
+    return page.metadata, (decode(memoryview(item)) for item in page.items or ())
 
 
 def _selectors(field_selector: str, label_selector: str) -> dict[str, str]:

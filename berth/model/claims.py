@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 from berth.model.base import Part, Raw, SlimModel
-from berth.model.devices import expressions, unknown_field
+from berth.model.devices import config_flaw, expressions, unknown_field
 from berth.model.selectors import NodeSelector
 
 MOST_DEVICES = 32
@@ -143,6 +143,8 @@ class _Unsupported(Exception):
 
 def _cut_spec(spec: Raw) -> ClaimSpec:
     devices = spec.get("devices") or {}
+    if flaw := config_flaw(devices):
+        return ClaimSpec(unsupported=flaw)
     try:
         _check(spec, {"devices"})
         _check(devices, {"requests", "constraints", "config"})

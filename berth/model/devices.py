@@ -1,12 +1,16 @@
 """What drivers and administrators publish under `resource.k8s.io/v1`: slices of devices, and classes."""
 
+from collections.abc import Iterable
 from typing import Self
+
+import orjson
 
 from berth.model.base import Part, Raw, SlimModel
 from berth.model.selectors import NodeSelector
 
 API_VERSION = "resource.k8s.io/v1"
 
+_DEEPEST_CONFIG = 100
 _DEVICE_FIELDS = {"name", "attributes", "capacity"}
 _SLICE_FIELDS = {"driver", "pool", "nodeName", "nodeSelector", "allNodes", "devices"}
 
@@ -61,7 +65,29 @@ class DeviceClass(SlimModel):
     @classmethod
     def cut(cls, raw: Raw) -> Self:
         spec = raw.get("spec") or {}
+        if flaw := config_flaw(spec):
+            raise ValueError(flaw)
         return cls(selectors=expressions(spec), config=spec.get("config") or ())
+
+
+def config_flaw(holder: Raw) -> str:
+    """Why its opaque configuration could not be copied into an allocation, or nothing."""
+    level = [holder.get("config")]
+    for _ in range(_DEEPEST_CONFIG):
+        if not level:
+            break
+        level = [part for each in level for part in _parts(each)]
+    else:
+        return f"a config that is nested {_DEEPEST_CONFIG} levels deep"
+    try:
+        orjson.dumps(holder.get("config"))
+    except orjson.JSONEncodeError as error:
+        return f"a config that cannot be written as JSON ({error})"
+    return ""
+
+
+def _parts(value: object) -> Iterable[object]:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
 
 
 def expressions(holder: Raw) -> tuple[str, ...]:

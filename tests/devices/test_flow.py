@@ -1,5 +1,6 @@
 """Claims of `resource.k8s.io/v1` on a real API server."""
 
+import orjson
 import pytest
 from redis import Redis
 
@@ -87,6 +88,36 @@ def test_a_claim_is_protected_allocated_configured_and_reserved(cluster, berth):
         },
     }
     eventually(lambda: not berth.snapshot().objects(ALLOCATIONS_IN_FLIGHT))
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        *(("[" * depth + "]" * depth, "nested 100 levels deep") for depth in (220, 1000, 4000)),
+        (r'"\ud800"', "cannot be written as JSON"),
+    ],
+    ids=["220 levels", "1,000 levels", "4,000 levels", "half a character"],
+)
+def test_a_config_that_parsers_refuse_holds_up_only_its_own_pod(cluster, berth, parameters, cause):
+    config = [{"opaque": {"driver": DRIVER, "parameters": {"odd": orjson.Fragment(parameters)}}}]
+    odd = [("ResourceClaim", "listed"), ("ResourceClaim", "watched"), ("DeviceClass", "odd")]
+
+    def create(manifest):
+        assert cluster.send("POST", cluster.path(manifest["kind"]), manifest)[0] == 201
+
+    cluster.create_all([node("a"), resource_slice("a", 3), device_class()])
+    try:
+        create(claim("listed", config=config))
+        create(device_class("odd", config=config))
+        berth.start()
+        create(claim("watched", config=config))
+        cluster.create_all([claim("plain"), *map(user, ("listed", "watched", "plain"))])
+        assert eventually(lambda: cluster.node_of("plain")) == "a"
+        eventually(lambda: all(cause in refusal(cluster, name) for name in ("listed", "watched")))
+        assert berth.status().unreadable == 1
+    finally:
+        for kind, name in odd:  # the tests' own client could not list them
+            cluster.send("DELETE", cluster.path(kind, name))
 
 
 def test_two_replicas_give_each_device_to_one_claim_even_after_redis_is_emptied(
