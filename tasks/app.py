@@ -14,6 +14,7 @@ from kombu.exceptions import OperationalError
 
 from berth.settings import Settings, masked
 from state.connection import LEDGER_ERRORS
+from state.epochs import SCHEMA
 from state.store import REPLICA, Ring
 from tasks.broker import broker_settings
 from tasks.jobs import JOBS, TITLES, Job, job_for
@@ -21,7 +22,7 @@ from tasks.runtime import Host
 
 log = logging.getLogger(__name__)
 
-_QUEUE = "bells"
+_QUEUE = f"bells-{SCHEMA}"  # in an upgrade, fenced workers would otherwise swallow the new ones' bells
 _FOLLOW_SECONDS = 1.0
 
 

@@ -9,6 +9,7 @@ from redis.exceptions import NoPermissionError
 from berth.settings import Settings
 from berth_cli.sandbox import objects
 from state.connection import UnfitRedis, check, plain_client
+from state.epochs import SCHEMA
 from tasks.app import doorbell, make_app
 from tests.cli.test_up import fetch
 from tests.requests.helpers import answer, refused
@@ -93,7 +94,7 @@ def test_no_secret_reaches_redis_the_log_or_flower(shown, secret):
 
 def test_the_documented_rule_allows_all_that_berth_does(guarded, running, shown):
     queues = json.loads(flower_page(running, "/api/queues/length"))["active_queues"]
-    assert [queue["name"] for queue in queues] == ["bells"]
+    assert [queue["name"] for queue in queues] == [f"bells-{SCHEMA}"]
     denied = {entry["object"] for entry in guarded.admin.acl_log() if entry["reason"] != "auth"}
     assert {each for each in denied if not each.startswith("client")} == set()  # redis-py's optional hellos
 

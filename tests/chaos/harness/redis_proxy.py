@@ -6,13 +6,15 @@ from hashlib import sha1
 
 import hiredis
 
+from berth.settings import Settings
 from berth_cli.sandbox.process import LOOPBACK, free_port
+from tasks.app import broker_key
 from tests.chaos.harness.traps import REPLY, REQUEST
 from tests.support.processes import ROOT
 
 USER = "berth"
 """Berth logs in under this name, which tells its connections from those of Sentinels and replicas."""
-BELLS = "berth:celery:bells"
+BELLS = broker_key(Settings())
 
 _SCRIPT_NAMES = {}
 
