@@ -4,8 +4,6 @@
 --include preemption
 --include timings
 
-local rivals = hash('rivals')
-
 local function read_pods_ahead(ids)
   holds.read_ahead(ids)
   queue.read_ahead('pods', ids)
@@ -34,7 +32,11 @@ local function see_bound(id, hold, pod)
 end
 
 local function ingest_pod(change)
-  rivals.set(change.key, change.rival)
+  if change.rival then
+    redis.call('HSET', root .. 'rivals', change.key, change.rival)
+  else
+    redis.call('HDEL', root .. 'rivals', change.key)
+  end
   if not change.body then
     withdraw(change.key)
     consumers.left(change.key, holds.drop(change.key))
