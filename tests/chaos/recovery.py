@@ -1,10 +1,12 @@
 """Measures how long scheduling pauses after each sort of loss, with default settings.
 
 A pod is created every half second. The figure is the longest that any of them waited for its Binding.
+It ends with status 1 if any wait is past its limit.
 """
 
 import argparse
 import itertools
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -48,16 +50,19 @@ def redis_restarted(stage, dice):
     stage.redis.primary().server.restart()
 
 
-LOSSES = {
+REPLICA_LOSSES = {
     "the watching replica is killed": replica_killed,
     "a replica is killed between a commit and its Binding": replica_killed_after_a_commit,
     "the watching replica is frozen": replica_frozen,
+}
+REDIS_LOSSES = {
     "Redis is emptied": redis.emptied,
     "Redis is restarted": redis_restarted,
     "failover: the primary is killed": redis.primary_killed,
     "failover: the primary lives on": redis.primary_lives_on,
     "failover: the primary is frozen": redis.primary_frozen,
 }
+LONGEST_WAITS = dict.fromkeys(REPLICA_LOSSES, 20) | dict.fromkeys(REDIS_LOSSES, 30)
 
 
 def longest_wait(stage, loss):
@@ -84,12 +89,13 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos.recovery", description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats
+    too_slow = []
     with (
         tempfile.TemporaryDirectory() as logs,
         control_plane() as sandbox,
         staged(sandbox, Path(logs)) as stage,
     ):
-        for title, loss in LOSSES.items():
+        for title, loss in (REPLICA_LOSSES | REDIS_LOSSES).items():
             waits = []
             for _ in range(repeats):
                 for index in range(len(stage.fleet.replicas)):
@@ -98,8 +104,11 @@ def main():
                 assert not stage.settle()
                 waits.append(longest_wait(stage, loss))
             print(f"{title}: {', '.join(f'{each:.1f}' for each in waits)} s", flush=True)
+            if max(waits) > LONGEST_WAITS[title]:
+                too_slow.append(f"past {LONGEST_WAITS[title]} s: {title}")
         assert not stage.checker.violations
+    return "\n".join(too_slow) or 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
