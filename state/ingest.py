@@ -27,12 +27,15 @@ from state.vms import explain_vm, hold_flags, is_rival
 
 log = logging.getLogger(__name__)
 
+_WORTH_A_CLAIM = 10_000  # characters, which cost more to decode twice than a command does
+_CLAIM_MS = 1000
+
 Tokens = Mapping[str, int]
 Fields = dict[str, object]
 
 
 def apply_next(store: Store, settings: Settings, kind: Kind[Slim]) -> int | None:
-    """Applies the stream's next entry. Gives its number of changes, or None if there was none to apply."""
+    """Applies the stream's next entry. Gives its number of changes, or None if it had none to apply."""
     with store.redis.pipeline(transaction=False) as pipeline:
         pipeline.hdel(store.key("bells"), f"ingest:{kind.name}")
         pipeline.xrange(store.key(f"stream:{kind.name}"), count=1)
@@ -40,6 +43,8 @@ def apply_next(store: Store, settings: Settings, kind: Kind[Slim]) -> int | None
     if not entries:
         return None
     entry_id, entry = entries[0]
+    if len(entry["changes"]) > _WORTH_A_CLAIM and not _claim(store, kind, entry_id):
+        return None
     header = orjson.loads(entry["header"])
     changes = [Change(*each) for each in orjson.loads(entry["changes"])]
     if header["ends_list"]:
@@ -60,6 +65,11 @@ def apply_next(store: Store, settings: Settings, kind: Kind[Slim]) -> int | None
     while (result := store.run("ingest", **fields)["result"]) == "wait":
         time.sleep(3 * TURN_POLL_SECONDS)
     return len(changes) if result == "applied" else None
+
+
+def _claim(store: Store, kind: Kind[Slim], entry_id: str) -> bool:
+    """Only spares other workers the decoding: it is the cursor that has an entry applied once."""
+    return bool(store.redis.set(store.key(f"ingesting:{kind.name}:{entry_id}"), "", nx=True, px=_CLAIM_MS))
 
 
 def translated(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tokens) -> Fields:

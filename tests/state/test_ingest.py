@@ -1,10 +1,12 @@
+import sys
+
 import pytest
 
 from berth.model.hold import HoldState
 from berth.model.kinds import KINDS, NODES, PODS, VMS
 from berth.placement.snapshot import Snapshot
 from berth_cli.sandbox.objects import node, pod, runner_pod, vm
-from state import feeds
+from state import feeds, ingest
 from state.changes import catch_up
 from state.feeds import Change, Deposed, Feed
 from state.status import read_status
@@ -134,3 +136,20 @@ def test_a_snapshot_that_fell_off_the_log_reloads(desk):
     reloaded = catch_up(desk.store, behind)
     assert (list(reloaded.holds), list(reloaded.objects(NODES))) == (["here"], ["a"])
     assert reloaded.position == read_status(desk.store).position
+
+
+def test_a_large_entry_is_left_to_the_worker_that_began_it_until_that_one_falls_silent(desk, monkeypatch):
+    desk.send(PODS, *(pod(f"p{number}") for number in range(100)))
+    with monkeypatch.context() as dying:
+        dying.setattr(ingest, "_CLAIM_MS", 600_000)
+        dying.setattr(desk.store, "run", lambda *_, **__: sys.exit())
+        with pytest.raises(SystemExit):
+            desk.ingest(PODS)
+    desk.ingest(PODS)
+    assert ids(desk.take()) == []
+
+    (claim,) = desk.store.redis.keys(desk.store.key("ingesting:*"))
+    assert desk.store.redis.ttl(claim) > 0
+    desk.store.redis.delete(claim)
+    desk.ingest(PODS)
+    assert len(desk.take().items) == 100
