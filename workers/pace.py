@@ -1,20 +1,22 @@
-"""Paces a watcher's appends: a trickle of events goes at once, and a heavy flow goes in batches.
+"""Paces a watcher's appends: the heavier the flow of events, the longer it lets them gather.
 
 Each append costs a few tasks whatever its size, so under load fewer and larger ones cost far less a pod.
 """
 
-_UNPACED_EVENTS_A_SECOND = 25
-_BURST_SECONDS = 1.0
+import math
+
 _LONGEST_PAUSE = 0.2
+_HEAVY_FLOW = 400  # events a second, from which the pause is the longest
+_MEMORY_SECONDS = 0.5
 
 
 class Pace:
     def __init__(self) -> None:
-        self._paid_until = 0.0
+        self._flow = 0.0
+        self._as_of = 0.0
 
     def pause(self, events: int, now: float) -> float:
         """Counts the events just appended, and gives the seconds to let more gather."""
-        owed = max(self._paid_until - now, 0) + events / _UNPACED_EVENTS_A_SECOND
-        owed = min(owed, _BURST_SECONDS + _LONGEST_PAUSE)
-        self._paid_until = now + owed
-        return max(owed - _BURST_SECONDS, 0)
+        self._flow = self._flow * math.exp((self._as_of - now) / _MEMORY_SECONDS) + events / _MEMORY_SECONDS
+        self._as_of = now
+        return _LONGEST_PAUSE * min(self._flow / _HEAVY_FLOW, 1)
