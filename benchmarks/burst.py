@@ -13,6 +13,7 @@ from berth_cli.sandbox.client import Manifest
 from berth_cli.sandbox.control_plane import Sandbox
 
 RATE = "pods/s"
+RATE_WITH_EVENTS = "pods/s to the last Event"
 OWN_CPU = "own CPU, ms a pod"
 EVENTS = "Events a pod"
 _EVENT_PATIENCE = 15
@@ -31,11 +32,14 @@ def burst(sandbox: Sandbox, scheduler: Running | None, pods: Sequence[Manifest])
     events_before = count_events(sandbox)
     psutil.cpu_percent()
 
+    started = time.perf_counter()
     figures = {RATE: len(pods) / load.time_pods(client, pods, bind_to=bind_to)}
 
     figures["all cores busy, %"] = psutil.cpu_percent()
     if scheduler:
         events = wait_for_count(lambda: count_events(sandbox) - events_before, len(pods))
+        assert events >= len(pods) or not scheduler.replica, f"Berth wrote only {events} Events"
+        figures[RATE_WITH_EVENTS] = len(pods) / (time.perf_counter() - started)
         usage.settle(*own)
         figures |= scheduler.figures()
         figures[EVENTS] = events / len(pods)
@@ -61,5 +65,5 @@ def wait_for_count(count: Callable[[], int], wanted: int, patience: float = _EVE
     while (now := count()) < wanted and time.monotonic() - rose_at < patience:
         if now > seen:
             seen, rose_at = now, time.monotonic()
-        time.sleep(0.25)
+        time.sleep(0.1)
     return now

@@ -7,7 +7,7 @@ from benchmarks.subjects import KUBE_SCHEDULER, scheduler, schedulers
 
 CASE, MEDIAN = "one pod", "median, ms"
 SAMPLES = 50
-PAUSE = 0.15  # for the last pod's Event and watch traffic to pass
+PAUSE = 0.15  # for the last pod's watch traffic to pass
 
 
 def run(options, clusters, subject):

@@ -6,6 +6,7 @@ from benchmarks.measure import Measure, Target, Trial, ratio
 from benchmarks.subjects import BERTH, berth
 
 WITHOUT, WITH = "none parked", "many parked"
+_WARM_UP = 1000
 
 
 def run(options, clusters, parked):
@@ -13,8 +14,9 @@ def run(options, clusters, parked):
         load.create(sandbox.client, map(workloads.oversized_pod, range(parked)))
         refused = wait_for_count(lambda: count_events(sandbox), parked, patience=load.STALL_SECONDS)
         assert refused >= parked, f"only {refused} of {parked} pods were refused"
-        usage.settle(*running.pids, sandbox.api_server.process.pid)
         pods = [workloads.plain(number) for number in range(options.pods)]
+        load.time_pods(sandbox.client, pods[:_WARM_UP], churn=True)  # or only parking would warm things up
+        usage.settle(*running.pids, sandbox.api_server.process.pid)
         return {RATE: len(pods) / load.time_pods(sandbox.client, pods, churn=True), "parked pods": parked}
 
 

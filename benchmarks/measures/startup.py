@@ -47,7 +47,9 @@ def trials(options, clusters):
 
 def targets(results):
     for case in results.cases:
-        yield Target("ready: times kube-scheduler's", results.against(KUBE_SCHEDULER, READY, case), at_most=3)
+        for figure in (READY, FIRST_POD):  # Berth is ready before its workers' snapshots need be
+            times = results.against(KUBE_SCHEDULER, figure, case)
+            yield Target(f"{figure.removesuffix(', s')}: times kube-scheduler's", times, at_most=3)
         yield Target(REDIS, results.median(REDIS, case), at_most=300)
         yield Target(LARGEST, results.median(LARGEST, case), at_most=400)
 
