@@ -27,6 +27,11 @@ def oversized_pod(number: int) -> Manifest:
     return objects.pod(f"parked-{number}", 33 + number % 20, "1Gi")
 
 
+def oversized_indexed_pod(number: int) -> Manifest:
+    """The same, with a label of its own, as an indexed Job or a StatefulSet gives each pod."""
+    return objects.pod(f"parked-{number}", 33, "1Gi", labels={"index": str(number)})
+
+
 def plain(number: int, cpu: str = "100m", memory: str = "128Mi", **spec: object) -> Manifest:
     return objects.pod(f"pod-{number}", cpu, memory, labels=TIMED, **spec)
 

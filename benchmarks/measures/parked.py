@@ -5,13 +5,13 @@ from benchmarks.burst import RATE, count_events, wait_for_count
 from benchmarks.measure import Measure, Target, Trial, ratio
 from benchmarks.subjects import BERTH, berth
 
-WITHOUT, WITH = "none parked", "many parked"
+WITHOUT, ALIKE, UNLIKE = "none parked", "many parked, of 20 shapes", "many parked, no two alike"
 _WARM_UP = 1000
 
 
-def run(options, clusters, parked):
+def run(options, clusters, parked, make=workloads.oversized_pod):
     with clusters.fresh(options.nodes) as sandbox, berth(sandbox, options) as running:
-        load.create(sandbox.client, map(workloads.oversized_pod, range(parked)))
+        load.create(sandbox.client, map(make, range(parked)))
         refused = wait_for_count(lambda: count_events(sandbox), parked, patience=load.STALL_SECONDS)
         assert refused >= parked, f"only {refused} of {parked} pods were refused"
         pods = [workloads.plain(number) for number in range(options.pods)]
@@ -22,12 +22,16 @@ def run(options, clusters, parked):
 
 def trials(options, clusters):
     yield Trial(WITHOUT, BERTH, partial(run, options, clusters, 0))
-    yield Trial(WITH, BERTH, partial(run, options, clusters, options.parked))
+    yield Trial(ALIKE, BERTH, partial(run, options, clusters, options.parked))
+    yield Trial(
+        UNLIKE, BERTH, partial(run, options, clusters, options.parked, workloads.oversized_indexed_pod)
+    )
 
 
 def targets(results):
-    slowing = ratio(results.median(RATE, WITHOUT), results.median(RATE, WITH))
-    yield Target("time for the other pods: times that with none parked", slowing, at_most=1.2)
+    for case in (ALIKE, UNLIKE):
+        slowing = ratio(results.median(RATE, WITHOUT), results.median(RATE, case))
+        yield Target(f"{case}: times the time with none parked", slowing, at_most=1.2)
 
 
 MEASURE = Measure("pods that come and go, while others wait for room that never comes", trials, targets)
