@@ -6,7 +6,7 @@ Each append costs a few tasks whatever its size, so under load fewer and larger 
 import math
 
 _LONGEST_PAUSE = 0.2
-_HEAVY_FLOW = 400  # events a second, from which the pause is the longest
+_HEAVY_FLOW = 60  # events a second, from which the pause is the longest
 _MEMORY_SECONDS = 0.5
 
 
@@ -19,4 +19,4 @@ class Pace:
         """Counts the events just appended, and gives the seconds to let more gather."""
         self._flow = self._flow * math.exp((self._as_of - now) / _MEMORY_SECONDS) + events / _MEMORY_SECONDS
         self._as_of = now
-        return _LONGEST_PAUSE * min(self._flow / _HEAVY_FLOW, 1)
+        return _LONGEST_PAUSE * min(self._flow / _HEAVY_FLOW, 1) ** 2
