@@ -1,9 +1,11 @@
-"""Pods come and go through the real ingest and tasks, in this one process. What memory stays behind?"""
+"""Pods come and go through the real ingest and tasks, in one process. What memory stays behind?"""
 
 import gc
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 
 import psutil
 
@@ -135,8 +137,14 @@ def run(options):
         return figures | churn.memory("after") | churn.totals
 
 
+def run_apart(options):
+    """Here, memory that earlier measures have freed would hide any growth."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(run, options).result()
+
+
 def trials(options, _):
-    return [Trial(CASE, BERTH, partial(run, options))]
+    return [Trial(CASE, BERTH, partial(run_apart, options))]
 
 
 def targets(results):
