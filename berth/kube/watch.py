@@ -53,10 +53,8 @@ def list_pages(
     api: Api, resource: Resource, field_selector: str = "", label_selector: str = "", namespace: str = ""
 ) -> Iterator[Page]:
     """One consistent, current snapshot of a kind, in at least one page. Each is fetched a page ahead."""
-    path, params = (
-        resource.path(namespace),
-        {"limit": str(PAGE_SIZE), **_selectors(field_selector, label_selector)},
-    )
+    path = resource.path(namespace)
+    params = {"limit": str(PAGE_SIZE), **_selectors(field_selector, label_selector)}
     coming = api.begin_read(path, params, _PAGE_WAIT)
     try:
         while (reply := coming.result()).ok:
