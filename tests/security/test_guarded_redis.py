@@ -138,5 +138,5 @@ def test_a_pickled_message_is_rejected_and_the_worker_lives(guarded, running):
 
 def test_a_killed_worker_would_leave_no_binding_behind(guarded, running, shown):
     tables = guarded.admin.keys("berth:celery:_kombu.binding.*")
-    assert "berth:celery:_kombu.binding.bells" in tables
+    assert f"berth:celery:_kombu.binding.bells-{SCHEMA}" in tables
     assert not [name for name in tables if name.endswith(("binding.celery.pidbox", "binding.celeryev"))]
