@@ -4,6 +4,7 @@
 --      whole: whether every placement was held. Only then are the renominations made, which rest on them.
 --include admission
 --include consumers
+--include pods
 --include preemption
 --include timings
 
@@ -11,11 +12,8 @@ local BINDING_NOW_MS = 1000 -- long enough for a whole batch to be bound, and th
 local held, is_whole = {}, false
 
 if not admission.is_outdated(input.owner, input.position, input.coupled) then
-  local ids = pluck(input.placements, 'id')
   admission.read_ahead(pluck(pluck(input.placements, 'hold'), 'node'))
-  holds.read_ahead(ids)
-  queue.read_ahead('pods', ids)
-  queue.read_ahead('refusals', ids)
+  read_pods_ahead(pluck(input.placements, 'id'))
   for _, placement in ipairs(input.placements) do
     local id, hold = placement.id, placement.hold
     local item = queue.owned('pods', id, input.owner)

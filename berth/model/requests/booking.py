@@ -1,10 +1,9 @@
 """A booking: a slot for each pod of a request that has yet to come."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from berth.model.hold import Hold, HoldState, hold_for
+from berth.model.hold import NOTHING, Hold, HoldState, hold_for
 from berth.model.pod import Pod
 from berth.model.requests.request import Request
 from berth.model.shape import Shape
@@ -30,7 +29,7 @@ class Slot(NamedTuple):
     set: int
     node: str = ""
     """Empty while the slot has no room."""
-    takes: Mapping[str, Any] = MappingProxyType({})
+    takes: Mapping[str, Any] = NOTHING
 
 
 class Booking(NamedTuple):

@@ -1,14 +1,9 @@
 -- change: key, and unless the pod is gone, body and either hold (it is bound) or offer (it is ours to place).
 -- With rival (its name), it is Neon's scheduler under one of our names.
 --include consumers
+--include pods
 --include preemption
 --include timings
-
-local function read_pods_ahead(ids)
-  holds.read_ahead(ids)
-  queue.read_ahead('pods', ids)
-  queue.read_ahead('refusals', ids)
-end
 
 local function withdraw(id)
   queue.remove('pods', id)
