@@ -14,7 +14,7 @@ from tests.support.processes import ROOT
 
 USER = "berth"
 """Berth logs in under this name, which tells its connections from those of Sentinels and replicas."""
-BELLS = broker_key(Settings())
+BELLS = broker_key(Settings.model_construct())  # the defaults, whatever this shell has set
 
 _SCRIPT_NAMES = {}
 
