@@ -59,7 +59,7 @@ class Keeper:
                     filter(None, (self._hold(name, standing.admitted) for name in self._names)), ""
                 )
             except ApiError as error:
-                if error.status == 409:  # another replica got there first
+                if error.status == 409:  # another replica got there first, or the Lease has just been deleted
                     return
                 trouble = f"the Lease in {self._settings.lease_namespace}: {error}"
             if not trouble:

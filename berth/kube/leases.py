@@ -20,6 +20,7 @@ class Lease(NamedTuple):
     """The epoch that holds it, or held it last."""
     held: bool = False
     duration: int = 0
+    uid: str = ""
 
 
 def lease_names(scheduler_names: Iterable[str]) -> tuple[str, ...]:
@@ -34,17 +35,18 @@ def read_lease(api: Api, namespace: str, name: str) -> Lease:
     holder = spec.get("holderIdentity") or ""
     epoch = holder or (metadata.get("annotations") or {}).get(_LAST_EPOCH, "")
     duration = spec.get("leaseDurationSeconds") or 0
-    return Lease(namespace, name, metadata["resourceVersion"], epoch, bool(holder), duration)
+    return Lease(namespace, name, metadata["resourceVersion"], epoch, bool(holder), duration, metadata["uid"])
 
 
 def write_lease(api: Api, lease: Lease) -> Lease:
-    """Gives it at its new version. Raises `ApiError` with status 409 if it has changed since it was read."""
+    """Gives it as written. Raises `ApiError` with status 409 if it has changed or gone since it was read."""
     body = {
         "apiVersion": LEASES.api_version,
         "kind": LEASES.kind,
         "metadata": {
             "name": lease.name,
             "resourceVersion": lease.version,
+            "uid": lease.uid,  # with the version alone, a PUT creates a Lease that has been deleted
             "annotations": {_LAST_EPOCH: lease.epoch},
         },
         "spec": {
@@ -57,4 +59,5 @@ def write_lease(api: Api, lease: Lease) -> Lease:
         call = Call("PUT", LEASES.path(lease.namespace, lease.name), body)
     else:
         call = Call("POST", LEASES.path(lease.namespace), body)
-    return lease._replace(version=api.send(call).checked()["metadata"]["resourceVersion"])
+    written = api.send(call).checked()["metadata"]
+    return lease._replace(version=written["resourceVersion"], uid=written["uid"])

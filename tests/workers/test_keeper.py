@@ -1,7 +1,7 @@
 import pytest
 
 from berth.kube.api import Api
-from berth.kube.leases import Lease
+from berth.kube.leases import Lease, read_lease
 from berth.settings import Settings
 from state.connection import connect
 from state.epochs import StaleEpoch
@@ -48,6 +48,24 @@ def test_a_lease_that_went_back_to_an_older_version_ends_the_epoch(keep):
     store = keep(sightings)
     assert keep(sightings).is_live()
     sightings.unchanged_for(Lease("kube-system", "berth-berth", version=str(10**15)))
+    with pytest.raises(StaleEpoch):
+        keep(sightings)
+    assert not store.is_live()
+
+
+def test_a_renewal_does_not_bring_back_a_lease_deleted_since_it_was_read(keep, cluster, monkeypatch):
+    sightings = Sightings()
+    store = keep(sightings)
+
+    def read_just_before_deletion(api, namespace, name):
+        lease = read_lease(api, namespace, name)
+        cluster.delete("Lease", name, namespace)
+        return lease
+
+    with monkeypatch.context() as racing:
+        racing.setattr(keeper, "read_lease", read_just_before_deletion)
+        keep(sightings)
+    assert not cluster.find("Lease", "berth-berth", "kube-system")
     with pytest.raises(StaleEpoch):
         keep(sightings)
     assert not store.is_live()
