@@ -1,6 +1,7 @@
 """The HTTP role: health, readiness, metrics and VM agents."""
 
 import asyncio
+import signal
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
@@ -18,15 +19,20 @@ REGISTRY = web.AppKey("registry", CollectorRegistry)
 
 
 def run(settings: Settings) -> None:
-    app = make_server(Host(settings, doorbell(make_app(settings))))
-    web.run_app(
-        app,
-        host=settings.http_address,
-        port=settings.http_port,
-        access_log=None,
-        print=None,
-        shutdown_timeout=5,
-    )
+    asyncio.run(_serve(make_server(Host(settings, doorbell(make_app(settings)))), settings))
+
+
+async def _serve(app: web.Application, settings: Settings) -> None:
+    """In place of `web.run_app`, which drops the calls in progress if a second stop signal follows."""
+    stopping = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, settings.http_address, settings.http_port).start()
+        await stopping.wait()
+    finally:
+        await runner.cleanup()
 
 
 def make_server(host: Host) -> web.Application:

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 GRACE_SECONDS = 10.0
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_CLEAN_ENDS = (0, -signal.SIGTERM)  # SIGTERM kills only a role that has yet to start work, or has finished it
 _POLL_SECONDS = 0.1
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0
 _HEALTHY_AFTER = 30.0
@@ -79,8 +80,7 @@ class Supervisor:
         elif (status := _reap(child)) is not None and not self._stop_signals:
             child.pause = next_pause(child.pause, lived=now - child.starts_at)
             child.starts_at = now + child.pause
-            how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-            log.error("%s %s; starting it again in %g s", child.name, how, child.pause)
+            log.error("%s %s; starting it again in %g s", child.name, _fate(status), child.pause)
 
     def _stop(self) -> None:
         log.info("stopping")
@@ -96,7 +96,10 @@ class Supervisor:
             _reap(child, wait=True)
 
     def _alive(self) -> list[_Child]:
-        return [child for child in self._children if child.pid is not None and _reap(child) is None]
+        for child in self._children:
+            if child.pid is not None and (status := _reap(child)) is not None and status not in _CLEAN_ENDS:
+                log.error("%s %s as it stopped", child.name, _fate(status))
+        return [child for child in self._children if child.pid is not None]
 
     def _signal_all(self, number: int) -> None:
         for child in self._children:
@@ -109,6 +112,10 @@ def next_pause(last_pause: float, lived: float) -> float:
     return _FIRST_PAUSE if lived >= _HEALTHY_AFTER else min(max(last_pause * 2, _FIRST_PAUSE), _LONGEST_PAUSE)
 
 
+def _fate(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+
+
 def _reap(child: _Child, *, wait: bool = False) -> int | None:
     """The exit code if the child has ended, negative for a signal."""
     assert child.pid is not None
@@ -117,7 +124,7 @@ def _reap(child: _Child, *, wait: bool = False) -> int | None:
         return None
     child.pid = None
     code = os.waitstatus_to_exitcode(status)
-    if code not in (0, -signal.SIGTERM):  # SIGTERM kills only a role that has not got to work yet
+    if code not in _CLEAN_ENDS:
         child.crashed_at = time.monotonic()
     return code
 

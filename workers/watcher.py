@@ -29,8 +29,7 @@ TICK_SECONDS = 0.25
 
 def run(settings: Settings) -> None:
     stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     Watcher(settings, doorbell(make_app(settings))).run(stopping)
 
 

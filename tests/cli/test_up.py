@@ -4,9 +4,12 @@ import json
 import os
 import re
 import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import psutil
+from redis import Redis
 
 from berth_cli.sandbox import objects
 from berth_cli.sandbox.process import free_port
@@ -20,6 +23,11 @@ def fetch(port, path, login=None, method="GET"):
         connection.request(method, path, headers=headers)
         response = connection.getresponse()
         return response.status, response.read().decode()
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def schedules(cluster, pod):
@@ -61,7 +69,27 @@ def test_ctrl_c_stops_up_cleanly_and_gives_up_the_lease(cluster, launch, redis_u
     assert [record for record in records if record["level"] == "error"] == []
     assert redis_server.password not in up.output()
     (lease,) = (each for each in cluster.list("Lease") if "berth" in each["metadata"]["name"])
-    assert not lease["spec"].get("holderIdentity")
+    assert not lease["spec"].get("holderIdentity"), up.output()
+
+
+def test_a_second_stop_signal_does_not_cut_off_the_servers_last_answers(cluster, launch, redis_url):
+    """Under `berth up`, a signal to the process group reaches a role, and then the supervisor's does."""
+    port = free_port()
+    server = launch("server", KUBECONFIG=cluster.kubeconfig, BERTH_REDIS_URL=redis_url, BERTH_HTTP_PORT=port)
+    eventually(lambda: fetch(port, "/readyz"))
+    with Redis.from_url(redis_url) as redis, ThreadPoolExecutor() as threads:
+        redis.client_pause(600_000, all=False)
+        try:
+            answer = threads.submit(fetch, port, "/readyz")
+            eventually(lambda: redis.info("clients")["blocked_clients"])
+            os.kill(server.pid, signal.SIGINT)
+            eventually(lambda: not is_listening(port))
+            os.kill(server.pid, signal.SIGTERM)
+        finally:
+            redis.client_unpause()
+        assert answer.result()[0] == 503
+    eventually(lambda: server.exit_code is not None)
+    assert server.exit_code == 0
 
 
 def test_roles_run_apart_and_flower_shows_workers_and_tasks_by_name(

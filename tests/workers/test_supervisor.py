@@ -26,6 +26,7 @@ def fail(error):
 
 roles = {
     "polite": lambda: stay("polite", lambda *_: sys.exit(print("polite said goodbye"))),
+    "clumsy": lambda: stay("clumsy", lambda *_: sys.exit(3)),
     "deaf": lambda: stay("deaf", signal.SIG_IGN),
     "buggy": lambda: fail(KeyError("a bug")),
     "misled": lambda: fail(UserError("a wrong setting")),
@@ -77,6 +78,15 @@ def test_a_role_that_will_not_stop_is_killed_after_the_grace(supervise):
     eventually(lambda: supervisor.exit_code == 0)
     assert "killed ['deaf']" in supervisor.output()
     assert not running([child])
+
+
+def test_a_role_that_fails_as_it_stops_is_named(supervise):
+    supervisor = supervise("clumsy")
+    pid_of(supervisor, "clumsy")
+    os.kill(supervisor.pid, signal.SIGTERM)
+    eventually(lambda: supervisor.exit_code == 0)
+    assert "clumsy exited with status 3 as it stopped" in supervisor.output()
+    assert "killed ['clumsy']" in supervisor.output()
 
 
 def test_a_dead_role_is_started_again_and_the_others_are_left_alone(supervise):
