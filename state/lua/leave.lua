@@ -1,10 +1,17 @@
--- A replica has stopped. If it was the last, and no Binding is in doubt, the epoch stops writing.
+-- A replica has stopped. If it was the last, and no write that hands out room is in doubt, the epoch stops writing.
 -- In:  replica.
 -- Out: last, which means that the Leases may be released.
 --include queue
 
+local function is_in_doubt()
+  for _, q in ipairs({ 'pods', 'requests', 'permits', 'allocations', 'orders' }) do
+    if redis.call('EXISTS', at(q, 'taken'), at(q, 'backoff')) > 0 then return true end
+  end
+  -- An agent's call writes its permit itself, and leaves the VM here for a worker to make sure.
+  return redis.call('EXISTS', at('permits', 'timers'), at('permits', 'active')) > 0
+end
+
 redis.call('ZREM', root .. 'replicas', input.replica)
-local last = redis.call('ZCOUNT', root .. 'replicas', whole(now), '+inf') == 0
-  and redis.call('EXISTS', at('pods', 'taken'), at('pods', 'backoff')) == 0
+local last = redis.call('ZCOUNT', root .. 'replicas', whole(now), '+inf') == 0 and not is_in_doubt()
 if last then redis.call('HDEL', root .. 'marks', 'may-write-until') end
 return { last = last }
