@@ -2,7 +2,8 @@
 -- In: kinds, queues = { name: patience }, sweep_ms, broker (the key of Celery's own queue).
 --include holds
 
-local MOST_AT_ONCE, LOG_AGE_MS, SHORTEST_LOG, BROKER_BACKLOG = 5000, 20000, 500, 200
+local MOST_AT_ONCE, SWEPT_AT_ONCE = 5000, 500
+local LOG_AGE_MS, SHORTEST_LOG, BROKER_BACKLOG = 20000, 500, 200
 
 local function due(key)
   return redis.call('ZRANGEBYSCORE', key, '-inf', whole(now), 'LIMIT', 0, MOST_AT_ONCE)
@@ -15,20 +16,30 @@ local function every(name, period)
   return last ~= 0 and now - last >= period
 end
 
-local function sweep(q)
+-- Waking costs many times more than listing, so a sweep lists the parked items and each tick wakes some.
+local function begin_sweep(q)
   for _, name in ipairs(redis.call('HKEYS', at(q, 'groups'))) do
-    if not redis.call('ZSCORE', at(q, 'stirred'), name) then
-      for _, entry in ipairs(redis.call('ZRANGE', at(q, 'parked:' .. name), 0, -1)) do
-        local item = queue.get(q, queue.id_of(entry))
-        item.swept = true
-        queue.activate(q, queue.id_of(entry), item)
-      end
+    call_with('RPUSH', at(q, 'to-sweep'), redis.call('ZRANGE', at(q, 'parked:' .. name), 0, -1))
+  end
+end
+
+local function sweep_some(q)
+  for _, entry in ipairs(redis.call('LPOP', at(q, 'to-sweep'), SWEPT_AT_ONCE)) do
+    local id = queue.id_of(entry)
+    local item = queue.get(q, id)
+    if item and item.group and not redis.call('ZSCORE', at(q, 'stirred'), item.group) then
+      item.swept = true
+      queue.activate(q, id, item)
     end
   end
 end
 
 for _, id in ipairs(due(root .. 'expiries')) do holds.drop(id) end
-if input.sweep_ms > 0 and every('swept', input.sweep_ms) then sweep('pods') end
+if redis.call('EXISTS', at('pods', 'to-sweep')) == 1 then
+  sweep_some('pods')
+elseif input.sweep_ms > 0 and every('swept', input.sweep_ms) then
+  begin_sweep('pods')
+end
 
 if every('trimmed', LOG_AGE_MS) then
   local position = log.position()

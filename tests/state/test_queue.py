@@ -17,8 +17,8 @@ def parked(uid, position, cure=NODES.name, group=None):
 
 
 def park_all(desk, cure, group):
-    batch = desk.take()
-    desk.settle(batch, *(parked(uid, desk.snapshot().position, cure, group) for uid in ids(batch)))
+    batch, position = desk.take(limit=2000), desk.snapshot().position
+    desk.settle(batch, *(parked(uid, position, cure, group) for uid in ids(batch)))
 
 
 def test_pods_are_taken_by_priority_then_arrival(desk):
@@ -170,6 +170,20 @@ def test_the_sweep_retries_parked_pods_and_counts_each_that_it_rescues(desk):
 
     desk.commit(eventually(swept), {"p": "a"})
     assert read_status(desk.store).counts["sweep_rescues"] == 1
+
+
+def test_a_sweep_wakes_some_pods_at_each_tick_and_passes_over_those_that_left(desk):
+    names = [f"p{number}" for number in range(1200)]
+    desk.see(PODS, *map(pod, names))
+    park_all(desk, "a cure that never comes", "alike")
+
+    def woken_by_a_tick():
+        desk.tick(sweep_interval=0.001)
+        return ids(desk.take(limit=2000))
+
+    assert eventually(woken_by_a_tick) == names[:500]
+    desk.lose(PODS, names[500])
+    assert [woken_by_a_tick() for _ in range(3)] == [names[501:1000], names[1000:], []]
 
 
 def test_rings_coalesce_until_a_task_answers(desk):
