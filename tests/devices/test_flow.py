@@ -192,10 +192,9 @@ def test_a_refused_allocation_is_reported_and_frees_the_device(cluster, berth):
     allow(cluster, probe)
 
 
-@pytest.mark.usefixtures("one_gpu")
-def test_an_allocation_that_was_noted_but_never_sent_is_fenced_off_and_frees_the_device(
-    cluster, berth, monkeypatch
-):
+@pytest.fixture
+def unsent_allocation(one_gpu, cluster, berth, monkeypatch):
+    """The note that the claim "lost" is being given the only device. That write never arrives."""
     send_all = Api.send_all
 
     def losing(api, calls):
@@ -205,12 +204,28 @@ def test_an_allocation_that_was_noted_but_never_sent_is_fenced_off_and_frees_the
     monkeypatch.setattr(Api, "send_all", losing)
     cluster.create_all([claim("lost"), claim("next"), user("lost")])
     berth.start()
-    eventually(lambda: berth.snapshot().objects(ALLOCATIONS_IN_FLIGHT))
-    cluster.delete("Pod", "lost")
+    (note,) = eventually(lambda: berth.snapshot().objects(ALLOCATIONS_IN_FLIGHT)).values()
+    return note
+
+
+def test_an_unsent_allocation_is_fenced_off_once_its_pod_is_gone(cluster, berth, unsent_allocation):
+    with berth.holding("pods"):  # or a worker might see the pod terminating first
+        cluster.delete("Pod", "lost")
+        eventually(lambda: not berth.snapshot().holds)
     cluster.create(user("next"))
 
     assert eventually(lambda: cluster.node_of("next")) == "a"
     assert ABANDONED in cluster.get("ResourceClaim", "lost")["metadata"]["annotations"]
+
+
+def test_an_unsent_allocation_is_fenced_off_while_its_pod_terminates(cluster, unsent_allocation):
+    cluster.patch("Pod", "lost", {"metadata": {"finalizers": ["example.com/keep"]}})
+    cluster.delete("Pod", "lost")
+    cluster.create(user("next"))
+
+    assert eventually(lambda: cluster.node_of("next")) == "a"
+    assert cluster.get("ResourceClaim", "lost")["metadata"]["resourceVersion"] != unsent_allocation.version
+    assert allocations(cluster) == {"next": ["a/gpu-0"]}
 
 
 @pytest.mark.usefixtures("one_gpu")
