@@ -41,6 +41,9 @@ def admit(store: Store, until: float) -> None:
     store.run("admit", until_ms=milliseconds(until))
 
 
-def leave(store: Store) -> bool:
-    """Signs this replica off. True if nobody is left to write, so that the Leases may be released."""
-    return bool(store.run("leave", replica=REPLICA)["last"])
+def leave(store: Store, doubt: float) -> bool:
+    """Signs this replica off. True if the Leases may be released.
+
+    They may once nobody is left to write, and no write went unanswered in the last `doubt` seconds.
+    """
+    return bool(store.run("leave", replica=REPLICA, doubt_ms=milliseconds(doubt))["last"])

@@ -134,7 +134,7 @@ def settle(
     taken_at: float | None = None,
     counts: Mapping[str, int] | None = None,
 ) -> None:
-    """`taken_at` and `counts` are for the metrics, which so cost no call of their own."""
+    """`taken_at` and `counts` are for the metrics. A count of `writes_unknown` also delays `fence.leave`."""
     if outcomes:
         store.run(
             "settle",

@@ -19,6 +19,11 @@ _WRITABLE_SHARE = 0.8  # of the Lease's duration; the rest, and the margin, is w
 _MARGIN_SECONDS = 1.0
 
 
+def doubt_seconds(settings: Settings) -> float:
+    """For how long a write may still land after it passed the fence."""
+    return settings.lease_duration * (1 - _WRITABLE_SHARE) + settings.write_timeout + _MARGIN_SECONDS
+
+
 class Sightings:
     """When this process first saw each Lease as it now is. It outlives epochs, to shorten the next's wait."""
 
@@ -74,7 +79,7 @@ class Keeper:
         """Lets the next epoch start at once, if this was the last replica."""
         # Read first: if a replica that starts meanwhile renews one, its release must conflict.
         leases = [read_lease(self._api, self._settings.lease_namespace, name) for name in self._names]
-        if leave(self._store):
+        if leave(self._store, doubt_seconds(self._settings)):
             for lease in leases:
                 if lease.epoch == self._store.epoch:
                     write_lease(self._api, lease._replace(held=False))

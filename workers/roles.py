@@ -8,6 +8,7 @@ from berth.errors import UserError
 from berth.settings import Settings
 from state import connection
 from workers import collector, flower, logs, preflight, server, shadow_summary, watcher, worker
+from workers.keeper import doubt_seconds
 from workers.supervisor import Supervisor
 
 ROLES: dict[str, Callable[[Settings], None]] = {
@@ -52,7 +53,7 @@ def run_together(roles: Collection[str], settings: Settings, tend: Callable[[], 
     if settings.shadow:
         print(shadow_summary.summary(settings), flush=True)
     # A role that just crashed may have left a write on its way: only the Lease's expiry waits that out.
-    if all(seconds > settings.write_timeout for role, seconds in since_crash.items() if role != "flower"):
+    if all(seconds > doubt_seconds(settings) for role, seconds in since_crash.items() if role != "flower"):
         watcher.release(settings)
 
 

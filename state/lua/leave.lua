@@ -1,11 +1,12 @@
--- A replica has stopped. If it was the last, and no write that hands out room is in doubt, the epoch stops writing.
--- In:  replica.
+-- A replica has stopped. If it was the last, and no write may still land, the epoch stops writing.
+-- In:  replica, doubt_ms (for how long a write of unknown outcome may still land).
 -- Out: last, which means that the Leases may be released.
 --include queue
 
 local function is_in_doubt()
+  if now - number_at('marks', 'unknown-write') < input.doubt_ms then return true end
   for _, q in ipairs({ 'pods', 'requests', 'permits', 'allocations', 'orders' }) do
-    if redis.call('EXISTS', at(q, 'taken'), at(q, 'backoff')) > 0 then return true end
+    if redis.call('EXISTS', at(q, 'taken')) == 1 then return true end
   end
   -- An agent's call writes its permit itself, and leaves the VM here for a worker to make sure.
   return redis.call('EXISTS', at('permits', 'timers'), at('permits', 'active')) > 0

@@ -60,4 +60,5 @@ end
 
 count('attempts_' .. q, #input.outcomes)
 for name, by in pairs(input.counts or {}) do count(name, by) end
+if input.counts and input.counts.writes_unknown then queue.note_unknown_write() end
 if input.taken_at then timings.observe('batch_' .. q, now - input.taken_at) end

@@ -54,7 +54,10 @@ for q, patience in pairs(input.queues) do
   for _, part in ipairs({ 'taken', 'timers' }) do
     for _, id in ipairs(due(at(q, part))) do
       local item = queue.get(q, id)
-      if item.owner then item.lapses = (item.lapses or 0) + 1 end
+      if item.owner then
+        item.lapses = (item.lapses or 0) + 1
+        queue.note_unknown_write()
+      end
       queue.activate(q, id, item)
     end
   end

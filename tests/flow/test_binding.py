@@ -3,9 +3,11 @@
 import pytest
 
 from berth.kube.api import Api, Reply
+from berth.kube.messages import NO_ANSWER
 from berth_cli.sandbox.objects import HOST, node, pod
 from tests.flow.test_scheduling import refusal
 from tests.support.waiting import eventually
+from workers.watcher import release
 
 
 @pytest.fixture
@@ -124,3 +126,21 @@ def test_a_pod_that_is_being_deleted_is_skipped(cluster, berth):
     berth.start()
     eventually(lambda: cluster.node_of("next"))
     assert [hold.pod.name for hold in berth.snapshot().holds.values()] == ["next"]
+
+
+@pytest.mark.parametrize(("status", "is_kept"), [(NO_ANSWER, True), (429, False)])
+def test_a_stop_keeps_the_lease_only_if_a_binding_may_still_land(
+    cluster, berth, monkeypatch, status, is_kept
+):
+    attempt = Api._attempt
+
+    async def failing(api, call, *rest, **named):
+        return Reply(status) if call.path.endswith("/binding") else await attempt(api, call, *rest, **named)
+
+    monkeypatch.setattr(Api, "_attempt", failing)
+    cluster.create_all([node("a"), pod("p")])
+    berth.start(lease_duration=600)
+    eventually(lambda: berth.status().queues["pods"].backing_off)
+    berth.stop()
+    release(berth.settings)
+    assert bool(cluster.get("Lease", "berth-berth", "kube-system")["spec"].get("holderIdentity")) == is_kept

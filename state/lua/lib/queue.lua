@@ -166,6 +166,11 @@ function queue.has_work(q, patience)
   return now - since >= patience or redis.call('EXISTS', root .. 'binding-now') == 0
 end
 
+-- A worker sent a write that got no answer, or fell silent and may have. See leave.lua.
+function queue.note_unknown_write()
+  redis.call('HSET', root .. 'marks', 'unknown-write', whole(now))
+end
+
 function queue.review_is_due(q)
   return redis.call('EXISTS', at(q, 'stirred')) == 1 and redis.call('EXISTS', at(q, 'review-pause')) == 0
 end
