@@ -1,6 +1,7 @@
 """The right to write to the API server, which an epoch has only while its Lease is freshly renewed."""
 
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from state.store import REPLICA, Store, milliseconds
@@ -10,8 +11,8 @@ _REFRESH_SECONDS = 0.25
 
 class Standing(NamedTuple):
     now: float
-    admitted: bool
-    """Whether the epoch has ever held its Leases."""
+    leases: Sequence[str]
+    """The UIDs of the Leases that the epoch first held, or none if it has yet to."""
     remaining: float
 
 
@@ -32,13 +33,14 @@ class Fence:
     def refresh(self) -> Standing:
         asked_at = time.monotonic()  # before the call, so that a slow answer only shortens the time
         result = self._store.run("fence", replica=REPLICA, linger_ms=milliseconds(self._write_timeout))
-        standing = Standing(result["now"] / 1000, result["admitted"], result["remaining_ms"] / 1000)
+        leases = (result["leases"] or "").split()
+        standing = Standing(result["now"] / 1000, leases, result["remaining_ms"] / 1000)
         self._asked_at, self._open_until = asked_at, asked_at + standing.remaining
         return standing
 
 
-def admit(store: Store, until: float) -> None:
-    store.run("admit", until_ms=milliseconds(until))
+def admit(store: Store, until: float, leases: Sequence[str] = ()) -> None:
+    store.run("admit", until_ms=milliseconds(until), leases=leases)
 
 
 def leave(store: Store, doubt: float) -> bool:

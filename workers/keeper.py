@@ -6,6 +6,7 @@ duration plus the time that a write may take to land, while its holder stops wri
 
 import logging
 import time
+from collections.abc import Sequence
 
 from berth.kube.api import Api, ApiError
 from berth.kube.leases import Lease, lease_names, read_lease, write_lease
@@ -28,19 +29,31 @@ class Sightings:
     """When this process first saw each Lease as it now is. It outlives epochs, to shorten the next's wait."""
 
     def __init__(self) -> None:
-        self._first_seen: dict[str, tuple[str, float]] = {}
+        self._first_seen: dict[str, tuple[Lease, float]] = {}
 
     def unchanged_for(self, lease: Lease) -> float:
         """Notes the Lease, and gives the seconds since its version was first noted."""
-        version, seen_at = self._first_seen.get(lease.name, (None, 0.0))
-        if version != lease.version:
-            self._first_seen[lease.name] = lease.version, (seen_at := time.monotonic())
-        return time.monotonic() - seen_at
+        last = self._last(lease)
+        if last is None or last.version != lease.version:
+            self._first_seen[lease.name] = lease, time.monotonic()
+        return time.monotonic() - self._first_seen[lease.name][1]
 
     def went_back(self, lease: Lease) -> bool:
         """Whether it is older than when last noted, as after etcd is restored from a backup."""
-        version, _ = self._first_seen.get(lease.name, ("", 0.0))
+        version = (self._last(lease) or lease).version
         return version.isdecimal() and lease.version.isdecimal() and int(lease.version) < int(version)
+
+    def with_last_holder(self, lease: Lease) -> Lease:
+        """Deleting a Lease does not stop its holder, so one that is gone is held as it was last noted."""
+        last = self._last(lease)
+        return last._replace(version="", uid="") if last and not lease.version else lease
+
+    def _last(self, lease: Lease) -> Lease | None:
+        return self._first_seen[lease.name][0] if lease.name in self._first_seen else None
+
+
+class _InTheWay(Exception):
+    """Says what keeps this epoch from a Lease."""
 
 
 class Keeper:
@@ -60,15 +73,14 @@ class Keeper:
         trouble = ""
         if standing.remaining < duration * (_WRITABLE_SHARE - 0.2):
             try:
-                trouble = next(
-                    filter(None, (self._hold(name, standing.admitted) for name in self._names)), ""
-                )
+                leases = [self._hold(name, standing.leases).uid for name in self._names]
+                admit(self._store, standing.now + duration * _WRITABLE_SHARE, leases)
+            except _InTheWay as obstacle:
+                trouble = str(obstacle)
             except ApiError as error:
                 if error.status == 409:  # another replica got there first, or the Lease has just been deleted
                     return
                 trouble = f"the Lease in {self._settings.lease_namespace}: {error}"
-            if not trouble:
-                admit(self._store, standing.now + duration * _WRITABLE_SHARE)
         if trouble != self._trouble:
             if trouble:
                 log.warning("waiting for %s", trouble)
@@ -84,23 +96,24 @@ class Keeper:
                 if lease.epoch == self._store.epoch:
                     write_lease(self._api, lease._replace(held=False))
 
-    def _hold(self, name: str, admitted: bool) -> str:
-        """Nothing if the Lease is now ours, or else what stands in the way."""
-        settings, epoch = self._settings, self._store.epoch
-        lease = read_lease(self._api, settings.lease_namespace, name)
+    def _hold(self, name: str, first_held: Sequence[str]) -> Lease:
+        """The Lease, now ours."""
+        settings, epoch, sightings = self._settings, self._store.epoch, self._sightings
+        lease = sightings.with_last_holder(read_lease(self._api, settings.lease_namespace, name))
         title = f"the Lease {lease.namespace}/{name}"
         ours = lease._replace(epoch=epoch, held=True, duration=settings.lease_duration)
-        went_back = self._sightings.went_back(lease)
-        expired = (
-            self._sightings.unchanged_for(lease) > lease.duration + settings.write_timeout + _MARGIN_SECONDS
-        )
-        if admitted and (lease.epoch != epoch or went_back):
+        went_back = sightings.went_back(lease)
+        expired = sightings.unchanged_for(lease) > lease.duration + settings.write_timeout + _MARGIN_SECONDS
+        if first_held and (lease.uid not in first_held or lease.epoch != epoch or went_back):
             # Another epoch may have written since we last did, or this is another cluster. Start over.
             if not lease.version:
                 write_lease(self._api, ours)  # so that the next epoch waits for our writes in flight
             self._store.end_epoch()
-            return f"{title}, which this epoch lost"
+            raise _InTheWay(f"{title}, which this epoch lost")
         if lease.epoch != epoch and lease.held and not expired:
-            return f"{title}, which epoch {lease.epoch} holds: an earlier ledger, or another installation"
-        self._sightings.unchanged_for(write_lease(self._api, ours))
-        return ""
+            raise _InTheWay(
+                f"{title}, which epoch {lease.epoch} holds: an earlier ledger, or another installation"
+            )
+        written = write_lease(self._api, ours)
+        sightings.unchanged_for(written)
+        return written

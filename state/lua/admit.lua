@@ -1,7 +1,7 @@
 -- Records that the epoch holds its Leases, so that it may list, and may write until `until_ms`.
--- In: until_ms, counted from before the renewal was sent.
+-- In: until_ms, counted from before the renewal was sent, and leases (their UIDs, of which the first stay).
 
-redis.call('SET', root .. 'admitted', '')
+redis.call('SET', root .. 'admitted', table.concat(input.leases, ' '), 'NX')
 if input.until_ms > number_at('marks', 'may-write-until') then
   redis.call('HSET', root .. 'marks', 'may-write-until', whole(input.until_ms))
 end

@@ -1,7 +1,7 @@
 import pytest
 
-from berth.kube.api import Api
-from berth.kube.leases import Lease, read_lease
+from berth.kube.api import Api, ApiError
+from berth.kube.leases import Lease, read_lease, write_lease
 from berth.settings import Settings
 from state.connection import connect
 from state.epochs import StaleEpoch
@@ -68,4 +68,32 @@ def test_a_renewal_does_not_bring_back_a_lease_deleted_since_it_was_read(keep, c
     assert not cluster.find("Lease", "berth-berth", "kube-system")
     with pytest.raises(StaleEpoch):
         keep(sightings)
+    assert not store.is_live()
+
+
+def test_a_new_epoch_waits_out_a_lease_that_was_deleted_while_another_held_it(keep, cluster, monkeypatch):
+    monkeypatch.setattr(keeper, "time", clock := Clock())
+    keep(Sightings()).redis.flushall()
+    sightings = Sightings()
+    keep(sightings)
+    cluster.delete("Lease", "berth-berth", "kube-system")
+    for clock.now in (10, 25.9):
+        assert not read_status(keep(sightings)).may_write
+    clock.now = 26.1
+    assert read_status(keep(sightings)).may_write
+
+
+def test_an_epoch_ends_though_it_missed_the_answer_to_recreating_its_lease(keep, cluster, monkeypatch):
+    store = keep(Sightings())
+    cluster.delete("Lease", "berth-berth", "kube-system")
+
+    def unanswered(api, lease):
+        write_lease(api, lease)
+        raise ApiError(504, "timed out")
+
+    with monkeypatch.context() as losing:
+        losing.setattr(keeper, "write_lease", unanswered)
+        keep(Sightings())
+    with pytest.raises(StaleEpoch):
+        keep(Sightings())
     assert not store.is_live()
