@@ -1,6 +1,6 @@
 """The watchers' end of the streams: who watches each kind, and what it has sent."""
 
-import time
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
@@ -46,7 +46,11 @@ def want_list(store: Store, kind: Kind[Slim], token: int) -> None:
 class Feed:
     """One term's writer of one kind's stream."""
 
-    def __init__(self, store: Store, kind: Kind[Slim], term: int) -> None:
+    def __init__(
+        self, store: Store, kind: Kind[Slim], term: int, stopping: threading.Event | None = None
+    ) -> None:
+        """Once `stopping` is set, it raises `Deposed` rather than wait for ingest."""
+        self.stopping = stopping or threading.Event()
         self._store = store
         self._kind = kind
         self._term = term
@@ -74,7 +78,8 @@ class Feed:
             "longest_lag": LONGEST_LAG,
         }
         while self._run("append", entry, **fields) == "full":
-            time.sleep(_FULL_PAUSE)
+            if self.stopping.wait(_FULL_PAUSE):
+                raise Deposed(self._kind.name)
         self._last += bool(entry)
         self.version = version
 

@@ -91,6 +91,8 @@ def run_worker(settings: Settings) -> None:
     )
     worker.install_platform_tweaks = _stop_on_sigterm
     worker.start()
+    if worker.exitcode:  # Celery logs a fatal error and returns
+        raise SystemExit(worker.exitcode)
 
 
 def answer(host: Host, job: Job, *arguments: str) -> str:

@@ -38,7 +38,7 @@ class Follower(threading.Thread):
 
     def run(self) -> None:
         try:
-            feed = Feed(self._store, self._kind, self.lead.term)
+            feed = Feed(self._store, self._kind, self.lead.term, self.stopping)
             while not self.stopping.is_set():
                 try:
                     self._step(feed)

@@ -29,7 +29,8 @@ TICK_SECONDS = 0.25
 
 def run(settings: Settings) -> None:
     stopping = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    # From another thread: the handler may interrupt this one while it holds the event's lock.
+    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stopping.set).start())
     Watcher(settings, doorbell(make_app(settings))).run(stopping)
 
 
@@ -58,11 +59,14 @@ class Watcher:
             self._repeat(self._ticking, TICK_SECONDS, stopping)
         finally:
             stopping.set()
+            followers = list(self._followers.values())
             self._follow(None, {})
             keeping.join()
+            self._api.close()  # which ends their reads
+            for follower in followers:
+                follower.join()
             with suppress(*LEDGER_ERRORS):
                 feeds.lead(Store(self._redis, self._settings.key_prefix), self._owner, lease=0)
-            self._api.close()
             self._redis.close()
 
     def _repeat(

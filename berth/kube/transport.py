@@ -114,6 +114,8 @@ class Transport:
         self._renewal = asyncio.create_task(self._keep_credentials_fresh())
 
     async def _stop(self) -> None:
+        # The loop would report a connection that is cut during its TLS handshake as a fatal error.
+        self._loop.set_exception_handler(lambda _, context: log.debug("closing: %s", context["message"]))
         others = asyncio.all_tasks() - {asyncio.current_task()}
         for task in others:
             task.cancel()

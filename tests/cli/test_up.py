@@ -92,6 +92,15 @@ def test_a_second_stop_signal_does_not_cut_off_the_servers_last_answers(cluster,
     assert server.exit_code == 0
 
 
+def test_a_worker_that_meets_a_fatal_error_exits_with_1(cluster, launch, redis_url):
+    broken = "import tasks.broker, berth_cli.main; tasks.broker.Consumer.start = None; berth_cli.main.main()"
+    worker = launch(
+        "worker", program=("-c", broken), KUBECONFIG=cluster.kubeconfig, BERTH_REDIS_URL=redis_url
+    )
+    eventually(lambda: worker.exit_code is not None)
+    assert (worker.exit_code, "Unrecoverable error" in worker.output()) == (1, True)
+
+
 def test_roles_run_apart_and_flower_shows_workers_and_tasks_by_name(
     cluster, launch, redis_url, redis_server, tmp_path
 ):

@@ -117,12 +117,20 @@ def test_a_watcher_that_outruns_ingest_waits_and_drops_nothing(desk, monkeypatch
         lags.append(read_status(desk.store).feeds["nodes"].lag)
         desk.ingest(NODES)
 
-    monkeypatch.setattr(feeds.time, "sleep", instead_of_sleeping)
+    monkeypatch.setattr(desk.feeds[NODES].stopping, "wait", instead_of_sleeping)
     for index in range(feeds.LONGEST_LAG + 1):
         desk.send(NODES, node(f"n{index}"))
     desk.ingest(NODES)
     assert lags == [feeds.LONGEST_LAG]
     assert len(desk.snapshot().objects(NODES)) == feeds.LONGEST_LAG + 1
+
+
+def test_a_watcher_that_is_stopping_does_not_wait_for_ingest(desk):
+    for index in range(feeds.LONGEST_LAG):
+        desk.send(NODES, node(f"n{index}"))
+    desk.feeds[NODES].stopping.set()
+    with pytest.raises(Deposed):
+        desk.send(NODES, node("one more"))
 
 
 def test_a_snapshot_that_fell_off_the_log_reloads(desk):
