@@ -1,6 +1,7 @@
 """Ordering from groups that have a replica count: once, and taking back only what was ordered.
 
-Every write carries the resourceVersion that it was decided on. See `berth.policy.scale_up.journal`.
+Every write to a group carries the resourceVersion that it was decided on.
+See `berth.policy.scale_up.journal`.
 """
 
 import logging
