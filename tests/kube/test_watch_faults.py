@@ -34,17 +34,24 @@ def read_into(versions, watch, count):
         pytest.param([stream([change(2)])], id="clean end"),
         pytest.param([stream([change(2, "BOOKMARK")])], id="bookmark"),
         pytest.param([stream([change(2), b'{"type": "ADD'], then=end)], id="line cut at the end"),
-        pytest.param([stream([change(2)], then=silence)], id="silent connection"),
         pytest.param([stream([change(2)]), stream([b'{"type": "ADD'], then=drop)], id="line cut by a drop"),
-        pytest.param([stream([change(2)]), silence], id="no headers come"),
         pytest.param([stream([change(2)]), answer(429, Retry_After=1)], id="429"),
     ],
 )
 def test_a_watch_resumes_from_its_last_version(stub, stub_client, fault):
     stub.script += [*fault, stream([change(3)], then=silence)]
-    with Watch(stub_client, NODES, "1", timeout_seconds=0, grace=1) as watch:
+    with Watch(stub_client, NODES, "1", grace=600) as watch:
         assert read_into([], watch, 2) == [2, 3]
     assert [seen.query["resourceVersion"] for seen in stub.seen] == ["1"] + ["2"] * len(fault)
+
+
+@pytest.mark.parametrize("fault", [stream([], then=silence), silence], ids=["no events", "no headers"])
+def test_a_watch_gives_up_a_silent_connection(stub, stub_client, fault):
+    spares = [stream([change(2)], then=silence)] * 5  # a stall makes any connection look silent
+    stub.script += [fault, *spares]
+    with Watch(stub_client, NODES, "1", timeout_seconds=0, grace=1) as watch:
+        assert read_into([], watch, 1) == [2]
+    assert [seen.query["resourceVersion"] for seen in stub.seen[:2]] == ["1", "1"]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ def test_a_late_template_is_waited_for_and_a_missing_one_fails_its_requests_afte
     )
     cluster.create(pod_template("slow"))
     answer(cluster, "late")
+    cluster.delete(KIND, "late")
+    eventually(lambda: not slots(berth))  # or its last event might wake it after the restart
 
     berth.stop()
     berth.start(template_wait=1)

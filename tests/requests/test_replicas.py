@@ -52,9 +52,10 @@ def test_5000_failing_requests_keep_their_own_backoff_and_delay_no_other(cluster
     ask(cluster, "model", 5)
     answer(cluster, "model", status="False")
     model = Request.cut(cluster.get(KIND, "model"))
-    cluster.delete(KIND, "model")
     store = Store(connect(redis_url, "berth"), "berth")
-    eventually(lambda: not read_status(store).queues["requests"].backing_off)
+    eventually(lambda: read_status(store).queues["requests"].backing_off)
+    cluster.delete(KIND, "model")
+    eventually(lambda: not store.redis.exists(store.key("queue:requests:items")))
     before = Counter(read_status(store).counts)
 
     def misses():

@@ -2,7 +2,8 @@
 
 import pytest
 
-from berth.model.kinds import POD_TEMPLATES
+from berth.model.kinds import POD_TEMPLATES, REQUESTS
+from berth.model.requests.request import ACCEPTED
 from berth_cli.sandbox.objects import ATOMIC_SCALE_UP, node, request
 from state import queue as queues
 from state.queue import REQUEST_QUEUE
@@ -88,6 +89,7 @@ def test_a_late_refusal_never_overwrites_provisioned(cluster, berth, monkeypatch
         assert cases[0].obstacle
         cluster.create(node("a"))
         eventually(lambda: berth.snapshot().nodes.present.any())
+        eventually(lambda: berth.snapshot().objects(REQUESTS)[cases[0].request.uid].since(ACCEPTED))
         queues.settle(runtime.store, REQUEST_QUEUE, owner, [queues.Outcome(cases[0].request.uid, again=True)])
         other = Host(berth.settings, lambda bell: None)
         berth.answer("requests", other)
