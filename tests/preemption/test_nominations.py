@@ -17,9 +17,9 @@ def test_kept_room_is_given_to_others_once_it_is_dropped_or_expires(cluster, ber
     store = berth.start().host.store()
     assert nominate(store, [kept("x", 1), kept("y", 1)], 600)
     assert not nominate(store, dropped=["x"], owner="nobody", item=(POD_QUEUE, "x"))
-    for name in ("first", "second"):
+    for count, name in enumerate(("first", "second"), 1):
         cluster.create(pod(name, 1))
-        eventually(lambda name=name: cluster.condition("Pod", name, "PodScheduled").get("status") == "False")
+        eventually(lambda count=count: berth.status().queues["pods"].parked == count)
     assert berth.used("a") == 0
 
     nominate(store, dropped=["x"])

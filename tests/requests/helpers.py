@@ -49,10 +49,4 @@ def refused(cluster, pod):
 
 def settled(berth):
     """Waits until Berth has nothing left to do for requests."""
-
-    def is_idle():
-        now = berth.status()
-        queue = now.queues["requests"]
-        return not (queue.active or queue.taken or any(feed.lag for feed in now.feeds.values()))
-
-    eventually(is_idle)
+    berth.wait_idle("requests")

@@ -28,11 +28,4 @@ def told(cluster, name, words):
 
 
 def at_rest(berth):
-    def is_idle():
-        now = berth.status()
-        busy = (now.queues[name] for name in ("pods", "requests", "orders"))
-        return not any(each.active or each.taken for each in busy) and not any(
-            feed.lag for feed in now.feeds.values()
-        )
-
-    eventually(is_idle)
+    berth.wait_idle("pods", "requests", "orders")

@@ -79,7 +79,8 @@ def test_a_worker_killed_between_any_two_steps_orders_once_and_takes_back_once(c
             if not died:
                 break
     worker.host.close()
-    assert step == 11  # Accepted, the order, the journal, the size and the journal again
+    # Before and after Accepted, the order, the journal, the size and the journal again. A conflict adds more.
+    assert step >= 11
 
 
 def test_requests_on_two_replicas_share_a_group_exactly_and_respect_its_limit(cluster, replicas, capi):

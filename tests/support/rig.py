@@ -4,6 +4,7 @@ import queue
 import threading
 from contextlib import contextmanager, suppress
 
+from berth.model.kinds import REQUESTS
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 from state.changes import catch_up
@@ -58,6 +59,24 @@ class Rig:
         while True:
             with suppress(StaleEpoch):  # it ended between opening the store and reading
                 return read_status(self.host.store())
+
+    def wait_idle(self, *queues):
+        """Waits until these queues have no work, and no request has an event still on its way."""
+
+        def is_idle():
+            # In this order, so that a write made meanwhile shows in the list.
+            store = self.host.store()
+            sent = int(store.redis.hget(store.key(f"feed:{REQUESTS.name}"), "version") or 0)
+            now = self.status()
+            with self.host.shared() as runtime:
+                requests = runtime.api.get(REQUESTS.resource.path())["items"]
+            return (
+                not any(now.queues[name].active or now.queues[name].taken for name in queues)
+                and not any(feed.lag for feed in now.feeds.values())
+                and all(int(each["metadata"]["resourceVersion"]) <= sent for each in requests)
+            )
+
+        eventually(is_idle)
 
     def snapshot(self):
         """The ledger as it is now."""
