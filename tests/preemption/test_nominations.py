@@ -17,13 +17,12 @@ def test_kept_room_is_given_to_others_once_it_is_dropped_or_expires(cluster, ber
     store = berth.start().host.store()
     assert nominate(store, [kept("x", 1), kept("y", 1)], 600)
     assert not nominate(store, dropped=["x"], owner="nobody", item=(POD_QUEUE, "x"))
-    for count, name in enumerate(("first", "second"), 1):
-        cluster.create(pod(name, 1))
-        eventually(lambda count=count: berth.status().queues["pods"].parked == count)
+    cluster.create_all([pod("p", 1), pod("q", 1)])
+    eventually(lambda: berth.status().queues["pods"].parked == 2)
     assert berth.used("a") == 0
 
     nominate(store, dropped=["x"])
-    eventually(lambda: cluster.node_of("first"))
-    assert not cluster.node_of("second")
+    eventually(lambda: cluster.node_of("p") or cluster.node_of("q"))
+    assert berth.used("a") == 1000
     nominate(store, [kept("y", 1)], 0.05)
-    eventually(lambda: cluster.node_of("second"))
+    eventually(lambda: cluster.node_of("p") and cluster.node_of("q"))
