@@ -3,6 +3,7 @@
 import logging
 import secrets
 import time
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -47,6 +48,13 @@ def broker_settings(url: str, prefix: str) -> dict[str, Any]:
 
 class Channel(redis.Channel):  # type: ignore[misc]
     do_restore = False  # with Redis away, kombu would dump the unanswered bells to a file
+
+    @cached_property
+    def subclient(self) -> Any:
+        """kombu reads broadcasts with no timeout, so a socket that only seemed readable would hang it."""
+        client = super().subclient
+        client.parse_response = partial(client.parse_response, block=False)
+        return client
 
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
         options = dict(_CONNECTIONS[self.connection.client.transport_options["connection"]])

@@ -51,9 +51,11 @@ def main():
         staged(sandbox, directory, seed=options.seed, source=source, deletions=deletions, **QUICK) as stage,
     ):
         dealt = decks(faults, options.seed)
-        outcome = play(stage, dealt, options.seed, until=is_enough, deletions=deletions, report=say)
-        (directory / "cluster.json").write_text(json.dumps(stage.look().objects))
-        (directory / "ledger.json").write_text(json.dumps(stage.redis.contents()))
+        try:
+            outcome = play(stage, dealt, options.seed, until=is_enough, deletions=deletions, report=say)
+        finally:
+            (directory / "cluster.json").write_text(json.dumps(stage.look().objects))
+            (directory / "ledger.json").write_text(json.dumps(stage.redis.contents()))
 
     say(
         f"{outcome.struck.total()} faults of {len(outcome.struck)} sorts struck "

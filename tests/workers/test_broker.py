@@ -1,6 +1,7 @@
 """The worker role outlasts Redis's troubles."""
 
 import itertools
+import threading
 
 from kombu.utils import functional
 
@@ -39,6 +40,18 @@ def test_a_bell_left_unanswered_when_redis_goes_away_is_dropped_quietly(redis_ur
         redis_server.stop()
         channel.qos.restore_unacked_once()
     assert "RESTORE" not in caplog.text
+
+
+def test_a_false_sign_of_a_broadcast_does_not_hang_the_worker(redis_url):
+    """After a reconnection the poller may call a socket readable that has nothing to read."""
+    with make_app(Settings(redis_url=redis_url)).connection_for_read() as connection:
+        channel = connection.channel()
+        channel.subclient.psubscribe(["broadcasts"])
+        assert channel.subclient.get_message(timeout=60)["type"] == "psubscribe"
+        reader = threading.Thread(target=channel.handlers["LISTEN"], daemon=True)
+        reader.start()
+        eventually(lambda: not reader.is_alive())
+        assert channel.subclient.connection.is_connected
 
 
 def test_a_full_redis_ends_no_process(cluster, replicas, redis_url):
