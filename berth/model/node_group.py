@@ -10,6 +10,7 @@ class Member(NamedTuple):
     """The provider's name for the machine."""
     node: str = ""
     """Empty until it has registered."""
+    uid: str = ""
 
 
 class NodeGroup(NamedTuple):

@@ -7,7 +7,7 @@ import pytest
 from berth.kube.api import Api
 from berth.kube.permissions import permissions, rbac_rules
 from berth.kube.providers import provider_for
-from berth.kube.providers.sandbox import sandbox_group
+from berth.kube.providers.sandbox import GROUP_LABEL, sandbox_group
 from berth.model.node_group import Member
 from berth.model.pod import Pod
 from berth.settings import Settings
@@ -63,7 +63,7 @@ def test_cluster_api_groups_are_read_in_the_version_that_is_served(cluster, vers
         "MachineSet", deployment["metadata"] | owned | {"resourceVersion": None}, spec={"replicas": 1}
     )
     machine = {"name": "m", "ownerReferences": [owner | {"kind": "MachineSet", "name": "early-1"}]}
-    capi.create("Machine", machine, status={"nodeRef": {"name": "n"}})
+    uid = capi.create("Machine", machine, status={"nodeRef": {"name": "n"}})["metadata"]["uid"]
     capi.group("alone", kind="MachineSet")
     capi.group("unmanaged", largest=0)
     capi.group("paused", spec={"paused": True})
@@ -76,7 +76,7 @@ def test_cluster_api_groups_are_read_in_the_version_that_is_served(cluster, vers
         each.name: each.problem or (each.template.allocatable["cpu"], each.members) for each in groups
     } == {
         "MachineDeployment/default/from-template": (8000, ()),
-        "MachineDeployment/default/early": (4000, (Member("m", "n"),)),
+        "MachineDeployment/default/early": (4000, (Member("m", "n", uid),)),
         "MachineSet/default/alone": (4000, ()),
         "MachineDeployment/default/paused": "it is paused",
         "MachineDeployment/default/wrong": "its max-size is 'many', not a whole number",
@@ -108,6 +108,31 @@ def test_the_sandbox_takes_back_a_node_only_if_it_is_idle(cluster, berth, tmp_pa
     eventually(lambda: [each["data"]["replicas"] for each in _groups(cluster)] == ["1", "0"])
     assert [each["metadata"]["name"] for each in cluster.list("Node")] == ["quick-1"]
     eventually(lambda: not berth.snapshot().nominations)
+
+
+@pytest.mark.parametrize("name", ["sandbox", "cluster-api"])
+def test_a_late_write_against_a_member_spares_a_successor_of_its_name(cluster, capi, name):
+    capi.group("pool", 1)
+    cluster.create(sandbox_group("pool", "kube-system", {"cpu": "4", "memory": "8Gi"}, 2, 0))
+    machine = cluster.path("Machine", "m", api_version=capi.version)
+
+    def is_spared():
+        return bool(cluster.list("Node")) and not capi.doomed()
+
+    with Api(str(cluster.kubeconfig)) as api:
+
+        def doom_of_a_new_member():
+            capi.machine("pool", "m", labels={GROUP_LABEL: "pool"})
+            provider = provider_for(Settings(provider=name), api, time.time())
+            (group,) = provider.read()
+            return provider.dooming(group, *group.members)
+
+        late = doom_of_a_new_member()
+        cluster.delete("Node", "m")
+        cluster.call("DELETE", machine)
+        timely = doom_of_a_new_member()
+        assert (api.send(late).ok, is_spared()) == (False, True)
+        assert (api.send(timely).ok, is_spared()) == (True, False)
 
 
 def _groups(cluster):

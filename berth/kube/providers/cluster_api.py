@@ -51,9 +51,9 @@ class ClusterApi(Resizing):
         body = {"metadata": group.fence, "spec": {"replicas": size}}
         return Call("PATCH", f"{group.path}/scale", body, MERGE_PATCH)
 
-    def dooming(self, group: Group, member: str) -> Call:
-        path = self._served(MACHINES).path(group.raw["metadata"]["namespace"], member)
-        body = {"metadata": {"annotations": {DELETE_MACHINE: timestamp(self.now)}}}
+    def dooming(self, group: Group, member: Member) -> Call:
+        path = self._served(MACHINES).path(group.raw["metadata"]["namespace"], member.name)
+        body = {"metadata": {"uid": member.uid, "annotations": {DELETE_MACHINE: timestamp(self.now)}}}
         return Call("PATCH", path, body, MERGE_PATCH)
 
     @cached_property
@@ -94,7 +94,7 @@ class ClusterApi(Resizing):
             labelled = (metadata.get("labels") or {}).get(f"{_API_GROUP}/deployment-name")
             group = parents.get(owner) or (_title(DEPLOYMENTS, raw, labelled) if labelled else owner)
             node = ((raw.get("status") or {}).get("nodeRef") or {}).get("name", "")
-            members[group].append(Member(metadata["name"], node))
+            members[group].append(Member(metadata["name"], node, metadata["uid"]))
         return members
 
     def _infrastructure(self, group: Group, reference: Json) -> Json:

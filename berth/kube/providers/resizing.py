@@ -67,8 +67,8 @@ class Resizing(Provider):
         """The call that sets the replica count, unless the group has changed."""
 
     @abstractmethod
-    def dooming(self, group: Group, member: str) -> Call:
-        """The call that makes this member the one to go."""
+    def dooming(self, group: Group, member: Member) -> Call:
+        """The call that makes this member the one to go. A late copy spares a successor of its name."""
 
     def groups(self) -> list[NodeGroup]:
         return [self.describe(group, with_template=True) for group in self.by_name.values()]
@@ -174,7 +174,8 @@ class Resizing(Provider):
         if (move := journal.move) is None:
             return
         if group.size == move.size:
-            for reply in self.api.send_all([self.dooming(group, member) for member in move.members]):
+            doomed = [self.dooming(group, each) for each in group.members if each.name in move.members]
+            for reply in self.api.send_all(doomed):
                 if reply.status != 404:
                     reply.checked()
             reply = self.api.send(self.resizing(group, move.target))

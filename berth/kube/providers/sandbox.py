@@ -56,8 +56,8 @@ class Sandbox(Resizing):
         data = {"replicas": str(size), "resized": str(self.now)}
         return Call("PATCH", group.path, {"metadata": group.fence, "data": data}, MERGE_PATCH)
 
-    def dooming(self, group: Group, member: str) -> Call:
-        return Call("DELETE", NODES.resource.path(name=member))
+    def dooming(self, group: Group, member: Member) -> Call:
+        return Call("DELETE", NODES.resource.path(name=member.name), {"preconditions": {"uid": member.uid}})
 
     def tend(self, booked: Booked) -> float:
         """Plays the cloud."""
@@ -92,7 +92,7 @@ class Sandbox(Resizing):
         name, data = raw["metadata"]["name"], raw.get("data") or {}
         path = CONFIG_MAPS.path(self.settings.lease_namespace, name)
         members = tuple(
-            Member(each.name, each.name) for each in self._nodes if each.labels[GROUP_LABEL] == name
+            Member(each.name, each.name, each.uid) for each in self._nodes if each.labels[GROUP_LABEL] == name
         )
         try:
             float(data.get("delay", 0)), float(data.get("resized", 0))
