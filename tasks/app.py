@@ -16,6 +16,7 @@ from berth.settings import Settings, masked
 from state.connection import LEDGER_ERRORS
 from state.epochs import SCHEMA
 from state.store import REPLICA, Ring
+from tasks import watchdog
 from tasks.broker import broker_settings
 from tasks.jobs import JOBS, TITLES, Job, job_for
 from tasks.runtime import Host
@@ -79,6 +80,7 @@ def run_worker(settings: Settings) -> None:
         register(job)
     signals.worker_process_init.connect(on_fork, weak=False)
     signals.setup_logging.connect(_keep_our_logging)
+    signals.heartbeat_sent.connect(watchdog.reassure)
     app.set_current()
     warnings.simplefilter("ignore", SecurityWarning)  # about root; its cure is a flag that we lack
     worker = app.Worker(
@@ -90,6 +92,7 @@ def run_worker(settings: Settings) -> None:
         quiet=True,
     )
     worker.install_platform_tweaks = _stop_on_sigterm
+    watchdog.start()
     worker.start()
     if worker.exitcode:  # Celery logs a fatal error and returns
         raise SystemExit(worker.exitcode)

@@ -13,6 +13,7 @@ from kombu.transport import TRANSPORT_ALIASES, redis
 from berth.sentinel_url import read_sentinel_url
 from berth.settings import masked
 from state.connection import connection_options
+from tasks import watchdog
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +81,10 @@ class Channel(redis.Channel):  # type: ignore[misc]
 
 class Transport(redis.Transport):  # type: ignore[misc]
     Channel = Channel
+
+    def establish_connection(self) -> Any:
+        watchdog.reassure()  # Celery also retries inside its event loop, and waiting for Redis is no hang
+        return super().establish_connection()
 
 
 # Under kombu's own names, since Flower tells the kind of broker by them.
