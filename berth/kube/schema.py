@@ -56,6 +56,10 @@ PARTLY_KNOWN = frozenset({"MachineSpec", "Guest"})
 """Only their fields that bear on placement are listed."""
 
 
+def is_described(api_version: str, kind: str) -> bool:
+    return api_version.rpartition("/")[2] == "v1" and hasattr(models, f"V1{kind}")
+
+
 @cache
 def fields_of(model: str) -> Mapping[str, str]:
     """Each field's type, by its name in a manifest. A kind's model is `V1` and the kind."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from berth.errors import Mistake
+from berth.kube.schema import is_described
 from berth.model.base import Raw, Slim
 from berth.model.kinds import KINDS, PODS, Kind, Reading, read
 from berth.policy.plans.workloads import WORKLOAD_VERSIONS
@@ -74,6 +75,8 @@ def reading_of(document: Document) -> Reading | None:
     model, problem = read(kind, raw)
     if model is None or (problem and not metadata.get("uid")):
         with document.blamed():
+            if is_described(raw["apiVersion"], raw["kind"]):
+                checked(raw, stored=True)  # which names the field and its line, if it finds the fault
             raise Mistake((), problem)
     return Reading(kind, kind.key(raw), model)
 

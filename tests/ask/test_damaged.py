@@ -4,8 +4,10 @@ import json
 from copy import deepcopy
 from random import Random
 
+import pytest
 import yaml
 
+from berth_cli.sandbox.objects import node
 from tests.ask.objects import workload
 from tests.support.processes import ROOT
 
@@ -48,3 +50,17 @@ def test_no_damage_to_a_field_ends_in_a_traceback(ask, tmp_path):
         codes.add(answer.code)
         assert answer.code < 2 or answer.err.splitlines()[-1].startswith(f"berth: {tmp_path}")
     assert codes >= {1, 2}
+
+
+@pytest.mark.parametrize(
+    ("spec", "said"),
+    [
+        ("x", 'spec: expected a mapping, and found "x"'),
+        ({"selector": ["x"]}, "spec.selector: expected a mapping, and found a list"),
+        ({"selector": {"tier": 1}}, "spec.selector.tier: expected text, and found 1; put it in quotes"),
+    ],
+)
+def test_damage_to_an_object_beside_the_workloads_is_named_by_its_field(plan, spec, said):
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "s"}, "spec": spec}
+    answer = plan([node("n")], [workload("Deployment", "d", 1), service])
+    assert (answer.code, answer.err.rstrip().endswith(f"Service s: {said}")) == (2, True)
