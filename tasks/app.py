@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 import warnings
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from celery import Celery, signals
@@ -16,15 +16,16 @@ from berth.settings import Settings, masked
 from state.connection import LEDGER_ERRORS
 from state.epochs import SCHEMA
 from state.store import REPLICA, Ring
-from tasks import watchdog
 from tasks.broker import broker_settings
 from tasks.jobs import JOBS, TITLES, Job, job_for
 from tasks.runtime import Host
+from tasks.watchdog import watchdog
 
 log = logging.getLogger(__name__)
 
 _QUEUE = f"bells-{SCHEMA}"  # in an upgrade, fenced workers would otherwise swallow the new ones' bells
 _FOLLOW_SECONDS = 1.0
+_LONGEST_TASK_SECONDS = 300
 
 
 def make_app(settings: Settings) -> Celery:
@@ -34,7 +35,7 @@ def make_app(settings: Settings) -> Celery:
         task_default_queue=_QUEUE,
         task_ignore_result=True,
         task_publish_retry=False,
-        task_time_limit=300,
+        task_time_limit=_LONGEST_TASK_SECONDS,
         worker_prefetch_multiplier=1,
         worker_send_task_events=True,
         worker_hijack_root_logger=False,
@@ -81,6 +82,8 @@ def run_worker(settings: Settings) -> None:
     signals.worker_process_init.connect(on_fork, weak=False)
     signals.setup_logging.connect(_keep_our_logging)
     signals.heartbeat_sent.connect(watchdog.reassure)
+    # Celery stops its heartbeat before it waits for the last tasks.
+    signals.worker_shutting_down.connect(partial(watchdog.wait_longer, _LONGEST_TASK_SECONDS), weak=False)
     app.set_current()
     warnings.simplefilter("ignore", SecurityWarning)  # about root; its cure is a flag that we lack
     worker = app.Worker(

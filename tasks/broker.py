@@ -13,7 +13,7 @@ from kombu.transport import TRANSPORT_ALIASES, redis
 from berth.sentinel_url import read_sentinel_url
 from berth.settings import masked
 from state.connection import connection_options
-from tasks import watchdog
+from tasks.watchdog import watchdog
 
 log = logging.getLogger(__name__)
 
