@@ -69,10 +69,13 @@ def _check(value: Any, sort: str, path: FieldPath, stored: bool) -> Any:
     if sort.startswith("List["):
         _expect(value, list, "a list, with a dash before each item", path)
         return [_check(item, sort[5:-1], (*path, index), stored) for index, item in enumerate(value)]
+    if sort == "resources":
+        _expect(value, dict, "a mapping", path)
+        _check_resources(value, path, stored)
+        return {name: _quantity(amount, (*path, name)) for name, amount in value.items()}
     if sort.startswith("Dict[str, "):
         _expect(value, dict, "a mapping", path)
-        if (inner := sort[10:-1]) == "quantity":
-            _check_resources(value, path, stored)
+        inner = sort[10:-1]
         return {
             key: "" if item is None and inner == "str" else _check(item, inner, (*path, key), stored)
             for key, item in value.items()

@@ -64,3 +64,17 @@ def test_damage_to_an_object_beside_the_workloads_is_named_by_its_field(plan, sp
     service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "s"}, "spec": spec}
     answer = plan([node("n")], [workload("Deployment", "d", 1), service])
     assert (answer.code, answer.err.rstrip().endswith(f"Service s: {said}")) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("version", "kind", "spec", "said"),
+    [
+        ("resource.k8s.io/v1", "ResourceClaim", {"devices": "x"}, "spec.devices: expected a mapping"),
+        ("v1", "PersistentVolume", {"capacity": {"storage": 10**6}, "csi": {"driver": "d"}}, "volumeHandle"),
+    ],
+)
+def test_the_field_that_is_blamed_is_the_damaged_one(plan, version, kind, spec, said):
+    damaged = {"apiVersion": version, "kind": kind, "metadata": {"name": "x"}, "spec": spec}
+    answer = plan([node("n"), damaged], [workload("Deployment", "d", 1)])
+    assert answer.code == 2
+    assert said in answer.err
