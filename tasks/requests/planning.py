@@ -117,10 +117,11 @@ class Planner:
         if alike not in self._misses:
             with snapshot.what_if():
                 lift_kept_room(snapshot, request, sets)
-                found = fit(self.placer, request, sets, wanted, self._buyer.open_nodes(case))
-                if isinstance(found, Fit):
-                    return found, ""
-                self._misses[alike] = found, explain(snapshot, request, found, self._describe)
+                for within in self._buyer.open_nodes(case):
+                    found = fit(self.placer, request, sets, wanted, within)
+                    if isinstance(found, Fit):
+                        return found, ""
+                    self._misses[alike] = found, explain(snapshot, request, found, self._describe)
         return self._misses[alike]
 
     def _miss(self, case: Case, sets: tuple[PodSet, ...], broken: list[Slot], message: str) -> Change | None:

@@ -15,7 +15,7 @@ from berth.model.requests.booking import Slot
 from berth.model.requests.order import Line, Order, open_order, pending_order, with_order
 from berth.model.requests.request import PROVISIONED
 from berth.placement.arrays import Mask
-from berth.placement.bookings.arrivals import arrivals, lift_arrivals, ready_nodes
+from berth.placement.bookings.arrivals import arrivals, choices, lift_arrivals, ready_nodes
 from berth.placement.bookings.fitting import Miss
 from berth.placement.bookings.keeping import lift_kept_room
 from berth.placement.placer import Placer
@@ -57,17 +57,18 @@ class Buyer:
         self._groups: dict[str, NodeGroup] = {}
         self._trouble = ""
 
-    def open_nodes(self, case: Case) -> Mask | None:
-        """The nodes that the request may book, with what has come for it. Use it inside `what_if`."""
+    def open_nodes(self, case: Case) -> Sequence[Mask | None]:
+        """The sets of nodes to try in turn, with what has come for the request. Use it inside `what_if`."""
         if not may_order(self.runtime.settings, case.request):
-            return None
+            return [None]
         snapshot = self.placer.snapshot
         if (order := open_order(case.request)) and (opened := lift_arrivals(snapshot, order)):
             try:
                 expect_daemons(snapshot, opened, self._daemons)
             except ApiError as error:
                 log.warning("new nodes are booked with no room left for DaemonSets: %s", error)
-        return ready_nodes(snapshot)
+            return choices(snapshot, case.request.uid, order, opened)
+        return [ready_nodes(snapshot)]
 
     def buy(
         self, case: Case, wanted: Sequence[Slot], miss: Miss, *, is_damaged: bool

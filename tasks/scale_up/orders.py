@@ -16,7 +16,7 @@ from berth.model.requests.admission import Absent
 from berth.model.requests.booking import empty_slots, stand_in
 from berth.model.requests.order import Order, open_order, order_in, pending_order, with_order
 from berth.model.requests.request import Request
-from berth.placement.bookings.arrivals import ARRIVED, unwanted
+from berth.placement.bookings.arrivals import ARRIVED, Waiting, unwanted
 from berth.placement.bookings.index import Slots
 from berth.placement.bookings.measuring import Unbuildable, measured
 from berth.policy.requests.status import Status
@@ -120,7 +120,8 @@ class _Pass:
 
     def _spare_arrivals(self, demands: Sequence[Demand]) -> list[str]:
         waiting = [
-            (
+            Waiting(
+                each.request.uid,
                 each.order,
                 [stand_in(each.request, each.sets[slot.set].shape, slot.name) for slot in each.roomless],
             )

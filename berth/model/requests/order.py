@@ -60,6 +60,10 @@ class Order(Part):
     groups: tuple[Line, ...] = ()
     """None if an autoscaler chooses the nodes."""
 
+    @property
+    def count(self) -> int:
+        return sum(line.count for line in self.groups)
+
     def resembles(self, node: Node) -> bool:
         return any(line.resembles(node) for line in self.groups)
 

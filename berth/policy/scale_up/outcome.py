@@ -38,7 +38,7 @@ def next_try(order: Order, now: float, backoff: float) -> float:
 
 def delivered(order: Order, used: Sequence[Node]) -> Order:
     """`used` are the new nodes in the booking: fewer than were ordered, if room was freed meanwhile."""
-    surplus, lines = sum(line.count for line in order.groups) - len(used), []
+    surplus, lines = order.count - len(used), []
     for line in order.groups:
         unused = max(min(surplus, line.count - sum(map(line.resembles, used))), 0)
         lines.append(line.model_copy(update={"unused": unused}))
