@@ -117,7 +117,7 @@ class Planner:
         if alike not in self._misses:
             with snapshot.what_if():
                 lift_kept_room(snapshot, request, sets)
-                for within in self._buyer.open_nodes(case):
+                for within in self._buyer.open_nodes(case, sets):
                     found = fit(self.placer, request, sets, wanted, within)
                     if isinstance(found, Fit):
                         return found, ""

@@ -11,11 +11,11 @@ from berth.kube.providers.provider import DAEMON_SETS, list_all
 from berth.model.kinds import NODES
 from berth.model.node_group import NodeGroup
 from berth.model.pod import Pod
-from berth.model.requests.booking import Slot
+from berth.model.requests.booking import PodSet, Slot, stand_in
 from berth.model.requests.order import Line, Order, open_order, pending_order, with_order
 from berth.model.requests.request import PROVISIONED
 from berth.placement.arrays import Mask
-from berth.placement.bookings.arrivals import arrivals, choices, lift_arrivals, ready_nodes
+from berth.placement.bookings.arrivals import Waiting, arrivals, choices, lift_arrivals, ready_nodes
 from berth.placement.bookings.fitting import Miss
 from berth.placement.bookings.keeping import lift_kept_room
 from berth.placement.placer import Placer
@@ -57,7 +57,7 @@ class Buyer:
         self._groups: dict[str, NodeGroup] = {}
         self._trouble = ""
 
-    def open_nodes(self, case: Case) -> Sequence[Mask | None]:
+    def open_nodes(self, case: Case, sets: Sequence[PodSet]) -> Sequence[Mask | None]:
         """The sets of nodes to try in turn, with what has come for the request. Use it inside `what_if`."""
         if not may_order(self.runtime.settings, case.request):
             return [None]
@@ -67,7 +67,8 @@ class Buyer:
                 expect_daemons(snapshot, opened, self._daemons)
             except ApiError as error:
                 log.warning("new nodes are booked with no room left for DaemonSets: %s", error)
-            return choices(snapshot, case.request.uid, order, opened)
+            pods = [stand_in(case.request, each.shape, "probe") for each in sets]
+            return choices(snapshot, Waiting(case.request.uid, order, pods), opened)
         return [ready_nodes(snapshot)]
 
     def buy(

@@ -16,7 +16,7 @@ from berth.model.requests.admission import Absent
 from berth.model.requests.booking import empty_slots, stand_in
 from berth.model.requests.order import Order, open_order, order_in, pending_order, with_order
 from berth.model.requests.request import Request
-from berth.placement.bookings.arrivals import ARRIVED, Waiting, unwanted
+from berth.placement.bookings.arrivals import ARRIVED, Waiting, arrivals, unwanted
 from berth.placement.bookings.index import Slots
 from berth.placement.bookings.measuring import Unbuildable, measured
 from berth.policy.requests.status import Status
@@ -76,9 +76,10 @@ class _Pass:
         if demands or booked:
             self.due = self.now + _BUSY_SECONDS
         spare = self._spare_arrivals(demands)
+        kept = {node.name for node in arrivals(runtime.snapshot)} - set(spare)
         is_readable = self._try(lambda: self.receipts.update(self.provider.receipts()))
         for receipt in sorted(self.receipts - {each.receipt for each in demands}):
-            self._try(partial(self._close, receipt, requests))
+            self._try(partial(self._close, receipt, requests, kept))
         if spare:  # only now, so that nobody lands on a node that is being taken back
             nominate(runtime.store, [], 0, dropped=[ARRIVED + name for name in spare])
         if not is_readable:
@@ -129,14 +130,14 @@ class _Pass:
         ]
         return unwanted(self.runtime.snapshot, waiting, self.now)
 
-    def _close(self, receipt: Receipt, requests: Sequence[Request]) -> None:
+    def _close(self, receipt: Receipt, requests: Sequence[Request], kept: set[str]) -> None:
         request = self._current(receipt.namespace, receipt.name, receipt.uid)
         order = order_in(request) if request else None
         if order and order.id != receipt.order:
             order = None
         if request and order and open_order(request):
             return  # the snapshot is behind
-        self.provider.close(receipt, order, partial(retire, self.runtime))
+        self.provider.close(receipt, order, partial(retire, self.runtime, kept))
         self.receipts.discard(receipt)
         self.tally["orders closed"] += 1
         settings = self.runtime.settings

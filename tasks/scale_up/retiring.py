@@ -14,10 +14,13 @@ _LEAVING_SECONDS = 120
 _GO_WITH_THEIR_NODE = ("DaemonSet", "Node", "ProvisioningRequest")
 
 
-def retire(runtime: Runtime, since: int, names: Sequence[str], most: int) -> list[str]:
-    """At most so many of the nodes that came since then and are idle. Berth places nothing more on them."""
+def retire(runtime: Runtime, kept: set[str], since: int, names: Sequence[str], most: int) -> list[str]:
+    """At most so many of the nodes that came since then and are idle. Berth places nothing more on them.
+
+    Those that are `kept` for open orders go last.
+    """
     retired: list[str] = []
-    for name in names:
+    for name in sorted(names, key=kept.__contains__):
         node = runtime.snapshot.objects(NODES).get(name)
         if len(retired) == most or node is None or node.created < since or _is_promised(runtime, name):
             continue

@@ -4,14 +4,16 @@ from random import Random
 
 import pytest
 
-from berth.model.kinds import REQUESTS
+from berth.model.kinds import NODES, REQUESTS
 from berth.model.requests.order import open_order
-from berth_cli.sandbox.objects import ATOMIC_SCALE_UP, node, pod, pod_template, request
-from tests.requests.helpers import answer, recorded, refused
+from berth.placement.bookings.arrivals import arrivals
+from berth_cli.sandbox.objects import ZONE, node, pod
+from tests.requests.helpers import KIND, QUICK_REBUILD, answer, recorded, refused
 from tests.scale_up.helpers import ask, at_rest
 from tests.support.waiting import eventually
 
 CAPI = {"provider": "cluster-api"}
+GPU = "nvidia.com/gpu"
 
 
 def deliver(cluster, berth, *nodes):
@@ -22,6 +24,10 @@ def deliver(cluster, berth, *nodes):
         eventually(lambda: nodes[-1]["metadata"]["name"] in berth.snapshot().nodes.row_of)
         berth.wait_idle("orders")
     at_rest(berth)
+
+
+def kept(berth):
+    return {each.name for each in arrivals(berth.snapshot())}
 
 
 def requests_in(berth):
@@ -44,7 +50,7 @@ def test_nodes_that_one_order_has_booked_do_not_count_for_the_next(cluster, bert
     deliver(cluster, berth, node("n0"), node("n1"))
     eventually(lambda: len(capi.journal("workers")["orders"]) == 1)
     deliver(cluster, berth, node("n2"))
-    assert {hold.node for hold in berth.snapshot().nominations.values()} == {"n2"}
+    assert kept(berth) == {"n2"}
     deliver(cluster, berth, node("n3"))
     assert [answer(cluster, name)["reason"] for name in ("first", "second")] == ["CapacityIsProvisioned"] * 2
     assert not cluster.placements()
@@ -71,23 +77,81 @@ def test_an_order_of_two_groups_keeps_from_each_only_what_it_ordered(cluster, be
     starting = node("wide", 8)
     starting["status"]["conditions"] = []
     deliver(cluster, berth, node("n0"), node("n1"), starting)
-    assert {hold.node for hold in berth.snapshot().nominations.values()} == {"n0", "wide"}
+    assert kept(berth) == {"n0", "wide"}
 
 
-def test_an_order_whose_share_does_not_suit_it_takes_another_arrival(cluster, berth, capi):
-    capi.group("workers", labels="disk=fast")
+@pytest.mark.parametrize(
+    ("broad", "narrow", "nodes"),
+    [
+        ({"cpu": "6"}, {}, [node("n0", 4), node("n1", 6)]),
+        ({}, {"labels": "pool=spot"}, [node("n0", labels={"pool": "spot"}), node("n1")]),
+    ],
+)
+def test_a_node_that_resembles_two_groups_counts_for_the_closer(cluster, berth, capi, broad, narrow, nodes):
+    capi.group("broad", largest=1, **broad)
+    capi.group("narrow", largest=1, **narrow)
     berth.start(**CAPI)
-    shunning = {"key": "kubernetes.io/hostname", "operator": "NotIn", "values": ["n0", "n1"]}
-    terms = {"nodeSelectorTerms": [{"matchExpressions": [shunning]}]}
-    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
-    cluster.create(pod_template("picky", 4, affinity=affinity))
-    cluster.create(request("picky", {"picky": 1}, request_class=ATOMIC_SCALE_UP))
-    ordered(berth, "picky")
+    ask(cluster, "both", 4, 2)
+    ordered(berth, "both")
+    with berth.holding("requests"):
+        cluster.create_all(nodes)
+        eventually(lambda: len(berth.snapshot().objects(NODES)) == 2)
+        berth.wait_idle("orders")
+        assert kept(berth) == {"n0", "n1"}
+    answer(cluster, "both")
+
+
+def test_a_share_is_of_the_nodes_whose_devices_have_reported(cluster, berth, capi):
+    capi.group("gpus", **{"gpu-count": "4"})
+    berth.start(**CAPI)
+    for name, count, size in (("small", 4, 1), ("large", 2, 4)):
+        ask(cluster, name, count, size, template={"resources": {GPU: size}})
+        ordered(berth, name)
+    deliver(cluster, berth, node("n0"), *(node(name, resources={GPU: 4}) for name in ("n1", "n2")))
+    cluster.patch_status("Node", "n0", {"allocatable": {GPU: "4"}})
+    answer(cluster, "small")
+    assert len(recorded(cluster, "small")) == 1
+    answer(cluster, "large")
+
+
+def test_an_order_whose_share_spans_two_zones_takes_another_arrival(cluster, berth, capi):
+    capi.group("workers", labels=f"{ZONE}=a")
+    berth.start(**CAPI)
+    ask(cluster, "close", 2, template={"annotations": {"kueue.x-k8s.io/podset-required-topology": ZONE}})
+    ordered(berth, "close")
     ask(cluster, "slow", 4)
     ordered(berth, "slow")
-    deliver(cluster, berth, *(node(f"n{number}", labels={"disk": "fast"}) for number in range(3)))
-    answer(cluster, "picky")
-    assert recorded(cluster, "picky") == {"n2": 1}
+    deliver(cluster, berth, node("n0", zone="b"), node("n1", zone="a"), node("n2", zone="a"))
+    answer(cluster, "close")
+    assert recorded(cluster, "close") == {"n1": 1, "n2": 1}
+
+
+def test_what_is_taken_back_for_one_order_is_not_what_another_keeps(cluster, berth, capi):
+    capi.group("workers")
+    berth.start(**CAPI)
+    for name in ("stays", "goes"):
+        ask(cluster, name, 2)
+        ordered(berth, name)
+    with berth.holding("requests"):
+        for number in range(4):
+            capi.machine("workers", f"n{number}", unschedulable=number < 3)
+        eventually(lambda: len(kept(berth)) == 4)
+        cluster.delete(KIND, "goes")
+        eventually(lambda: capi.size("workers") == 2)
+        berth.wait_idle("orders")
+    assert (capi.doomed(), kept(berth)) == ({"n1", "n2"}, {"n0", "n3"})
+
+
+def test_after_the_loss_of_redis_a_full_node_is_not_taken_for_the_ordered_one(cluster, berth, capi):
+    capi.group("workers")
+    berth.start(**CAPI, **QUICK_REBUILD)
+    ask(cluster, "train", 1)
+    ordered(berth, "train")
+    berth.stop()
+    cluster.create_all([node("full"), pod("filler", 4, node="full")])
+    cluster.create(node("ordered", unschedulable=True))
+    berth.start(**CAPI, **QUICK_REBUILD, key_prefix="empty")
+    eventually(lambda: kept(berth) == {"ordered"})
 
 
 @pytest.mark.parametrize("seed", range(3))
