@@ -121,7 +121,8 @@ class Planner:
                     found = fit(self.placer, request, sets, wanted, within)
                     if isinstance(found, Fit):
                         return found, ""
-                    self._misses[alike] = found, explain(snapshot, request, found, self._describe)
+                    miss = found
+                self._misses[alike] = miss, explain(snapshot, request, miss, self._describe)
         return self._misses[alike]
 
     def _miss(self, case: Case, sets: tuple[PodSet, ...], broken: list[Slot], message: str) -> Change | None:

@@ -34,7 +34,9 @@ def requests_in(berth):
     return berth.snapshot().objects(REQUESTS).values()
 
 
-def ordered(berth, name):
+def place_order(cluster, berth, name, count, cpu=4, **options):
+    """Asks, and waits until the ledger knows of the order."""
+    ask(cluster, name, count, cpu, **options)
     eventually(lambda: any(each.name == name and open_order(each) for each in requests_in(berth)))
     at_rest(berth)
 
@@ -43,8 +45,7 @@ def test_nodes_that_one_order_has_booked_do_not_count_for_the_next(cluster, bert
     capi.group("workers")
     berth.start(**CAPI)
     for name in ("first", "second"):
-        ask(cluster, name, 2)
-        ordered(berth, name)
+        place_order(cluster, berth, name, 2)
     cluster.create(pod("stranger", 1))
     refused(cluster, "stranger")
     deliver(cluster, berth, node("n0"), node("n1"))
@@ -60,8 +61,7 @@ def test_small_pods_do_not_spread_over_the_node_that_a_large_one_ordered(cluster
     capi.group("workers")
     berth.start(**CAPI)
     for name, count, cpu in (("a-small", 4, 1), ("b-large", 1, 4), ("c-small", 4, 1)):
-        ask(cluster, name, count, cpu)
-        ordered(berth, name)
+        place_order(cluster, berth, name, count, cpu)
     deliver(cluster, berth, node("n0"), node("n1"), node("n2"))
     for name in ("a-small", "b-large", "c-small"):
         answer(cluster, name)
@@ -72,8 +72,7 @@ def test_an_order_of_two_groups_keeps_from_each_only_what_it_ordered(cluster, be
     capi.group("narrow", largest=1)
     capi.group("wide", cpu="8", largest=1)
     berth.start(**CAPI)
-    ask(cluster, "both", 3)
-    ordered(berth, "both")
+    place_order(cluster, berth, "both", 3)
     starting = node("wide", 8)
     starting["status"]["conditions"] = []
     deliver(cluster, berth, node("n0"), node("n1"), starting)
@@ -91,8 +90,7 @@ def test_a_node_that_resembles_two_groups_counts_for_the_closer(cluster, berth, 
     capi.group("broad", largest=1, **broad)
     capi.group("narrow", largest=1, **narrow)
     berth.start(**CAPI)
-    ask(cluster, "both", 4, 2)
-    ordered(berth, "both")
+    place_order(cluster, berth, "both", 4, 2)
     with berth.holding("requests"):
         cluster.create_all(nodes)
         eventually(lambda: len(berth.snapshot().objects(NODES)) == 2)
@@ -105,8 +103,7 @@ def test_a_share_is_of_the_nodes_whose_devices_have_reported(cluster, berth, cap
     capi.group("gpus", **{"gpu-count": "4"})
     berth.start(**CAPI)
     for name, count, size in (("small", 4, 1), ("large", 2, 4)):
-        ask(cluster, name, count, size, template={"resources": {GPU: size}})
-        ordered(berth, name)
+        place_order(cluster, berth, name, count, size, template={"resources": {GPU: size}})
     deliver(cluster, berth, node("n0"), *(node(name, resources={GPU: 4}) for name in ("n1", "n2")))
     cluster.patch_status("Node", "n0", {"allocatable": {GPU: "4"}})
     answer(cluster, "small")
@@ -117,10 +114,14 @@ def test_a_share_is_of_the_nodes_whose_devices_have_reported(cluster, berth, cap
 def test_an_order_whose_share_spans_two_zones_takes_another_arrival(cluster, berth, capi):
     capi.group("workers", labels=f"{ZONE}=a")
     berth.start(**CAPI)
-    ask(cluster, "close", 2, template={"annotations": {"kueue.x-k8s.io/podset-required-topology": ZONE}})
-    ordered(berth, "close")
-    ask(cluster, "slow", 4)
-    ordered(berth, "slow")
+    place_order(
+        cluster,
+        berth,
+        "close",
+        2,
+        template={"annotations": {"kueue.x-k8s.io/podset-required-topology": ZONE}},
+    )
+    place_order(cluster, berth, "slow", 4)
     deliver(cluster, berth, node("n0", zone="b"), node("n1", zone="a"), node("n2", zone="a"))
     answer(cluster, "close")
     assert recorded(cluster, "close") == {"n1": 1, "n2": 1}
@@ -130,8 +131,7 @@ def test_what_is_taken_back_for_one_order_is_not_what_another_keeps(cluster, ber
     capi.group("workers")
     berth.start(**CAPI)
     for name in ("stays", "goes"):
-        ask(cluster, name, 2)
-        ordered(berth, name)
+        place_order(cluster, berth, name, 2)
     with berth.holding("requests"):
         for number in range(4):
             capi.machine("workers", f"n{number}", unschedulable=number < 3)
@@ -145,8 +145,7 @@ def test_what_is_taken_back_for_one_order_is_not_what_another_keeps(cluster, ber
 def test_after_the_loss_of_redis_a_full_node_is_not_taken_for_the_ordered_one(cluster, berth, capi):
     capi.group("workers")
     berth.start(**CAPI, **QUICK_REBUILD)
-    ask(cluster, "train", 1)
-    ordered(berth, "train")
+    place_order(cluster, berth, "train", 1)
     berth.stop()
     cluster.create_all([node("full"), pod("filler", 4, node="full")])
     cluster.create(node("ordered", unschedulable=True))
@@ -164,8 +163,7 @@ def test_exactly_the_ordered_nodes_serve_every_request_in_whatever_order_they_co
     berth.start(**CAPI)
     names = [f"r{number}" for number in range(6)]
     for name in names:
-        ask(cluster, name, dice.randint(1, 7), dice.choice([1, 2, 3, 4, 8]))
-        ordered(berth, name)
+        place_order(cluster, berth, name, dice.randint(1, 7), dice.choice([1, 2, 3, 4, 8]))
     cluster.create_all(pod(f"stranger-{number}", 1) for number in range(20))
     machines = [(group, number) for group in cpus for number in range(capi.size(group))]
     dice.shuffle(machines)

@@ -50,11 +50,7 @@ def arrivals(snapshot: Snapshot) -> list[Node]:
 def lift_arrivals(snapshot: Snapshot, order: Order) -> list[Node]:
     """Opens the arrivals to an order, except those that only another's can be. Use it inside `what_if`."""
     orders = _open_orders(snapshot)
-    opened = [
-        node
-        for node in arrivals(snapshot)
-        if order.resembles(node) or not any(each.resembles(node) for each in orders)
-    ]
+    opened = [node for node in arrivals(snapshot) if order.resembles(node) or _is_unknown(node, orders)]
     for node in opened:
         snapshot.drop_hold(nomination_id(ARRIVED + node.name))
     return opened
@@ -78,7 +74,7 @@ def choices(snapshot: Snapshot, waiting: Waiting, opened: Sequence[Node]) -> lis
 def unwanted(snapshot: Snapshot, waiting: Iterable[Waiting], now: float) -> list[str]:
     """The arrivals that no order keeps. Each keeps no more than it ordered, for its pods without room."""
     spare, orders = arrivals(snapshot), _open_orders(snapshot)
-    unknown = {node.name for node in spare if not any(each.resembles(node) for each in orders)}
+    unknown = {node.name for node in spare if _is_unknown(node, orders)}
     for uid, order, pods in waiting:
         kinds = list({pod.shape.key: pod for pod in pods}.values())
         hopeful = [
@@ -99,6 +95,10 @@ def ready_nodes(snapshot: Snapshot) -> Mask:
 
 def _open_orders(snapshot: Snapshot) -> list[Order]:
     return list(filter(None, map(open_order, snapshot.objects(REQUESTS).values())))
+
+
+def _is_unknown(node: Node, orders: Sequence[Order]) -> bool:
+    return not any(order.resembles(node) for order in orders)
 
 
 def _usable(snapshot: Snapshot, pods: Sequence[Pod]) -> Mask:
