@@ -45,9 +45,11 @@ def test_a_pod_patched_while_its_binding_is_delayed_is_charged_once_and_bound_on
 
 
 def test_a_delayed_binding_never_lands_on_a_successor_and_its_room_is_freed(cluster, berth, on_binding):
-    on_binding(first(lambda: (cluster.delete("Pod", "p"), cluster.create(pod("p", 4)))))
+    successors = []
+    on_binding(first(lambda: (cluster.delete("Pod", "p"), successors.append(cluster.create(pod("p", 4))))))
     cluster.create_all([node("a", cpu=2), pod("p", 1)])
     berth.start()
+    eventually(lambda: successors)  # for a moment there is no such pod
     assert "Insufficient cpu" in eventually(lambda: refusal(cluster, "p"))
     assert berth.used("a") == 0
 
