@@ -6,7 +6,7 @@ from redis import Redis
 
 from state.scripts import read
 
-SCHEMA = 2
+SCHEMA = 3
 """Raise it with any change to the keys, the scripts' records or the slim models."""
 
 
