@@ -1,16 +1,28 @@
-"""Keeps a snapshot in step with the ledger, by following the change log."""
+"""Keeps a snapshot in step with the ledger, by following the change log.
 
+A change that raises an error is set aside: an object keeps its last good state, and a hold keeps its room.
+"""
+
+import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import cast
 
-from berth.model.kinds import STORED_KINDS
+import orjson
+from redis import RedisError
+
+from berth.model.kinds import PODS, STORED_KINDS
 from berth.placement.snapshot import Snapshot
-from state.holds import parse_hold
+from state.feeds import brief
+from state.holds import parse_hold, parse_room_only
 from state.store import Store
 
-_PAGE = 2000
-_LOG_PAGE = 50  # entries, each of up to 100 changes
+log = logging.getLogger(__name__)
+
+_FIRST_PAGE, _LONGEST_PAGE, _BYTES_A_PAGE = 50, 2000, 4_000_000
+_LOG_PAGE = 25  # entries, which `lib/log.lua` bounds
 _BEFORE_EACH_CHANGE = "\x1e"
+_HASHES = {"list": "lists"} | {kind: f"objects:{kind}" for kind in STORED_KINDS} | {"hold": "holds"}
 
 
 def catch_up(store: Store, snapshot: Snapshot) -> Snapshot:
@@ -30,35 +42,71 @@ def _follow(store: Store, snapshot: Snapshot) -> bool:
             if unseen > len(changes):
                 return False
             for change in changes[-unseen:]:
-                _apply(snapshot, *change.split("\n", 2))
+                what, key, state = change.split("\n", 2)
+                _apply(store, snapshot, what, orjson.loads(key), state)
                 snapshot.position += 1
         if len(entries) < _LOG_PAGE:
             return True
 
 
 def _load(store: Store) -> Snapshot:
-    """Scans the ledger while it changes. Replaying the log from before the scan then makes it exact."""
+    """Scans the ledger while it changes. Replaying the log from before the scan then makes it exact.
+
+    It replays between pages too, as a busy log may not reach back over a whole scan.
+    """
     snapshot = Snapshot()
     snapshot.position = int(store.redis.hget(store.key("marks"), "position") or 0)
-    hashes = {"list": "lists"} | {kind: f"objects:{kind}" for kind in STORED_KINDS} | {"hold": "holds"}
-    for what, name in hashes.items():
-        for key, state in scan(store, name):
-            _apply(snapshot, what, key, state)
+    for what, name in _HASHES.items():
+        for page in pages(store, name):
+            for key, state in page.items():
+                _apply(store, snapshot, what, key, state)
+            if not _follow(store, snapshot):
+                return snapshot  # the caller meets the same gap
     return snapshot
 
 
-def scan(store: Store, name: str) -> Iterator[tuple[str, str]]:
-    """One of the ledger's hashes, read a page at a time so as not to block Redis."""
-    return cast(Iterator[tuple[str, str]], store.redis.hscan_iter(store.key(name), count=_PAGE))
+def pages(store: Store, name: str) -> Iterator[dict[str, str]]:
+    """One of the ledger's hashes. Each page is sized by the one before, so as not to block Redis."""
+    cursor, count = None, _FIRST_PAGE
+    while cursor != 0:
+        cursor, page = cast(
+            tuple[int, dict[str, str]], store.redis.hscan(store.key(name), cursor or 0, count=count)
+        )
+        if page:
+            yield page
+            fitting = _BYTES_A_PAGE * len(page) // sum(map(len, page.values()))
+            count = max(min(fitting, 4 * count, _LONGEST_PAGE), 1)
 
 
-def _apply(snapshot: Snapshot, what: str, key: str, state: str) -> None:
-    if what == "hold" and state:
-        snapshot.put_hold(parse_hold(key, state))
-    elif what == "hold":
-        snapshot.drop_hold(key)
-    elif what == "list":
+def _apply(store: Store, snapshot: Snapshot, what: str, key: str, state: str) -> None:
+    if what == "list":
         snapshot.lists[key] = int(state)
+    elif what == "hold":
+        _apply_hold(store, snapshot, key, state)
     else:
         kind = STORED_KINDS[what]
-        snapshot.put_object(kind, key, kind.model.decode(state) if state else None)
+        old = snapshot.objects(kind).get(key)
+        try:
+            snapshot.put_object(kind, key, kind.model.decode(state) if state else None)
+        except Exception as error:
+            _report(store, what, key, error)
+            snapshot.put_object(kind, key, old if state else None)
+
+
+def _apply_hold(store: Store, snapshot: Snapshot, key: str, state: str) -> None:
+    try:
+        if state:
+            snapshot.put_hold(parse_hold(key, state))
+        else:
+            snapshot.drop_hold(key)
+    except Exception as error:
+        _report(store, PODS.name, key, error)
+        if state:
+            snapshot.put_hold(parse_room_only(key, state))
+
+
+def _report(store: Store, kind: str, key: str, error: Exception) -> None:
+    log.error("a snapshot set aside a change to %s %s", kind, key, exc_info=error)
+    if not store.only_reads:
+        with suppress(RedisError):  # the snapshot must still be put right
+            store.run("set_aside", kind=kind, key=key, problem=brief(repr(error)))

@@ -1,18 +1,25 @@
 """The watchers' end of the streams: who watches each kind, and what it has sent."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, cast
 
 import orjson
+from redis import OutOfMemoryError
 
-from berth.model.base import Slim
-from berth.model.kinds import KINDS, Kind
+from berth.model.base import Raw, Slim
+from berth.model.kinds import KINDS, Kind, read
+from berth.text import one_line
 from state.store import Store, milliseconds
 
 LONGEST_LAG = 32
-"""Entries that a stream may hold. A watcher that is further ahead of ingest waits."""
-_FULL_PAUSE = 0.05
+MOST_BYTES = 4_000_000
+"""A watcher that is so many entries or bytes ahead of ingest waits."""
+_CHANGES_AN_ENTRY = 500
+_BYTES_AN_ENTRY = 500_000
+_LONGEST_PROBLEM = 500
+_LAG_PAUSE = 0.05
+_MEMORY_PAUSE = 0.5
 
 
 class Change(NamedTuple):
@@ -21,6 +28,8 @@ class Change(NamedTuple):
     key: str
     body: str | None = None
     problem: str | None = None
+    version: str | None = None
+    """Where a watch resumes after it. It is not stored with the change."""
 
 
 class Lead(NamedTuple):
@@ -31,6 +40,22 @@ class Lead(NamedTuple):
 
 class Deposed(Exception):
     """Another watcher has the kind now, or an append's outcome was lost. Start again from the checkpoint."""
+
+
+def change_of(kind: Kind[Slim], raw: Raw) -> Change:
+    """Whatever is wrong with the object, or with the code that reads it, becomes the change's problem."""
+    try:
+        model, problem = read(kind, raw)
+        body = model.encode() if model else None
+    except Exception as error:
+        body, problem = None, repr(error)
+    version = raw["metadata"].get("resourceVersion")
+    return Change(kind.key(raw), body, brief(problem) if problem or not body else None, version)
+
+
+def brief(problem: str) -> str:
+    """A problem may quote users' text, of any length and with characters that UTF-8 cannot carry."""
+    return one_line(problem[:_LONGEST_PROBLEM]) or "unreadable"
 
 
 def lead(store: Store, owner: str, lease: float) -> dict[str, Lead]:
@@ -68,23 +93,50 @@ class Feed:
     def append(
         self, changes: Sequence[Change], version: str | None = None, *, ends_list: bool = False
     ) -> None:
-        """Appends the changes and their checkpoint as one, waiting while ingest is behind."""
-        entry = orjson.dumps([tuple(each) for each in changes]) if changes or ends_list else b""
-        fields = {
-            "entry": self._last + 1,
-            "refers_to": [kind.name for kind in self._kind.refers_to],
-            "ends_list": ends_list,
-            "version": version,
-            "longest_lag": LONGEST_LAG,
-        }
-        while self._run("append", entry, **fields) == "full":
-            if self.stopping.wait(_FULL_PAUSE):
-                raise Deposed(self._kind.name)
-        self._last += bool(entry)
+        """Appends the changes, each entry as one with its checkpoint. It waits while there is no room."""
+        *earlier, last = _entries(changes)
+        for entry in earlier:
+            self._append(entry, version and entry[-1].version, False)
+        self._append(last, version, ends_list)
         self.version = version
 
-    def _run(self, script: str, attachment: bytes = b"", /, **fields: object) -> str:
-        reply = self._store.run(script, attachment, kind=self._kind.name, term=self._term, **fields)
-        if reply["result"] == "deposed":
-            raise Deposed(self._kind.name)
-        return str(reply["result"])
+    def _append(self, changes: Sequence[Change], version: str | None, ends_list: bool) -> None:
+        entry = orjson.dumps([each[:3] for each in changes]) if changes or ends_list else b""
+        self._run(
+            "append",
+            entry,
+            entry=self._last + 1,
+            refers_to=[kind.name for kind in self._kind.refers_to],
+            ends_list=ends_list,
+            version=version,
+            longest_lag=LONGEST_LAG,
+            most_bytes=MOST_BYTES,
+        )
+        self._last += bool(entry)
+
+    def _run(self, script: str, attachment: bytes = b"", /, **fields: object) -> None:
+        while True:
+            try:
+                reply = self._store.run(script, attachment, kind=self._kind.name, term=self._term, **fields)
+            except OutOfMemoryError:  # nothing was written, and giving up would begin a list again and again
+                pause = _MEMORY_PAUSE
+            else:
+                if reply["result"] == "deposed":
+                    raise Deposed(self._kind.name)
+                if reply["result"] != "full":
+                    return
+                pause = _LAG_PAUSE
+            if self.stopping.wait(pause):
+                raise Deposed(self._kind.name)
+
+
+def _entries(changes: Sequence[Change]) -> Iterator[Sequence[Change]]:
+    """At least one. An entry is over its bytes only if it is a single change."""
+    start = size = 0
+    for index, change in enumerate(changes):
+        own = len(change.key) + len(change.body or "")
+        if index > start and (index - start == _CHANGES_AN_ENTRY or size + own > _BYTES_AN_ENTRY):
+            yield changes[start:index]
+            start, size = index, 0
+        size += own
+    yield changes[start:]

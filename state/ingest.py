@@ -1,11 +1,12 @@
 """Applies a kind's stream to the ledger: in order, and each entry once however many workers try."""
 
 import logging
-import time
 from collections.abc import Callable, Mapping
-from typing import Any, cast
+from contextlib import suppress
+from typing import Any
 
 import orjson
+from redis import OutOfMemoryError
 
 from berth.model.base import Slim
 from berth.model.hold import HoldState, hold_for
@@ -16,10 +17,8 @@ from berth.model.victims import preempting
 from berth.model.vm import VirtualMachine
 from berth.settings import Settings
 from state.bookings import explain_request
-from state.changes import scan
-from state.feeds import Change
-from state.holds import in_text, record_of
-from state.ledger import TURN_POLL_SECONDS
+from state.feeds import Change, brief
+from state.holds import in_text, record_of, room_only
 from state.orders import scale_up_terms
 from state.shadow import overheard
 from state.store import Store, present
@@ -35,41 +34,45 @@ Fields = dict[str, object]
 
 
 def apply_next(store: Store, settings: Settings, kind: Kind[Slim]) -> int | None:
-    """Applies the stream's next entry. Gives its number of changes, or None if it had none to apply."""
+    """Takes a step through the stream. Gives its number of changes, or None if it has none to take now."""
     with store.redis.pipeline(transaction=False) as pipeline:
-        pipeline.hdel(store.key("bells"), f"ingest:{kind.name}")
+        # The step first: if it still stands when the script runs, so does all that was read after it.
+        pipeline.hmget(store.key(f"feed:{kind.name}"), ["step", "applied"])
         pipeline.xrange(store.key(f"stream:{kind.name}"), count=1)
-        entries = cast(list[tuple[str, dict[str, str]]], pipeline.execute()[1])
+        progress, entries = pipeline.execute()
     if not entries:
         return None
+    step, applied = (int(each or 0) for each in progress)
     entry_id, entry = entries[0]
-    if len(entry["changes"]) > _WORTH_A_CLAIM and not _claim(store, kind, entry_id):
+    if len(entry["changes"]) > _WORTH_A_CLAIM and not _claim(store, kind, step):
         return None
     header = orjson.loads(entry["header"])
-    changes = [Change(*each) for each in orjson.loads(entry["changes"])]
-    if header["ends_list"]:
-        # Only this kind's ingest moves its stamps, so the cursor check below covers this read too.
-        stamps = scan(store, f"stamps:{kind.name}")
-        changes += [Change(key) for key, stamp in stamps if int(stamp) < header["list"]]
+    changes = [Change(*each) for each in orjson.loads(entry["changes"])[applied:]]
     tokens = dict(header["tokens"])
-    fields = {
-        "kind": kind.name,
-        "entry": int(entry_id.partition("-")[0]),
-        "list": header["list"],
-        "ends_list": header["ends_list"],
-        "kinds": len(KINDS),
-        "shadow": settings.shadow,
-        "changes": [_translated_or_set_aside(settings, kind, change, tokens) for change in changes],
+    reply = store.run(
+        "ingest",
+        kind=kind.name,
+        step=step,
+        entry=int(entry_id.partition("-")[0]),
+        list=header["list"],
+        ends_list=header["ends_list"],
+        bytes=header["bytes"],
+        kinds=len(KINDS),
+        shadow=settings.shadow,
+        changes=[_translated_or_set_aside(settings, kind, change, tokens) for change in changes],
         **scale_up_terms(settings),
-    }
-    while (result := store.run("ingest", **fields)["result"]) == "wait":
-        time.sleep(3 * TURN_POLL_SECONDS)
-    return len(changes) if result == "applied" else None
+    )
+    for each in reply.get("set_aside", ()):
+        log.error("set aside an event of %s %s: %s", kind.resource.kind, each["key"], each["problem"])
+    return int(reply["changes"]) if reply["result"] == "applied" else None
 
 
-def _claim(store: Store, kind: Kind[Slim], entry_id: str) -> bool:
-    """Only spares other workers the decoding: it is the cursor that has an entry applied once."""
-    return bool(store.redis.set(store.key(f"ingesting:{kind.name}:{entry_id}"), "", nx=True, px=_CLAIM_MS))
+def _claim(store: Store, kind: Kind[Slim], step: int) -> bool:
+    """Only spares other workers the decoding: it is the script that has a step taken once."""
+    try:
+        return bool(store.redis.set(store.key(f"ingesting:{kind.name}:{step}"), "", nx=True, px=_CLAIM_MS))
+    except OutOfMemoryError:
+        return True  # the script is refused too, and that is noted
 
 
 def translated(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tokens) -> Fields:
@@ -86,9 +89,14 @@ def translated(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tok
 def _translated_or_set_aside(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tokens) -> Fields:
     try:
         return translated(settings, kind, change, tokens)
-    except UNREADABLE as error:
-        log.exception("cannot take in %s %s", kind.resource.kind, change.key)
-        return {"key": change.key, "problem": repr(error)}
+    except Exception as error:
+        log.exception("set aside an event of %s %s", kind.resource.kind, change.key)
+        fields: Fields = {"key": change.key, "problem": brief(repr(error))}
+    with suppress(*UNREADABLE):
+        if kind is PODS and change.body and (pod := Pod.decode(change.body)).node:
+            hold = room_only(hold_for(pod, pod.node, HoldState.BOUND))
+            fields["stand_in"] = {"hold": record_of(hold), "pod": hold.pod.encode()}
+    return fields
 
 
 def _explain_node(settings: Settings, node: Node, tokens: Tokens) -> Fields:
@@ -100,7 +108,8 @@ def _explain_vm(settings: Settings, vm: VirtualMachine, tokens: Tokens) -> Field
 
 
 def _explain_pod(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
-    return _hold_or_offer(settings, pod, tokens) | ({"rival": pod.title} if is_rival(settings, pod) else {})
+    rival = {"rival": pod.title} if is_rival(settings, pod) else {}
+    return {"tenant": pod.namespace, **_hold_or_offer(settings, pod, tokens), **rival}
 
 
 def _hold_or_offer(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
@@ -110,6 +119,7 @@ def _hold_or_offer(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
         return {}
     digest = f"{pod.shape.key}{pod.gated:d}{pod.terminating:d}"
     offer: Fields = {"digest": digest, "priority": pod.shape.priority, "age": pod.created}
+    offer["shape"] = pod.shape.key
     if pod.shape.runner:  # no other pod refers to a VM
         offer["tokens"] = tokens
     nomination = record_of(preempting(pod, pod.nominated, ())) if pod.nominated and not pod.gated else None

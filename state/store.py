@@ -1,5 +1,6 @@
 """One epoch's keys and scripts. Every write to Redis is a script, and every script refuses a stale epoch."""
 
+import logging
 import os
 import secrets
 import socket
@@ -7,11 +8,18 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import orjson
-from redis import Redis, ResponseError
+from redis import OutOfMemoryError, Redis, ResponseError
 from redis.commands.core import Script
 
 from state.epochs import StaleEpoch, open_epoch
 from state.scripts import source
+
+log = logging.getLogger(__name__)
+
+# When Redis is full, the events that would free memory cannot get in either. So an epoch in which it stays
+# full is ended, and the lists of the next bring only what still exists. Each such epoch gets twice as long.
+_OVERFLOW_MS = {"gap_ms": 4000, "first_ms": 5000, "longest_ms": 60_000, "memory_ms": 600_000}
+_FULL = "Redis is full (maxmemory)"
 
 Ring = Callable[[str], None]
 """Tells some worker that there is work behind a bell: a queue's name, or `ingest:<kind>`."""
@@ -22,10 +30,11 @@ REPLICA = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
 
 class Store:
     def __init__(self, redis: Redis, prefix: str, ring: Ring = lambda bell: None, epoch: str = "") -> None:
-        """Unless it is given an `epoch`, it starts one where there is none."""
+        """It starts an epoch where there is none, unless it is given one to read."""
         self.redis = redis
         self.prefix = prefix
         self.epoch = epoch or open_epoch(redis, prefix)
+        self.only_reads = bool(epoch)
         self.ring = ring
         self._scripts: dict[str, Script] = {}
 
@@ -48,6 +57,9 @@ class Store:
         except ResponseError as error:
             if "STALE_EPOCH" in str(error):
                 raise StaleEpoch(f"epoch {self.epoch} has ended") from None
+            if "command not allowed when used memory" in str(error) and script != "overflow":
+                self._overflow()
+                raise OutOfMemoryError(_FULL) from None
             raise
         result: dict[str, Any] = orjson.loads(text)
         for bell in result.pop("bells"):
@@ -68,6 +80,24 @@ class Store:
 
     def end_epoch(self) -> None:
         open_epoch(self.redis, self.prefix, ending=self.epoch)
+
+    def shortage(self) -> str:
+        """Says that Redis is full, or that the ledger is being rebuilt because it was. Otherwise empty."""
+        keys = self.key("full"), self.key("gate"), f"{self.prefix}:overflows"
+        is_full, is_built, was_full = map(self.redis.exists, keys)
+        if is_full:
+            return f"{_FULL}; give it more memory, or delete what fills it"
+        return (
+            "Redis was full (maxmemory), so the ledger is being rebuilt" if was_full and not is_built else ""
+        )
+
+    def _overflow(self) -> None:
+        verdict = self.run("overflow", **_OVERFLOW_MS)
+        if verdict["is_new"]:
+            log.error("%s: nothing is placed until it has room", _FULL)
+        if verdict["give_up"]:
+            log.error("Redis stays full, so the ledger is dropped, to be rebuilt from the API server")
+            self.end_epoch()
 
 
 def present(**fields: object) -> dict[str, object]:

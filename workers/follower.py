@@ -8,15 +8,14 @@ from collections.abc import Iterable
 from berth.kube.api import Api, ApiError, Json
 from berth.kube.watch import Expired, NotServed, Watch, list_pages
 from berth.model.base import Slim
-from berth.model.kinds import KINDS, PODS, Kind, read
+from berth.model.kinds import KINDS, PODS, Kind
 from state.connection import LEDGER_ERRORS
-from state.feeds import Change, Deposed, Feed, Lead
+from state.feeds import Change, Deposed, Feed, Lead, change_of
 from state.store import Store
 from workers.pace import Pace
 
 log = logging.getLogger(__name__)
 
-_CHANGES_AN_ENTRY = 500  # one script applies them all, and Redis does nothing else meanwhile
 _DISCOVERY_SECONDS = 2.0
 _LONGEST_RETRY_SECONDS = 4.0
 
@@ -67,9 +66,7 @@ class Follower(threading.Thread):
         self._sent.clear()  # every object is sent again, to be stamped
         try:
             for page in list_pages(self._api, kind.resource, kind.field_selector, kind.label_selector):
-                changes = self._changes(("ADDED", raw) for raw in page.items)
-                for start in range(0, len(changes), _CHANGES_AN_ENTRY):
-                    feed.append(changes[start : start + _CHANGES_AN_ENTRY])
+                feed.append(self._changes(("ADDED", raw) for raw in page.items))
                 version = page.version
         except NotServed:
             # An empty list sweeps the kind from the ledger, so the 404 must be a working API server's.
@@ -107,17 +104,15 @@ class Follower(threading.Thread):
             key = self._kind.key(raw)
             if event_type == "DELETED":
                 self._sent.pop(key, None)
-                changes.append(Change(key))
+                changes.append(Change(key, version=raw["metadata"]["resourceVersion"]))
                 continue
-            model, problem = read(self._kind, raw)
-            change = Change(key, model.encode() if model else None, problem or None)
-            if self._sent.get(key) != hash(change):
-                self._sent[key] = hash(change)
+            change = change_of(self._kind, raw)
+            if self._sent.get(key) != (digest := hash((change.body, change.problem))):
+                self._sent[key] = digest
                 changes.append(change)
-                if problem:
-                    log.warning(
-                        "cannot read %s %s: %s", self._kind.resource.kind, raw["metadata"]["name"], problem
-                    )
+                if change.problem:
+                    name = raw["metadata"]["name"]
+                    log.warning("cannot read %s %s: %s", self._kind.resource.kind, name, change.problem)
         return changes
 
     def _wait_out(self, error: ApiError) -> None:

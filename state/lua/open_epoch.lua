@@ -23,6 +23,7 @@ if live[1] and live[1] ~= ARGV[4] and is_same and stored >= schema then
 end
 
 schema = math.max(schema, stored)
+redis.call('HDEL', key, 'id') -- after a deletion even a full Redis lets a script write, and a new epoch makes room
 redis.call('HSET', key, 'id', ARGV[2], 'server', server, 'schema', schema, 'promotion', promotion)
 redis.call('SADD', ARGV[1] .. ':epochs', ARGV[2]) -- apart from `key`, which an operator may delete
 return { ARGV[2], schema }

@@ -7,7 +7,7 @@
 local result = {
   now = now, position = log.position(),
   open = gate_is_open() and number_at('marks', 'may-write-until') > now,
-  pod_cursor = number_at('feed:pods', 'cursor'), vm_lists = number_at('feed:virtualmachines', 'begun'),
+  pod_cursor = number_at('feed:pods', 'step'), vm_lists = number_at('feed:virtualmachines', 'begun'),
 }
 local ids = redis.call('SMEMBERS', root .. 'runners-named:' .. input.name)
 local id = input.uid or (#ids == 1 and ids[1])

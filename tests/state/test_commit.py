@@ -89,10 +89,15 @@ def test_the_turn_holds_off_other_commits_and_pod_events_until_its_owner_commits
     rival = desk.take()
     ledger.take_turn(desk.store, batch.owner)
     assert desk.commit(rival, {"other": "b"}) == set()
-    entry = int(desk.store.redis.hget(desk.store.key("feed:pods"), "cursor")) + 1
-    assert desk.store.run("ingest", kind="pods", entry=entry, changes=[])["result"] == "wait"
+    desk.see(PODS, *(pod(f"late-{number}", node="c") for number in range(100)))
+    desk.see(NODES, node("c"))
+    assert (desk.used("c"), "c" in desk.snapshot().objects(NODES)) == ({}, True)
 
+    desk.bells.clear()
     assert desk.commit(batch, {"p": "b"}, coupled=True) == {"p"}
+    assert "ingest:pods" in desk.bells
+    desk.ingest(PODS)
+    assert desk.used("c")["pods"] == 100
     assert desk.commit(rival, {"other": "b"}) == {"other"}
 
 

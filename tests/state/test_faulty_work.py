@@ -96,9 +96,10 @@ def test_an_index_that_raises_leaves_the_snapshot_whole(desk):
     snapshot = desk.snapshot()
     snapshot.view(Brittle)
     desk.see(PODS, pod("bound", 1, nodeName="n"))
-    with pytest.raises(KeyError):
-        catch_up(desk.store, snapshot)
+    desk.see(NODES, node("later"))
     assert catch_up(desk.store, snapshot).nodes.used["cpu"].sum() == 1000
+    assert "later" in snapshot.objects(NODES)
+    assert read_status(desk.store).unreadable == 1
 
 
 @pytest.mark.parametrize("kind", [NODES, PODS], ids=lambda kind: kind.name)

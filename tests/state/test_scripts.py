@@ -46,7 +46,7 @@ def test_a_full_redis_refuses_a_script_whole(desk):
                 step()
     finally:
         redis.config_set("maxmemory", 0)
-    before.pop(desk.store.key("bells"))  # ingest clears its bell before the script
+    before.pop(desk.store.key("log"))  # it is trimmed to make room
     assert contents().items() >= before.items()
 
 

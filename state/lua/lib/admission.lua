@@ -12,7 +12,9 @@ function admission.turn_is_anothers(owner)
 end
 
 function admission.end_turn(owner)
-  if redis.call('GET', root .. 'turn') == owner then redis.call('DEL', root .. 'turn') end
+  if redis.call('GET', root .. 'turn') ~= owner then return end
+  redis.call('DEL', root .. 'turn')
+  if redis.call('XLEN', root .. 'stream:pods') > 0 then ring('ingest:pods') end
 end
 
 -- Whether no choice can stand. A coupled one falls with any placement, the others with a repelling one.

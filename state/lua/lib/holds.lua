@@ -7,6 +7,9 @@
 
 local holds = {}
 local stored = hash('holds')
+-- Any pod can name a VM as its owner, and each change to a VM prices all its runners again. A real one has
+-- two at most. Those past this many are ordinary pods, of the size that the VM had when they were seen.
+local MOST_RUNNERS = 32
 
 -- Reads these pods' holds and nominations in one go.
 function holds.read_ahead(ids)
@@ -65,6 +68,9 @@ end
 function holds.put(id, hold, pod)
   local old, old_pod = holds.get(id)
   hold.amounts = holds.price(hold)
+  if hold.vm and not (old and old.vm == hold.vm) and redis.call('SCARD', root .. 'runners:' .. hold.vm) >= MOST_RUNNERS then
+    hold.vm, hold.runner = nil, nil
+  end
   if hold.vm then
     local growth = runners.unmet_growth(hold)
     if growth then holds.put(runners.growth_id(id), growth, pod) else holds.drop(runners.growth_id(id)) end
@@ -73,18 +79,17 @@ function holds.put(id, hold, pod)
   local resized = not old or not amounts.equal(old.amounts, hold.amounts)
   if not moved and not resized and old_pod == pod and same_record(old, hold) then return end
 
-  if moved or resized then
-    if old then charge(old, '-') end
-    hold.amounts = countable(hold.node, hold.amounts)
-    charge(hold, '')
-  end
+  if moved or resized then hold.amounts = countable(hold.node, hold.amounts) end
+  hold.since = old and old.since or now
+  local text = cjson.encode(hold) .. '\n' .. pod
   if old then runners.index(id, old, -1) end
   runners.index(id, hold, 1)
   if old and old.vm and not hold.vm then holds.drop(runners.growth_id(id)) end
   if hold.expires then redis.call('ZADD', root .. 'expiries', whole(hold.expires), id) end
-  hold.since = old and old.since or now
 
-  local text = cjson.encode(hold) .. '\n' .. pod
+  -- The old room goes last, so that an error on the way frees none.
+  if moved or resized then charge(hold, '') end
+  if old and (moved or resized) then charge(old, '-') end
   stored.set(id, text)
   local position = log.append('hold', id, text)
   if moved or resized then
@@ -103,10 +108,10 @@ end
 function holds.drop(id)
   local hold = holds.get(id)
   if not hold then return end
-  charge(hold, '-')
   runners.index(id, hold, -1)
   if hold.vm then holds.drop(runners.growth_id(id)) end
   if hold.expires then redis.call('ZREM', root .. 'expiries', id) end
+  charge(hold, '-')
   stored.set(id, nil)
   log.append('hold', id)
   log.cure('released')

@@ -2,9 +2,9 @@
 --include queue
 
 local log = {}
-local LONGEST_LOG = 30000
-local CHANGES_AN_ENTRY = 100 -- an entry's id is the position of its last change
-local cures, unwritten, position = {}, {}, nil
+local LONGEST_LOG, HALF_THE_BYTES = 30000, 32e6
+local CHANGES_AN_ENTRY, BYTES_AN_ENTRY = 100, 250e3 -- an entry's id is the position of its last change
+local cures, unwritten, bytes, position = {}, {}, 0, nil
 
 function log.position()
   position = position or number_at('marks', 'position')
@@ -13,20 +13,26 @@ end
 
 local function write_entry()
   if #unwritten == 0 then return end
-  local oldest = whole(math.max(position - LONGEST_LOG, 0))
-  redis.call('XADD', root .. 'log', 'MINID', oldest, whole(position), 'changes', table.concat(unwritten))
+  local oldest = math.max(position - LONGEST_LOG, 0)
+  -- Each time that half of the log's bytes have been written, what came before that half goes.
+  if redis.call('HINCRBY', root .. 'marks', 'log-bytes', whole(bytes)) > HALF_THE_BYTES then
+    oldest = math.max(oldest, number_at('marks', 'log-half'))
+    redis.call('HSET', root .. 'marks', 'log-bytes', 0, 'log-half', whole(position))
+  end
+  redis.call('XADD', root .. 'log', 'MINID', whole(oldest), whole(position), 'changes', table.concat(unwritten))
   redis.call('HSET', root .. 'marks', 'position', whole(position))
-  unwritten = {}
+  unwritten, bytes = {}, 0
 end
 
 -- A change is the whole new state of one thing, so applying it twice is harmless. Returns its position.
+-- The key goes as JSON and the state is lines of JSON, which has no bare newline or record separator.
 function log.append(what, key, state)
-  local at = #unwritten
-  -- Joined only once, since Lua hashes each string that it makes. JSON never has a bare record separator.
-  unwritten[at + 1], unwritten[at + 2], unwritten[at + 3] = '\30' .. what .. '\n', key, '\n'
+  local at, quoted = #unwritten, cjson.encode(key)
+  -- Joined only once, since Lua hashes each string that it makes.
+  unwritten[at + 1], unwritten[at + 2], unwritten[at + 3] = '\30' .. what .. '\n', quoted, '\n'
   unwritten[at + 4] = state or ''
-  position = log.position() + 1
-  if at + 4 >= 4 * CHANGES_AN_ENTRY then write_entry() end
+  position, bytes = log.position() + 1, bytes + #quoted + #unwritten[at + 4]
+  if at + 4 >= 4 * CHANGES_AN_ENTRY or bytes >= BYTES_AN_ENTRY then write_entry() end
   return position
 end
 
@@ -38,7 +44,9 @@ end
 -- Stores an object's slim model, or with nil removes it. Returns the log position, or nil if nothing changed.
 function log.put_object(kind, key, body)
   local objects = root .. 'objects:' .. kind
-  if (redis.call('HGET', objects, key) or nil) == body then return nil end
+  local old = redis.call('HGET', objects, key) or nil
+  effort = effort + #(old or '') / 1000
+  if old == body then return nil end
   if body then redis.call('HSET', objects, key, body) else redis.call('HDEL', objects, key) end
   log.append(kind, key, body)
   log.cure(kind)

@@ -42,19 +42,21 @@ function orders.see_node(change, is_new)
     holds.drop('nominated/arrived/' .. node)
     holds.drop('nominated/leaving/' .. node)
   elseif holds.get('nominated/arrived/' .. node)
-    or (is_new and redis.call('EXISTS', root .. 'gate', root .. 'orders') == 2) then
+    or (is_new and redis.call('EXISTS', root .. 'orders') == 1 and redis.call('HLEN', root .. 'lists') >= input.kinds) then
     keep(node, change.allocatable)
     tend()
   end
 end
 
--- As the gate opens: keeps the nodes that came while the ledger was lost, and looks for abandoned orders.
-function orders.resume()
-  if not input.scale_up then return end
+-- Before the gate opens: keeps the nodes that came while the ledger was lost, and looks for abandoned orders.
+-- `walk` is as in ingest.lua. Gives whether it is done.
+function orders.resume(walk)
+  if not input.scale_up then return true end
   local since = tonumber(redis.call('ZRANGE', root .. 'orders', 0, 0, 'WITHSCORES')[2] or 0)
-  for _, node in ipairs(since > 0 and redis.call('HKEYS', root .. 'rooms') or {}) do
-    local room = json_at('rooms', node)
-    if (room.created or 0) >= since then keep(node, room.allocatable) end
-  end
-  tend()
+  local is_done = since == 0 or walk('rooms', function(node, text)
+    local room = cjson.decode(text)
+    if (room.created or 0) >= since and not holds.has('nominated/arrived/' .. node) then keep(node, room.allocatable) end
+  end)
+  if is_done then tend() end
+  return is_done
 end

@@ -6,6 +6,24 @@ if redis.call('HGET', ARGV[1] .. ':epoch', 'id') ~= ARGV[2] then
   return redis.error_reply('STALE_EPOCH')
 end
 
+-- What the script has cost so far: one for each command, and for each kilobyte that it read in bulk.
+-- Redis's clock may stand still in a script, so this is how one that can stop early knows when to.
+local effort, call = 0, redis.call
+local redis = setmetatable({
+  call = function(...)
+    effort = effort + 1
+    return call(...)
+  end,
+}, { __index = redis })
+
+local function has_run_long()
+  return effort > 8000
+end
+
+local function message_of(failure)
+  return type(failure) == 'table' and failure.err or tostring(failure)
+end
+
 local input, attachment = cjson.decode(ARGV[3]), ARGV[4]
 local root = ARGV[1] .. ':' .. ARGV[2] .. ':'
 local clock = redis.call('TIME')
@@ -59,7 +77,7 @@ end
 local function run(script)
   local has_worked, result = pcall(script)
   for _, step in ipairs(last_steps) do step() end
-  if not has_worked then return redis.error_reply(type(result) == 'table' and result.err or tostring(result)) end
+  if not has_worked then return redis.error_reply(message_of(result)) end
   for name, by in pairs(counted) do redis.call('HINCRBY', root .. 'counts', name, whole(by)) end
   result = result or {}
   result.bells = bells
