@@ -10,6 +10,7 @@ from berth import __version__
 from berth.errors import UserError
 from berth.text import one_line
 from berth_cli.commands import ask, completion, demo, roles, sandbox, up
+from berth_cli.environment import drop_library_variables
 
 app = typer.Typer(
     name="berth",
@@ -51,6 +52,7 @@ def berth(
 
 
 def main() -> None:
+    drop_library_variables()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads, and we fork
     try:
         app(prog_name="berth")

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
+from berth_cli.environment import LIBRARY_VARIABLES
 from berth_cli.sandbox.process import LOOPBACK, START_SECONDS, Process, free_port
 
 
 def clean_environment() -> dict[str, str]:
     """This process's environment, less whatever could point Berth at someone's real cluster or Redis."""
-    ambient = ("BERTH_", "KUBECONFIG", "KUBERNETES_", "CELERY_", "FLOWER_")
+    ambient = ("BERTH_", "KUBECONFIG", "KUBERNETES_", *LIBRARY_VARIABLES)
     return {name: value for name, value in os.environ.items() if not name.startswith(ambient)}
 
 
