@@ -18,7 +18,7 @@ class Budget(SlimModel):
         status = raw.get("status") or {}
         return cls(
             namespace=raw["metadata"]["namespace"],
-            selector=Selector.model_validate((raw.get("spec") or {}).get("selector") or {}),
+            selector=Selector.shortened((raw.get("spec") or {}).get("selector") or {}),
             allowed=status.get("disruptionsAllowed", 0),
             disrupted=tuple(sorted(status.get("disruptedPods") or ())),
         )

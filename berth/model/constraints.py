@@ -6,8 +6,11 @@ from berth.model.base import Part
 from berth.model.node import Taint
 from berth.model.selectors import NodeSelector, NodeTerm, Selector
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+WHOLE_CLUSTER = "*"
+"""A topology key of Berth's own, under which all nodes are one domain. No label can have this key."""
 
 
 class Toleration(Part):
@@ -30,8 +33,8 @@ class NodePreference(Part):
 
 
 class NodeAffinity(Part):
-    required: NodeSelector | None = Field(None, alias=_REQUIRED)
-    preferred: tuple[NodePreference, ...] = Field((), alias=_PREFERRED)
+    required: NodeSelector | None = Field(None, alias=REQUIRED)
+    preferred: tuple[NodePreference, ...] = Field((), alias=PREFERRED)
 
 
 class PodTerm(Part):
@@ -47,8 +50,8 @@ class PodPreference(Part):
 
 
 class PodAffinity(Part):
-    required: tuple[PodTerm, ...] = Field((), alias=_REQUIRED)
-    preferred: tuple[PodPreference, ...] = Field((), alias=_PREFERRED)
+    required: tuple[PodTerm, ...] = Field((), alias=REQUIRED)
+    preferred: tuple[PodPreference, ...] = Field((), alias=PREFERRED)
 
 
 class Affinity(Part):

@@ -50,10 +50,11 @@ def _pod_total(spec: Raw, containers: list[Amounts], inits: list[tuple[Amounts, 
     sidecars: Amounts = {}
     startup: Amounts = {}
     for asked, sidecar in inits:
-        if sidecar:
-            sidecars = total((sidecars, asked))
-        else:
-            startup = larger(startup, total((sidecars, asked)))
+        for name, value in asked.items():  # what it does not ask for, the sidecars ask no less of later
+            if sidecar:
+                sidecars[name] = sidecars.get(name, 0) + value
+            else:
+                startup[name] = max(startup.get(name, 0), sidecars.get(name, 0) + value)
     own = larger(total((*containers, sidecars)), startup) | _pod_level(spec)
     return total((own, _exact(spec.get("overhead"))))
 

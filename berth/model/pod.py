@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from berth.model.base import Raw, qualified, seconds
 from berth.model.effective import effective_requests
-from berth.model.shape import Shape, cut_shape, parse_shape, shape_of
+from berth.model.shape import Shape, cut_shape, limited_shape, parse_shape
 
 UNREADABLE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 """What reading a malformed object raises."""
@@ -55,7 +55,7 @@ class Pod(NamedTuple):
             "requests": requests,
             "problem": f"Berth cannot read this pod: {problem}",
         }
-        return cls._with_shape(raw, shape_of(fields))
+        return cls._with_shape(raw, limited_shape(fields, raw["spec"]))
 
     @classmethod
     def _with_shape(cls, raw: Raw, shape: Shape) -> "Pod":

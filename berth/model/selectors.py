@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from itertools import islice
+from typing import Any, Self
 
 from pydantic import model_validator
 
-from berth.model.base import Part
+from berth.model.base import Part, Raw
+from berth.model.limits import MOST_SELECTOR_REQUIREMENTS
 
 _INT64 = re.compile(r"[+-]?[0-9]{1,19}")
 
@@ -49,6 +51,13 @@ class Selector(Part):
             for key, value in sorted(raw["matchLabels"].items())
         ]
         return {"matchExpressions": equalities + list(raw.get("matchExpressions") or ())}
+
+    @classmethod
+    def shortened(cls, raw: Raw) -> Self:
+        """For a selector that no hard rule reads. One that is too long loses its last requirements."""
+        labels = dict(islice((raw.get("matchLabels") or {}).items(), MOST_SELECTOR_REQUIREMENTS))
+        expressions = (raw.get("matchExpressions") or [])[: MOST_SELECTOR_REQUIREMENTS - len(labels)]
+        return cls.model_validate({"matchLabels": labels, "matchExpressions": expressions})
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(each.accepts(labels.get(each.key)) for each in self.match_expressions)

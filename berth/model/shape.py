@@ -16,6 +16,8 @@ from berth.model.claim_refs import ClaimRef, cut_claim_refs
 from berth.model.constraints import Affinity, HostPort, Spread, Toleration
 from berth.model.effective import effective_requests, is_sidecar
 from berth.model.images import pod_images
+from berth.model.limits import SHAPE_BYTES
+from berth.model.oversize import cut_down, excess_in
 from berth.model.quantity import Amounts
 from berth.model.requests.consumer import cut_ticket
 from berth.model.runner import Runner, cut_runner
@@ -23,6 +25,7 @@ from berth.model.storage.mounts import Mounts, cut_mounts
 from berth.model.unknown import unknown_features
 from berth.model.workload import cut_controller
 
+_LONGEST_RECENT = 16 * 1024
 _COPIED = ("affinity", "nodeSelector", "preemptionPolicy", "priority", "topologySpreadConstraints")
 
 
@@ -70,24 +73,42 @@ class Shape(Part):
 _in_use = WeakValueDictionary[str, Shape]()
 
 
-@lru_cache(maxsize=512)
 def parse_shape(text: str) -> Shape:
-    """A shape is kept while it is recent or a pod has it, so memory follows the cluster and not its past."""
+    """A shape is kept while a pod has it or it is recent and small, so memory follows the cluster."""
+    return _parse_recent(text) if len(text) <= _LONGEST_RECENT else _parse(text)
+
+
+def _parse(text: str) -> Shape:
     if (shape := _in_use.get(text)) is None:
         key = hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
         shape = _in_use[text] = Shape.model_validate(orjson.loads(text) | {"key": key, "text": text})
     return shape
 
 
+_parse_recent = lru_cache(maxsize=512)(_parse)
+
+
 def shape_of(fields: Raw) -> Shape:
-    present = {name: value for name, value in fields.items() if value}
-    return parse_shape(orjson.dumps(present, option=orjson.OPT_SORT_KEYS).decode())
+    return parse_shape(_written(fields).decode())
+
+
+def limited_shape(fields: Raw, spec: Raw) -> Shape:
+    """The shape of the pod with this spec, cut down if it is past a limit."""
+    if not (problem := excess_in(fields)):
+        text = _written(fields | {"problem": fields.get("problem") or unknown_features(spec)})
+        if not (problem := SHAPE_BYTES.excess(len(text))):
+            return parse_shape(text.decode())
+    return shape_of(cut_down(fields, problem, bound=bool(spec.get("nodeName"))))
+
+
+def _written(fields: Raw) -> bytes:
+    return orjson.dumps({name: value for name, value in fields.items() if value}, option=orjson.OPT_SORT_KEYS)
 
 
 def cut_shape(pod: Raw) -> Shape:
     metadata, spec = pod["metadata"], pod["spec"]
     requests, padding = effective_requests(spec, pod.get("status") or {})
-    return shape_of(
+    return limited_shape(
         {
             **{name: spec.get(name) for name in _COPIED},
             "namespace": metadata.get("namespace") or "default",
@@ -102,8 +123,8 @@ def cut_shape(pod: Raw) -> Shape:
             "claims": cut_claim_refs(pod),
             "runner": cut_runner(metadata, requests),
             "ticket": cut_ticket(metadata),
-            "problem": unknown_features(spec),
-        }
+        },
+        spec,
     )
 
 

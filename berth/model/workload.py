@@ -19,7 +19,7 @@ class Workload(SlimModel):
     @classmethod
     def cut(cls, raw: Raw) -> Self:
         selector = cls._selector((raw.get("spec") or {}).get("selector") or {})
-        return cls(namespace=raw["metadata"]["namespace"], selector=Selector.model_validate(selector))
+        return cls(namespace=raw["metadata"]["namespace"], selector=Selector.shortened(selector))
 
     @staticmethod
     def _selector(written: Raw) -> Raw:

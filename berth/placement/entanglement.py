@@ -13,6 +13,7 @@ from berth.placement.peers.spreading import hard_constraints
 from berth.placement.peers.terms import terms_of
 from berth.placement.per_shape import per_shape
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import paced
 
 
 class HoldsByShape:
@@ -38,7 +39,7 @@ class HoldsByShape:
 
     def entangled_with(self, snapshot: Snapshot, shape: Shape) -> Iterator[Hold]:
         has_rules = shape.ports or _has_volumes(shape) or _queries(shape)
-        for alike in (self._all if has_rules else self._repelling).values():
+        for alike in paced((self._all if has_rules else self._repelling).values()):
             if _bears_on(snapshot, next(iter(alike.values())).pod.shape, shape):
                 yield from alike.values()
 
@@ -46,11 +47,16 @@ class HoldsByShape:
 def _bears_on(snapshot: Snapshot, other: Shape, shape: Shape) -> bool:
     namespaces = snapshot.objects(NAMESPACES)
     return (
-        any(ours.port == theirs.port for ours in shape.ports for theirs in other.ports)
+        not _ports(shape).isdisjoint(_ports(other))
         or (_has_volumes(shape) and _has_volumes(other))
         or any(query.matches(other, namespaces) for query in _queries(shape))
         or (other.repels and any(term.query.matches(shape, namespaces) for term in terms_of(other).repelling))
     )
+
+
+@per_shape
+def _ports(shape: Shape) -> set[int]:
+    return {each.port for each in shape.ports}
 
 
 def _has_volumes(shape: Shape) -> bool:

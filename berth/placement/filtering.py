@@ -14,6 +14,7 @@ from berth.placement.nominees import Nominees
 from berth.placement.rule import Rejection, Rule
 from berth.placement.rules import RULES
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import paced
 
 
 class Refusal(NamedTuple):
@@ -36,7 +37,7 @@ def judge(snapshot: Snapshot, pod: Pod, within: Mask | None = None) -> Verdict:
     if not snapshot.nominations or not (rivals := snapshot.view(Nominees).rivals(pod)):
         return _apply_rules(snapshot, pod, within)
     with snapshot.what_if():
-        for rival in rivals:
+        for rival in paced(rivals):
             snapshot.put_hold(rival._replace(state=HoldState.BINDING, takes={}))
         among_them = _apply_rules(snapshot, pod, within)
     alone = _apply_rules(snapshot, pod, among_them.feasible)
@@ -51,7 +52,7 @@ def _apply_rules(snapshot: Snapshot, pod: Pod, within: Mask | None, rules: Seque
         if reason := rule.objection(snapshot, pod):
             return Verdict(np.zeros_like(feasible), [], (rule, reason))
     found = []
-    for rule in rules:
+    for rule in paced(rules):
         candidates = feasible
         for rejection in rule.rejections(snapshot, pod, candidates):
             rejected = rejection.nodes & candidates

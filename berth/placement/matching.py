@@ -7,6 +7,8 @@ from berth.model.shape import Shape
 from berth.placement.arrays import Mask
 from berth.placement.columns import ABSENT, Column
 from berth.placement.nodes import NodeTable
+from berth.placement.per_shape import digest, per_shape
+from berth.placement.time_limit import check_time, paced
 
 
 def wanted_by(nodes: NodeTable, shape: Shape) -> Mask:
@@ -14,22 +16,29 @@ def wanted_by(nodes: NodeTable, shape: Shape) -> Mask:
     required = shape.affinity.node_affinity.required
 
     def compute() -> Mask:
-        mask = (nodes.present if required is None else matching_selector(nodes, required)).copy()
-        for key, value in shape.node_selector.items():
+        mask = nodes.present.copy() if required is None else _matching_any(nodes, required)
+        for key, value in paced(shape.node_selector.items()):
             mask &= nodes.label(key).among([value])
         return mask
 
-    return nodes.memo(("wanted", required, *shape.node_selector.items()), compute)
+    return nodes.memo(("wanted", wants_digest(shape)), compute)
+
+
+@per_shape
+def wants_digest(shape: Shape) -> bytes:
+    """The same for shapes that want the same nodes."""
+    return digest(shape.node_selector, shape.affinity.node_affinity.required)
 
 
 def matching_selector(nodes: NodeTable, selector: NodeSelector) -> Mask:
-    def compute() -> Mask:
-        mask = np.zeros(nodes.size, dtype=bool)
-        for term in selector.node_selector_terms:
-            mask |= matching_term(nodes, term)
-        return mask
+    return nodes.memo(selector, lambda: _matching_any(nodes, selector))
 
-    return nodes.memo(selector, compute)
+
+def _matching_any(nodes: NodeTable, selector: NodeSelector) -> Mask:
+    mask = np.zeros(nodes.size, dtype=bool)
+    for term in selector.node_selector_terms:
+        mask |= matching_term(nodes, term)
+    return mask
 
 
 def matching_term(nodes: NodeTable, term: NodeTerm) -> Mask:
@@ -43,6 +52,7 @@ def matching_term(nodes: NodeTable, term: NodeTerm) -> Mask:
 
 
 def _meeting(column: Column[str], requirement: Requirement) -> Mask:
+    check_time()
     match requirement.operator:
         case "In":
             return column.among(requirement.values)

@@ -4,6 +4,7 @@ A row belongs to a name, not to a Node: a hold may come before its node, or outl
 `present`, and nothing is placed on it.
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar, cast
 
@@ -12,32 +13,10 @@ import numpy as np
 from berth.model.node import Node
 from berth.placement.arrays import Counts, Mask
 from berth.placement.columns import Column, Value
+from berth.placement.totals import Totals as Totals
 
 T = TypeVar("T")
 _MOST_MEMOS = 2048
-
-
-class Totals(dict[str, Counts]):
-    """An amount per resource and row. A resource that nobody has reads as zeros."""
-
-    def __init__(self, rows: int) -> None:
-        self.rows = rows
-
-    def __missing__(self, resource: str) -> Counts:
-        return np.zeros(self.rows, dtype=np.int64)
-
-    def add(self, row: int, amounts: dict[str, int], times: int = 1) -> None:
-        for resource, value in amounts.items():
-            if (column := self.get(resource)) is None:
-                column = self[resource] = self.__missing__(resource)
-            column[row] = left = column.item(row) + value * times
-            if not left and "/" in resource and not column.any():
-                del self[resource]  # extended resources may be named after things that come and go
-
-    def grow(self, rows: int) -> None:
-        for resource, values in self.items():
-            self[resource] = np.pad(values, (0, rows - self.rows))
-        self.rows = rows
 
 
 class NodeTable:
@@ -49,6 +28,8 @@ class NodeTable:
         self.allocatable = Totals(0)
         self.used = Totals(0)
         self.padding = Totals(0)
+        self.label_keys = Counter[str]()
+        """How many nodes have each."""
         self._spare_rows: list[int] = []
         self._columns: dict[Hashable, Column[Any]] = {}
         self._memos: dict[Hashable, Any] = {}
@@ -73,6 +54,8 @@ class NodeTable:
         return mask
 
     def label(self, key: str) -> Column[str]:
+        if key not in self.label_keys:  # pods name keys freely, so all such keys share a column
+            return self.column("no label", lambda node: None)
         return self.column(("label", key), lambda node: node.labels.get(key))
 
     def column(self, name: Hashable, read: Callable[[Node], Value | None]) -> Column[Value]:
@@ -104,8 +87,13 @@ class NodeTable:
     def set_node(self, row: int, node: Node | None) -> None:
         if old := self.nodes[row]:
             self.allocatable.add(row, old.allocatable, -1)
+            for key in old.labels:
+                self.label_keys[key] -= 1
+                if not self.label_keys[key]:
+                    del self.label_keys[key]
         if node:
             self.allocatable.add(row, node.allocatable)
+            self.label_keys.update(node.labels.keys())
         self.nodes[row] = node
         self.present[row] = node is not None
         for column in self._columns.values():

@@ -7,8 +7,8 @@ from berth.model.pod import Pod
 from berth.model.victims import victims_of
 from berth.placement.arrays import Counts
 from berth.placement.entanglement import HoldsByShape
-from berth.placement.nodes import Totals
 from berth.placement.snapshot import Snapshot, View
+from berth.placement.totals import Totals
 
 
 class Nominees(View):
@@ -41,7 +41,7 @@ class Nominees(View):
         """Takes from `room` what is kept for others of the pod's priority or higher."""
         for priority, kept in self._kept.items():
             if priority >= pod.shape.priority:
-                for resource in room.keys() & kept.keys():
+                for resource in filter(kept.__contains__, room):
                     room[resource] -= kept[resource]
         own = self.snapshot.nominations.get(nomination_id(pod.uid))
         if own and own.pod.shape.priority >= pod.shape.priority:

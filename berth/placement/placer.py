@@ -13,6 +13,7 @@ from berth.placement.ranking import Ranking
 from berth.placement.rules import RULES
 from berth.placement.rules.resources import copies_fitting
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import check_time, paced
 from berth.settings import Settings
 
 
@@ -37,7 +38,7 @@ class Placer:
     def place(self, pods: Iterable[Pod], within: Mask | None = None) -> list[Decision]:
         """Decides each pod, in the order given, except that alike pods follow the first of their kind."""
         groups: dict[str, list[Pod]] = {}
-        for pod in pods:
+        for pod in paced(pods):
             groups.setdefault(self.group_of(pod), []).append(pod)
         return [decision for alike in groups.values() for decision in self._seat_alike(alike, within)]
 
@@ -106,6 +107,7 @@ class Placer:
         return ((pod, refusal) for pod in pods)
 
     def _settle(self, pod: Pod, row: int, coupled: bool, slot: Hold | None = None) -> Placement:
+        check_time()
         snapshot = self.snapshot
         hold = hold_for(pod, snapshot.nodes.names[row], HoldState.BINDING)
         if coupled:

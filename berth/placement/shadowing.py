@@ -21,6 +21,7 @@ from berth.placement.filtering import judge, refusal_of
 from berth.placement.placer import Placer
 from berth.placement.sizing import sized
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import paced
 
 _NODES_NAMED = 20
 
@@ -54,7 +55,7 @@ def of_binding(snapshot: Snapshot, hold: Hold) -> Opinion:
         unbound = hold.pod._replace(node="")
         if (opinion := _of_pod(snapshot, unbound, [hold.node])).nodes:
             return opinion
-        for later in [each.id for each in snapshot.holds.values() if each.since > hold.since]:
+        for later in paced([each.id for each in snapshot.holds.values() if each.since > hold.since]):
             snapshot.drop_hold(later)
         return _of_pod(snapshot, unbound, [hold.node])
 
@@ -93,7 +94,7 @@ def _of_requests(
 ) -> Iterator[tuple[str, Opinion]]:
     snapshot = placer.snapshot
     arrived = Counter(hold.pod.shape.ticket for hold in snapshot.holds.values())
-    for request in requests:
+    for request in paced(requests):
         try:
             sets = measured(snapshot, request)
         except (Absent, Unbuildable) as error:

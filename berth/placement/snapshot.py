@@ -15,6 +15,7 @@ from berth.model.hold import Hold, HoldState
 from berth.model.kinds import NODES, Kind
 from berth.model.node import Node
 from berth.placement.nodes import NodeTable
+from berth.placement.time_limit import uncharged
 
 M = TypeVar("M", bound=Slim)
 V = TypeVar("V", bound="View")
@@ -60,10 +61,11 @@ class Snapshot:
 
     def view(self, sort: type[V]) -> V:
         if sort not in self._views:
-            view = sort(self)
-            for row, holds in self.holds_at.items():
-                for hold in holds.values():
-                    view.hold_changed(hold, row, +1)
+            with uncharged():
+                view = sort(self)
+                for row, holds in self.holds_at.items():
+                    for hold in holds.values():
+                        view.hold_changed(hold, row, +1)
             self._views[sort] = view
         return cast(V, self._views[sort])
 

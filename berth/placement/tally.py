@@ -4,7 +4,7 @@ import numpy as np
 
 from berth.placement.arrays import Counts
 
-_MOST_SPARSE_ROWS = 64
+MOST_SPARSE_ROWS = 64
 
 
 class Tally:
@@ -24,8 +24,14 @@ class Tally:
             self._dense[row] += count
         elif left := self._sparse.pop(row, 0) + count:
             self._sparse[row] = left
-            if len(self._sparse) > _MOST_SPARSE_ROWS:
+            if len(self._sparse) > MOST_SPARSE_ROWS:
                 self._dense, self._sparse = self.counts(), {}
+
+    def add_to(self, sums: Counts, weight: int) -> None:
+        if self._dense is not None:
+            sums += weight * self._dense
+        for row, count in self._sparse.items():
+            sums[row] += weight * count
 
     def counts(self) -> Counts:
         """The array may be the tally's own: do not alter or keep it."""

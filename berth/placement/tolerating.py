@@ -4,6 +4,7 @@ from berth.model.constraints import Toleration
 from berth.model.node import Taint
 from berth.placement.arrays import Counts, Mask
 from berth.placement.nodes import NodeTable
+from berth.placement.time_limit import paced
 
 
 def barred(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Mask:
@@ -18,7 +19,7 @@ def untolerated(nodes: NodeTable, tolerations: tuple[Toleration, ...], effects: 
     def count(taints: tuple[Taint, ...] | None) -> int:
         return sum(
             taint.effect in effects and not any(each.tolerates(taint) for each in tolerations)
-            for taint in taints or ()
+            for taint in paced(taints or ())
         )
 
     return nodes.column("taints", lambda node: node.taints).measure(count)

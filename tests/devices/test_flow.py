@@ -7,7 +7,6 @@ from redis import Redis
 from berth.kube.api import Api, Reply
 from berth.kube.messages import NO_ANSWER
 from berth.model.kinds import ALLOCATIONS_IN_FLIGHT, CLAIMS
-from berth.placement.devices import fit
 from berth_cli.sandbox.client import JSON, MERGE_PATCH
 from berth_cli.sandbox.objects import HOST, node, pod
 from tasks.devices.allocation import FINALIZER
@@ -316,14 +315,3 @@ def test_a_bad_selector_stops_only_its_pod_and_what_was_missing_wakes_the_others
     eventually(
         lambda: "claim c0, request r0: a CEL selector fails: no such key: colour" in refusal(cluster, "bad")
     )
-
-
-@pytest.mark.usefixtures("one_gpu")
-def test_a_search_that_was_cut_short_goes_on_with_no_change_in_the_cluster(cluster, berth, monkeypatch):
-    cluster.create_all([claim("p"), user("p")])
-    with monkeypatch.context() as patch:
-        patch.setattr(fit, "POD_SECONDS", -1)
-        berth.start()
-        eventually(lambda: fit.UNFINISHED in refusal(cluster, "p"))
-
-    assert eventually(lambda: cluster.node_of("p")) == "a"

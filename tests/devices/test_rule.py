@@ -6,6 +6,7 @@ import pytest
 from berth.model.claim_takes import device_takes
 from berth.model.pod import Pod
 from berth.placement.devices import fit
+from berth.placement.devices.cel.evaluator import Evaluation
 from berth.placement.placer import Placement
 from berth_cli.sandbox.objects import ZONE, node, pod
 from tests.devices.chance import random_cluster, random_user
@@ -245,3 +246,18 @@ def test_verdicts_that_are_kept_up_to_date_equal_fresh_ones(seed):
 def test_cel_is_not_loaded_until_a_pod_has_claims():
     code = "import sys, tasks.jobs; assert 'celpy' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=False).returncode == 0
+
+
+def test_claims_with_long_lists_that_match_nothing_get_their_verdict(monkeypatch):
+    def listing(number):
+        return has("uuid", f"in {[f'GPU-{number}-{index:014}' for index in range(400)]}")
+
+    literals, literal = [], Evaluation.literal
+    monkeypatch.setattr(Evaluation, "literal", lambda *given: literals.append(1) or literal(*given))
+    world = World(device_class(), *(claim(f"c{each}", wanting(1, listing(each))) for each in range(8)))
+    for name in (f"n{index}" for index in range(10)):
+        devices = [device(f"d{index}", uuid=f"GPU-{name}-{index}") for index in range(8)]
+        world.put(node(name), resource_slice(name, devices))
+
+    assert world.verdict(user("p", *(f"c{each}" for each in range(8)))) == f"10 {NO_DEVICES}"
+    assert 8 * 400 <= len(literals) < 8 * 410  # each was read once, and not once for each device

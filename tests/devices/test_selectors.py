@@ -99,3 +99,20 @@ def test_devices_that_differ_only_in_what_a_selector_never_reads_share_one_run(m
 def test_a_selector_that_lists_the_names_is_not_answered_from_another_devices_run():
     selector = Selector(f'{OWN}.exists(name, name == "b")')
     assert [selector.test(DRIVER, each) for each in slim(device("x", a=1), device("y", b=1))] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("expression", "result"),
+    [
+        ('r"\\" != \'' + "\\a" * 200 + "'", True),
+        ('"a\\"b" == \'a"b\' && """a"b""" == \'\'\'a"b\'\'\' && "" == r"" && b"a" == b\'a\'', True),
+        ('duration("90m") == duration("1h30m")', True),
+        (f'duration("{"a" * 100}" + "!") > duration("1s")', "fails: invalid duration"),
+        ("cel.bind(a, [1], " + "cel.bind(a, [a, a], " * 40 + "a == a" + ")" * 41, "is too costly"),
+        (f'"{"a" * 9000}".matches("[ab]{{999}}c")', "too costly for a string this long"),
+    ],
+    ids=["escapes", "quotes", "duration", "bad duration", "nested lists", "regular expression"],
+)
+def test_no_single_step_of_a_selector_runs_without_bound(expression, result):
+    found = Selector(expression).test(DRIVER, GPU)
+    assert found is True if result is True else result in found

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from berth.model.base import Raw
 from berth.model.constraints import Toleration
+from berth.model.limits import CONTAINERS, RESOURCES
 from berth.model.node import Taint
 from berth.model.requests.template import LimitRange, PriorityClass, RuntimeClass
 
@@ -44,9 +45,7 @@ def admitted(spec: Raw, labels: Mapping[str, str], defaults: Defaults) -> Raw:
         for port in container.get("ports") or () if spec.get("hostNetwork") else ():
             port["hostPort"] = port.get("hostPort") or port["containerPort"]
     _default_pod_level_requests(spec, containers)
-    for limit_range in defaults.limit_ranges:
-        for container in containers:
-            container["resources"]["requests"] = limit_range.requests | container["resources"]["requests"]
+    _apply_limit_ranges(containers, defaults.limit_ranges)
     _tolerate_brief_outages(spec)
     _resolve_priority(spec, defaults.priority_classes)
     _apply_runtime_class(spec, defaults.runtime_classes)
@@ -62,6 +61,17 @@ def _default_pod_level_requests(spec: Raw, containers: list[Raw]) -> None:
         name: limits[name] for name in limits if name not in asked or name.startswith("hugepages-")
     }
     resources["requests"] = from_limits | (resources.get("requests") or {})
+
+
+def _apply_limit_ranges(containers: list[Raw], limit_ranges: Iterable[LimitRange]) -> None:
+    """The first to give a default for a resource wins."""
+    usual: dict[str, str] = {}
+    for limit_range in reversed(list(limit_ranges)):
+        usual |= limit_range.requests
+    if problem := CONTAINERS.excess(len(containers)) or RESOURCES.excess(len(usual)):
+        raise ValueError(problem)
+    for container in containers:
+        container["resources"]["requests"] = usual | container["resources"]["requests"]
 
 
 def _tolerate_brief_outages(spec: Raw) -> None:

@@ -3,6 +3,7 @@
 from typing import Self
 
 from berth.model.base import Raw, SlimModel
+from berth.model.limits import SHAPE_BYTES
 from berth.model.quantity import nanos
 from berth.model.storage.claim import class_name
 
@@ -42,12 +43,14 @@ class PodTemplate(SlimModel):
                 for container in spec.get(group) or ()
             ]
         kept["volumes"] = [_volume(each) for each in spec.get("volumes") or ()]
-        return cls(
+        template = cls(
             namespace=raw["metadata"].get("namespace") or "default",
             labels=metadata.get("labels") or {},
             topology=(metadata.get("annotations") or {}).get(TOPOLOGY_ANNOTATION, ""),
             spec=kept,
         )
+        problem = SHAPE_BYTES.excess(len(template.encode()))
+        return cls.salvage(raw, problem) if problem else template
 
     @classmethod
     def salvage(cls, raw: Raw, problem: str) -> Self:

@@ -1,6 +1,5 @@
 """Where one demand can be met. Alike nodes are solved once, and only changed nodes are reread."""
 
-import time
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -11,15 +10,15 @@ from berth.model.selectors import NodeSelector
 from berth.placement.arrays import Counts, Mask
 from berth.placement.devices.inventory import Inventory, LiveSlice
 from berth.placement.devices.offers import Offer, Offers
-from berth.placement.devices.search import Demand, OutOfTime, Solution, error_met, solve
+from berth.placement.devices.search import Demand, Solution, error_met, solve
 from berth.placement.matching import matching_selector
 from berth.placement.snapshot import Snapshot, View
+from berth.placement.time_limit import OverTime, check_time, paced, time_limit
 
 SEARCH_SECONDS = 0.5
-"""Of CPU time, for one node."""
-POD_SECONDS = 3.0
-"""Of CPU time, for all nodes together. A pod's next attempt goes on from there."""
+"""Of CPU time, for one node, so that a hard node leaves time for the others."""
 TIMED_OUT = "timed out trying to allocate devices"
+UNFINISHED = "node(s) not yet searched for devices"
 UNFINISHED = "node(s) not yet searched for devices"
 NO_DEVICES = "cannot allocate all claims"
 
@@ -44,17 +43,11 @@ class Fit:
 
     def outcomes(self, candidates: Mask) -> Iterator[tuple[Outcome, Mask]]:
         """The candidates that cannot meet the demand, by the reason."""
-        deadline = time.thread_time() + POD_SECONDS
         if len(self._code_of) > _MOST_OFFERS:
             self._forget()
-        try:
-            self._read_shared(deadline)
-        except OutOfTime:
-            yield Outcome(UNFINISHED), candidates
-            return
-        self._read_local(candidates, deadline)
-        unread = candidates & (self._read_at != self._inventory.stamps)
-        rows = np.flatnonzero(candidates & ~unread)
+        self._read_shared()
+        self._read_local(candidates)
+        rows = np.flatnonzero(candidates)
         reaches, reach_codes = self._reaches()
         groups, group_at = np.unique(
             self._codes[rows] * len(reaches) + reach_codes[rows], return_inverse=True
@@ -62,20 +55,19 @@ class Fit:
         numbers: dict[Outcome, int] = {}
         number_of = []
         for code, reach in zip(*(part.tolist() for part in np.divmod(groups, len(reaches))), strict=True):
-            outcome = self._outcome(code, reaches[reach], deadline)
+            outcome = self._outcome(code, reaches[reach])
             number_of.append(numbers.setdefault(outcome._replace(solution=()), len(numbers)))
         numbered = np.full(self._nodes.size, -1)
         numbered[rows] = np.array(number_of, dtype=np.int64)[group_at]
         yield from ((outcome, numbered == number) for outcome, number in numbers.items() if outcome.reason)
-        yield Outcome(UNFINISHED), unread
 
     def grants(self, row: int, preferred: Collection[DeviceId] = ()) -> list[tuple[Grant, ...]]:
         """Each claim's devices on a node that `outcomes` passed: all `preferred`, if they will do."""
         reaches, reach_codes = self._reaches()
         reach = reaches[reach_codes[row]]
         listings = [self._local(row), *(self._shared_slices[selector] for selector in reach)]
-        named = [each for slices in listings for each in self.offers.named(slices, np.inf)]
-        solution = self._outcome(int(self._codes[row]), reach, np.inf).solution
+        named = [each for slices in listings for each in self.offers.named(slices)]
+        solution = self._outcome(int(self._codes[row]), reach).solution
         if preferred:
             narrowed = tuple(
                 candidate if device in preferred else candidate._replace(taken=True)
@@ -106,22 +98,19 @@ class Fit:
     def _local(self, row: int) -> dict[str, LiveSlice]:
         return self._inventory.local.get(self._nodes.names[row], {})
 
-    def _read_local(self, candidates: Mask, deadline: float) -> None:
+    def _read_local(self, candidates: Mask) -> None:
         stamps = self._inventory.stamps
-        for row in np.flatnonzero(candidates & (self._read_at != stamps)).tolist():
-            try:
-                self._codes[row] = self._code(self.offers.of(self._local(row), deadline))
-            except OutOfTime:
-                return
+        for row in paced(np.flatnonzero(candidates & (self._read_at != stamps)).tolist()):
+            self._codes[row] = self._code(self.offers.of(self._local(row)))
             self._read_at[row] = stamps[row]
 
-    def _read_shared(self, deadline: float) -> None:
+    def _read_shared(self) -> None:
         if self._shared_read_at == self._inventory.shared_stamp:
             return
         self._shared_slices = {}
         for key, live in sorted(self._inventory.shared.items()):
             self._shared_slices.setdefault(live.slice.node_selector, {})[key] = live
-        offers = {where: self.offers.of(slices, deadline) for where, slices in self._shared_slices.items()}
+        offers = {where: self.offers.of(slices) for where, slices in self._shared_slices.items()}
         self._shared_codes = {where: self._code(offer) for where, offer in offers.items() if offer != Offer()}
         self._shared_read_at = self._inventory.shared_stamp
 
@@ -140,11 +129,9 @@ class Fit:
 
         return nodes.memo(("device reach", selectors), compute)
 
-    def _outcome(self, code: int, reach: tuple[NodeSelector | None, ...], deadline: float) -> Outcome:
+    def _outcome(self, code: int, reach: tuple[NodeSelector | None, ...]) -> Outcome:
         key = (code, *(self._shared_codes[selector] for selector in reach))
         if key not in self._outcomes:
-            if time.thread_time() > deadline:
-                return Outcome(UNFINISHED)
             offer = Offer()
             for each in key:
                 offer = offer.joined(self._offers[each])
@@ -154,11 +141,12 @@ class Fit:
     def _solved(self, offer: Offer) -> Outcome:
         if offer.unsettled:
             return Outcome("cannot allocate all devices while a resource pool is incomplete or invalid")
-        deadline = time.thread_time() + SEARCH_SECONDS
         try:
-            solution = solve(self._demand, offer.devices, deadline)
-            cause = error_met(self._demand, offer.devices, solution, deadline)
-        except OutOfTime:
+            with time_limit(SEARCH_SECONDS):
+                solution = solve(self._demand, offer.devices)
+                cause = error_met(self._demand, offer.devices, solution)
+        except OverTime:
+            check_time()  # if the decision's own time is up, this says nothing about the node
             return Outcome(TIMED_OUT)
         if cause:
             return Outcome(cause, fatal=True)

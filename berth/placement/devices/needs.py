@@ -7,12 +7,14 @@ from berth.model.base import qualified
 from berth.model.claim_refs import ClaimRef
 from berth.model.claims import MOST_DEVICES, MOST_USERS, Claim, ClaimSpec, Grant, ResourceClaim
 from berth.model.kinds import CLAIM_TEMPLATES, CLAIMS, DEVICE_CLASSES, UNSERVED, Kind
+from berth.model.limits import DEVICE_REQUESTS, SELECTOR_TEXT
 from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN, SPENT
 from berth.model.selectors import NodeSelector, NodeTerm, Requirement
 from berth.placement.devices.inventory import Inventory
 from berth.placement.devices.search import Demand, Option
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import paced
 
 AnyClaim = TypeVar("AnyClaim", bound=Claim)
 
@@ -37,7 +39,7 @@ class Need(NamedTuple):
 
 def needs_of(snapshot: Snapshot, pod: Pod) -> list[Need]:
     needs: dict[str, Need] = {}
-    for ref in pod.shape.claims:
+    for ref in paced(pod.shape.claims):
         need = _imagined(snapshot, pod, ref) if ref.imagined else _real(snapshot, pod, ref)
         if need.spec.unsupported:
             raise Unmet(f"claim {ref.name}: Berth does not support {need.spec.unsupported}")
@@ -62,6 +64,11 @@ def find_claim(snapshot: Snapshot, kind: Kind[AnyClaim], pod: Pod, ref: ClaimRef
 
 def demand_of(snapshot: Snapshot, needs: Iterable[Need]) -> Demand:
     unallocated = [need for need in needs if need.grants is None]
+    asked = [each for need in unallocated for request in need.spec.requests for each in request]
+    if problem := DEVICE_REQUESTS.excess(len(asked)) or SELECTOR_TEXT.excess(
+        sum(len(selector) for each in asked for selector in each.selectors)
+    ):
+        raise Unmet(problem)
     requests: list[tuple[Option, ...]] = []
     attributes: list[str] = []
     number = 0
@@ -69,7 +76,7 @@ def demand_of(snapshot: Snapshot, needs: Iterable[Need]) -> Demand:
         fewest = sum(min(each.count or 1 for each in request) for request in need.spec.requests)
         if fewest > MOST_DEVICES:
             raise Unmet(f"claim {need.name}: {fewest} devices exceed the claim limit of {MOST_DEVICES}")
-        for request in need.spec.requests:
+        for request in paced(need.spec.requests):
             options = []
             for each in request:
                 device_class = snapshot.objects(DEVICE_CLASSES).get(each.device_class)

@@ -1,13 +1,13 @@
 """What a slice offers to one demand: the devices that its selectors pass, once per slice version."""
 
-import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from berth.model.claims import DeviceId
 from berth.model.devices import Device, ResourceSlice
 from berth.placement.devices.inventory import Inventory, LiveSlice
-from berth.placement.devices.search import Candidate, Demand, Option, OutOfTime
+from berth.placement.devices.search import Candidate, Demand, Option
+from berth.placement.time_limit import paced
 
 
 class Offer(NamedTuple):
@@ -39,29 +39,27 @@ class Offers:
                     return self._cause(option, selector.problem)
         return ""
 
-    def of(self, slices: Mapping[str, LiveSlice], deadline: float) -> Offer:
+    def of(self, slices: Mapping[str, LiveSlice]) -> Offer:
         unsettled = self._wants_all and not all(each.complete and each.valid for each in slices.values())
-        return Offer(tuple(candidate for _, candidate in self.named(slices, deadline)), unsettled)
+        return Offer(tuple(candidate for _, candidate in self.named(slices)), unsettled)
 
-    def named(self, slices: Mapping[str, LiveSlice], deadline: float) -> Iterable[tuple[DeviceId, Candidate]]:
+    def named(self, slices: Mapping[str, LiveSlice]) -> Iterable[tuple[DeviceId, Candidate]]:
         taken = self._inventory.taken
-        for key in sorted(slices):
+        for key in paced(sorted(slices)):
             if not slices[key].valid:
                 continue
-            for device, candidate in self._matching(key, slices[key].slice, deadline):
+            for device, candidate in self._matching(key, slices[key].slice):
                 if device not in taken:
                     yield device, candidate
                 elif self._minds_taken & {*candidate.fits, *dict(candidate.errors)}:
                     yield device, candidate._replace(taken=True)
 
-    def _matching(self, key: str, listed: ResourceSlice, deadline: float) -> list[tuple[DeviceId, Candidate]]:
+    def _matching(self, key: str, listed: ResourceSlice) -> list[tuple[DeviceId, Candidate]]:
         if key not in self._matched or self._matched[key][0] is not listed:
             if len(self._matched) > 2 * (len(self._inventory.local) + len(self._inventory.shared)) + 10**4:
                 self._matched.clear()  # mostly departed slices
             found = []
             for device in listed.devices:
-                if time.thread_time() > deadline:
-                    raise OutOfTime
                 candidate = self._candidate(listed.driver, device)
                 if candidate.fits or candidate.errors:
                     found.append(((listed.driver, listed.pool, device.name), candidate))
@@ -70,7 +68,7 @@ class Offers:
 
     def _candidate(self, driver: str, device: Device) -> Candidate:
         fits, errors = set(), []
-        for option, selectors in self._selectors.items():
+        for option, selectors in paced(self._selectors.items()):
             results = (selector.test(driver, device) for selector in selectors)
             result = next((each for each in results if each is not True), True)
             if isinstance(result, str):

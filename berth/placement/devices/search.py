@@ -4,12 +4,12 @@ The problem is stated without names, so that alike nodes pose the same one and s
 no request can tell apart are tried once, not in every order.
 """
 
-import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from berth.model.claims import MOST_DEVICES
 from berth.model.devices import Property
+from berth.placement.time_limit import check_time, paced
 
 
 class Option(NamedTuple):
@@ -54,33 +54,24 @@ Solution = tuple[tuple[Option, tuple[int, ...]], ...]
 """For each request, the option that meets it and the positions of its devices."""
 
 
-class OutOfTime(Exception):
-    pass
-
-
-def solve(demand: Demand, devices: tuple[Candidate, ...], deadline: float) -> Solution | None:
-    """The first solution in order of preference. `deadline` is by this thread's CPU clock."""
+def solve(demand: Demand, devices: tuple[Candidate, ...]) -> Solution | None:
+    """The first solution in order of preference."""
     # Without this, a hopeless last request would be retried under every choice for the others.
     for request in demand.requests[1:]:
-        if _Search(demand._replace(requests=(request,)), devices, deadline).run() is None:
+        if _Search(demand._replace(requests=(request,)), devices).run() is None:
             return None
-    return _Search(demand, devices, deadline).run()
+    return _Search(demand, devices).run()
 
 
-def error_met(
-    demand: Demand, devices: tuple[Candidate, ...], solution: Solution | None, deadline: float
-) -> str:
+def error_met(demand: Demand, devices: tuple[Candidate, ...], solution: Solution | None) -> str:
     """The first failure of a selector that a search in order meets before it is done, as upstream's would."""
     if not any(device.errors for device in devices):
         return ""
     for index, request in enumerate(demand.requests):
-        if (
-            not solution
-            and solve(demand._replace(requests=demand.requests[:index]), devices, deadline) is None
-        ):
+        if not solution and solve(demand._replace(requests=demand.requests[:index]), devices) is None:
             break
         chosen, picked = solution[index] if solution else (None, ())
-        for option in request:
+        for option in paced(request):
             passed = devices[: picked[-1]] if option is chosen and option.wanted else devices
             for device in passed:
                 looked_at = option.admin or not option.wanted or not device.taken
@@ -92,15 +83,15 @@ def error_met(
 
 
 class _Search:
-    def __init__(self, demand: Demand, devices: tuple[Candidate, ...], deadline: float) -> None:
-        self._requests, self._devices, self._deadline = demand.requests, devices, deadline
+    def __init__(self, demand: Demand, devices: tuple[Candidate, ...]) -> None:
+        self._requests, self._devices = demand.requests, devices
         self._users: list[list[int]] = [[] for _ in devices]
         """For each device, the claims that have it so far. Only admin access makes that more than one."""
         self._sizes = [0] * len(demand.claims)
         self._agreed: list[list[Property | None]] = [[] for _ in demand.attributes]
         self._matching = {
             option.number: [index for index, device in enumerate(devices) if option.number in device.fits]
-            for option in demand.options
+            for option in paced(demand.options)
         }
 
     def run(self) -> Solution | None:
@@ -130,8 +121,7 @@ class _Search:
         if not count:
             yield ()
             return
-        if time.thread_time() > self._deadline:
-            raise OutOfTime
+        check_time()
         among = [index for index in among if self._allows(option, index)]
         tried = set()
         for position in range(len(among) - count + 1):

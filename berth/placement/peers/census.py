@@ -13,13 +13,20 @@ from berth.model.hold import Hold
 from berth.model.kinds import NAMESPACES, Kind
 from berth.model.shape import Shape
 from berth.placement.peers.index import QueryIndex, Shelves
-from berth.placement.peers.query import Query, homes_of, labels_of
+from berth.placement.peers.query import Label, Query, has_many_labels, homes_of, labels_of
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.tally import Tally
+from berth.placement.time_limit import check_time, paced
 
 MOST_COUNTS = 2048
 IDLE_CHANGES = 10_000
-"""A count that nobody asked for during this many changes of holds is dropped."""
+"""A count that nobody asked for during this many changes of holds is dropped.
+
+A change counts for more if it is tested against many queries, so costly counts go sooner.
+"""
+_SIZE_OF_A_CHANGE = 8
+_MANY_LABELS: Label = ("", "many")
+"""Where a pod with too many labels is filed. Every count looks there."""
 
 
 class Question(NamedTuple):
@@ -45,8 +52,12 @@ class Census(View):
         self._by_label = Shelves[_Cohort]()
         self._asked: set[Question] = set()
         self._changes = 0
+        self._last_shape = ""
+        self._by_labels: list[Question] = []
+        """The questions whose selectors match that shape."""
 
     def count(self, query: Query, *, with_terminating: bool) -> Tally:
+        check_time()
         question = Question(query, with_terminating)
         tally = self.tallies.get(question) or self._begin(question)
         self._asked.add(question)
@@ -55,14 +66,22 @@ class Census(View):
     def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
         shape, terminating = hold.pod.shape, hold.pod.terminating
         self._enrol(shape, terminating, row, sign)
-        for question in self._questions.matching(shape, self.snapshot.objects(NAMESPACES)):
-            if question.with_terminating or not terminating:
+        if shape.key != self._last_shape:  # alike pods come in runs
+            near = list(self._questions.near(shape))
+            self._last_shape = shape.key
+            self._changes += sum(query.size for _, query in near) // _SIZE_OF_A_CHANGE
+            self._by_labels = [question for question, query in near if query.selector.matches(shape.labels)]
+        namespaces = self.snapshot.objects(NAMESPACES)
+        self._changes += 1 + len(self._by_labels) // _SIZE_OF_A_CHANGE
+        for question in self._by_labels:
+            counted = question.with_terminating or not terminating
+            if counted and question.query.reaches(shape.namespace, namespaces):
                 tally = self.tallies[question]
                 tally.add(row, sign)
                 if not tally.total:
                     self._drop(question)
-        self._changes += 1
-        if self._changes % IDLE_CHANGES == 0:
+        if self._changes >= IDLE_CHANGES:
+            self._changes = 0
             for question in self.tallies.keys() - self._asked:
                 self._drop(question)
             self._asked.clear()
@@ -76,29 +95,36 @@ class Census(View):
         cohort = self._cohorts.get((shape.key, terminating))
         if cohort is None:
             cohort = self._cohorts[shape.key, terminating] = _Cohort(shape, terminating)
-            self._by_label.add(homes_of(shape), labels_of(shape), cohort)
+            self._by_label.add(homes_of(shape), _filed_under(shape), cohort)
         cohort.rows[row] += sign
         if not cohort.rows[row]:
             del cohort.rows[row]
         if not cohort.rows:
             del self._cohorts[shape.key, terminating]
-            self._by_label.remove(homes_of(shape), labels_of(shape), cohort)
+            self._by_label.remove(homes_of(shape), _filed_under(shape), cohort)
 
     def _begin(self, question: Question) -> Tally:
-        if len(self.tallies) >= MOST_COUNTS:
-            self._drop(next(iter(self.tallies)))
         query, namespaces = question.query, self.snapshot.objects(NAMESPACES)
-        tally = self.tallies[question] = Tally(self.snapshot.nodes.size)
-        self._questions.add(question, query)
-        for shelf in self._by_label.at(query.homes(), self._by_label.rarest_anchor(query)):
-            for cohort in shelf:
+        tally = Tally(self.snapshot.nodes.size)
+        for shelf in self._by_label.at(query.homes(), [*self._by_label.rarest_anchor(query), _MANY_LABELS]):
+            for cohort in paced(shelf):
                 counted = question.with_terminating or not cohort.terminating
                 if counted and query.matches(cohort.shape, namespaces):
                     for row, count in cohort.rows.items():
                         tally.add(row, count)
+        if len(self.tallies) >= MOST_COUNTS:
+            self._drop(next(iter(self.tallies)))
+        self.tallies[question] = tally  # only now, as the counting may be interrupted
+        self._questions.add(question, query)
+        self._last_shape = ""
         return tally
 
     def _drop(self, question: Question) -> None:
         del self.tallies[question]
         self._questions.remove(question)
         self._asked.discard(question)
+        self._last_shape = ""
+
+
+def _filed_under(shape: Shape) -> list[Label]:
+    return [_MANY_LABELS] if has_many_labels(shape) else labels_of(shape)

@@ -1,17 +1,22 @@
 """A topology: the nodes grouped into domains by the value of one label."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
 
+from berth.model.constraints import WHOLE_CLUSTER
 from berth.placement.arrays import Counts, Mask
 from berth.placement.columns import ABSENT
 from berth.placement.nodes import NodeTable
+from berth.placement.peers.terms import Term
+from berth.placement.tally import Tally
+from berth.placement.time_limit import paced
 
 
 class Domains:
     def __init__(self, nodes: NodeTable, key: str) -> None:
-        self._codes = nodes.label(key).codes
+        self._codes = nodes.present.astype(np.int64) if key == WHOLE_CLUSTER else nodes.label(key).codes
         self.labelled: Mask = self._codes != ABSENT
         self._sizes = np.bincount(self._codes, minlength=1)
         self._one_node_each = bool((self._sizes[ABSENT + 1 :] <= 1).all())
@@ -45,4 +50,22 @@ class Domains:
 
 
 def domains_of(nodes: NodeTable, key: str) -> Domains:
-    return nodes.memo(("domains", key), lambda: Domains(nodes, key))
+    return nodes.memo(("domains", key if _has_domains(nodes, key) else None), lambda: Domains(nodes, key))
+
+
+def weighted_sums(nodes: NodeTable, links: Iterable[tuple[Term, Tally]]) -> Counts:
+    """For each node, the terms' weights times their pods in its domain. A term costs only its few rows."""
+    by_key: dict[str, Counts] = {}
+    for term, tally in paced(links):
+        if _has_domains(nodes, key := term.topology_key):
+            if key not in by_key:
+                by_key[key] = np.zeros(nodes.size, dtype=np.int64)
+            tally.add_to(by_key[key], term.weight)
+    sums = np.zeros(nodes.size, dtype=np.int64)
+    for key, counts in paced(by_key.items()):
+        sums += domains_of(nodes, key).sums(counts)
+    return sums
+
+
+def _has_domains(nodes: NodeTable, key: str) -> bool:
+    return key in nodes.label_keys or key == WHOLE_CLUSTER

@@ -1,10 +1,11 @@
 """Finds the queries that match a pod from its namespace and labels, without trying them all."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 from berth.model.shape import Shape
-from berth.placement.peers.query import Label, Namespaces, Query, homes_of, labels_of
+from berth.placement.peers.query import Label, Namespaces, Query, has_many_labels, homes_of, labels_of
+from berth.placement.time_limit import paced
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -70,8 +71,16 @@ class QueryIndex(Generic[Item]):
         if not self._filed:
             return []
         if shape.key != self._last_shape:  # alike pods come in runs
-            shelves = self._shelves.at(homes_of(shape), labels_of(shape))
-            near = [(item, self._filed[item][0]) for shelf in shelves for item in shelf]
-            self._last_shape = shape.key
+            near = paced(self.near(shape))
             self._by_labels = [(item, query) for item, query in near if query.selector.matches(shape.labels)]
-        return [item for item, query in self._by_labels if query.reaches(shape.namespace, namespaces)]
+            self._last_shape = shape.key
+        return [item for item, query in paced(self._by_labels) if query.reaches(shape.namespace, namespaces)]
+
+    def near(self, shape: Shape) -> Iterator[tuple[Item, Query]]:
+        """Those that may match."""
+        if not self._filed:
+            return iter(())
+        shelves: Iterable[Iterable[Item]] = (
+            [self._filed] if has_many_labels(shape) else self._shelves.at(homes_of(shape), labels_of(shape))
+        )
+        return ((item, self._filed[item][0]) for shelf in shelves for item in shelf)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from berth.model.limits import LABELS
 from berth.model.namespace import Namespace
 from berth.model.selectors import Selector
 from berth.model.shape import Shape
@@ -13,6 +14,8 @@ Label = tuple[str, str | None]
 """A label's key and value. None stands for any value."""
 ANY_LABELS: Label = ("", None)
 ANY_NAMESPACE = ""
+_MOST_LISTED = 8
+"""A query is filed under each pair of a namespace and a value. A longer list of either is filed as "any"."""
 
 
 class Scope(NamedTuple):
@@ -49,14 +52,22 @@ class Query:
     def selects_namespaces(self) -> bool:
         return any(scope.selector is not None for scope in self.scopes)
 
+    @property
+    def size(self) -> int:
+        """In proportion to the work of one test."""
+        return 1 + len(self.text) // 64
+
     def homes(self) -> tuple[str, ...]:
         """Each matching pod has exactly one of these among its `homes_of`."""
-        return next((scope.names for scope in self.scopes if scope.selector is None), (ANY_NAMESPACE,))
+        lists = (scope.names for scope in self.scopes if scope.selector is None)
+        return next((names for names in lists if len(names) <= _MOST_LISTED), (ANY_NAMESPACE,))
 
     def anchors(self) -> list[list[Label]]:
         """Each matching pod has, among its `labels_of`, exactly one label of every list."""
         anchors: list[list[Label]] = [
-            [(each.key, value) for value in set(each.values) or (None,)]
+            [(each.key, value) for value in set(each.values)]
+            if 0 < len(each.values) <= _MOST_LISTED
+            else [(each.key, None)]
             for each in self.selector.match_expressions
             if each.operator in ("In", "Exists")
         ]
@@ -65,6 +76,11 @@ class Query:
 
 def homes_of(shape: Shape) -> tuple[str, str]:
     return shape.namespace, ANY_NAMESPACE
+
+
+def has_many_labels(shape: Shape) -> bool:
+    """Too many to look up one by one. Only a pod that Berth did not place can have them."""
+    return len(shape.labels) > LABELS.most
 
 
 def labels_of(shape: Shape) -> list[Label]:
@@ -77,7 +93,10 @@ def query_for(scopes: Iterable[Scope], selectors: Iterable[Selector | None]) -> 
     given = [selector for selector in selectors if selector is not None]
     if len(given) < len(selectors):
         return NOBODY
-    joined = Selector(match_expressions=tuple(each for part in given for each in part.match_expressions))
+    distinct = {
+        (each.key, each.operator, each.values): each for part in given for each in part.match_expressions
+    }
+    joined = Selector(match_expressions=tuple(distinct.values()))
     places = [(scope.names, scope.selector and _spelled(scope.selector)) for scope in scopes]
     return Query(repr((places, _spelled(joined))), scopes, joined)
 

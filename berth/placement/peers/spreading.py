@@ -7,13 +7,14 @@ from berth.model.constraints import Spread
 from berth.model.selectors import Selector
 from berth.model.shape import Shape
 from berth.placement.arrays import Counts, Mask
-from berth.placement.matching import wanted_by
+from berth.placement.matching import wanted_by, wants_digest
 from berth.placement.nodes import NodeTable
 from berth.placement.peers.census import Census
 from berth.placement.peers.domains import Domains, domains_of
 from berth.placement.peers.query import NOBODY, Query, Scope, query_for
-from berth.placement.per_shape import per_shape
+from berth.placement.per_shape import digest, per_shape
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import paced
 from berth.placement.tolerating import barred
 
 
@@ -23,7 +24,7 @@ class Constraint(NamedTuple):
     counts_itself: bool
     needed_keys: tuple[str, ...]
     """A node that lacks one of these labels takes no part."""
-    ground_key: str
+    ground_key: bytes
     """The same for constraints that count on the same nodes, whatever their pods' other differences."""
 
 
@@ -46,14 +47,13 @@ def soft_constraints(shape: Shape) -> tuple[Constraint, ...]:
 
 
 def constraint_for(shape: Shape, written: Spread, peers: Query, needed_keys: tuple[str, ...]) -> Constraint:
-    ground_key = (
+    ground_key = digest(
         written.topology_key,
         needed_keys,
-        written.node_affinity_policy == "Honor"
-        and (shape.node_selector, shape.affinity.node_affinity.required),
+        written.node_affinity_policy == "Honor" and wants_digest(shape).hex(),
         written.node_taints_policy == "Honor" and shape.tolerations,
     )
-    return Constraint(written, peers, peers.matches(shape, {}), needed_keys, repr(ground_key))
+    return Constraint(written, peers, peers.matches(shape, {}), needed_keys, ground_key)
 
 
 def ground_of(nodes: NodeTable, shape: Shape, constraint: Constraint) -> Ground:
@@ -87,7 +87,7 @@ def _written(shape: Shape, when_unsatisfiable: str) -> tuple[Constraint, ...]:
         each for each in shape.topology_spread_constraints if each.when_unsatisfiable == when_unsatisfiable
     ]
     keys = tuple(each.topology_key for each in chosen)
-    return tuple(constraint_for(shape, each, _peers(shape, each), keys) for each in chosen)
+    return tuple(constraint_for(shape, each, _peers(shape, each), keys) for each in paced(chosen))
 
 
 def _peers(shape: Shape, written: Spread) -> Query:

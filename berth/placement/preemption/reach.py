@@ -21,6 +21,7 @@ from berth.placement.rule import Rule
 from berth.placement.rules.pod_anti_affinity import OthersAntiAffinity, PodAntiAffinity
 from berth.placement.rules.topology_spread import TopologySpread, most_peers
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import paced
 
 
 class Reach:
@@ -51,7 +52,7 @@ class Reach:
                     rivals = snapshot.view(Census).count(term.query, with_terminating=True).counts()
                     failing |= domains_of(nodes, term.topology_key).sums(rivals) > self._matching(term.query)
             case OthersAntiAffinity():
-                for term, tally in snapshot.view(CarriedTerms).repelling.aimed_at(shape):
+                for term, tally in paced(snapshot.view(CarriedTerms).repelling.aimed_at(shape)):
                     rivals = tally.counts()
                     failing |= domains_of(nodes, term.topology_key).sums(rivals) > rivals
             case TopologySpread():
@@ -66,6 +67,6 @@ class Reach:
         """How many evictable pods on each node match."""
         nodes, namespaces = self._snapshot.nodes, self._snapshot.objects(NAMESPACES)
         shapes = {hold.pod.shape.key: hold.pod.shape for hold in self._evictable}
-        keys = {key for key, shape in shapes.items() if query.matches(shape, namespaces)}
+        keys = {key for key, shape in paced(shapes.items()) if query.matches(shape, namespaces)}
         rows = [nodes.row_of[hold.node] for hold in self._evictable if hold.pod.shape.key in keys]
         return np.bincount(np.array(rows, dtype=np.int64), minlength=nodes.size)

@@ -27,6 +27,7 @@ from berth.placement.rules.pod_affinity import NO_COMPANION, PodAffinity
 from berth.placement.rules.pod_anti_affinity import OthersAntiAffinity, PodAntiAffinity
 from berth.placement.rules.resources import Resources, room_for
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import paced
 
 MOST_CANDIDATES = 100
 """How many are compared, as upstream does at least. More are if every one so far breaks a budget."""
@@ -63,7 +64,7 @@ class Search:
         self.breadth = len(rows)
         if rows:
             budgets = Budgets(self._snapshot, self._doomed)
-            yield from filter(None, (self._try(row, budgets) for row in rows))
+            yield from filter(None, (self._try(row, budgets) for row in paced(rows)))
 
     def _narrowed(self) -> list[int]:
         snapshot, pod, nodes = self._snapshot, self._pod, self._snapshot.nodes
@@ -83,7 +84,7 @@ class Search:
         self._spare = {resource: room[resource] - wanted[resource] for resource in room}
         shortage = np.sum([np.maximum(-spare, 0) / wanted[each] for each, spare in self._spare.items()], 0)
         tiers_needed = np.zeros(nodes.size, dtype=np.int64)
-        for tier in tiers:
+        for tier in paced(tiers):
             tiers_needed += np.minimum.reduce(list(self._spare.values())) < 0
             for resource, spare in self._spare.items():
                 spare += tier.used[resource]
@@ -130,12 +131,12 @@ class Search:
         with snapshot.what_if():
             if any(hold.id in self._entangled for hold in lower) and not self._fits_without(lower, row):
                 return None
-            victims = [hold for hold in others if not self._spares(hold, row, spare)]
+            victims = [hold for hold in paced(others) if not self._spares(hold, row, spare)]
         violations = sum(hold.id in protected for hold in victims)
         return Candidate(snapshot.nodes.names[row], victims, leaving, violations)
 
     def _fits_without(self, holds: list[Hold], row: int) -> bool:
-        for hold in holds:
+        for hold in paced(holds):
             self._snapshot.drop_hold(hold.id)
         verdict = judge(self._snapshot, self._pod, self._snapshot.nodes.only(row))
         for rule, rejection in verdict.rejections:

@@ -4,8 +4,8 @@ from collections import Counter
 
 from berth.model.hold import Hold, HoldState
 from berth.placement.entanglement import HoldsByShape
-from berth.placement.nodes import Totals
 from berth.placement.snapshot import Snapshot, View
+from berth.placement.totals import Totals
 
 
 class Tier:

@@ -11,6 +11,7 @@ from berth.placement.arrays import Mask
 from berth.placement.rule import Rejection, Rule
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.tally import Tally
+from berth.placement.time_limit import paced
 
 _EVERY_ADDRESS = "0.0.0.0"
 
@@ -43,7 +44,7 @@ class HostPorts(Rule):
         clashes = [tally for port in pod.shape.ports for tally in snapshot.view(PortsInUse).clashes(port)]
         if clashes:
             taken = clashes[0].counts() > 0
-            for tally in clashes[1:]:
+            for tally in paced(clashes[1:]):
                 taken |= tally.counts() > 0
             yield Rejection(
                 "node(s) didn't have free ports for the requested pod ports", taken, hopeless=False

@@ -11,6 +11,7 @@ from berth.placement.peers.domains import domains_of
 from berth.placement.peers.terms import terms_of
 from berth.placement.rule import Rejection, Rule
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import paced
 
 NO_COMPANION = "node(s) didn't match pod affinity rules"
 
@@ -24,7 +25,7 @@ class PodAffinity(Rule):
             return
         terms = terms_of(pod.shape)
         companions = snapshot.view(Census).count(terms.companions, with_terminating=True).counts()
-        topologies = [domains_of(snapshot.nodes, term.topology_key) for term in terms.attracting]
+        topologies = [domains_of(snapshot.nodes, term.topology_key) for term in paced(terms.attracting)]
         allowed = [domains.sums(companions) > 0 for domains in topologies]
         alone = not any(mask.any() for mask in allowed)
         if alone and terms.companions.matches(pod.shape, snapshot.objects(NAMESPACES)):

@@ -2,20 +2,16 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
 from berth.model.cures import RELEASED
 from berth.model.kinds import NAMESPACES, NODES
 from berth.model.pod import Pod
 from berth.placement.arrays import Mask
-from berth.placement.nodes import NodeTable
 from berth.placement.peers.carried import CarriedTerms
 from berth.placement.peers.census import Census
-from berth.placement.peers.domains import domains_of
-from berth.placement.peers.terms import Term, terms_of
+from berth.placement.peers.domains import weighted_sums
+from berth.placement.peers.terms import terms_of
 from berth.placement.rule import Rejection, Rule
 from berth.placement.snapshot import Snapshot
-from berth.placement.tally import Tally
 
 _CURES = frozenset({NODES.name, NAMESPACES.name, RELEASED})
 
@@ -30,7 +26,7 @@ class PodAntiAffinity(Rule):
                 (term, census.count(term.query, with_terminating=True))
                 for term in terms_of(pod.shape).repelling
             ]
-            occupied = _occupied(snapshot.nodes, rivals)
+            occupied = weighted_sums(snapshot.nodes, rivals) > 0
             yield Rejection("node(s) didn't match pod anti-affinity rules", occupied, hopeless=False)
 
     def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
@@ -44,14 +40,7 @@ class OthersAntiAffinity(Rule):
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
         if rivals := snapshot.view(CarriedTerms).repelling.aimed_at(pod.shape):
-            occupied = _occupied(snapshot.nodes, rivals)
+            occupied = weighted_sums(snapshot.nodes, rivals) > 0
             yield Rejection(
                 "node(s) didn't satisfy existing pods anti-affinity rules", occupied, hopeless=False
             )
-
-
-def _occupied(nodes: NodeTable, rivals: list[tuple[Term, Tally]]) -> Mask:
-    occupied = np.zeros(nodes.size, dtype=bool)
-    for term, tally in rivals:
-        occupied |= domains_of(nodes, term.topology_key).sums(tally.counts()) > 0
-    return occupied

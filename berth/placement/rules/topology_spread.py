@@ -11,6 +11,7 @@ from berth.placement.arrays import Counts, Mask
 from berth.placement.peers.spreading import Constraint, Ground, ground_of, hard_constraints, peers_by_domain
 from berth.placement.rule import Rejection, Rule
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import paced
 
 _REASON = "node(s) didn't match pod topology spread constraints"
 
@@ -22,7 +23,7 @@ class TopologySpread(Rule):
         if not self.couples(snapshot, pod):
             return
         passing = np.ones_like(candidates)  # a node reports only the first constraint that it fails
-        for constraint in hard_constraints(pod.shape):
+        for constraint in paced(hard_constraints(pod.shape)):
             ground = ground_of(snapshot.nodes, pod.shape, constraint)
             yield Rejection(f"{_REASON} (missing required label)", passing & ~ground.domains.labelled)
             passing &= ground.domains.labelled

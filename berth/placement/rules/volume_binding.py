@@ -16,6 +16,7 @@ from berth.placement.snapshot import Snapshot
 from berth.placement.storage.choice import TAKES
 from berth.placement.storage.claims import awaits_node, claim_for, claims_of
 from berth.placement.storage.supply import Supply, reached
+from berth.placement.time_limit import paced
 
 
 class VolumeBinding(Rule):
@@ -43,7 +44,7 @@ class VolumeBinding(Rule):
         if not pod.shape.mounts.claims:
             return
         unreached = np.zeros_like(candidates)
-        for claim in claims_of(snapshot, pod.shape):
+        for claim in paced(claims_of(snapshot, pod.shape)):
             if not claim.bound:
                 continue
             if not (volume := snapshot.objects(kinds.VOLUMES).get(claim.volume)):

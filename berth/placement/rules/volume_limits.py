@@ -14,6 +14,7 @@ from berth.placement.rule import Rejection, Rule
 from berth.placement.snapshot import Snapshot
 from berth.placement.storage.attached import UNLIMITED, Attached, use_by
 from berth.placement.storage.nominated import NominatedVolumes
+from berth.placement.time_limit import paced
 
 
 class VolumeLimits(Rule):
@@ -44,7 +45,7 @@ class VolumeLimits(Rule):
         for driver, volumes in wanted.items():
             if (room := attached.room(driver)) is not None:
                 added = np.full(len(room), len(volumes))
-                for volume in volumes:
+                for volume in paced(volumes):
                     added[attached.rows_mounting(volume)] -= 1
                 if snapshot.nominations:
                     room = snapshot.view(NominatedVolumes).left_for(pod, driver, room)

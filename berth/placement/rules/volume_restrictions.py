@@ -16,6 +16,7 @@ from berth.placement.rule import Rejection, Rule
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.storage.claims import claim_for, claims_of
 from berth.placement.storage.index import Bags, Index
+from berth.placement.time_limit import paced
 
 _IN_USE = (
     "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
@@ -67,7 +68,7 @@ class VolumeRestrictions(Rule):
             return
         mounted = snapshot.view(_Mounted)
         clashing = np.zeros_like(candidates)
-        for disk in disks:
+        for disk in paced(disks):
             for read_only in (False,) if disk.read_only else (False, True):
                 clashing[mounted.rows(Disk(id=disk.id, read_only=read_only), pod)] = True
         yield Rejection("node(s) had no available disk", clashing, hopeless=False)

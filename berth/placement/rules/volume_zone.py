@@ -12,6 +12,7 @@ from berth.placement.nodes import NodeTable
 from berth.placement.rule import Rejection, Rule
 from berth.placement.snapshot import Snapshot
 from berth.placement.storage.claims import claims_of
+from berth.placement.time_limit import paced
 
 _ZONE, _REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
 _FALLBACK = {
@@ -33,7 +34,7 @@ class VolumeZone(Rule):
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
         outside = [
             _outside(snapshot.nodes, key, value)
-            for name in _volume_names(snapshot, pod)
+            for name in paced(_volume_names(snapshot, pod))
             for key, value in snapshot.objects(VOLUMES)[name].labels.items()
             if key in _FALLBACK
         ]

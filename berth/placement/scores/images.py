@@ -9,6 +9,7 @@ from berth.model.node import Node
 from berth.model.shape import Shape
 from berth.placement.arrays import Scores
 from berth.placement.snapshot import Snapshot, View
+from berth.placement.time_limit import paced
 
 _LEAST_KIB = 23 << 10
 _MOST_KIB_PER_CONTAINER = 1000 << 10
@@ -49,7 +50,7 @@ class NodeImages(View):
 def image_points(snapshot: Snapshot, shape: Shape) -> Scores:
     def compute() -> Scores:
         kib = np.zeros(snapshot.nodes.size)
-        for checksum in shape.images:
+        for checksum in paced(shape.images):
             kib += snapshot.view(NodeImages).discounted_kib(checksum)
         most = _MOST_KIB_PER_CONTAINER * max(len(shape.images), 1)
         points: Scores = np.floor(100 * (kib.clip(_LEAST_KIB, most) - _LEAST_KIB) / (most - _LEAST_KIB))

@@ -6,7 +6,7 @@ from berth.model.pod import Pod
 from berth.placement.arrays import Mask, Scores
 from berth.placement.peers.carried import CarriedTerms
 from berth.placement.peers.census import Census
-from berth.placement.peers.domains import domains_of
+from berth.placement.peers.domains import weighted_sums
 from berth.placement.peers.terms import has_terms, terms_of
 from berth.placement.rule import Score
 from berth.placement.snapshot import Snapshot
@@ -24,9 +24,7 @@ class PreferredPeers(Score):
             ]
         if not links:
             return None
-        sums = np.zeros(snapshot.nodes.size, dtype=np.int64)
-        for term, tally in links:
-            sums += term.weight * domains_of(snapshot.nodes, term.topology_key).sums(tally.counts())
+        sums = weighted_sums(snapshot.nodes, links)
         contenders = sums[feasible]
         lowest, highest = contenders.min(), contenders.max()
         return np.floor(100 * ((sums - lowest) / (highest - lowest))) if highest > lowest else None

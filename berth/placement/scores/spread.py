@@ -16,6 +16,7 @@ from berth.placement.peers.spreading import (
 )
 from berth.placement.rule import Score
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import paced
 
 HOSTNAME = "kubernetes.io/hostname"
 
@@ -34,7 +35,7 @@ class SoftSpread(Score):
         if not ranked.any():
             return None
         crowding = np.zeros(nodes.size)
-        for constraint in constraints:
+        for constraint in paced(constraints):
             ground = ground_of(nodes, pod.shape, constraint)
             by_host = constraint.written.topology_key == HOSTNAME
             per_peer = math.log((np.count_nonzero(ranked) if by_host else ground.domains.count(ranked)) + 2)

@@ -15,6 +15,7 @@ from berth.model.selectors import NodeSelector, NodeTerm, Requirement
 from berth.placement.arrays import Counts, Mask
 from berth.placement.matching import matching_term
 from berth.placement.nodes import NodeTable
+from berth.placement.time_limit import check_time, paced
 
 Item = TypeVar("Item")
 
@@ -106,7 +107,8 @@ class Shelf(Generic[Item]):
         if len(self._results) >= _MOST_TESTS:
             self._results.clear()
         results = self._results.setdefault(name, bytearray())
-        results.extend(test(item) for item, _ in self._items[len(results) :])
+        for item, _ in paced(self._items[len(results) :]):
+            results.append(test(item))
         return np.array(results, dtype=bool)
 
     def smallest(
@@ -121,6 +123,7 @@ class Shelf(Generic[Item]):
         for layer in self._layers.values():
             offers = layer.offers(nodes, ranks)
             for _ in range(len(besides) + 1):  # earlier picks can spoil no more offers than their number
+                check_time()
                 offer = next(offers)
                 for earlier in besides:
                     offer[offer == earlier] = NOTHING

@@ -17,6 +17,7 @@ from berth.placement.storage.choice import Choice
 from berth.placement.storage.claims import class_of
 from berth.placement.storage.shelf import NOTHING
 from berth.placement.storage.stock import Stock
+from berth.placement.time_limit import paced
 
 
 def reached(nodes: NodeTable, reach: NodeSelector | None) -> Mask:
@@ -48,9 +49,9 @@ class Supply:
                 unmatched.append((claim, nodes.present))
             else:
                 open_claims.append(claim)
-        for claim in sorted(open_claims, key=lambda claim: claim.size):
+        for claim in paced(sorted(open_claims, key=lambda claim: claim.size)):
             unmatched.append((claim, ~self._match(claim)))
-        for claim, rows in unmatched:
+        for claim, rows in paced(unmatched):
             self._provision(claim, rows & ~self.no_volume & ~self.no_space)
 
     def choices(self, row: int) -> list[Choice]:

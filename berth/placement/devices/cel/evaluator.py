@@ -12,6 +12,7 @@ from celpy.celtypes import BoolType, ListType
 from celpy.evaluation import Activation, CELEvalError, Evaluator, base_functions
 
 from berth.placement.devices.cel.functions import FUNCTIONS, Optional, to_cel
+from berth.placement.time_limit import check_time, paced, uncharged
 
 MOST_STEPS = 50_000
 """For one selector on one device. A usual one takes under 100."""
@@ -23,6 +24,13 @@ _OPTIONAL_SYNTAX = """
 optional_dot: member "." "?" IDENT
 optional_index: member "[" "?" expr "]"
 """
+# The library's patterns take exponential time on some valid strings.
+_STRING_SYNTAX = r"""
+%override STRING_LIT: /[rR]"(?!"")[^"\n]*"|[rR]'(?!'')[^'\n]*'/
+    | /"(?!"")(?:\\.|[^"\\\n])*"|'(?!'')(?:\\.|[^'\\\n])*'/
+%override MLSTRING_LIT: /[rR]"{3}[\s\S]*?"{3}|[rR]'{3}[\s\S]*?'{3}/
+    | /"{3}(?:\\.|[^\\])*?"{3}|'{3}(?:\\.|[^\\])*?'{3}/
+"""
 _LOOPS = ("all", "exists", "exists_one", "map", "filter")
 _KNOWN = {*FUNCTIONS, *base_functions, *_LOOPS, "has", "dyn", "cel.bind"}
 _PASS_THROUGH = ("expr", "conditionalor", "conditionaland", "relation", "addition", "multiplication", "unary")
@@ -33,22 +41,32 @@ class Unusable(Exception):
     """The expression cannot be used on any device. The message completes "the selector ..."."""
 
 
+class _Constant(Tree):
+    """A part that reads no variable, so that one run serves all devices."""
+
+    known: tuple[Any, int] | None = None
+    """Its value, and the steps that it took. Every run is charged them, so no verdict depends on order."""
+
+
 def parse(expression: str) -> Tree:
     try:
-        tree = _flattened(_parser().parse(expression))
+        parsing = _parser().parse_interactive(expression)
+        tokens = list(paced(parsing.iter_parse()))
+        tree = _flattened(parsing.feed_eof(tokens[-1] if tokens else None))  # type: ignore[no-untyped-call]
     except lark.UnexpectedInput as error:
         where = f"line {error.line}, column {error.column}"
         raise Unusable(f"does not compile: syntax error at {where}") from None
-    for each in tree.iter_subtrees():
+    for each in paced(tree.iter_subtrees()):
         if each.data in ("member_dot_arg", "ident_arg") and (name := _called(each)) not in _KNOWN:
             raise Unusable(f"calls {name}(), which Berth does not support")
     return tree
 
 
 @cache
+@uncharged()
 def _parser() -> lark.Lark:
     return lark.Lark(
-        files("celpy").joinpath("cel.lark").read_text() + _OPTIONAL_SYNTAX,
+        files("celpy").joinpath("cel.lark").read_text() + _OPTIONAL_SYNTAX + _STRING_SYNTAX,
         parser="lalr",
         start="expr",
         lexer_callbacks={"IDENT": CELParser.ambiguous_literals},
@@ -59,11 +77,15 @@ def _parser() -> lark.Lark:
 
 
 def _flattened(tree: Tree) -> Tree:
-    """Without the nodes that only mark a level of precedence, which are most of them."""
+    """Without the nodes that only mark a level of precedence, and with constants marked."""
+    check_time()
     while len(tree.children) == 1 and tree.data in (*_PASS_THROUGH, "member"):
         tree = tree.children[0]
     tree.children = [_flattened(each) if isinstance(each, lark.Tree) else each for each in tree.children]
-    return tree
+    varies = tree.data in ("ident", "dot_ident") or any(
+        isinstance(each, lark.Tree) and not isinstance(each, _Constant) for each in tree.children
+    )
+    return tree if varies else _Constant(tree.data, tree.children, tree.meta)
 
 
 def _identifier(tree: Tree) -> str:
@@ -87,9 +109,17 @@ class Evaluation(Evaluator):
         self._steps = 0
 
     def visit(self, tree: Tree) -> Any:
-        value = super().visit(tree)
-        # Charging for size stops an expression that doubles a string or a list at each step.
-        self._steps += 1 + (len(value) // 8 if isinstance(value, str | bytes | list) else 0)
+        check_time()
+        if isinstance(tree, _Constant) and tree.known:
+            value, steps = tree.known
+            self._steps += steps
+        else:
+            before = self._steps
+            value = super().visit(tree)
+            # Charging for size stops an expression that doubles a string or a list at each step.
+            self._steps += 1 + (len(value) if isinstance(value, str | bytes) else _size(value)) // 8
+            if isinstance(tree, _Constant):
+                tree.known = value, self._steps - before
         if self._steps > MOST_STEPS:
             raise Unusable(f"is too costly: it takes over {MOST_STEPS} steps on one device")
         return value
@@ -171,6 +201,16 @@ class Evaluation(Evaluator):
             elif bool(each) is decisive:
                 return each
         return result
+
+
+def _size(value: Any) -> int:
+    """The elements in a list or a map, at any depth. 64 characters count as one."""
+    if isinstance(value, list | dict):
+        check_time()
+        return len(value) + sum(map(_size, [*value, *value.values()] if isinstance(value, dict) else value))
+    if isinstance(value, Optional):
+        return _size(value.value)
+    return len(value) // 64 if isinstance(value, str | bytes) else 0
 
 
 def _select(holder: Any, key: Any, *, optional: bool) -> Any:

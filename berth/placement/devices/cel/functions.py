@@ -11,13 +11,19 @@ from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
 import re2
-from celpy.celtypes import BoolType, DoubleType, IntType, ListType, StringType
+from celpy.celtypes import BoolType, DoubleType, DurationType, IntType, ListType, StringType
 from celpy.evaluation import CELEvalError
 from semver import Version
 
 from berth.model.quantity import NANO, nanos
+from berth.placement.time_limit import check_time, paced
 
 _LONGEST_STRING = 2**20
+_REGEX_BYTES = 2**20
+_MOST_REGEX_STEPS = 2**22
+"""A pattern's instructions times a text's length. One match cannot be interrupted."""
+_LONGEST_DURATION = 128
+_DURATION = re2.compile(r"[-+]?([0-9]*(\.[0-9]*)?[a-z]+)+")
 
 
 @dataclass(frozen=True, order=True)
@@ -45,7 +51,7 @@ def semver(text: str, normalize: bool = False) -> Version:
 def to_cel(value: Any) -> Any:
     """A plain Python value as cel-python's type for it."""
     if type(value) is list:
-        return ListType(map(to_cel, value))
+        return ListType(map(to_cel, paced(value)))
     wrap = {bool: BoolType, int: IntType, float: DoubleType, str: StringType}.get(type(value))
     return wrap(value) if wrap else value
 
@@ -58,7 +64,7 @@ def _plain(value: Any) -> tuple[str, Any]:
     if isinstance(value, str):
         return "string", str(value)
     if isinstance(value, list):
-        return "list", [_plain(each) for each in value]
+        return "list", [_plain(each) for each in paced(value)]
     if isinstance(value, Mapping):
         return "map", {_plain(key): _plain(value[key]) for key in value}
     return type(value).__name__, value
@@ -82,7 +88,10 @@ def _within(item: Any, container: Any) -> bool:
         return item in container
     if not isinstance(container, list):
         raise TypeError("`in` needs a list or a map")
-    return any(_equal(item, each) for each in container)
+    check_time()
+    if isinstance(item, str):  # the usual case, a long list of names, at C's speed
+        return True in map(str(item).__eq__, container)
+    return any(_equal(item, each) for each in paced(container))
 
 
 def _text(value: Any) -> str:
@@ -145,18 +154,29 @@ def _substring(text: str, start: int, end: int | None = None) -> str:
 
 def _index_of(whole: Any, part: Any, start: int = 0) -> int:
     if isinstance(whole, list):
-        return next((index for index, each in enumerate(whole) if _equal(each, part)), -1)
+        return next((index for index, each in enumerate(paced(whole)) if _equal(each, part)), -1)
     return _text(whole).find(part, start)
 
 
 def _find_all(text: str, pattern: str, most: int = -1) -> list[str]:
     options = re2.Options()
     options.log_errors = False
+    options.max_mem = _REGEX_BYTES
     try:
-        found = [each.group() for each in re2.finditer(str(_text(pattern)), str(_text(text)), options)]
+        regex = re2.compile(str(_text(pattern)), options)
     except re2.error:
-        raise ValueError(f"{str(pattern)!r} is not a regular expression") from None
+        raise ValueError(f"{str(pattern)!r} is not a regular expression, or is too large") from None
+    if regex.programsize * len(_text(text)) > _MOST_REGEX_STEPS:
+        raise ValueError("the regular expression is too costly for a string this long")
+    found = [each.group() for each in paced(regex.finditer(str(text)))]
     return found if most < 0 else found[:most]
+
+
+def _duration(value: Any) -> DurationType:
+    # The library's own check takes exponential time to refuse a string.
+    if isinstance(value, str) and (len(value) > _LONGEST_DURATION or not _DURATION.fullmatch(str(value))):
+        raise ValueError("invalid duration")
+    return DurationType(value)
 
 
 def _value(optional: Optional) -> Any:
@@ -191,6 +211,7 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "compareTo": _compare,
     "isLessThan": lambda left, right: _compare(left, right) < 0,
     "isGreaterThan": lambda left, right: _compare(left, right) > 0,
+    "duration": _duration,
     "quantity": quantity,
     "isQuantity": _parses(quantity),
     "sign": lambda value: _compare(value, Quantity(0)),
@@ -216,7 +237,7 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "matches": lambda text, pattern: bool(_find_all(text, pattern)),
     "find": lambda text, pattern: next(iter(_find_all(text, pattern)), ""),
     "findAll": _find_all,
-    "sum": lambda values: sum(_plain(each)[1] for each in values),
+    "sum": lambda values: sum(_plain(each)[1] for each in paced(values)),
     "min": min,
     "max": max,
     "sets.contains": lambda whole, part: all(_within(each, whole) for each in part),
