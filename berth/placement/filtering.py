@@ -14,7 +14,7 @@ from berth.placement.nominees import Nominees
 from berth.placement.rule import Rejection, Rule
 from berth.placement.rules import RULES
 from berth.placement.snapshot import Snapshot
-from berth.placement.time_limit import paced
+from berth.placement.time_limit import check_time, paced
 
 
 class Refusal(NamedTuple):
@@ -47,12 +47,13 @@ def judge(snapshot: Snapshot, pod: Pod, within: Mask | None = None) -> Verdict:
 
 
 def _apply_rules(snapshot: Snapshot, pod: Pod, within: Mask | None, rules: Sequence[Rule] = RULES) -> Verdict:
+    check_time()
     feasible = snapshot.nodes.present.copy() if within is None else snapshot.nodes.present & within
     for rule in rules:
         if reason := rule.objection(snapshot, pod):
             return Verdict(np.zeros_like(feasible), [], (rule, reason))
     found = []
-    for rule in paced(rules):
+    for rule in rules:
         candidates = feasible
         for rejection in rule.rejections(snapshot, pod, candidates):
             rejected = rejection.nodes & candidates

@@ -120,10 +120,27 @@ class Snapshot:
         try:
             yield
         finally:
-            self._undo = None
-            for step in reversed(steps):
-                step()
-            self._undo = outer
+            self._take_back(steps, outer)
+
+    @contextmanager
+    def atomic(self) -> Iterator[None]:
+        """Undoes the changes made inside if it is left by an exception."""
+        outer, steps = self._undo, list[Callable[[], None]]()
+        self._undo = steps
+        try:
+            yield
+        except BaseException:
+            self._take_back(steps, outer)
+            raise
+        self._undo = outer
+        if outer is not None:
+            outer += steps
+
+    def _take_back(self, steps: list[Callable[[], None]], outer: list[Callable[[], None]] | None) -> None:
+        self._undo = None
+        for step in reversed(steps):
+            step()
+        self._undo = outer
 
     def _count(self, hold: Hold, row: int, sign: int) -> None:
         nominated = hold.state is HoldState.NOMINATED

@@ -1,5 +1,6 @@
 """A decision can be interrupted at any check, and then the next one gets the answer that it would have."""
 
+from contextlib import suppress
 from itertools import count
 from types import SimpleNamespace
 
@@ -105,3 +106,15 @@ def test_shared_work_is_neither_interrupted_nor_charged(clock):
         clock.thread_time = lambda: 6.5
         with pytest.raises(OverTime):
             check_time()
+
+
+def test_an_atomic_step_is_undone_if_interrupted_and_otherwise_only_by_its_what_if():
+    world = World(node("a"))
+    with world.snapshot.what_if():
+        with world.snapshot.atomic():
+            world.place(pod("kept"))
+        with suppress(OverTime), world.snapshot.atomic():
+            world.place(pod("undone"))
+            raise OverTime
+        assert set(world.snapshot.holds) == {"uid-kept"}
+    assert not world.snapshot.holds
