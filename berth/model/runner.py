@@ -1,5 +1,6 @@
 """What makes a pod the runner of a NeonVM virtual machine."""
 
+import re
 from contextlib import suppress
 from typing import Literal
 
@@ -12,6 +13,7 @@ from berth.model.vm import API_VERSION
 
 _SIZE_ANNOTATION = "vm.neon.tech/resources"
 _OVERCOMMIT_ANNOTATION = "vm.neon.tech/overcommit"
+_VM_NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
 _UNREADABLE = (AttributeError, KeyError, TypeError, ValueError)
 
 
@@ -30,7 +32,8 @@ class Runner(Part):
 def cut_runner(metadata: Raw, requests: Amounts) -> Raw | None:
     references = metadata.get("ownerReferences") or ()
     owners = {each.get("kind"): each for each in references if each.get("apiVersion") == API_VERSION}
-    if not (vm := owners.get("VirtualMachine")):
+    # An owner's name is any text. One that no VM can have must not become a key, or a path of the API.
+    if not (vm := owners.get("VirtualMachine")) or not _VM_NAME.fullmatch(vm["name"]):
         return None
     runner = {
         "vm": f"{metadata.get('namespace') or 'default'}/{vm['name']}",

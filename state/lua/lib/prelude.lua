@@ -49,9 +49,9 @@ local function count(name, by)
   if by ~= 0 then counted[name] = (counted[name] or 0) + (by or 1) end
 end
 
--- It is shut until the first lists are applied, and while another scheduler runs under our name.
+-- It is shut until the first lists are applied and their bookings restored, and while another scheduler runs under our name.
 local function gate_is_open()
-  return redis.call('EXISTS', root .. 'gate') == 1 and redis.call('EXISTS', root .. 'rivals') == 0
+  return redis.call('EXISTS', root .. 'gate') == 1 and redis.call('EXISTS', root .. 'rivals', root .. 'restoring') == 0
 end
 
 -- A bell that is already ringing is not rung again, unless it has gone unanswered for this long.
