@@ -3,25 +3,43 @@
 A booking is committed before it is announced, and gives room up in the opposite order: the ledger marks the
 slot as spent, the status records that, and only then is the room free. So whatever a status promises is held,
 whichever write is lost, late or repeated, and a rebuild never revives room that was handed on.
+
+No script handles more than about a thousand slots. What is left over is a transition, which the ticker
+advances. Meanwhile the booking is unsettled: nobody can read, change or consume it.
 """
 
-from collections.abc import Mapping, Sequence
+import secrets
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import orjson
 
-from berth.model.quantity import Amounts, total
-from berth.model.requests.booking import Booking, PodSet, Slot, slot_hold, stand_in
+from berth.model.requests.booking import Booking, PodSet, Run, Slot, slot_hold, stand_in
 from berth.model.requests.order import ORDER, order_in, with_order
-from berth.model.requests.record import read_record, set_as_json, set_from_json
+from berth.model.requests.record import read_runs, set_as_json, set_from_json
 from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.bookings.seating import bare
 from berth.policy.requests.terms import serves
 from berth.settings import Settings
-from state.holds import in_text, record_of
+from state import booking_steps as steps
+from state.booking_steps import SLOTS_A_SCRIPT, STEPS_A_SCRIPT, Fields, chunks
+from state.changes import pages
+from state.holds import record_of
+from state.ledger import end_turn, take_turn
 from state.orders import explain_order
 from state.store import Store, present
 
+_SCRIPTS_A_TURN = 6
+"""Enough to reserve room on 5,000 nodes before anyone else places a pod."""
+_PAUSE_SECONDS = 0.1
+"""Between the further scripts, so that others get the turn and their snapshots keep up."""
+_SCRIPTS_A_TICK, _SCRIPTS_A_TICK_AT_A_REBUILD = 4, 12
+_STEPS_AN_UPLOAD = 20 * STEPS_A_SCRIPT
+_TAG_LENGTH = 10
 _UNMEASURED = 2**31
 """The priority of a request until its templates give it one, so that no backlog delays its first answer."""
 _NAME = "<name>"
@@ -46,32 +64,155 @@ class Recorded(NamedTuple):
     closed: bool = False
 
 
+class _Cut(NamedTuple):
+    """A change, with its new slots in runs."""
+
+    change: Change
+    runs: list[Run]
+    weight: int
+
+    @classmethod
+    def of(cls, change: Change) -> "_Cut":
+        runs = steps.runs_of(change.added)
+        return cls(change, runs, steps.weight_of(change.sets, runs))
+
+    @property
+    def cost(self) -> int:
+        return (len(self.change.added) + len(self.change.vacated)) * self.weight
+
+    @property
+    def vacated(self) -> list[str]:
+        return [slot.name for slot in self.change.vacated]
+
+    def heading(self) -> Fields:
+        request, revision, sets = self.change[:3]
+        return {"uid": request.uid, "revision": revision, "booking": _booking(request, sets, self.weight)}
+
+
 def book(store: Store, owner: str, position: int, changes: Sequence[Change]) -> set[str]:
-    """The UIDs of the requests whose change was made. Ends the turn."""
-    listed = [
-        {
-            "uid": each.request.uid,
-            "revision": each.revision,
-            "booking": _booking(each.request, each.sets),
-            "vacated": [slot.name for slot in each.vacated],
-            "slots": _slots(each.added),
-            "needs": _needs(each),
-        }
-        for each in changes
-    ]
-    coupled = any(each.coupled for each in changes)
-    return set(store.run("book", owner=owner, position=position, coupled=coupled, changes=listed)["done"])
+    """The UIDs of the requests whose change was made. Ends the turn.
+
+    To keep the turn short, it gives up the changes that follow a large one, or several scripts of small ones.
+    """
+    plan = {"owner": owner, "position": position, "coupled": any(each.coupled for each in changes)}
+    groups, done, since = _grouped(changes), set[str](), position
+    for number, group in enumerate(groups):
+        if group[0].cost > SLOTS_A_SCRIPT:
+            is_made = _book_in_parts(store, owner, plan | {"since": since}, group[0])
+            return done | {group[0].change.request.uid} if is_made else done
+        keeps_turn = number + 1 < len(groups)
+        if keeps_turn:
+            take_turn(store, owner)
+        listed = [
+            each.heading()
+            | {
+                "step": {"added": steps.adding(each.runs), "vacated": each.vacated},
+                "needs": steps.needs(each.change.sets, each.runs),
+            }
+            for each in group
+        ]
+        result = store.run("book", **plan, since=since, keeps_turn=keeps_turn, changes=listed)
+        done.update(result["done"])
+        if "since" not in result:
+            break
+        since = result["since"]
+    if not groups:
+        end_turn(store, owner)
+    return done
+
+
+def _grouped(changes: Sequence[Change]) -> list[list[_Cut]]:
+    """The changes of each script of one turn. A large change needs most of a turn, and is the last."""
+    groups: list[list[_Cut]] = []
+    room = 0
+    for cut in map(_Cut.of, changes):
+        if cut.cost > SLOTS_A_SCRIPT:
+            return [*groups, [cut]] if len(groups) <= 1 else groups
+        if not groups or cut.cost > room:
+            if len(groups) == _SCRIPTS_A_TURN:
+                break
+            groups.append([])
+            room = SLOTS_A_SCRIPT
+        groups[-1].append(cut)
+        room -= cut.cost
+    return groups
+
+
+def _book_in_parts(store: Store, owner: str, plan: Mapping[str, object], cut: _Cut) -> bool:
+    """Reserves the room under the turn, then queues the steps. The ledger undoes an unfinished draft."""
+    sets = cut.change.sets
+    fields = {**plan, **cut.heading(), "id": secrets.token_hex(8)}
+    fields["repels"] = any(each.shape.repels for each in sets)
+    reserving = list(chunks(steps.reservations(sets, cut.runs), max(SLOTS_A_SCRIPT // cut.weight, 1))) or [[]]
+
+    def parts() -> Iterator[Fields]:
+        for number, reserved in enumerate(reserving, 1):
+            if number > _SCRIPTS_A_TURN:
+                time.sleep(_PAUSE_SECONDS)
+            take_turn(store, owner)
+            yield {"reserved": reserved, "keeps_turn": number < min(len(reserving), _SCRIPTS_A_TURN)}
+        for names in chunks(cut.vacated, 4 * SLOTS_A_SCRIPT):
+            yield {"vacated": names}
+        queued = chain(steps.vacating(cut.vacated, cut.weight), steps.writing(sets, cut.runs, cut.weight))
+        for texts in chunks(_encoded(queued), _STEPS_AN_UPLOAD):
+            yield {"steps": texts}
+        yield {"is_last": True}
+
+    empty: Fields = {"reserved": [], "vacated": [], "steps": []}
+    return all(
+        store.run("reserve", **fields, **empty | part, number=number)["stands"]
+        for number, part in enumerate(parts())
+    )
+
+
+def advance_bookings(store: Store) -> None:
+    """One tick's work on the transitions: no more than every worker's snapshot can follow with ease."""
+    for number in range(1, _SCRIPTS_A_TICK_AT_A_REBUILD + 1):
+        result = store.run("advance")
+        if not result["more"] or (number >= _SCRIPTS_A_TICK and not result["restoring"]):
+            return
 
 
 def read_bookings(store: Store, requests: Sequence[Request]) -> dict[str, Booking]:
-    if not requests:
-        return {}
+    """Each booking as of one moment. An unsettled one is left out; its request is woken when it settles."""
+    found, unread = {}, deque(requests)
+    while unread:
+        result = store.run("read_bookings", requests=[_question(each) for each in unread])
+        for view in result["views"]:
+            request = unread.popleft()
+            if "unsettled" in view:
+                continue
+            if "described" not in view or "slots" in view:
+                flat = list(view.get("slots", ()))
+                found[request.uid] = _parse(
+                    view, zip(flat[::2], flat[1::2], strict=True), view.get("bound", ())
+                )
+            elif booking := _read_in_pages(store, request, view, result["position"]):
+                found[request.uid] = booking
+            else:
+                unread.append(request)
+    return found
+
+
+def _question(request: Request) -> Fields:
     # Kueue's pod groups are older than their request, but none of them runs before it is provisioned.
-    asked = [
-        {"uid": each.uid, "tickets": each.tickets, "since": 0 if each.since(PROVISIONED) else each.created}
-        for each in requests
+    since = 0 if request.since(PROVISIONED) else request.created
+    return {"uid": request.uid, "tickets": request.tickets, "since": since}
+
+
+def _read_in_pages(store: Store, request: Request, view: dict[str, Any], position: int) -> Booking | None:
+    """Consumers may come meanwhile, and are left out. After any other change it gives None."""
+    bound = [
+        id
+        for ticket in request.tickets
+        for id, bound_at in store.redis.zscan_iter(store.key(f"bound:{ticket}"), count=2 * SLOTS_A_SCRIPT)
+        if bound_at <= position
     ]
-    return {uid: _parse(view) for uid, view in store.run("read_bookings", requests=asked)["bookings"].items()}
+    stored = {name: text for page in pages(store, f"slots:{request.uid}") for name, text in page.items()}
+    booking = _parse(view, stored.items(), bound)
+    (after,) = store.run("read_bookings", requests=[_question(request)])["views"]
+    is_whole = after.get("changed_at") == view["changed_at"] and len(booking.slots) == view["unspent"]
+    return booking if is_whole else None
 
 
 def release_recorded(store: Store, records: Sequence[Recorded]) -> None:
@@ -88,29 +229,48 @@ def explain_request(settings: Settings, request: Request, tokens: Mapping[str, i
         f"{bool(request.since(PROVISIONED)):d}{bool(request.ended_at):d}{sorted(request.parameters.items())}"
     )
     digest += request.details.get(ORDER, "")
-    stored = None if request.ended_at else read_record(request.details)
     return present(
         brief=request.model_copy(
             update={"details": with_order({}, order_in(request)), "version": ""}
         ).encode(),
         **explain_order(settings, request),
-        offer={"digest": digest, "priority": _UNMEASURED, "age": request.created, "tokens": tokens},
-        stored=stored
-        and present(
-            revision=stored.revision,
-            booking=_booking(request, stored.sets) if stored.sets else None,
-            slots=_slots(stored.slots),
-            arrived=sorted(stored.arrived),
-        ),
+        offer={
+            "digest": digest,
+            "priority": _UNMEASURED,
+            "age": request.created,
+            "tokens": tokens,
+            "tenant": request.namespace,
+        },
+        stored=None if request.ended_at else _stored(request),
     )
 
 
-def _booking(request: Request, sets: tuple[PodSet, ...]) -> dict[str, object]:
+def _stored(request: Request) -> Fields | None:
+    if not (record := read_runs(request.details)):
+        return None
+    booking, runs = record
+    if not booking.sets:
+        return {"revision": booking.revision}
+    weight = steps.weight_of(booking.sets, runs)
+    return {
+        "revision": booking.revision,
+        "booking": _booking(request, booking.sets, weight),
+        "steps": _encoded(steps.restoring(runs, list(booking.arrived), weight)),
+    }
+
+
+def _encoded(queued: Iterable[Fields]) -> list[str]:
+    """As text, which the script that stores them need not decode."""
+    return [orjson.dumps(each).decode() for each in queued]
+
+
+def _booking(request: Request, sets: tuple[PodSet, ...], weight: int) -> dict[str, object]:
     return {
         "tickets": request.tickets,
         "created": request.created,
         "sets": [_mould(request, each) for each in sets],
         "described": orjson.dumps([set_as_json(each) for each in sets]).decode(),
+        "weight": weight,
     }
 
 
@@ -128,27 +288,17 @@ def _mould(request: Request, pod_set: PodSet) -> dict[str, object]:
     }
 
 
-def _slots(slots: Sequence[Slot]) -> list[dict[str, object]]:
-    return [
-        present(**slot._asdict() | {"takes": orjson.dumps(dict(slot.takes)).decode() if slot.takes else None})
-        for slot in slots
-    ]
+def _parse(view: dict[str, Any], stored: Iterable[tuple[str, str]], bound: Iterable[str]) -> Booking:
+    revision = view["revision"]
 
+    @cache
+    def unspent(text: str) -> tuple[int, str, dict[str, Any]] | None:
+        slot = orjson.loads(text)
+        if slot.get("spent", revision + 1) <= revision:
+            return None
+        return slot["set"], slot["node"], orjson.loads(slot.get("takes", "{}"))
 
-def _needs(change: Change) -> dict[str, dict[str, str]]:
-    by_node: dict[str, list[Amounts]] = {}
-    for slot in change.added:
-        by_node.setdefault(slot.node, []).append(change.sets[slot.set].shape.requests)
-    return {node: in_text(total(parts)) for node, parts in by_node.items() if node}
-
-
-def _parse(view: dict[str, Any]) -> Booking:
-    flat = list(view.get("slots", ()))
-    slots = [
-        Slot(name, slot["set"], slot["node"], orjson.loads(slot.get("takes", "{}")))
-        for name, slot in sorted(zip(flat[::2], map(orjson.loads, flat[1::2]), strict=True))
-        if "spent" not in slot
-    ]
+    slots = tuple(Slot(name, *fields) for name, text in sorted(stored) if (fields := unspent(text)))
     sets = tuple(map(set_from_json, orjson.loads(view.get("described", "[]"))))
-    arrived = frozenset(view.get("arrived", ()))
-    return Booking(view["revision"], sets, tuple(slots), arrived, view["has_pods"], view["is_over"])
+    arrived = frozenset(id[-_TAG_LENGTH:] for id in bound)
+    return Booking(revision, sets, slots, arrived, view["has_pods"], view["is_over"])

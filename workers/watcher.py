@@ -11,9 +11,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from berth.kube.api import Api, ApiError
-from berth.model.kinds import KINDS
+from berth.model.kinds import KINDS, REQUESTS
 from berth.settings import Settings, masked
 from state import feeds
+from state.bookings import advance_bookings
 from state.connection import LEDGER_ERRORS, connect
 from state.epochs import StaleEpoch, delete_retired
 from state.store import REPLICA, Ring, Store
@@ -98,8 +99,11 @@ class Watcher:
         self._follow(None, {})
 
         def step() -> None:
-            self._follow(store, feeds.lead(store, self._owner, self._settings.lease_duration))
+            leads = feeds.lead(store, self._owner, self._settings.lease_duration)
+            self._follow(store, leads)
             tick(store, self._settings.sweep_interval, broker_key(self._settings))
+            if REQUESTS.name in leads:  # one replica only, so that the pace is the same with any number
+                advance_bookings(store)
 
         return step
 

@@ -149,5 +149,9 @@ KINDS: dict[str, Kind[Slim]] = {
 ALLOCATIONS_IN_FLIGHT = Kind(CLAIMS.resource, AllocationInFlight, alias="allocations-in-flight")
 UNSERVED = Kind(Resource("v1", "APIResource", "unserved", False), SlimModel)
 """Its keys name the watched kinds that the cluster does not serve."""
+UNSETTLED_BOOKINGS = Kind(REQUESTS.resource, SlimModel, alias="unsettled-bookings")
+"""Its keys are the UIDs of the requests whose booking is only partly made, changed or closed."""
 
-STORED_KINDS: dict[str, Kind[Slim]] = KINDS | {kind.name: kind for kind in (ALLOCATIONS_IN_FLIGHT, UNSERVED)}
+STORED_KINDS: dict[str, Kind[Slim]] = KINDS | {
+    kind.name: kind for kind in (ALLOCATIONS_IN_FLIGHT, UNSERVED, UNSETTLED_BOOKINGS)
+}

@@ -4,6 +4,7 @@
 --      whole: whether every placement was held. Only then are the renominations made, which rest on them.
 --include admission
 --include consumers
+--include coupling
 --include pods
 --include preemption
 --include timings
@@ -34,6 +35,7 @@ if not admission.is_outdated(input.owner, input.position, input.coupled) then
   for _, change in ipairs(is_whole and input.renominations or {}) do preemption.renominate(input.owner, change) end
 end
 
+if input.coupled and #held > 0 then coupling.mark() end
 admission.end_turn(input.owner)
 count('commits_lost', #input.placements - #held)
 if #held > 0 then redis.call('SET', root .. 'binding-now', '', 'PX', BINDING_NOW_MS) end

@@ -6,12 +6,14 @@ import weakref
 import pytest
 
 from berth.model.kinds import NODES, POD_TEMPLATES, PODS, REQUESTS, VMS, VOLUME_CLAIMS, VOLUMES
+from berth.model.requests.booking import PodSet, Slot
 from berth.model.shape import parse_shape, shape_of
 from berth.placement.peers.terms import terms_of
 from berth.placement.storage.stock import Stock
 from berth.settings import Settings
 from berth_cli.sandbox import objects
 from state import queue
+from state.bookings import Change, book
 from state.connection import connect
 from state.epochs import delete_retired
 from state.queue import QUEUES, Backoff, Outcome, Park
@@ -69,18 +71,12 @@ def populate(desk):
     assert desk.commit(batch, {"binding": "n"}) == {"binding"}
     park = Park("alike", frozenset({"nodes"}), desk.snapshot().position)
     desk.settle(batch, Outcome("parked", park=park), Outcome("resting", backoff=Backoff(600, 600)))
-    desk.store.run("book", **booking_of("asked", desk))
+    snapshot = desk.snapshot()
+    sets = (PodSet(shape_of({"namespace": "default", "requests": {"cpu": 100, "pods": 1}}), 3),)
+    slots = [Slot(str(number), 0, "n") for number in range(3)]
+    change = Change(snapshot.objects(REQUESTS)["asked"], 0, sets, slots)
+    assert book(desk.store, "test", snapshot.position, [change]) == {"asked"}
     return world
-
-
-def booking_of(uid, desk):
-    hold = {"state": "slot", "amounts": {"cpu": "100", "pods": "1"}, "digest": "slot"}
-    tickets = desk.snapshot().objects(REQUESTS)[uid].tickets
-    booking = {"tickets": tickets, "created": 0, "sets": [{"hold": hold, "before": "", "after": ""}]}
-    booking["sets"][0] |= {"bare_digest": "bare", "bare_after": ""}
-    slots = [{"name": str(number), "set": 0, "node": "n"} for number in range(3)]
-    change = {"uid": uid, "revision": 0, "booking": booking, "vacated": [], "slots": slots, "needs": {}}
-    return {"owner": "test", "position": desk.snapshot().position, "changes": [change]}
 
 
 @pytest.mark.parametrize("order", [list, reversed])

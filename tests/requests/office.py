@@ -17,6 +17,7 @@ from berth.model.requests.record import read_record
 from berth.model.requests.request import Request
 from berth.settings import Settings
 from berth_cli.sandbox.objects import pod_template, request
+from state.bookings import advance_bookings
 from state.store import Store
 from tasks.requests.provision import provision
 from tasks.runtime import Runtime
@@ -162,9 +163,14 @@ class Office:
                 *(self.desk.store.key(f"queue:{q}:review-pause") for q in ("pods", "requests"))
             )
             self.desk.tick()
-            if {self.provision(), self.schedule()} == {"nothing to do"} and not any(self.api.events.values()):
+            advance_bookings(self.desk.store)
+            is_idle = {self.provision(), self.schedule()} == {"nothing to do"} and not self.has_transitions()
+            if is_idle and not any(self.api.events.values()):
                 return self
         raise AssertionError("it never comes to rest")
+
+    def has_transitions(self):
+        return bool(self.desk.store.redis.exists(self.desk.store.key("transitions")))
 
     def request(self, name):
         return Request.cut(self.api.objects[REQUESTS.name, name])

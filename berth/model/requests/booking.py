@@ -1,6 +1,6 @@
 """A booking: a slot for each pod of a request that has yet to come."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from berth.model.hold import NOTHING, Hold, HoldState, hold_for
@@ -30,6 +30,16 @@ class Slot(NamedTuple):
     node: str = ""
     """Empty while the slot has no room."""
     takes: Mapping[str, Any] = NOTHING
+
+
+class Run(NamedTuple):
+    """Slots that differ only in their names."""
+
+    set: int
+    node: str
+    takes: str
+    """As JSON, or empty."""
+    names: Sequence[str]
 
 
 class Booking(NamedTuple):

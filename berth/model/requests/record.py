@@ -14,7 +14,7 @@ import orjson
 
 from berth.model.base import Raw
 from berth.model.pod import UNREADABLE
-from berth.model.requests.booking import Booking, PodSet, Slot, slot_name
+from berth.model.requests.booking import Booking, PodSet, Run, Slot, slot_name
 from berth.model.requests.request import DETAIL_PREFIX
 from berth.model.shape import shape_of
 
@@ -48,6 +48,18 @@ def write_record(booking: Booking) -> dict[str, str]:
 
 def read_record(details: Mapping[str, str]) -> Booking | None:
     """None if there is no record, or none that this release can read."""
+    if not (found := read_runs(details)):
+        return None
+    booking, runs = found
+    slots: list[Slot] = []
+    for run in runs:
+        takes = orjson.loads(run.takes or "{}")
+        slots += [Slot(name, run.set, run.node, takes) for name in run.names]
+    return booking._replace(slots=tuple(slots))
+
+
+def read_runs(details: Mapping[str, str]) -> tuple[Booking, list[Run]] | None:
+    """The record with its slots apart, in runs, which cost far less to make."""
     text = "".join(details[key] for key in takewhile(details.__contains__, map(_key, count())))
     if not text.startswith(_VERSION):
         return None
@@ -75,15 +87,15 @@ def _run(node: str, takes: bytes, length: int) -> list[object]:
     return [node, length] if takes == b"{}" else [node, length, orjson.loads(takes)]
 
 
-def _booking(record: Raw) -> Booking:
-    revision = int(record["revision"])
-    slots: list[Slot] = []
+def _booking(record: Raw) -> tuple[Booking, list[Run]]:
+    revision, size, runs = int(record["revision"]), 0, []
     for index, pod_set in enumerate(record["sets"]):
         for node, length, *rest in pod_set["slots"]:
-            if len(slots) + length > MOST_PODS:
+            if size + length > MOST_PODS:
                 raise ValueError("too many slots")
-            takes = dict(rest[0]) if rest else {}
-            numbers = range(len(slots), len(slots) + length)
-            slots += [Slot(slot_name(revision, number), index, str(node), takes) for number in numbers]
+            names = [slot_name(revision, number) for number in range(size, size + length)]
+            takes = orjson.dumps(dict(rest[0])).decode() if rest and rest[0] else ""
+            runs.append(Run(index, str(node), takes, names))
+            size += len(names)
     sets = tuple(map(set_from_json, record["sets"]))
-    return Booking(revision, sets, tuple(slots), frozenset(map(str, record["arrived"])))
+    return Booking(revision, sets, arrived=frozenset(map(str, record["arrived"]))), runs

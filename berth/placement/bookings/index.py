@@ -6,7 +6,7 @@ import numpy as np
 
 from berth.model.base import Slim
 from berth.model.hold import Hold
-from berth.model.kinds import REQUESTS, Kind
+from berth.model.kinds import REQUESTS, UNSETTLED_BOOKINGS, Kind
 from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN, request_of
 from berth.model.requests.request import Request
@@ -60,8 +60,9 @@ class Slots(View):
         return int(np.count_nonzero(nodes[self._rows[uid]]))
 
     def open_to(self, ticket: str) -> Iterator[list[Hold]]:
-        """The slots of each set."""
-        for uid in sorted(self._requests.get(ticket, ())):
+        """The slots of each set, of the bookings that are whole."""
+        unsettled = self.snapshot.objects(UNSETTLED_BOOKINGS)
+        for uid in sorted(uid for uid in self._requests.get(ticket, ()) if uid not in unsettled):
             yield from (list(each.values()) for each in self.by_request.get(uid, {}).values())
 
 

@@ -5,12 +5,5 @@ local function ingest_slice(change)
   local old = redis.call('HGET', root .. 'objects:resourceslices', change.key) or nil
   if not log.put_object('resourceslices', change.key, change.body) then return end
   if redis.call('EXISTS', root .. 'bookings') == 0 then return end
-  for _, body in pairs({ old, change.body }) do
-    local node = cjson.decode(body).node
-    if node then
-      slots.recheck(node)
-    else
-      for _, uid in ipairs(redis.call('HKEYS', root .. 'bookings')) do queue.wake('requests', uid) end
-    end
-  end
+  for _, body in pairs({ old, change.body }) do slots.recheck(cjson.decode(body).node) end
 end

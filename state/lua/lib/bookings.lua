@@ -1,42 +1,126 @@
--- Opening and closing a booking.
+-- What is done to a booking, in parts of bounded size. lib/transitions puts them in order.
 --include consumers
 
 local bookings = {}
 
--- Calls `visit` with the id and hold of each pod that has one of the tickets.
-function bookings.each_consumer(tickets, visit)
-  for _, ticket in ipairs(tickets) do
-    for _, id in ipairs(redis.call('SMEMBERS', root .. 'consumers:' .. ticket)) do visit(id, (holds.get(id))) end
-  end
+-- A script stops working on bookings once it has handled this many slots. `state/booking_steps.py` has the same number.
+local budget = 1000
+local AT_ONCE = 100
+
+function bookings.has_budget()
+  return budget > 0 and not has_run_long()
 end
 
--- `added` is a list of { name, set, node, takes }.
-function bookings.add_slots(uid, added)
-  for _, slot in ipairs(added) do
-    slots.put(uid, slot.name, { set = slot.set, node = slot.node, takes = slot.takes })
+local function at_once(uid)
+  local booking = slots.booking(uid)
+  return math.ceil(AT_ONCE / (booking and booking.weight or 1))
+end
+
+local function use_budget(uid, number)
+  local booking = slots.booking(uid)
+  budget = budget - math.max(number, 1) * (booking and booking.weight or 1)
+end
+
+-- Stores the booking's sets, and leads its tickets to it.
+function bookings.describe(uid, booking, revision)
+  booking.revision = revision
+  slots.set_booking(uid, booking)
+  for _, ticket in ipairs(booking.tickets) do redis.call('SADD', root .. 'tickets:' .. ticket, uid) end
+end
+
+-- step: any of added = [{ set, node, takes, names }], reserved (see `slots.reserve`), vacated (names), arrived (tags).
+function bookings.write(uid, step)
+  local booking = slots.booking(uid)
+  for _, name in ipairs(step.vacated or {}) do
+    local slot = slots.get(uid, name)
+    slot.spent = booking.revision
+    slots.put(uid, name, slot)
+    use_budget(uid, 1)
+  end
+  for _, run in ipairs(step.added or {}) do
+    for _, name in ipairs(run.names) do slots.put(uid, name, { set = run.set, node = run.node, takes = run.takes }) end
+    use_budget(uid, #run.names)
+  end
+  if step.reserved then slots.reserve(uid, booking, step.reserved) end
+  if step.arrived then
+    call_with('SADD', root .. 'arrived:' .. uid, step.arrived)
+    budget = budget - #step.arrived / 10
   end
   log.cure('booked')
 end
 
--- Of the consumers that were bound before it, those that pass `is_new` use their slots at once.
-function bookings.open(uid, booking, added, is_new)
-  slots.set_booking(uid, booking)
-  for _, ticket in ipairs(booking.tickets) do redis.call('SADD', root .. 'tickets:' .. ticket, uid) end
-  bookings.add_slots(uid, added)
-  bookings.each_consumer(booking.tickets, function(id, hold)
-    if hold.state == 'bound' and redis.call('HEXISTS', root .. 'seats', id) == 0 and is_new(id, hold) then
-      consumers.adopt(uid, id, hold)
-    end
-  end)
+-- Each of the following does a part of its work. It gives what to go on from, or nil when all is done.
+
+function bookings.write_queued(uid)
+  local steps = root .. 'steps:' .. uid
+  local step = redis.call('LINDEX', steps, 0)
+  if step then bookings.write(uid, cjson.decode(step)) end
+  redis.call('LPOP', steps) -- only now, so that an error loses no step
+  if redis.call('EXISTS', steps) == 1 then return true end
+  redis.call('UNLINK', root .. 'reserved:' .. uid) -- each reservation has become its slot's hold
+end
+
+function bookings.drop_reserved(uid, weight)
+  local reserved = root .. 'reserved:' .. uid
+  for _, id in ipairs(redis.call('LPOP', reserved, math.ceil(AT_ONCE / weight)) or {}) do
+    holds.drop(id)
+    budget = budget - weight
+  end
+  return redis.call('EXISTS', reserved) == 1 and weight or nil
 end
 
 function bookings.close(uid)
-  local booking = slots.booking(uid)
-  if not booking then return end
-  for _, name in ipairs(redis.call('HKEYS', root .. 'slots:' .. uid)) do slots.put(uid, name, nil) end
-  for _, ticket in ipairs(booking.tickets) do redis.call('SREM', root .. 'tickets:' .. ticket, uid) end
-  redis.call('DEL', root .. 'spent:' .. uid, root .. 'arrived:' .. uid)
+  local names = redis.call('HRANDFIELD', root .. 'slots:' .. uid, at_once(uid)) or {}
+  for _, name in ipairs(names) do slots.put(uid, name, nil) end
+  use_budget(uid, #names)
+  if redis.call('EXISTS', root .. 'slots:' .. uid) == 1 then return true end
+  for _, ticket in ipairs(slots.booking(uid).tickets) do redis.call('SREM', root .. 'tickets:' .. ticket, uid) end
+  redis.call('UNLINK', root .. 'arrived:' .. uid)
   slots.set_booking(uid, nil)
+  if not queue.get('requests', uid) then redis.call('HDEL', root .. 'revisions', uid) end
+end
+
+-- Frees the room that was given up at or before the revision.
+function bookings.release(uid, revision)
+  local most = at_once(uid)
+  local names = redis.call('ZRANGEBYSCORE', root .. 'spent:' .. uid, '-inf', whole(revision), 'LIMIT', 0, most)
+  for _, name in ipairs(names) do slots.put(uid, name, nil) end
+  use_budget(uid, #names)
+  return #names == most and revision or nil
+end
+
+-- Gives slots to the consumers that were bound without one.
+-- search: after (a log position), created (pods older than this belong to an earlier request of the name).
+function bookings.adopt(uid, search)
+  local booking, next_bound, next_position = slots.booking(uid), nil, nil
+  for _, ticket in ipairs(booking.tickets) do
+    local first = redis.call(
+      'ZRANGEBYSCORE', root .. 'bound:' .. ticket, '(' .. whole(search.after), '+inf', 'WITHSCORES', 'LIMIT', 0, 1)
+    if first[1] and (not next_bound or tonumber(first[2]) < next_position) then
+      next_bound, next_position = first[1], tonumber(first[2])
+    end
+  end
+  if not next_bound then return nil end
+  local hold = holds.get(next_bound)
+  use_budget(uid, 1)
+  if hold.created >= search.created and not consumers.seat_of(next_bound) and not consumers.has_arrived(uid, next_bound) then
+    consumers.adopt(uid, next_bound, hold)
+    budget = budget - 1 - #booking.sets
+  end
+  return { after = next_position, created = search.created }
+end
+
+local function kept_id(uid, number)
+  return 'nominated/slot/' .. uid .. '/kept.' .. whole(number)
+end
+
+function bookings.keeps_room(uid)
+  return holds.has(kept_id(uid, 0))
+end
+
+function bookings.drop_kept_room(uid, number)
+  budget = budget - 1
+  return holds.drop(kept_id(uid, number)) and number + 1 or nil
 end
 
 -- The queued copy of a request may be older than the write that ended it. Until a newer one comes, it is void.
@@ -50,4 +134,18 @@ end
 function bookings.is_over(uid)
   local item = queue.get('requests', uid)
   return item ~= nil and item.over == item.digest
+end
+
+-- Whether a change that was planned on this revision may begin.
+function bookings.may_change(uid, revision)
+  return redis.call('HGET', root .. 'revisions', uid) == whole(revision)
+    and not bookings.is_over(uid)
+    and not slots.is_unsettled(uid)
+end
+
+function bookings.are_open(uid, names)
+  for _, name in ipairs(names) do
+    if not slots.is_open(slots.get(uid, name)) then return false end
+  end
+  return true
 end

@@ -1,11 +1,25 @@
 -- Consumers: pods whose hold has a ticket. Each uses one slot at most, in the step that gives it its hold.
+-- While a booking is unsettled its open slots are closed to them, and it adopts those bound meanwhile.
+--   consumers:<ticket>  zset: ids, by when the pod was created
+--   bound:<ticket>      zset: the bound ones, by log position
+--   seats               hash: id -> its slot's id
+--   seated:<uid>        set: the ids that have had one of that request's slots
 --include slots
 
 local consumers = {}
 local TAG_LENGTH = 10
 
-function consumers.tag(id)
-  return string.sub(id, -TAG_LENGTH)
+-- Whether the record that the booking was restored from already counted this pod.
+function consumers.has_arrived(uid, id)
+  return redis.call('SISMEMBER', root .. 'arrived:' .. uid, string.sub(id, -TAG_LENGTH)) == 1
+end
+
+-- Whether the request has given any pod a slot, or one with its tickets was created at or after `since`.
+function consumers.has_any(uid, tickets, since)
+  for _, ticket in ipairs(tickets) do
+    if redis.call('ZCOUNT', root .. 'consumers:' .. ticket, whole(since), '+inf') > 0 then return true end
+  end
+  return redis.call('EXISTS', root .. 'seated:' .. uid) == 1
 end
 
 local function parts(slot_id)
@@ -20,9 +34,27 @@ function consumers.seat_of(id)
   return uid, name, slot and slot.by == id and slot or nil
 end
 
+local function unseat(id)
+  local uid, name, slot = consumers.seat_of(id)
+  if uid then
+    redis.call('HDEL', root .. 'seats', id)
+    redis.call('SREM', root .. 'seated:' .. uid, id)
+  end
+  return uid, name, slot
+end
+
+local function seat(id, uid, name)
+  unseat(id)
+  redis.call('HSET', root .. 'seats', id, slots.id(uid, name))
+  redis.call('SADD', root .. 'seated:' .. uid, id)
+end
+
+local function enrol(id, hold)
+  redis.call('ZADD', root .. 'consumers:' .. hold.ticket, whole(hold.created), id)
+end
+
 local function spend(uid, name, slot, id)
   slot.by, slot.spent = id, redis.call('HINCRBY', root .. 'revisions', uid, 1)
-  redis.call('HSET', root .. 'seats', id, 'slot/' .. uid .. '/' .. name)
   slots.put(uid, name, slot)
   count('slots_consumed')
   queue.wake('requests', uid)
@@ -50,35 +82,38 @@ function consumers.adopt(uid, id, hold)
       if name and (not best or score < best_score) then best, best_score = name, score end
     end
   end
-  if best then spend(uid, best, slots.get(uid, best), id) end
-  return best ~= nil
+  if not best then return false end
+  seat(id, uid, best)
+  spend(uid, best, slots.get(uid, best), id)
+  return true
 end
 
 -- What a hold needs beside its slot. Nil if the slot was taken or moved meanwhile.
 function consumers.needs(hold)
   if not hold.slot then return holds.price(hold) end
   local uid, name = parts(hold.slot)
+  if slots.is_unsettled(uid) then return nil end
   local slot = slots.get(uid, name)
   return slots.is_open(slot) and amounts.beyond(holds.price(hold), slots.amounts(uid, slot)) or nil
 end
 
 -- After a commit has put the hold.
 function consumers.committed(id, hold)
-  if hold.ticket then redis.call('SADD', root .. 'consumers:' .. hold.ticket, id) end
+  if hold.ticket then enrol(id, hold) end
   if not hold.slot then return end
   local uid, name = parts(hold.slot)
   local slot = slots.get(uid, name)
   slot.by = id
-  redis.call('HSET', root .. 'seats', id, hold.slot)
+  seat(id, uid, name)
   slots.put(uid, name, slot)
 end
 
 -- After a hold was dropped. A lent slot opens again, and a spent one holds all its room again.
 function consumers.left(id, old)
   if not old or not old.ticket then return end
-  redis.call('SREM', root .. 'consumers:' .. old.ticket, id)
-  local uid, name, slot = consumers.seat_of(id)
-  redis.call('HDEL', root .. 'seats', id)
+  redis.call('ZREM', root .. 'consumers:' .. old.ticket, id)
+  redis.call('ZREM', root .. 'bound:' .. old.ticket, id)
+  local uid, name, slot = unseat(id)
   if not slot then return end
   slot.by = nil
   slots.put(uid, name, slot)
@@ -95,15 +130,14 @@ function consumers.bound(id, hold, old)
     slots.recheck(hold.node)
   end
   if not hold.ticket then return end
-  redis.call('SADD', root .. 'consumers:' .. hold.ticket, id)
+  enrol(id, hold)
+  redis.call('ZADD', root .. 'bound:' .. hold.ticket, 'NX', whole(log.position()), id)
   local uid, name, slot = consumers.seat_of(id)
   if slot and slot.spent then return slots.put(uid, name, slot) end
   if slot then return spend(uid, name, slot, id) end
   if old and old.state == 'bound' and old.ticket == hold.ticket then return end
   for _, request in ipairs(redis.call('SMEMBERS', root .. 'tickets:' .. hold.ticket)) do
-    if redis.call('SISMEMBER', root .. 'arrived:' .. request, consumers.tag(id)) == 1
-      or consumers.adopt(request, id, hold) then
-      return
-    end
+    if consumers.has_arrived(request, id) then return end
+    if not slots.is_unsettled(request) and consumers.adopt(request, id, hold) then return end
   end
 end

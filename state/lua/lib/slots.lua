@@ -8,7 +8,8 @@ local slots = {}
 local known = {}
 local may_be_any = redis.call('EXISTS', root .. 'bookings') == 1
 
--- { tickets, created, sets = [{ hold, before, after, bare_digest, bare_after }], described }, or nil.
+-- { tickets, created, sets = [{ hold, before, after, bare_digest, bare_after }], described, weight, revision }, or nil.
+-- `revision` is that of its last change. One of its slots costs a script `weight` ordinary ones.
 function slots.booking(uid)
   if known[uid] == nil then known[uid] = json_at('bookings', uid) or false end
   return known[uid] or nil
@@ -21,6 +22,20 @@ function slots.set_booking(uid, booking)
   else
     redis.call('HDEL', root .. 'bookings', uid)
   end
+end
+
+-- Whether a change to the booking is under way, so that nobody may read, change or consume it.
+function slots.is_unsettled(uid)
+  return redis.call('HEXISTS', root .. 'objects:unsettled-bookings', uid) == 1
+end
+
+-- Gives whether that is news. Snapshots learn of it too.
+function slots.set_unsettled(uid, is_unsettled)
+  return log.put_object('unsettled-bookings', uid, is_unsettled and '{}' or nil) ~= nil
+end
+
+function slots.id(uid, name)
+  return 'slot/' .. uid .. '/' .. name
 end
 
 function slots.get(uid, name)
@@ -57,11 +72,22 @@ local function index(uid, name, slot, sign)
   if slot.node ~= '' and redis.call('HINCRBY', booked, uid, sign) == 0 then redis.call('HDEL', booked, uid) end
 end
 
+local function whole_room(set, slot)
+  local hold = { node = slot.node, takes = slot.takes, amounts = slot.amounts }
+  for field, value in pairs(set.hold) do hold[field] = hold[field] or value end
+  return hold
+end
+
+-- Puts the hold of a slot that is yet to be written, with other amounts. reservation: name, set, node, takes, amounts.
+function slots.reserve(uid, booking, reservation)
+  local set = booking.sets[reservation.set + 1]
+  holds.put(slots.id(uid, reservation.name), whole_room(set, reservation), set.before .. reservation.name .. set.after)
+end
+
 -- The slot's room, less what its consumer now holds of it.
 local function room_of(uid, name, slot)
   local set = slots.booking(uid).sets[slot.set + 1]
-  local hold = { node = slot.node, takes = slot.takes }
-  for field, value in pairs(set.hold) do hold[field] = hold[field] or value end
+  local hold = whole_room(set, slot)
   local consumer = slot.by and holds.get(slot.by)
   if not consumer or consumer.node ~= slot.node then return hold, set.before .. name .. set.after end
   hold.amounts, hold.digest, hold.repels = amounts.beyond(hold.amounts, consumer.amounts), set.bare_digest, nil
@@ -78,7 +104,11 @@ function slots.put(uid, name, slot)
   else
     redis.call('HDEL', root .. 'slots:' .. uid, name)
   end
-  if slot and slot.spent then redis.call('ZADD', root .. 'spent:' .. uid, whole(slot.spent), name) end
+  if slot and slot.spent then
+    redis.call('ZADD', root .. 'spent:' .. uid, whole(slot.spent), name)
+  elseif old and old.spent then
+    redis.call('ZREM', root .. 'spent:' .. uid, name)
+  end
 
   local hold, pod
   if slot and slot.node ~= '' then hold, pod = room_of(uid, name, slot) end
@@ -89,15 +119,15 @@ function slots.put(uid, name, slot)
   if kept then holds.put(kept .. uid .. '/' .. name, hold, pod) end
 end
 
--- Frees the room that was given up at or before the revision.
-function slots.release(uid, revision)
-  local spent = root .. 'spent:' .. uid
-  for _, name in ipairs(redis.call('ZRANGEBYSCORE', spent, '-inf', whole(revision))) do slots.put(uid, name, nil) end
-  redis.call('ZREMRANGEBYSCORE', spent, '-inf', whole(revision))
-end
+local rechecked, woken = {}, {}
 
--- Has the requests with open slots on a node check that it can still honour them.
+-- Has the requests with open slots on a node, or with nil on any, check that those can still be honoured.
 function slots.recheck(node)
-  if not may_be_any then return end
-  for _, uid in ipairs(redis.call('HKEYS', root .. 'booked:' .. node)) do queue.wake('requests', uid) end
+  local key = root .. (node and 'booked:' .. node or 'bookings')
+  if not may_be_any or rechecked[key] then return end
+  rechecked[key] = true
+  for _, uid in ipairs(redis.call('HKEYS', key)) do
+    if not woken[uid] then queue.wake('requests', uid) end
+    woken[uid] = true
+  end
 end
