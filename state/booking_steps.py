@@ -53,7 +53,7 @@ def reservations(sets: Sequence[PodSet], runs: Sequence[Run]) -> list[Fields]:
 
 
 def adding(runs: Iterable[Run]) -> list[Fields]:
-    return [present(set=run.set, node=run.node, takes=run.takes or None, names=run.names) for run in runs]
+    return [_place(run) | {"names": run.names} for run in runs]
 
 
 def writing(sets: Sequence[PodSet], runs: Sequence[Run], weight: int) -> Iterator[Fields]:
@@ -73,8 +73,9 @@ def vacating(names: Sequence[str], weight: int) -> Iterator[Fields]:
 
 
 def restoring(runs: Sequence[Run], arrived: Sequence[str], weight: int) -> Iterator[Fields]:
+    """For a record's runs. Every event of a request carries these steps, so they list no names."""
     for pieces in _packed(runs, weight):
-        yield {"added": adding(pieces)}
+        yield {"added": [_place(run) | {"first": run.names[0], "count": len(run.names)} for run in pieces]}
     for tags in chunks(arrived, _TAGS_A_STEP):
         yield {"arrived": tags}
 
@@ -119,4 +120,8 @@ def _room(sets: Sequence[PodSet], counts: Counter[int]) -> dict[str, str]:
 
 
 def _reservation(run: Run, room: dict[str, str]) -> Fields:
-    return present(name=run.names[-1], set=run.set, node=run.node, takes=run.takes or None, amounts=room)
+    return _place(run) | {"name": run.names[-1], "amounts": room}
+
+
+def _place(run: Run) -> Fields:
+    return present(set=run.set, node=run.node, takes=run.takes or None)

@@ -15,9 +15,10 @@ from berth.model.requests.request import Request
 from berth.model.shape import shape_of
 from berth.placement.bookings.index import Slots
 from berth.placement.placer import Placement
+from berth.settings import Settings
 from berth_cli.sandbox.objects import node, pod, request
 from state import booking_steps, bookings, ledger
-from state.bookings import Change, Recorded, book, read_bookings, release_recorded
+from state.bookings import Change, Recorded, book, explain_request, read_bookings, release_recorded
 from state.connection import connect
 from state.status import read_status
 from state.store import Store
@@ -319,3 +320,10 @@ def test_the_gate_stays_shut_until_restored_bookings_hold_their_room(made):
     assert read_status(made.store).gate_open
     assert (made.read().revision, made.open_slots()) == (8, 23)
     assert made.cpu() == dict.fromkeys(NODE_NAMES, 2000) | {"n00": 3000}
+
+
+def test_an_event_of_a_request_does_not_list_its_slots():
+    wanted = change(None, NODE_NAMES * 1000)
+    asked = Request.cut(provisioned("big", Booking(1, wanted.sets, tuple(wanted.added))))
+    steps = explain_request(Settings(), asked, {})["stored"]["steps"]
+    assert 0 < sum(map(len, steps)) < len(wanted.added) / 2

@@ -39,7 +39,8 @@ class Run(NamedTuple):
     node: str
     takes: str
     """As JSON, or empty."""
-    names: Sequence[str]
+    names: Sequence[str | int]
+    """A record has none, so its slots have consecutive numbers."""
 
 
 class Booking(NamedTuple):

@@ -54,7 +54,7 @@ def read_record(details: Mapping[str, str]) -> Booking | None:
     slots: list[Slot] = []
     for run in runs:
         takes = orjson.loads(run.takes or "{}")
-        slots += [Slot(name, run.set, run.node, takes) for name in run.names]
+        slots += [Slot(slot_name(booking.revision, int(at)), run.set, run.node, takes) for at in run.names]
     return booking._replace(slots=tuple(slots))
 
 
@@ -93,7 +93,7 @@ def _booking(record: Raw) -> tuple[Booking, list[Run]]:
         for node, length, *rest in pod_set["slots"]:
             if size + length > MOST_PODS:
                 raise ValueError("too many slots")
-            names = [slot_name(revision, number) for number in range(size, size + length)]
+            names = range(size, size + length)
             takes = orjson.dumps(dict(rest[0])).decode() if rest and rest[0] else ""
             runs.append(Run(index, str(node), takes, names))
             size += len(names)

@@ -29,6 +29,7 @@ function bookings.describe(uid, booking, revision)
 end
 
 -- step: any of added = [{ set, node, takes, names }], reserved (see `slots.reserve`), vacated (names), arrived (tags).
+-- In place of names, slots from a record have `first` and `count`, and are numbered within its revision.
 function bookings.write(uid, step)
   local booking = slots.booking(uid)
   for _, name in ipairs(step.vacated or {}) do
@@ -38,8 +39,12 @@ function bookings.write(uid, step)
     use_budget(uid, 1)
   end
   for _, run in ipairs(step.added or {}) do
-    for _, name in ipairs(run.names) do slots.put(uid, name, { set = run.set, node = run.node, takes = run.takes }) end
-    use_budget(uid, #run.names)
+    local size = run.count or #run.names
+    for index = 1, size do
+      local name = run.names and run.names[index] or whole(booking.revision) .. '.' .. whole(run.first + index - 1)
+      slots.put(uid, name, { set = run.set, node = run.node, takes = run.takes })
+    end
+    use_budget(uid, size)
   end
   if step.reserved then slots.reserve(uid, booking, step.reserved) end
   if step.arrived then
