@@ -1,8 +1,11 @@
 """Epochs. A Redis that was emptied, restarted or replaced may have lost holds, so it starts a new ledger."""
 
+import re
 import secrets
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from redis import Redis
+from redis import ConnectionError, Redis, ResponseError
 
 from state.scripts import read
 
@@ -18,13 +21,39 @@ class Superseded(Exception):
     """A newer Berth keeps this ledger."""
 
 
-def opening_command(prefix: str, ending: str = "") -> tuple[str | int, ...]:
-    return "EVAL", read("open_epoch"), 0, prefix, secrets.token_hex(6), SCHEMA, ending
+class Server(NamedTuple):
+    """One run of one Redis as a primary. A restart or a failover changes it."""
+
+    run_id: str
+    promotion: str
+
+
+Ask = Callable[..., Any]
+"""Sends a command and gives its reply."""
+
+
+def identify(ask: Ask) -> Server:
+    # As one word each, redis-py leaves the replies as text. It would read some ids as numbers.
+    about = dict(re.findall(r"^(\w+):(\w+)", ask("INFO server") + ask("INFO replication"), re.MULTILINE))
+    if about.get("role") == "slave":
+        raise ConnectionError("this Redis is a replica, and Berth needs the primary")
+    if "run_id" not in about:
+        raise ResponseError("its INFO has no run_id, by which Berth tells a failover")
+    return Server(about["run_id"], about.get("master_replid2", ""))
+
+
+def fresh_id() -> str:
+    return secrets.token_hex(6)
+
+
+def opening_command(prefix: str, server: Server, ending: str = "") -> tuple[str | int, ...]:
+    return "EVAL", read("open_epoch"), 0, prefix, fresh_id(), SCHEMA, ending, *server
 
 
 def open_epoch(redis: Redis, prefix: str, ending: str = "") -> str:
     """The live epoch, which is a new one if `ending` was live."""
-    epoch, schema = redis.execute_command(*opening_command(prefix, ending))  # type: ignore[no-untyped-call]
+    ask: Ask = redis.execute_command
+    epoch, schema = ask(*opening_command(prefix, identify(ask), ending))
     if schema > SCHEMA:
         raise Superseded(f"the ledger has schema {schema} and this Berth has {SCHEMA}: upgrade this replica")
     return str(epoch)

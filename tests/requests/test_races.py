@@ -4,7 +4,6 @@ import random
 from collections import Counter
 from functools import partial
 
-import fakeredis
 import pytest
 
 from berth.model.kinds import NODES, PODS, REQUESTS
@@ -16,6 +15,7 @@ from berth.model.requests.request import Request
 from berth_cli.sandbox.objects import node, pod, pod_template, request
 from tests.requests.office import Office
 from tests.state.test_invariants import RepeatingStore
+from tests.support.fake_redis import FakeRedis
 
 CPU = 4000
 NAMES = ("a", "b", "c")
@@ -138,7 +138,7 @@ class Stuttering(RepeatingStore):
 @pytest.mark.parametrize("server", ["fakeredis", "redis"])
 def test_the_scripts_are_safe_to_run_twice(office, server):
     if server == "fakeredis":
-        office = partial(Office, fakeredis.FakeRedis(server=fakeredis.FakeServer(), decode_responses=True))
+        office = partial(Office, FakeRedis())
     made = office(node("a", cpu=2), store=Stuttering)
     made.ask("train", 2)
     made.run().run(pod("p", "500m", consumes="train")).run(node("b"), node("a", cpu=2, unschedulable=True))

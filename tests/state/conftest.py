@@ -1,14 +1,14 @@
-import fakeredis
 import pytest
 
 from state.connection import connect
 from tests.support.desk import Desk
+from tests.support.fake_redis import FakeRedis
 
 
 @pytest.fixture(params=["fakeredis", "redis"])
 def redis(request):
     if request.param == "fakeredis":
-        client = fakeredis.FakeRedis(server=fakeredis.FakeServer(), decode_responses=True)
+        client = FakeRedis()
     else:
         client = connect(request.getfixturevalue("redis_url"), "berth")
     with client:
