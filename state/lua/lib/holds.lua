@@ -82,6 +82,7 @@ function holds.put(id, hold, pod)
   if moved or resized then hold.amounts = countable(hold.node, hold.amounts) end
   hold.since = old and old.since or now
   local text = cjson.encode(hold) .. '\n' .. pod
+  effort = effort + 3 + #text / 1000
   if old then runners.index(id, old, -1) end
   runners.index(id, hold, 1)
   if old and old.vm and not hold.vm then holds.drop(runners.growth_id(id)) end
