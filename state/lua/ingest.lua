@@ -118,6 +118,7 @@ end
 
 if apply_changes() and (not input.ends_list or end_list()) then
   redis.call('HSET', feed, 'cursor', whole(input.entry), 'applied', 0)
+  redis.call('HDEL', feed, 'at:' .. whole(input.entry % 64))
   redis.call('HINCRBY', feed, 'bytes', whole(0 - input.bytes))
   redis.call('XTRIM', root .. 'stream:' .. kind, 'MINID', whole(input.entry + 1))
 end

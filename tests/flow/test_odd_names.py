@@ -22,7 +22,10 @@ PLAIN = ["0", "1e5", "null", "hold", "0-0", "a.b-c", "x" * 63, "y" * 253]
 RETIRED = {CONTEXTS, DRIVER_CLAIMS, RESOURCE_CLASSES}  # this API server no longer has them
 
 LABELS = {"matchLabels": {"app": "web"}}
-TEMPLATE = {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "main", "image": "pause"}]}}
+TEMPLATE = {
+    "metadata": {"labels": {"app": "web"}},
+    "spec": {"containers": [{"name": "main", "image": "pause"}]},
+}
 BODIES = {
     "nodes": node("", cpu=0),
     "virtualmachines": vm(""),
