@@ -25,6 +25,7 @@ from berth.model.storage.mounts import Mounts, cut_mounts
 from berth.model.unknown import unknown_features
 from berth.model.workload import cut_controller
 
+MOST_RECENT = 512
 _LONGEST_RECENT = 16 * 1024
 _COPIED = ("affinity", "nodeSelector", "preemptionPolicy", "priority", "topologySpreadConstraints")
 
@@ -85,7 +86,7 @@ def _parse(text: str) -> Shape:
     return shape
 
 
-_parse_recent = lru_cache(maxsize=512)(_parse)
+_parse_recent = lru_cache(maxsize=MOST_RECENT)(_parse)
 
 
 def shape_of(fields: Raw) -> Shape:

@@ -13,7 +13,7 @@ from berth.placement.ranking import Ranking
 from berth.placement.rules import RULES
 from berth.placement.rules.resources import copies_fitting
 from berth.placement.snapshot import Snapshot
-from berth.placement.time_limit import check_time, paced
+from berth.placement.time_limit import check_time
 from berth.settings import Settings
 
 
@@ -38,7 +38,7 @@ class Placer:
     def place(self, pods: Iterable[Pod], within: Mask | None = None) -> list[Decision]:
         """Decides each pod, in the order given, except that alike pods follow the first of their kind."""
         groups: dict[str, list[Pod]] = {}
-        for pod in paced(pods):
+        for pod in pods:
             groups.setdefault(self.group_of(pod), []).append(pod)
         return [decision for alike in groups.values() for decision in self._seat_alike(alike, within)]
 

@@ -7,7 +7,7 @@ import pytest
 
 from berth.model.kinds import NODES, POD_TEMPLATES, PODS, REQUESTS, VMS, VOLUME_CLAIMS, VOLUMES
 from berth.model.requests.booking import PodSet, Slot
-from berth.model.shape import parse_shape, shape_of
+from berth.model.shape import MOST_RECENT, shape_of
 from berth.placement.peers.terms import terms_of
 from berth.placement.storage.stock import Stock
 from berth.settings import Settings
@@ -131,7 +131,7 @@ def test_a_snapshot_forgets_resources_and_storage_classes_that_nothing_has():
 
 def test_a_shape_is_shared_while_a_pod_has_it_and_then_freed():
     def others_pass():
-        for number in range(parse_shape.cache_info().maxsize):
+        for number in range(MOST_RECENT):
             shape_of({"namespace": f"other-{number}"})
         gc.collect()
 

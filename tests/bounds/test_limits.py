@@ -1,5 +1,7 @@
 """A pod at each limit is judged. One past it is refused with the cause, and keeps next to nothing."""
 
+import weakref
+
 import pytest
 
 from berth.model import limits
@@ -76,6 +78,11 @@ def test_size_is_limited_too_but_lets_a_pod_list_every_node():
     template = PodTemplate.cut(pod_template("t", **listing(6000)))
     assert cause in template.problem
     assert not template.spec
+
+
+def test_a_large_shape_goes_with_its_last_pod():
+    shape = weakref.ref(Pod.cut(stored(pod("p", **on_nodes(absent(1000))))).shape)
+    assert shape() is None
 
 
 def test_limit_ranges_cannot_multiply_a_templates_resources():
