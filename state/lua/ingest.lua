@@ -25,7 +25,7 @@ local special = {
   virtualmachines = ingest_vm,
 }
 
-local READ_AHEAD, WALKED_AT_ONCE, EFFORT_A_CHANGE = 20, 100, 5
+local READ_AHEAD, WALKED_AT_ONCE, EFFORT_A_CHANGE = 10, 100, 3
 local feed, bell = root .. 'feed:' .. kind, 'ingest:' .. kind
 
 if number_at('feed:' .. kind, 'step') ~= input.step then return { result = 'stale' } end

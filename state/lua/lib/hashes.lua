@@ -16,24 +16,20 @@ local function open_hash(key)
   local self, known, unwritten = {}, {}, {} -- false stands for a missing field
   local was_empty = redis.call('EXISTS', key) == 0
 
-  local function learn(field, value)
-    known[field] = value
-    if value then effort = effort + #value / 1000 end
-  end
-
   function self.read_ahead(fields)
     if was_empty then return end
     for first = 1, #fields, FIELDS_AT_ONCE do
       local last = math.min(first + FIELDS_AT_ONCE - 1, #fields)
       local values = redis.call('HMGET', key, unpack(fields, first, last))
       for index = first, last do
-        if known[fields[index]] == nil then learn(fields[index], values[index - first + 1]) end
+        if known[fields[index]] == nil then known[fields[index]] = values[index - first + 1] end
       end
     end
   end
 
   function self.get(field)
-    if known[field] == nil and not was_empty then learn(field, redis.call('HGET', key, field)) end
+    if known[field] == nil and not was_empty then known[field] = redis.call('HGET', key, field) end
+    if known[field] then effort = effort + #known[field] / 1000 end
     return known[field] or nil
   end
 
