@@ -27,6 +27,8 @@ _HASHES = {"list": "lists"} | {kind: f"objects:{kind}" for kind in STORED_KINDS}
 
 def catch_up(store: Store, snapshot: Snapshot) -> Snapshot:
     """The snapshot as of now. It is a new one if the log no longer reaches back to the one given."""
+    while snapshot.set_aside:
+        _report(store, PODS.name, *snapshot.set_aside.popitem())
     while not _follow(store, snapshot):
         snapshot = _load(store)
     return snapshot

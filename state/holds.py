@@ -4,16 +4,13 @@ from functools import lru_cache
 
 import orjson
 
-from berth.model.hold import NOTHING, Hold, HoldState
+from berth.model.hold import NOTHING, UNKNOWN_POD, Hold, HoldState, room_only
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts
 from berth.model.requests.consumer import needs_exact_size
 from berth.model.runner import Runner
-from berth.model.shape import shape_of
 
 _STATES = {state.value: state for state in HoldState}
-# No namespace has this name, and no class a higher priority: no rule selects the pod, and none preempts it.
-_UNKNOWN = Pod(shape_of({"namespace": "(unknown)", "priority": 2**31 - 1}), "", "(set aside)")
 
 
 def in_text(amounts: Amounts) -> dict[str, str]:
@@ -58,13 +55,8 @@ def _runner_record(pod: Pod, runner: Runner) -> dict[str, object]:
     }
 
 
-def room_only(hold: Hold) -> Hold:
-    """Keeps the room of a pod that had to be set aside."""
-    return hold._replace(pod=_UNKNOWN._replace(uid=hold.id))
-
-
 def parse_room_only(hold_id: str, text: str) -> Hold:
-    return room_only(parse_hold(hold_id, text.partition("\n")[0] + "\n" + _UNKNOWN.encode()))
+    return room_only(parse_hold(hold_id, text.partition("\n")[0] + "\n" + UNKNOWN_POD.encode()))
 
 
 def parse_hold(hold_id: str, text: str) -> Hold:

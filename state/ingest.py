@@ -9,7 +9,7 @@ import orjson
 from redis import OutOfMemoryError
 
 from berth.model.base import Slim
-from berth.model.hold import HoldState, hold_for
+from berth.model.hold import HoldState, hold_for, room_only
 from berth.model.kinds import KINDS, NODES, PODS, REQUESTS, VMS, Kind
 from berth.model.node import Node
 from berth.model.pod import UNREADABLE, Pod
@@ -18,7 +18,7 @@ from berth.model.vm import VirtualMachine
 from berth.settings import Settings
 from state.bookings import explain_request
 from state.feeds import Change, brief
-from state.holds import in_text, record_of, room_only
+from state.holds import in_text, record_of
 from state.orders import scale_up_terms
 from state.shadow import overheard
 from state.store import Store, present

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts, larger
+from berth.model.shape import shape_of
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
+UNKNOWN_POD = Pod(shape_of({"namespace": "(unknown)", "priority": 2**31 - 1}), "", "(set aside)")
+"""No namespace has this name, and no class so high a priority: nothing can preempt it."""
 
 
 class HoldState(StrEnum):
@@ -42,6 +45,11 @@ def hold_for(pod: Pod, node: str, state: HoldState) -> Hold:
     runner = pod.shape.runner
     amounts = larger(pod.shape.requests, runner.guest) if runner and pod.node else pod.shape.requests
     return Hold(pod.uid, node, state, amounts, pod, version=pod.version)
+
+
+def room_only(hold: Hold) -> Hold:
+    """Keeps the room of a pod that had to be set aside."""
+    return hold._replace(pod=UNKNOWN_POD._replace(uid=hold.id))
 
 
 def nomination_id(holder: str) -> str:

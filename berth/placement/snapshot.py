@@ -11,7 +11,7 @@ from functools import partial
 from typing import TypeVar, cast
 
 from berth.model.base import Slim
-from berth.model.hold import Hold, HoldState
+from berth.model.hold import Hold, HoldState, room_only
 from berth.model.kinds import NODES, Kind
 from berth.model.node import Node
 from berth.placement.nodes import NodeTable
@@ -51,6 +51,8 @@ class Snapshot:
         """The holds of each row that has any."""
         self.nominations: dict[str, Hold] = {}
         self.nominations_at: dict[int, dict[str, Hold]] = {}
+        self.set_aside: dict[str, Exception] = {}
+        """The holds that now keep only their room, and why, until that has been reported."""
         self._objects: defaultdict[str, dict[str, Slim]] = defaultdict(dict)
         self._views: dict[type[View], View] = {}
         self._undo: list[Callable[[], None]] | None = None
@@ -60,14 +62,27 @@ class Snapshot:
         return cast(Mapping[str, M], self._objects[kind.name])
 
     def view(self, sort: type[V]) -> V:
-        if sort not in self._views:
+        while sort not in self._views:
             with uncharged():
-                view = sort(self)
-                for row, holds in self.holds_at.items():
-                    for hold in holds.values():
-                        view.hold_changed(hold, row, +1)
-            self._views[sort] = view
+                self._build(sort)
         return cast(V, self._views[sort])
+
+    def _build(self, sort: type[View]) -> None:
+        """Builds the view, or else sets aside the pods that it cannot take, lest they fail every decision."""
+        view, is_whole = sort(self), True
+        for row, holds in self.holds_at.items():
+            for hold in holds.values():
+                try:
+                    view.hold_changed(hold, row, +1)
+                except Exception as error:
+                    if hold == room_only(hold):
+                        raise
+                    self.set_aside[hold.id], is_whole = error, False
+                    self._views.clear()  # they have counted the pod
+                    self.nodes.padding.add(row, hold.pod.shape.padding, -1)
+                    self.holds[hold.id] = holds[hold.id] = room_only(hold)
+        if is_whole:
+            self._views[sort] = view
 
     def put_object(self, kind: Kind[M], key: str, new: M | None) -> None:
         """Adds or replaces an object, or with None removes it."""

@@ -5,7 +5,7 @@ from hypothesis import given, settings, strategies
 
 from berth.model.kinds import KINDS, NODES, PODS, VMS
 from berth.model.node import Node
-from berth.placement.snapshot import Snapshot
+from berth.placement.snapshot import Snapshot, View
 from berth.settings import Settings
 from berth_cli.sandbox.objects import node, pod, runner_pod, vm
 from state import feeds, ingest
@@ -100,6 +100,21 @@ def test_a_snapshot_that_cannot_apply_a_change_keeps_the_last_good_state_and_goe
     snapshot = desk.snapshot()
     assert snapshot.nodes.free("cpu")[snapshot.nodes.row_of["a"]] == 3000
     assert read_status(desk.store).unreadable == 1
+
+
+def test_a_pod_that_an_index_cannot_be_built_with_keeps_only_its_room(desk):
+    class Choosy(View):
+        def __init__(self, snapshot):
+            self.cpu = 0
+
+        def hold_changed(self, hold, row, sign):
+            self.cpu += sign * hold.amounts["cpu"] * int(hold.pod.shape.labels.get("times", 1))
+
+    desk.see(PODS, pod("plain", 1, node="a"), pod("odd", 2, node="a", labels={"times": "many"}))
+    assert desk.snapshot().view(Choosy).cpu == 3000
+    assert (desk.snapshot().holds["plain"].pod.name, read_status(desk.store).unreadable) == ("plain", 1)
+    desk.lose(PODS, "odd", "plain")
+    assert (desk.snapshot().view(Choosy).cpu, desk.snapshot().nodes.padding["memory"].sum()) == (0, 0)
 
 
 def test_a_sweep_takes_several_steps_and_the_list_ends_with_the_last(desk):
