@@ -11,7 +11,7 @@ import orjson
 from redis import OutOfMemoryError, Redis, ResponseError
 from redis.commands.core import Script
 
-from state.epochs import StaleEpoch, open_epoch
+from state.epochs import StaleEpoch, delete_retired, open_epoch
 from state.scripts import source
 
 log = logging.getLogger(__name__)
@@ -98,6 +98,7 @@ class Store:
         if verdict["give_up"]:
             log.error("Redis stays full, so the ledger is dropped, to be rebuilt from the API server")
             self.end_epoch()
+            delete_retired(self.redis, self.prefix)
 
 
 def present(**fields: object) -> dict[str, object]:

@@ -8,7 +8,6 @@ from redis import OutOfMemoryError
 from berth.model.kinds import NODES, PODS
 from berth_cli.sandbox.objects import node, pod
 from state.connection import connect
-from state.epochs import delete_retired
 from state.store import Store
 from tests.support.desk import Desk
 
@@ -65,7 +64,7 @@ def test_a_watcher_waits_for_room_and_goes_on_with_its_list(desk, monkeypatch):
 def test_each_epoch_in_which_redis_stays_full_gets_twice_as_long_up_to_a_minute(redis):
     for patience in (5, 10, 20, 40, 60, 60):
         store = Store(redis, "berth")
-        assert survives(store, patience / 10 if patience == 5 else patience / 2)
+        assert survives(store, patience / 2)
         assert not survives(store, patience)
 
 
@@ -73,7 +72,6 @@ def test_a_full_redis_can_drop_the_ledger_and_says_so_until_it_is_rebuilt(desk):
     redis = desk.store.redis
     assert not survives(desk.store, 5)
     with full(redis):
-        delete_retired(redis, "berth")
         assert redis.keys(desk.store.key("*")) == []
         assert "being rebuilt" in Store(redis, "berth").shortage()
     assert Desk(redis).open_gate().store.shortage() == ""
