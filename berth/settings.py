@@ -1,6 +1,7 @@
 """Every setting, read from `BERTH_*` variables. Each field's description is its manual entry."""
 
 import re
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,6 +11,15 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from berth.errors import UserError
 from berth.neon_config import Share, neon_settings
 from berth.sentinel_url import read_sentinel_url
+
+
+class Lane(StrEnum):
+    """A Celery queue with processes of its own, so that no sort of work can block another."""
+
+    INGEST = "ingest"
+    DECIDE = "decide"
+    SEARCH = "search"
+    WRITE = "write"
 
 
 def _split(value: object) -> object:
@@ -75,7 +85,16 @@ class Settings(BaseSettings):
     )
 
     # Processes
-    workers: int = Field(2, ge=1, le=256, description="Worker processes.")
+    workers: int = Field(
+        2,
+        ge=1,
+        le=256,
+        description="A worker's processes for `decide`, beside one for each other lane. "
+        "Without `decide`, its processes for each lane.",
+    )
+    lanes: Annotated[tuple[Lane, ...], NoDecode, BeforeValidator(_split)] = Field(
+        tuple(Lane), min_length=1, description="The lanes that a worker serves, comma-separated."
+    )
     http_address: str = Field("127.0.0.1", description="Where the HTTP server listens.")
     http_port: Port = Field(10299, description="Port of `/readyz`, `/healthz`, `/metrics` and VM agents.")
     flower_address: str = Field("127.0.0.1", description="Where Flower listens.")

@@ -13,7 +13,10 @@ SchedulerNames = Annotated[
     str | None,
     Option(metavar="NAMES", help="The schedulerNames to serve, comma-separated. [BERTH_SCHEDULER_NAMES]"),
 ]
-Workers = Annotated[str | None, Option(metavar="N", help="Worker processes. [BERTH_WORKERS]")]
+Lanes = Annotated[
+    str | None, Option(metavar="NAMES", help="The lanes to serve: ingest,decide,search,write. [BERTH_LANES]")
+]
+Workers = Annotated[str | None, Option(metavar="N", help="Processes for quick decisions. [BERTH_WORKERS]")]
 HttpPort = Annotated[
     str | None, Option(metavar="PORT", help="The port of /readyz and /metrics. [BERTH_HTTP_PORT]")
 ]

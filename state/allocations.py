@@ -11,9 +11,8 @@ from state.store import Store
 def begin(store: Store, hold: Hold, note: AllocationInFlight) -> bool:
     """Whether the allocation may be written, which it may only while the hold has its devices."""
     takes = record_of(hold)["takes"]
-    return bool(
-        store.run("begin_allocation", hold=hold.id, takes=takes, key=note.key, body=note.encode())["begun"]
-    )
+    fields = {"key": note.key, "body": note.encode(), "tenant": hold.pod.namespace}
+    return bool(store.run("begin_allocation", b"", hold=hold.id, takes=takes, **fields)["begun"])
 
 
 def end(store: Store, keys: Sequence[str]) -> None:

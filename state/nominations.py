@@ -4,10 +4,10 @@ One stands outside the node's totals, so it needs no free room. It keeps pods of
 out of the room that frees, and it expires unless it is renewed, so a holder that vanishes blocks nothing.
 """
 
-import time
 from collections.abc import Sequence
 
 from berth.model.hold import Hold, nomination_id
+from berth.waiting import sleep
 from state.holds import record_of
 from state.ledger import TURN_POLL_SECONDS
 from state.queue import Queue
@@ -38,5 +38,5 @@ def nominate(
         "item": item and item[1],
     }
     while (result := store.run("nominate", **fields)["result"]) == "wait":
-        time.sleep(TURN_POLL_SECONDS)
+        sleep(TURN_POLL_SECONDS)
     return bool(result == "done")

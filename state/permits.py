@@ -3,7 +3,6 @@
 Each change names the serial of the account that it was decided on, and fails if there has been another.
 """
 
-import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from berth.model.quantity import Amounts
 from berth.model.vm import ANNOTATIONS, VirtualMachine
 from berth.policy.grants import Grant, Standing, Talk
 from berth.settings import Settings
+from berth.waiting import sleep
 from state.feeds import Change
 from state.holds import in_text
 from state.ingest import translated
@@ -94,7 +94,7 @@ def book(store: Store, account: Account, grant: Grant | None, owner: str | None)
         "recover_ms": milliseconds(RECOVERY_SECONDS),
     }
     if (result := store.run("grant", **fields)["result"]) == "wait":
-        time.sleep(TURN_POLL_SECONDS)
+        sleep(TURN_POLL_SECONDS)
     return annotations if result == "done" else None
 
 

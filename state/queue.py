@@ -6,32 +6,62 @@ compares it with the position of each cure's last change.
 
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from berth.settings import Lane
 from state.store import Store, milliseconds, present
 
 
 class Queue(NamedTuple):
+    """A queue as one lane sees it. `lib/queue.lua` knows the same home lanes."""
+
     name: str
-    patience: float = 0
+    lane: Lane = Lane.WRITE
+    deferral: float = 0
     """For how many seconds its work gives way to Bindings."""
+    is_home: bool = True
+    """Whether items begin in this lane, and come back to it unless an outcome names another."""
+
+    @property
+    def bell(self) -> str:
+        return self.name if self.is_home else f"{self.name}.{self.lane}"
+
+    def in_lane(self, lane: Lane) -> "Queue":
+        return self._replace(lane=lane, is_home=False)
 
 
-POD_QUEUE = Queue("pods")
+POD_QUEUE = Queue("pods", Lane.DECIDE)
+SLOW_POD_QUEUE = POD_QUEUE.in_lane(Lane.SEARCH)
+BINDING_QUEUE = POD_QUEUE.in_lane(Lane.WRITE)
 PREEMPTION_QUEUE = Queue("preemptions")
-REQUEST_QUEUE = Queue("requests")
+REQUEST_QUEUE = Queue("requests", Lane.DECIDE)
+SLOW_REQUEST_QUEUE = REQUEST_QUEUE.in_lane(Lane.SEARCH)
+REQUEST_WRITE_QUEUE = REQUEST_QUEUE.in_lane(Lane.WRITE)
 ORDER_QUEUE = Queue("orders")
-REFUSAL_QUEUE = Queue("refusals", patience=1)
+REFUSAL_QUEUE = Queue("refusals", deferral=1)
 PERMIT_QUEUE = Queue("permits")
-MIGRATION_QUEUE = Queue("migrations")
+MIGRATION_QUEUE = Queue("migrations", Lane.SEARCH)
+MIGRATION_LIST_QUEUE = MIGRATION_QUEUE.in_lane(Lane.WRITE)
+MIGRATION_WRITE_QUEUE = Queue("migration-writes")
 VM_PROBLEM_QUEUE = Queue("vm-problems")
-EVENT_QUEUE = Queue("events", patience=30)
+EVENT_QUEUE = Queue("events", deferral=30)
 ALLOCATION_QUEUE = Queue("allocations")
 DEALLOCATION_QUEUE = Queue("deallocations")
 CONTEXT_QUEUE = Queue("contexts")
-SHADOW_QUEUE = Queue("shadow")
+SHADOW_QUEUE = Queue("shadow", Lane.SEARCH)
 
-QUEUES = [queue for queue in list(globals().values()) if isinstance(queue, Queue)]
+_ALL = [queue for queue in list(globals().values()) if isinstance(queue, Queue)]
+QUEUES = [queue for queue in _ALL if queue.is_home]
+QUEUE_LANES = [
+    {
+        "name": queue.name,
+        "lanes": [each.lane for each in _ALL if each.name == queue.name],
+        "deferral": milliseconds(queue.deferral),
+    }
+    for queue in QUEUES
+]
+"""For the scripts that look at all queues."""
 
 
 class Offer(NamedTuple):
@@ -41,6 +71,8 @@ class Offer(NamedTuple):
     """An item that is already queued gets the new body, and is woken only if this differs."""
     priority: int = 0
     age: int = 0
+    tenant: str = ""
+    """The namespace whose turn or share it uses."""
 
 
 class Item(NamedTuple):
@@ -50,6 +82,9 @@ class Item(NamedTuple):
     """Relist tokens: for each kind that it may refer to, the lists begun when its event arrived."""
     misses: int = 0
     backoff_ends: float = 0
+    tenant: str = ""
+    note: str = ""
+    """What the last outcome left for this lane."""
 
 
 class Park(NamedTuple):
@@ -77,6 +112,11 @@ class Outcome(NamedTuple):
     wake_at: float | None = None
     priority: int | None = None
     """Its place in line from now on."""
+    lane: Lane | None = None
+    """Where it goes on: at once, unless it is to rest first. By default, in its queue's home lane."""
+    note: str | None = None
+    owner: str | None = None
+    """For settling several batches at once."""
 
 
 _DONE = Outcome("")[1:]
@@ -94,6 +134,21 @@ class Batch(NamedTuple):
     """Redis's time, in seconds."""
     items: list[Item]
     stirred: list[Group]
+    lane: Lane = Lane.DECIDE
+    more: bool = False
+    """Whether active items are left."""
+
+
+class Share(NamedTuple):
+    """Limits how many items of one tenant the taker has at a time."""
+
+    most: int
+    busy: Mapping[str, int]
+
+
+class Finding(Enum):
+    TOO_SLOW = auto()
+    """The group is to be reviewed in the search lane."""
 
 
 def offer(
@@ -104,25 +159,51 @@ def offer(
     woken: Sequence[str] = (),
     withdrawn: Sequence[str] = (),
 ) -> None:
-    listed = [each._asdict() | {"quiet": queue.patience > 0} for each in offers]
+    listed = [each._asdict() | {"quiet": queue.deferral > 0} for each in offers]
     if listed or woken or withdrawn:
         store.run("offer", queue=queue.name, offers=listed, woken=woken, withdrawn=withdrawn)
 
 
-def take(store: Store, queue: Queue, limit: int, lease: float, *, review: bool = False) -> Batch:
-    """Leases the first items. With `review`, gives stirred groups instead if there are any."""
+def take(
+    store: Store, queue: Queue, limit: int, lease: float, *, review: bool = False, share: Share | None = None
+) -> Batch:
+    """Leases the first items, in the search lane of one tenant. With `review`, any stirred groups instead."""
     owner = secrets.token_hex(8)
     result = store.run(
         "take",
         queue=queue.name,
+        lane=queue.lane,
         owner=owner,
         limit=limit,
         lease_ms=milliseconds(lease),
-        patience=milliseconds(queue.patience),
+        deferral=milliseconds(queue.deferral),
         review=review,
+        tenants=1 if queue.lane is Lane.SEARCH else None,
+        share=share and share.most,
+        busy=share and share.busy,
     )
-    groups = [Group(each["name"], each["gist"], _item(each["first"])) for each in result["groups"]]
-    return Batch(owner, result["now"] / 1000, [_item(each) for each in result["items"]], groups)
+    shapes = dict(result["shapes"])
+    groups = [Group(each["name"], each["gist"], _item(each["first"], shapes)) for each in result["groups"]]
+    items = [_item(each, shapes) for each in result["items"]]
+    return Batch(owner, result["now"] / 1000, items, groups, queue.lane, result["more"])
+
+
+def bodies(store: Store, queue: Queue) -> list[str]:
+    """Of all the items of a short queue."""
+    return list(map(str, store.redis.hvals(store.key(f"queue:{queue.name}:bodies"))))
+
+
+def renew(store: Store, batches: Iterable[tuple[Queue, Batch]], lease: float) -> None:
+    listed = [
+        {
+            "queue": queue.name,
+            "lane": queue.lane,
+            "owner": batch.owner,
+            "ids": [each.id for each in batch.items],
+        }
+        for queue, batch in batches
+    ]
+    store.run("renew", batches=listed, lease_ms=milliseconds(lease))
 
 
 def settle(
@@ -146,20 +227,31 @@ def settle(
         )
 
 
-def review(store: Store, queue: Queue, findings: Mapping[str, int | Park], pause: float = 0) -> None:
+def review(
+    store: Store, queue: Queue, findings: Mapping[str, int | Park | Finding], pause: float = 0
+) -> None:
     """For each group, wakes that many members or parks it anew. No review follows for `pause` seconds."""
-    listed = [
-        {"group": group, "park": _park(found)} if isinstance(found, Park) else {"group": group, "wake": found}
-        for group, found in findings.items()
-    ]
-    store.run("review", queue=queue.name, findings=listed, pause_ms=milliseconds(pause))
+    while True:
+        listed = [{"group": group} | _finding(found) for group, found in findings.items()]
+        result = store.run(
+            "review", queue=queue.name, lane=queue.lane, findings=listed, pause_ms=milliseconds(pause)
+        )
+        if not (findings := dict(result["unwoken"])):
+            return
 
 
-def _item(fields: dict[str, Any]) -> Item:
-    item = Item(fields["id"], fields["body"], fields.get("tokens") or {})
-    if backoff := fields.get("backoff"):
-        return item._replace(misses=int(backoff["misses"]), backoff_ends=backoff["due"] / 1000)
-    return item
+def _finding(found: int | Park | Finding) -> dict[str, object]:
+    if isinstance(found, Park):
+        return {"park": _park(found)}
+    return {"slow": True} if found is Finding.TOO_SLOW else {"wake": found}
+
+
+def _item(fields: dict[str, Any], shapes: Mapping[str, str]) -> Item:
+    body = fields["body"] + shapes[fields["shape"]] if "shape" in fields else fields["body"]
+    backoff = fields.get("backoff")
+    misses, ends = (int(backoff["misses"]), backoff["due"] / 1000) if backoff else (0, 0)
+    tenant, note = fields.get("tenant", ""), fields.get("note", "")
+    return Item(fields["id"], body, fields.get("tokens") or {}, misses, ends, tenant, note)
 
 
 def _park(park: Park) -> dict[str, object]:
@@ -174,6 +266,9 @@ def _outcome(outcome: Outcome) -> dict[str, object]:
         id=outcome.id,
         again=outcome.again or None,
         priority=outcome.priority,
+        lane=outcome.lane,
+        note=outcome.note,
+        owner=outcome.owner,
         park=outcome.park and _park(outcome.park),
         backoff=backoff and {name: milliseconds(value) for name, value in backoff._asdict().items()},
         wake_at=None if outcome.wake_at is None else milliseconds(outcome.wake_at),

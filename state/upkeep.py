@@ -1,15 +1,18 @@
 """The ledger's clockwork: timers, expired leases, trimming and the safety sweep."""
 
+from collections.abc import Mapping
+
 from berth.model.kinds import KINDS
-from state.queue import QUEUES
+from berth.settings import Lane
+from state.queue import QUEUE_LANES
 from state.store import Store, milliseconds
 
 
-def tick(store: Store, sweep_interval: float, broker_key: str) -> None:
+def tick(store: Store, sweep_interval: float, broker_keys: Mapping[Lane, str]) -> None:
     store.run(
         "tick",
         kinds=list(KINDS),
-        queues={queue.name: milliseconds(queue.patience) for queue in QUEUES},
+        queues=QUEUE_LANES,
         sweep_ms=milliseconds(sweep_interval),
-        broker=broker_key,
+        brokers={lane.value: key for lane, key in broker_keys.items()},
     )

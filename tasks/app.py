@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 import warnings
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from celery import Celery, signals
@@ -12,31 +12,33 @@ from celery.apps.worker import install_worker_term_handler
 from celery.exceptions import SecurityWarning
 from kombu.exceptions import OperationalError
 
-from berth.settings import Settings, masked
+from berth.settings import Lane, Settings, masked
 from state.connection import LEDGER_ERRORS
 from state.epochs import SCHEMA
 from state.store import REPLICA, Ring
 from tasks.broker import broker_settings
-from tasks.jobs import JOBS, TITLES, Job, job_for
+from tasks.jobs import JOBS, Job, job_for
+from tasks.pool import LanePool, processes_by_lane
 from tasks.runtime import Host
 from tasks.watchdog import watchdog
 
 log = logging.getLogger(__name__)
 
-_QUEUE = f"bells-{SCHEMA}"  # in an upgrade, fenced workers would otherwise swallow the new ones' bells
-_FOLLOW_SECONDS = 1.0
+_FOLLOW_SECONDS = 0.5
 _LONGEST_TASK_SECONDS = 300
+_WRITES_GRACE_SECONDS = 7
 
 
 def make_app(settings: Settings) -> Celery:
     app = Celery("berth", set_as_current=False)
     app.conf.update(
         accept_content=["json"],
-        task_default_queue=_QUEUE,
+        task_default_queue=_queue(Lane.DECIDE),
+        task_routes={job.task: {"queue": _queue(job.lane)} for job in JOBS.values()},
         task_ignore_result=True,
         task_publish_retry=False,
         task_time_limit=_LONGEST_TASK_SECONDS,
-        worker_prefetch_multiplier=1,
+        worker_prefetch_multiplier=0,  # under a limit, a busy lane's bells would keep the others' out
         worker_send_task_events=True,
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
@@ -45,15 +47,15 @@ def make_app(settings: Settings) -> Celery:
     return app
 
 
-def broker_key(settings: Settings) -> str:
-    return _broker_prefix(settings) + _QUEUE
+def broker_keys(settings: Settings) -> dict[Lane, str]:
+    return {lane: _broker_prefix(settings) + _queue(lane) for lane in Lane}
 
 
 def doorbell(app: Celery) -> Ring:
     def ring(bell: str) -> None:
         job, arguments = job_for(bell)
         try:
-            app.send_task(_task_name(job), arguments)
+            app.send_task(job.task, arguments)
         except (OperationalError, OSError, *LEDGER_ERRORS) as error:
             log.debug("the ticker will ring %s again: %s", bell, masked(str(error)))
 
@@ -61,25 +63,26 @@ def doorbell(app: Celery) -> Ring:
 
 
 def run_worker(settings: Settings) -> None:
-    """Answers bells in `settings.workers` processes, until SIGTERM."""
-    app = make_app(settings)
+    """Answers the bells of `settings.lanes`, until SIGTERM."""
+    app, sizes = make_app(settings), processes_by_lane(settings)
+    host: Host
 
-    @cache
-    def host() -> Host:
-        return Host(settings, doorbell(app))
-
-    def on_fork(**_: object) -> None:
-        threading.Thread(target=keep_warm, args=(host(),), name="snapshot", daemon=True).start()
+    def on_fork(lane: Lane) -> None:
+        nonlocal host
+        host = Host(settings, doorbell(app), lane)
+        if lane is not Lane.INGEST:
+            threading.Thread(target=keep_warm, args=(host, lane), name="snapshot", daemon=True).start()
+        if lane is Lane.WRITE:
+            signals.worker_process_shutdown.connect(lambda **_: host.close(_WRITES_GRACE_SECONDS), weak=False)
 
     def register(job: Job) -> None:
         def task(*arguments: str) -> str:
-            return answer(host(), job, *arguments)
+            return answer(host, job, *arguments)
 
-        app.task(name=_task_name(job), shared=False)(task)
+        app.task(name=job.task, shared=False)(task)
 
     for job in JOBS.values():
         register(job)
-    signals.worker_process_init.connect(on_fork, weak=False)
     signals.setup_logging.connect(_keep_our_logging)
     signals.heartbeat_sent.connect(watchdog.reassure)
     # Celery stops its heartbeat before it waits for the last tasks.
@@ -88,8 +91,9 @@ def run_worker(settings: Settings) -> None:
     warnings.simplefilter("ignore", SecurityWarning)  # about root; its cure is a flag that we lack
     worker = app.Worker(
         hostname=f"worker@{REPLICA}",
-        concurrency=settings.workers,
-        pool="prefork",
+        queues=[_queue(lane) for lane in sizes],
+        concurrency=sum(sizes.values()),
+        pool_cls=LanePool.of(sizes, {job.task: job.lane for job in JOBS.values()}, on_fork),
         without_gossip=True,
         without_mingle=True,
         quiet=True,
@@ -104,19 +108,23 @@ def run_worker(settings: Settings) -> None:
 def answer(host: Host, job: Job, *arguments: str) -> str:
     try:
         with host.runtime() as runtime:
-            return job(runtime, *arguments)
+            return runtime.call(partial(job.run, runtime, *arguments))
     except LEDGER_ERRORS as error:
-        log.warning("%s was interrupted: %s", job.__name__, masked(str(error)))
+        log.warning("%s was interrupted: %s", job.task, masked(str(error)))
         return f"interrupted, to be redone: {masked(str(error))}"
 
 
-def keep_warm(host: Host) -> None:
-    """Follows the change log while the process is idle, so that its next task need not reload the ledger."""
+def keep_warm(host: Host, lane: Lane) -> None:
+    """Follows the change log while the process is idle, so that its next task need not reload the ledger.
+
+    Many clusters never need the search lane, so there it begins only once a task has read the ledger.
+    """
     while True:
         time.sleep(_FOLLOW_SECONDS)
         try:
             with host.runtime() as runtime:
-                runtime.catch_up()
+                if runtime.snapshot.position or lane is not Lane.SEARCH:
+                    runtime.call(runtime.catch_up)
         except LEDGER_ERRORS:
             continue
 
@@ -132,8 +140,8 @@ def _keep_our_logging(**_: Any) -> None:
         logging.getLogger(name).setLevel(logging.WARNING)
 
 
-def _task_name(job: Job) -> str:
-    return f"berth.{TITLES.get(job, job.__name__)}"
+def _queue(lane: Lane) -> str:
+    return f"{lane}-{SCHEMA}"  # in an upgrade, fenced workers would otherwise swallow the new ones' bells
 
 
 def _broker_prefix(settings: Settings) -> str:

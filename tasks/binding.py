@@ -5,17 +5,20 @@ A hold is released only on seeing that, or the pod gone: never on a timer, or on
 """
 
 import logging
+from collections.abc import Hashable
 
 from berth.kube import writes
 from berth.kube.api import ApiError, Call, Json, Reply
-from berth.model.hold import Hold
+from berth.model.hold import Hold, HoldState
 from berth.model.kinds import NODES, PODS, read
+from berth.model.pod import Pod
 from berth.placement.sizing import sized
+from berth.settings import Lane
 from state import ledger
-from state.queue import Backoff, Batch, Outcome, Park
+from state.queue import BINDING_QUEUE, Backoff, Batch, Item, Outcome, Park
 from tasks.devices.allocation import AllocateDevices
 from tasks.devices.negotiation.reservation import NegotiateDevices
-from tasks.drain import Tally
+from tasks.drain import Tally, drain
 from tasks.preparation import GiveUp, Preparation, Results, Wait
 from tasks.refusals import not_scheduled, reread
 from tasks.runtime import Runtime
@@ -32,28 +35,41 @@ PREPARATIONS: tuple[Preparation, ...] = (
 )
 
 
+def bind_pods(runtime: Runtime) -> str:
+    return drain(runtime, BINDING_QUEUE, attempt, together=_shared_claims)
+
+
+def attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
+    holds, outcomes = [], []
+    for item in batch.items:
+        hold = runtime.snapshot.holds.get(item.id)
+        if hold and hold.state is HoldState.BINDING:
+            is_terminating = Pod.decode(item.body).terminating
+            holds.append(hold._replace(pod=hold.pod._replace(terminating=True)) if is_terminating else hold)
+        else:
+            outcomes.append(Outcome(item.id, again=not hold))
+    return outcomes + Binder(runtime, batch, tally).bind(holds)
+
+
+def _shared_claims(runtime: Runtime, item: Item) -> Hashable:
+    """Pods that share a device claim are written into it together."""
+    hold = runtime.snapshot.holds.get(item.id)
+    shared = [ref.claim for ref in hold.pod.shape.claims if not ref.template] if hold else []
+    return (item.tenant, min(shared)) if shared else item.id
+
+
 class Binder:
     def __init__(self, runtime: Runtime, batch: Batch, tally: Tally) -> None:
         self.runtime = runtime
         self.batch = batch
         self.tally = tally
+        self.position = runtime.snapshot.position
+        """A change during the writes must wake a pod that then waits."""
         self.backoff = Backoff(runtime.settings.pod_initial_backoff, runtime.settings.pod_max_backoff)
 
     def bind(self, holds: list[Hold]) -> list[Outcome]:
-        """Pods that need no preparation go first, so that those that do never delay them."""
-        nodes = self.runtime.snapshot.objects(NODES)
-        plain: list[Hold] = []
-        others: list[Hold] = []
-        for hold in holds:
-            is_plain = hold.node in nodes and not any(step.applies(hold) for step in PREPARATIONS)
-            (plain if is_plain else others).append(hold)
-        outcomes = self._send(plain)
-        held_back = self._prepare(others)
-        return (
-            outcomes
-            + self._send([hold for hold in others if hold.id not in held_back])
-            + [*held_back.values()]
-        )
+        held_back = self._prepare(holds)
+        return [*self._send([hold for hold in holds if hold.id not in held_back]), *held_back.values()]
 
     def _send(self, holds: list[Hold]) -> list[Outcome]:
         if not holds:
@@ -76,8 +92,8 @@ class Binder:
     def _hold_back(self, hold: Hold, result: Wait | GiveUp | ApiError) -> Outcome:
         if isinstance(result, Wait):
             self.tally["waiting to be bound"] += 1
-            park = Park(hold.id, result.cures | {NODES.name}, self.runtime.snapshot.position)
-            return Outcome(hold.id, park=park, wake_at=self.batch.now + result.seconds)
+            park = Park(hold.id, result.cures | {NODES.name}, self.position)
+            return Outcome(hold.id, park=park, wake_at=self.batch.now + result.seconds, lane=Lane.WRITE)
         if isinstance(result, ApiError):
             return self._later(hold, str(result))
         try:
@@ -112,7 +128,7 @@ class Binder:
             return self._release(hold, Outcome(hold.id, backoff=self.backoff))
         if ledger.move_version(self.runtime.store, self.batch.owner, hold, version):
             reply = self.runtime.api.send(_binding(hold._replace(version=version)))
-            if reply.ok:
+            if reply.ok or reply.may_yet_work:
                 return self._conclude(hold, reply)
         return Outcome(hold.id, again=True)
 
@@ -140,7 +156,7 @@ class Binder:
     def _later(self, hold: Hold, cause: str) -> Outcome:
         log.warning("pod %s keeps its room on %s, to be bound later: %s", hold.pod.title, hold.node, cause)
         self.tally["to be retried"] += 1
-        return Outcome(hold.id, backoff=self.backoff)
+        return Outcome(hold.id, backoff=self.backoff, lane=Lane.WRITE)
 
 
 def _binding(hold: Hold) -> Call:

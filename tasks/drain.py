@@ -7,50 +7,60 @@ import logging
 import re
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 
-from berth.kube.api import ApiError
+from berth.settings import Lane
 from state import queue as queues
 from state.connection import LEDGER_ERRORS
-from state.queue import SHADOW_QUEUE, Backoff, Batch, Group, Item, Outcome, Park, Queue
+from state.queue import SHADOW_QUEUE, Backoff, Batch, Item, Outcome, Queue, Share
+from tasks.review import Probe, review
 from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-SLICE_SECONDS = 0.5
+SLICE_SECONDS = 0.25
 """How long a task keeps taking batches before it lets other bells be answered."""
-EVERYONE = 2**31
-_REVIEW_SHARE = 0.1  # of one worker's time, however many groups are parked and however often they are stirred
-_SHORTEST_PAUSE = 0.02
-_LONGEST_REVIEW = 0.2  # well within a review's lease, or other workers would repeat it
-_OUTAGES = (ApiError, *LEDGER_ERRORS)  # no item's fault, so the batch goes back whole when its lease ends
+
 _FAULT_BACKOFF = Backoff(1, 60)
 
 Tally = Counter[str]
 Attempt = Callable[[Runtime, Batch, Tally], list[Outcome]]
-Probe = Callable[[Runtime, Item], int | Park]
-"""Judges a parked group by its first member: how many are worth waking, or what it waits for now."""
+Together = Callable[[Runtime, Item], Hashable]
+"""The same for items that write to one object, and so are attempted in one batch."""
 
 
-def drain(runtime: Runtime, queue: Queue, attempt: Attempt, probe: Probe | None = None) -> str:
-    """Attempts batches until the queue is empty or the slice is over. Gives a summary for Flower."""
-    store, settings = runtime.store, runtime.settings
-    if settings.shadow and queue is not SHADOW_QUEUE:
+def drain(
+    runtime: Runtime,
+    queue: Queue,
+    attempt: Attempt,
+    probe: Probe | None = None,
+    together: Together = lambda runtime, item: item.id,
+) -> str:
+    """Attempts batches until the queue is empty or the slice is over. Gives a summary for Flower.
+
+    In the write lane each item is a batch of its own, and the task only starts them.
+    """
+    if runtime.settings.shadow and queue is not SHADOW_QUEUE:
         attempt = _discard
-    tally = Tally()
+    work = _Work(runtime, queue, attempt, probe, together)
+    if runtime.writer:
+        work.tally["items being written"] = runtime.writer.begin(queue, work)
+        return summary(work.tally)
     deadline = time.monotonic() + SLICE_SECONDS
     while time.monotonic() < deadline:
-        batch = queues.take(store, queue, settings.batch_size, settings.lease_duration, review=True)
-        if batch.stirred:
-            tally["waiting groups rechecked"] += _review(runtime, queue, batch.stirred, probe)
-            batch = queues.take(store, queue, settings.batch_size, settings.lease_duration)
-        if not batch.items:
+        batches, more = work.take(runtime.settings.batch_size)
+        for batch in batches:
+            with work.keeping(batch):
+                outcomes = work.attempt(batch)
+            work.settle([each._replace(owner=batch.owner) for each in outcomes], batch.now)
+        if work.fault:
+            raise work.fault  # so that Flower shows it
+        if not more and not work.has_put_back:
             break
-        if fault := _work(runtime, queue, attempt, batch, tally):
-            raise fault  # so that the log and Flower show it
     else:
-        store.ring(queue.name)
-    return summary(tally)
+        runtime.store.ring(queue.bell)
+    return summary(work.tally)
 
 
 def summary(tally: Tally) -> str:
@@ -63,51 +73,56 @@ def summary(tally: Tally) -> str:
     return ", ".join(parts) or "nothing to do"
 
 
-def _work(runtime: Runtime, queue: Queue, attempt: Attempt, batch: Batch, tally: Tally) -> Exception | None:
-    """Attempts and settles a batch, halving it for as long as it raises. Gives the first error."""
-    fault = None
-    try:
-        outcomes = attempt(runtime, batch, tally)
-    except _OUTAGES:
-        raise
-    except Exception as error:
-        if middle := len(batch.items) // 2:
-            for half in (batch.items[:middle], batch.items[middle:]):
-                _work(runtime, queue, attempt, batch._replace(items=half), tally)
-            return error
-        log.error("%s of the queue %s will be retried: %r", batch.items[0].id, queue.name, error)
-        fault, outcomes = error, [Outcome(batch.items[0].id, backoff=_FAULT_BACKOFF)]
-    counts = runtime.take_counts()
-    queues.settle(runtime.store, queue, batch.owner, outcomes, taken_at=batch.now, counts=counts)
-    return fault
+class _Work:
+    def __init__(
+        self, runtime: Runtime, queue: Queue, attempt: Attempt, probe: Probe | None, together: Together
+    ) -> None:
+        self.tally = Tally()
+        self.fault: Exception | None = None
+        self.has_put_back = False
+        self._runtime, self._queue = runtime, queue
+        self._attempt, self._probe, self._together = attempt, probe, together
+
+    def take(self, limit: int, share: Share | None = None) -> tuple[Sequence[Batch], bool]:
+        runtime, queue, lease = self._runtime, self._queue, self._runtime.settings.lease_duration
+        self.has_put_back = False
+        batch = queues.take(runtime.store, queue, limit, lease, review=True, share=share)
+        if batch.stirred:
+            with self.keeping(batch):
+                self.tally["waiting groups rechecked"] += review(runtime, queue, batch.stirred, self._probe)
+            batch = queues.take(runtime.store, queue, limit, lease, share=share)
+            self.has_put_back = bool(batch.items)  # their groups are to be reviewed again
+        if not batch.items or queue.lane is not Lane.WRITE:
+            return [batch] if batch.items else [], batch.more and bool(batch.items or share)
+        runtime.catch_up()
+        units: dict[Hashable, list[Item]] = {}
+        for item in batch.items:
+            units.setdefault(self._together(runtime, item), []).append(item)
+        return [batch._replace(items=items) for items in units.values()], batch.more
+
+    def keeping(self, batch: Batch) -> AbstractContextManager[None]:
+        return self._runtime.renewal.keeping(self._queue, batch)
+
+    def attempt(self, batch: Batch) -> list[Outcome]:
+        """Halves the batch for as long as it raises."""
+        try:
+            return self._attempt(self._runtime, batch, self.tally)
+        except LEDGER_ERRORS:
+            raise  # no item's fault, so the batch goes back whole when its lease ends
+        except Exception as error:
+            self.fault = self.fault or error
+            if middle := len(batch.items) // 2:
+                halves = (batch.items[:middle], batch.items[middle:])
+                return [each for half in halves for each in self.attempt(batch._replace(items=half))]
+            log.exception("%s of the queue %s will be retried", batch.items[0].id, self._queue.name)
+            return [Outcome(batch.items[0].id, backoff=_FAULT_BACKOFF)]
+
+    def settle(self, outcomes: Sequence[Outcome], taken_at: float) -> None:
+        self.has_put_back |= any(each.again or each.park for each in outcomes)
+        counts = self._runtime.take_counts()
+        queues.settle(self._runtime.store, self._queue, "", outcomes, taken_at=taken_at, counts=counts)
 
 
 def _discard(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     tally["writes skipped in shadow mode"] += len(batch.items)
     return [Outcome(item.id) for item in batch.items]
-
-
-def _review(runtime: Runtime, queue: Queue, groups: list[Group], probe: Probe | None) -> int:
-    """Gives how many of the groups it had time for."""
-    runtime.catch_up()
-    started, deadline = time.thread_time(), time.monotonic() + _LONGEST_REVIEW
-    findings: dict[str, int | Park] = {}
-    for group in groups:
-        findings[group.name] = _finding(runtime, group, probe) if probe and group.gist else EVERYONE
-        if time.monotonic() > deadline:
-            break  # the others stay stirred, and come first next time
-    pause = (time.thread_time() - started) * (1 / _REVIEW_SHARE - 1)
-    queues.review(runtime.store, queue, findings, pause if pause >= _SHORTEST_PAUSE else 0)
-    return len(findings)
-
-
-def _finding(runtime: Runtime, group: Group, probe: Probe) -> int | Park:
-    try:
-        found = probe(runtime, group.first)
-    except _OUTAGES:
-        raise
-    except Exception:
-        log.exception("cannot review %s, so its group is woken", group.first.id)
-        return EVERYONE
-    # Refused for another reason than before: every member is to be told.
-    return EVERYONE if isinstance(found, Park) and found.gist != group.gist else found

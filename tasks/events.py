@@ -10,8 +10,9 @@ from berth.kube import writes
 from berth.model.kinds import PODS
 from berth.model.pod import Pod
 from berth.model.resource import Resource
+from berth.model.shape import shape_of
 from state import queue
-from state.queue import EVENT_QUEUE, Backoff, Batch, Offer, Outcome
+from state.queue import EVENT_QUEUE, Backoff, Batch, Item, Offer, Outcome
 from tasks.drain import Tally, drain
 from tasks.runtime import Runtime
 
@@ -47,7 +48,12 @@ def about_pod(pod: Pod, type: str, reason: str, action: str, note: str, at: floa
 
 def announce(runtime: Runtime, events: Iterable[Event]) -> None:
     offers = [
-        Offer(f"{each.regarding['uid']}/{each.reason}", orjson.dumps(tuple(each)).decode(), digest=each.note)
+        Offer(
+            f"{each.regarding['uid']}/{each.reason}",
+            orjson.dumps(tuple(each)).decode(),
+            digest=each.note,
+            tenant=each.regarding["namespace"],
+        )
         for each in events
     ]
     queue.offer(runtime.store, EVENT_QUEUE, offers)
@@ -58,26 +64,22 @@ def write_events(runtime: Runtime) -> str:
 
 
 def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
-    events = [_parse(item.body) for item in batch.items]
+    (item,) = batch.items
+    event = _parse(item)
     # The name follows from the Event, so one that is sent twice is stored once.
-    calls = [
-        writes.event(f"{each.regarding['name']}.{each.reason.lower()}.{round(each.at * 1000):x}", *each)
-        for each in events
-    ]
-    outcomes = []
-    for item, reply in zip(batch.items, runtime.api.send_all(calls), strict=True):
-        if not (reply.ok or reply.may_yet_work or reply.status == 409):
-            log.warning("the API server refused an Event: %s", reply.message)
-        tally["Events written"] += reply.ok
-        outcomes.append(Outcome(item.id, backoff=COURTESY_BACKOFF if reply.may_yet_work else None))
-    return outcomes
+    name = f"{event.regarding['name']}.{event.reason.lower()}.{round(event.at * 1000):x}"
+    reply = runtime.api.send(writes.event(name, *event))
+    if not (reply.ok or reply.may_yet_work or reply.status == 409):
+        log.warning("the API server refused an Event: %s", reply.message)
+    tally["Events written"] += reply.ok
+    return [Outcome(item.id, backoff=COURTESY_BACKOFF if reply.may_yet_work else None)]
 
 
-def _parse(body: str) -> Event:
-    if not body.startswith("scheduled\n"):
-        return Event(*orjson.loads(body))
-    # Queued by the script that saw our Binding land: the time in milliseconds, then the pod.
-    _, at, text = body.split("\n", 2)
-    pod = Pod.decode(text)
+def _parse(item: Item) -> Event:
+    if not item.body.startswith("scheduled\n"):
+        return Event(*orjson.loads(item.body))
+    # Queued by the script that saw our Binding land: the time in milliseconds, then the pod less its shape.
+    _, at, own = item.body.split("\n", 2)
+    pod = Pod(shape_of({"namespace": item.tenant}), *orjson.loads(own))
     note = f"Successfully assigned {pod.title} to {pod.node}"
     return about_pod(pod, "Normal", "Scheduled", "Binding", note, int(at) / 1000)

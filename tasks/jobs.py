@@ -1,22 +1,12 @@
-"""Which task answers which bell."""
+"""Which task answers which bell, and in which lane."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
-from state.queue import (
-    ALLOCATION_QUEUE,
-    CONTEXT_QUEUE,
-    DEALLOCATION_QUEUE,
-    EVENT_QUEUE,
-    MIGRATION_QUEUE,
-    ORDER_QUEUE,
-    PERMIT_QUEUE,
-    POD_QUEUE,
-    PREEMPTION_QUEUE,
-    REFUSAL_QUEUE,
-    REQUEST_QUEUE,
-    SHADOW_QUEUE,
-    VM_PROBLEM_QUEUE,
-)
+from berth.settings import Lane
+from state import queue
+from state.queue import Queue
+from tasks import binding, schedule
 from tasks.devices.deallocation import deallocate
 from tasks.devices.in_flight import confirm_allocations
 from tasks.devices.negotiation.contexts import write_contexts
@@ -26,45 +16,43 @@ from tasks.preemption import preempt
 from tasks.refusals import write_refusals
 from tasks.requests.provision import provision
 from tasks.scale_up.orders import tend_orders
-from tasks.schedule import schedule
 from tasks.shadow import compare_decisions
 from tasks.vms.growth import grant_growth
-from tasks.vms.migrations import migrate
+from tasks.vms.migrations import list_migrations, migrate, write_migrations
 from tasks.vms.problems import report_vm_problems
 
-Job = Callable[..., str]
-"""Takes the runtime and the bell's argument, if it has one. Its name and summary are shown in Flower."""
 
-JOBS: dict[str, Job] = {
-    "ingest": ingest,
-    POD_QUEUE.name: schedule,
-    PREEMPTION_QUEUE.name: preempt,
-    REQUEST_QUEUE.name: provision,
-    ORDER_QUEUE.name: tend_orders,
-    REFUSAL_QUEUE.name: write_refusals,
-    PERMIT_QUEUE.name: grant_growth,
-    MIGRATION_QUEUE.name: migrate,
-    VM_PROBLEM_QUEUE.name: report_vm_problems,
-    EVENT_QUEUE.name: write_events,
-    ALLOCATION_QUEUE.name: confirm_allocations,
-    DEALLOCATION_QUEUE.name: deallocate,
-    CONTEXT_QUEUE.name: write_contexts,
-    SHADOW_QUEUE.name: compare_decisions,
+class Job(NamedTuple):
+    task: str
+    """Celery's name for it, which Flower shows."""
+    lane: Lane
+    run: Callable[..., str]
+    """Takes the runtime and the bell's argument, if it has one. Gives a summary for Flower."""
+
+
+_BY_QUEUE: dict[Queue, tuple[str, Callable[..., str]]] = {
+    queue.POD_QUEUE: ("schedule_pods", schedule.schedule),
+    queue.SLOW_POD_QUEUE: ("schedule_costly_pods", schedule.schedule_costly),
+    queue.BINDING_QUEUE: ("bind_pods", binding.bind_pods),
+    queue.PREEMPTION_QUEUE: ("preempt_pods", preempt),
+    queue.REQUEST_QUEUE: ("answer_requests", provision),
+    queue.ORDER_QUEUE: ("tend_scale_ups", tend_orders),
+    queue.REFUSAL_QUEUE: ("write_refusals", write_refusals),
+    queue.PERMIT_QUEUE: ("grant_vm_growth", grant_growth),
+    queue.MIGRATION_QUEUE: ("migrate_vms", migrate),
+    queue.MIGRATION_LIST_QUEUE: ("list_migrations", list_migrations),
+    queue.MIGRATION_WRITE_QUEUE: ("write_migrations", write_migrations),
+    queue.VM_PROBLEM_QUEUE: ("report_vm_problems", report_vm_problems),
+    queue.EVENT_QUEUE: ("write_events", write_events),
+    queue.ALLOCATION_QUEUE: ("confirm_devices", confirm_allocations),
+    queue.DEALLOCATION_QUEUE: ("free_devices", deallocate),
+    queue.CONTEXT_QUEUE: ("negotiate_devices", write_contexts),
+    queue.SHADOW_QUEUE: ("compare_decisions", compare_decisions),
 }
 
-TITLES: dict[Job, str] = {
-    ingest: "follow_cluster",
-    schedule: "schedule_pods",
-    preempt: "preempt_pods",
-    provision: "answer_requests",
-    tend_orders: "tend_scale_ups",
-    grant_growth: "grant_vm_growth",
-    migrate: "migrate_vms",
-    confirm_allocations: "confirm_devices",
-    deallocate: "free_devices",
-    write_contexts: "negotiate_devices",
+JOBS: dict[str, Job] = {"ingest": Job("berth.follow_cluster", Lane.INGEST, ingest)} | {
+    each.bell: Job(f"berth.{name}", each.lane, run) for each, (name, run) in _BY_QUEUE.items()
 }
-"""Names for Flower, where a function's own says too little away from its module."""
 
 
 def job_for(bell: str) -> tuple[Job, list[str]]:

@@ -5,9 +5,11 @@ remains if Redis is lost: a pod that has victims is always known to be waiting f
 """
 
 import logging
+import time
+from collections.abc import Iterable
 
 from berth.kube import writes
-from berth.kube.api import Api, Call, Json
+from berth.kube.api import Call, Json
 from berth.model.hold import Hold, nomination_id
 from berth.model.kinds import PODS
 from berth.model.pod import Pod
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 
 RENEWAL_SECONDS = 100
 """How often a waiting preemptor renews its nomination, which lasts three times as long."""
+_DELETION_SECONDS = 8
 _FIRST_RETRY_SECONDS = 0.05  # most failures are conflicts, with the pod's refusal or a kubelet's report
 
 
@@ -58,7 +61,7 @@ class _Work:
             node = theirs[uid].node if uid in theirs else ""
             if (raw.get("status") or {}).get("nominatedNodeName", "") != node:
                 calls[uid] = writes.nominated_node(*_address(raw), _version(raw), node)
-        written = self._send(self.runtime.api, calls)
+        written = self._send(calls)
         return [hold for uid, hold in theirs.items() if uid in written or uid not in calls]
 
     def evict(self, nominations: list[Hold]) -> list[Event]:
@@ -66,20 +69,27 @@ class _Work:
         holds = self.runtime.snapshot.holds
         named = {uid for each in nominations for uid in victims_of(each) if uid in holds}
         running = self._read([holds[uid].pod for uid in named if not holds[uid].pod.terminating])
-        # Fetched before the ledger is read, so a worker that stalls from here on loses its right to write.
-        api = self.runtime.api
+        causes = self._still_doomed(nominations, running)
+        marked = self._send({uid: self._mark(running[uid], each.pod) for uid, each in causes.items()})
+        # Marking may take long, and a worker may stall. Neither may delete for a nomination that has ended.
+        expires = time.monotonic() + _DELETION_SECONDS
+        deletions = {
+            uid: writes.pod_deletion(*_address(marked[uid]), uid, _version(marked[uid]))._replace(
+                expires=expires
+            )
+            for uid in self._still_doomed(nominations, marked)
+        }
+        return [self._event(self._pods[uid], causes[uid]) for uid in self._send(deletions)]
+
+    def _still_doomed(self, nominations: list[Hold], uids: Iterable[str]) -> dict[str, Hold]:
+        """Those of the pods that the ledger still names as victims, each with its nomination."""
         current = self.runtime.catch_up().nominations
-        causes = {
+        return {
             uid: each
             for each in reversed(nominations)
             if each.id in current
-            for uid in {*victims_of(each)}.intersection(victims_of(current[each.id]), running)
+            for uid in {*victims_of(each)}.intersection(victims_of(current[each.id]), uids)
         }
-        marked = self._send(api, {uid: self._mark(running[uid], each.pod) for uid, each in causes.items()})
-        deletions = {
-            uid: writes.pod_deletion(*_address(raw), uid, _version(raw)) for uid, raw in marked.items()
-        }
-        return [self._event(self._pods[uid], causes[uid]) for uid in self._send(api, deletions)]
 
     def _read(self, pods: list[Pod]) -> dict[str, Json]:
         """Those that are still there, and not terminating."""
@@ -87,14 +97,16 @@ class _Work:
         calls = {pod.uid: Call("GET", PODS.resource.path(pod.namespace, pod.name)) for pod in pods}
         return {
             uid: raw
-            for uid, raw in self._send(self.runtime.api, calls).items()
+            for uid, raw in self._send(calls).items()
             if raw["metadata"]["uid"] == uid and not raw["metadata"].get("deletionTimestamp")
         }
 
-    def _send(self, api: Api, calls: dict[str, Call]) -> dict[str, Json]:
+    def _send(self, calls: dict[str, Call]) -> dict[str, Json]:
         """The answers to the calls that succeeded, by their pod's UID."""
         answers = {}
-        for (uid, call), reply in zip(calls.items(), api.send_all([*calls.values()]), strict=True):
+        for (uid, call), reply in zip(
+            calls.items(), self.runtime.api.send_all([*calls.values()]), strict=True
+        ):
             if reply.ok:
                 answers[uid] = reply.json()
             elif reply.status != 404:

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+import orjson
+
 from berth.kube import writes
 from berth.kube.api import ApiError, Call, Json, Reply
 from berth.model.kinds import PODS
 from berth.model.pod import Pod, refusal_in
+from berth.model.shape import shape_of
 from state import queue
 from state.queue import REFUSAL_QUEUE, Batch, Offer, Outcome
 from tasks.drain import Tally, drain
@@ -16,7 +19,7 @@ from tasks.runtime import Runtime
 def tell_why(runtime: Runtime, refused: Sequence[tuple[Pod, str]]) -> None:
     """Queues the writes, so that they give way to Bindings. An unchanged message needs none."""
     offers = [
-        Offer(pod.uid, f"{message}\0{pod.encode()}", digest=message)
+        Offer(pod.uid, orjson.dumps((message, *pod[1:])).decode(), digest=message, tenant=pod.namespace)
         for pod, message in refused
         if message != pod.refusal
     ]
@@ -43,19 +46,19 @@ def reread(runtime: Runtime, pod: Pod) -> Json | None:
 
 
 def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
-    bodies = [item.body.rpartition("\0") for item in batch.items]
-    refused = [(Pod.decode(pod), message) for message, _, pod in bodies]
-    calls = [not_scheduled(pod, pod.version, "Unschedulable", message, batch.now) for pod, message in refused]
-    outcomes, events = [], []
-    for (pod, message), first_reply in zip(refused, runtime.api.send_all(calls), strict=True):
-        reply = _retry(runtime, pod, message, batch.now) if first_reply.status == 409 else first_reply
-        if reply and reply.ok:
-            events.append(about_pod(pod, "Warning", "FailedScheduling", "Scheduling", message, batch.now))
-        is_settled = reply is None or reply.ok or reply.status == 404
-        outcomes.append(Outcome(pod.uid, backoff=None if is_settled else COURTESY_BACKOFF))
-    announce(runtime, events)
-    tally["refusals written"] += len(events)
-    return outcomes
+    (item,) = batch.items
+    message, *own = orjson.loads(item.body)
+    pod = Pod(shape_of({"namespace": item.tenant}), *own)
+    reply: Reply | None = runtime.api.send(
+        not_scheduled(pod, pod.version, "Unschedulable", message, batch.now)
+    )
+    if reply and reply.status == 409:
+        reply = _retry(runtime, pod, message, batch.now)
+    if reply and reply.ok:
+        announce(runtime, [about_pod(pod, "Warning", "FailedScheduling", "Scheduling", message, batch.now)])
+        tally["refusals written"] += 1
+    is_settled = reply is None or reply.ok or reply.status == 404
+    return [Outcome(pod.uid, backoff=None if is_settled else COURTESY_BACKOFF)]
 
 
 def _retry(runtime: Runtime, pod: Pod, message: str, now: float) -> Reply | None:

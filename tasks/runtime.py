@@ -2,26 +2,40 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from berth.kube.api import Api
+from berth.kube.long_writes import LongWrites
 from berth.placement.preemption.placer import PreemptingPlacer
 from berth.placement.snapshot import Snapshot
-from berth.settings import Settings
+from berth.settings import Lane, Settings
 from state.changes import catch_up
 from state.connection import connect
 from state.epochs import StaleEpoch
-from state.fence import Fence
-from state.ledger import TURN_SECONDS
+from state.fence import Fence, margin_seconds
 from state.store import Ring, Store
+from tasks.renewal import Renewal
+from tasks.time_limits import TimeLimits
+from tasks.writer import Writer
+
+T = TypeVar("T")
+
+_BATCH_SECONDS = 0.25
 
 
 class Runtime:
-    def __init__(self, settings: Settings, store: Store, api: Api, fence: Fence) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, api: Api, fence: Fence, writer: Writer | None = None
+    ) -> None:
         self.settings = settings
         self.store = store
         self.snapshot = Snapshot()
+        self.limits = TimeLimits()
+        self.renewal = Renewal(store, fence, settings.lease_duration)
+        self.writer = writer
+        """In a process of the write lane."""
         self._api = api
         self._fence = fence
 
@@ -30,6 +44,10 @@ class Runtime:
         """The client, with its right to write brought up to date. Fetch it for each use."""
         self._fence.refresh_if_due()
         return self._api
+
+    def call(self, function: Callable[[], T]) -> T:
+        """Runs it on the thread that may use the snapshot."""
+        return self.writer.call(function) if self.writer else function()
 
     def take_counts(self) -> dict[str, int]:
         return self._api.take_counts()
@@ -41,25 +59,28 @@ class Runtime:
     def placer(self) -> PreemptingPlacer:
         """A placer on the snapshot as of now. Each process breaks ties in its own order.
 
-        It stops in time to commit within a turn: a batch that always outlasted its lease would never end.
+        It leaves the rest of a long batch to the next, so that the first pods and the turn do not wait.
         """
-        snapshot, deadline = self.catch_up(), time.monotonic() + TURN_SECONDS / 2
+        snapshot, deadline = self.catch_up(), time.monotonic() + _BATCH_SECONDS
         return PreemptingPlacer(
             snapshot, self.settings, threading.get_native_id(), lambda: time.monotonic() > deadline
         )
 
-    def close(self) -> None:
+    def close(self, grace: float = 0) -> None:
+        if self.writer:
+            self.writer.close(grace)
         self._api.close()
 
 
 class Host:
     """Keeps a process's runtime, and replaces it when its epoch ends. Make it after any fork."""
 
-    def __init__(self, settings: Settings, ring: Ring) -> None:
+    def __init__(self, settings: Settings, ring: Ring, lane: Lane | None = None) -> None:
         assert settings.redis_url, "the caller supplies or starts a Redis"
         self.settings = settings
         self._redis = connect(settings.redis_url, settings.key_prefix)
         self._ring = ring
+        self._lane = lane
         self._runtime: Runtime | None = None
         self._lock = threading.Lock()
 
@@ -86,9 +107,10 @@ class Host:
         """The live epoch's store, for work that needs no snapshot and so need not wait for one."""
         return Store(self._redis, self.settings.key_prefix, self._ring)
 
-    def close(self) -> None:
+    def close(self, grace: float = 0) -> None:
+        """Writes in flight get so many seconds to finish."""
         with self._lock:
-            self._discard()
+            self._discard(grace)
         self._redis.close()
 
     def _live(self) -> Runtime:
@@ -98,10 +120,12 @@ class Host:
     def _start(self) -> Runtime:
         settings, store = self.settings, self.store()
         fence = Fence(store, settings.write_timeout)
-        api = Api.of(settings, fence.is_open)
-        return Runtime(settings, store, api, fence)
+        if self._lane is not Lane.WRITE:
+            return Runtime(settings, store, Api.of(settings, fence.is_open), fence)
+        long_writes = LongWrites(fence, settings.write_timeout, margin_seconds(settings))
+        return Runtime(settings, store, Api.of(settings, fence.is_open, long_writes), fence, Writer())
 
-    def _discard(self) -> None:
+    def _discard(self, grace: float = 0) -> None:
         if self._runtime:
-            self._runtime.close()
+            self._runtime.close(grace)
         self._runtime = None

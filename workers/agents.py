@@ -5,6 +5,7 @@ import logging
 import time
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import partial
+from weakref import WeakValueDictionary
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 BODY_SECONDS = 3.0
 _ANSWER_SECONDS = 5.0  # well within the 10 that an agent waits, so that Berth itself makes no call late
 _THREADS = 64
+_THREADS_A_NAMESPACE = 16  # so that a slow webhook on one namespace's VMs leaves threads for the others
 _LEDGER_THREADS = 4  # for calls that need only Redis, so that a slow API server holds up none of them
 
 
@@ -31,6 +33,7 @@ class Agents:
         self._host = host
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="agents")
         self._ledger_threads = ThreadPoolExecutor(_LEDGER_THREADS, thread_name_prefix="agents-ledger")
+        self._shares = WeakValueDictionary[str, asyncio.Semaphore]()
         self._calls = Counter(
             "autoscaling_plugin_resource_requests", "Calls of VM agents.", ["code"], registry=registry
         )
@@ -60,7 +63,8 @@ class Agents:
         try:
             return await asyncio.wrap_future(self._ledger_threads.submit(permit, ledger_only=True))
         except NeedsApi:
-            return await asyncio.wrap_future(self._threads.submit(permit, ledger_only=False))
+            async with self._shares.setdefault(call.namespace, asyncio.Semaphore(_THREADS_A_NAMESPACE)):
+                return await asyncio.wrap_future(self._threads.submit(permit, ledger_only=False))
 
     def _permit(self, call: AgentCall, deadline: float, *, ledger_only: bool) -> Amounts:
         if self._host.settings.shadow:

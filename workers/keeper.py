@@ -10,19 +10,17 @@ from collections.abc import Sequence
 
 from berth.kube.api import Api, ApiError
 from berth.kube.leases import Lease, lease_names, read_lease, write_lease
+from berth.kube.long_writes import LONG_TIMEOUT
 from berth.settings import Settings
-from state.fence import Fence, admit, leave
+from state.fence import EXTRA_SECONDS, WRITABLE_SHARE, Fence, admit, leave, margin_seconds
 from state.store import Store
 
 log = logging.getLogger(__name__)
 
-_WRITABLE_SHARE = 0.8  # of the Lease's duration; the rest, and the margin, is what a process may stall for
-_MARGIN_SECONDS = 1.0
-
 
 def doubt_seconds(settings: Settings) -> float:
     """For how long a write may still land after it passed the fence."""
-    return settings.lease_duration * (1 - _WRITABLE_SHARE) + settings.write_timeout + _MARGIN_SECONDS
+    return settings.write_timeout + margin_seconds(settings)
 
 
 class Sightings:
@@ -71,10 +69,10 @@ class Keeper:
         duration = self._settings.lease_duration
         standing = self._fence.refresh()
         trouble = ""
-        if standing.remaining < duration * (_WRITABLE_SHARE - 0.2):
+        if standing.remaining < duration * (WRITABLE_SHARE - 0.2) or standing.announced > standing.covered:
             try:
                 leases = [self._hold(name, standing.leases).uid for name in self._names]
-                admit(self._store, standing.now + duration * _WRITABLE_SHARE, leases)
+                admit(self._store, standing.now + duration * WRITABLE_SHARE, leases, standing.announced)
             except _InTheWay as obstacle:
                 trouble = str(obstacle)
             except ApiError as error:
@@ -96,14 +94,19 @@ class Keeper:
                 if lease.epoch == self._store.epoch:
                     write_lease(self._api, lease._replace(held=False))
 
+    def _duration(self) -> int:
+        """Ask after reading the Lease: a replica that extends it later then makes our write conflict."""
+        extra = max(LONG_TIMEOUT - self._settings.write_timeout, 0)
+        return self._settings.lease_duration + (extra if self._fence.refresh().long_writes else 0)
+
     def _hold(self, name: str, first_held: Sequence[str]) -> Lease:
         """The Lease, now ours."""
         settings, epoch, sightings = self._settings, self._store.epoch, self._sightings
         lease = sightings.with_last_holder(read_lease(self._api, settings.lease_namespace, name))
         title = f"the Lease {lease.namespace}/{name}"
-        ours = lease._replace(epoch=epoch, held=True, duration=settings.lease_duration)
+        ours = lease._replace(epoch=epoch, held=True, duration=self._duration())
         went_back = sightings.went_back(lease)
-        expired = sightings.unchanged_for(lease) > lease.duration + settings.write_timeout + _MARGIN_SECONDS
+        expired = sightings.unchanged_for(lease) > lease.duration + settings.write_timeout + EXTRA_SECONDS
         if first_held and (lease.uid not in first_held or lease.epoch != epoch or went_back):
             # Another epoch may have written since we last did, or this is another cluster. Start over.
             if not lease.version:

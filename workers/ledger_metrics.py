@@ -80,6 +80,15 @@ def _gauges(status: Status) -> Iterator[Metric]:
         for state, size in sizes:
             items.add_metric([queue, state], size)
     yield from (lag, healthy, items)
+    for name, meaning in (
+        ("backlog", "Work that waits for one of the lane's processes."),
+        ("oldest_seconds", "For how long the oldest of that work has waited."),
+        ("still_seconds", "For how long the lane has had work and done none."),
+    ):
+        family = GaugeMetricFamily(f"berth_lane_{name}", meaning, labels=["lane"])
+        for lane, figures in status.lanes.items():
+            family.add_metric([lane], getattr(figures, name))
+        yield family
 
 
 def _counters(status: Status) -> Iterator[Metric]:

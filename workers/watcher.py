@@ -19,7 +19,7 @@ from state.connection import LEDGER_ERRORS, connect
 from state.epochs import StaleEpoch, delete_retired
 from state.store import REPLICA, Ring, Store
 from state.upkeep import tick
-from tasks.app import broker_key, doorbell, make_app
+from tasks.app import broker_keys, doorbell, make_app
 from workers.follower import Follower
 from workers.keeper import Keeper, Sightings
 
@@ -101,7 +101,7 @@ class Watcher:
         def step() -> None:
             leads = feeds.lead(store, self._owner, self._settings.lease_duration)
             self._follow(store, leads)
-            tick(store, self._settings.sweep_interval, broker_key(self._settings))
+            tick(store, self._settings.sweep_interval, broker_keys(self._settings))
             if REQUESTS.name in leads:  # one replica only, so that the pace is the same with any number
                 advance_bookings(store)
 

@@ -15,7 +15,7 @@ from benchmarks.measure import Measure, Target, Trial
 from benchmarks.subjects import BERTH
 from berth.kube.api import Reply
 from berth.model.kinds import NODES, PODS
-from berth.settings import Settings
+from berth.settings import Lane, Settings
 from berth_cli.sandbox import objects
 from state import feeds
 from state.fence import Fence
@@ -116,10 +116,12 @@ class Churn:
 
     def _work(self):
         store = self.runtime.store
-        tick(store, 0, store.key("no-broker"))
+        tick(store, 0, dict.fromkeys(Lane, store.key("no-broker")))
         while waiting := [name for name in _QUEUES if read_status(store).queues[name].active]:
             store.redis.delete(store.key("binding-now"))  # spares the wait for Bindings that will not come
-            JOBS[waiting[0]](self.runtime)
+            for bell, job in JOBS.items():
+                if bell.partition(".")[0] == waiting[0]:
+                    job.run(self.runtime)
 
 
 def run(options):

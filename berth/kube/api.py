@@ -2,6 +2,7 @@
 
 A write is sent once, and again only after a 429, which says that it was not carried out. Each carries a
 server-side timeout and passes the fence first. HTTP and network failures come back as a `Reply`.
+One namespace has at most `NAMESPACE_SHARE` writes in flight.
 """
 
 import asyncio
@@ -10,9 +11,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Self
+from weakref import WeakValueDictionary
 
 import aiohttp
 
+from berth.kube.long_writes import LongWrites
 from berth.kube.messages import (
     APPLY_PATCH,
     FENCED,
@@ -41,6 +44,8 @@ __all__ = [
 
 WRITE_RESULTS = ("ok", "conflict", "refused", "throttled", "unknown", "fenced")
 
+NAMESPACE_SHARE = 64
+
 _ANSWER_MARGIN = 2.0  # lets the server's own timeout speak first
 _DROPPED = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError)
 
@@ -56,19 +61,32 @@ class Api:
         write_timeout: float = 5,
         concurrency: int = 32,
         fence: Callable[[], bool] | None = None,
+        long_writes: LongWrites | None = None,
     ) -> None:
         self.transport = Transport(kubeconfig, context, fence)
         self._concurrency = concurrency
         self._counts = Counter[str]()
-        self._patience = write_timeout
-        self._write_params = {"timeout": f"{write_timeout:g}s"}
+        self._write_timeout = write_timeout
         self._timeout = aiohttp.ClientTimeout(total=write_timeout + _ANSWER_MARGIN)
+        self._long_writes = long_writes
+        self._shares = WeakValueDictionary[str, asyncio.Semaphore]()
 
     @classmethod
-    def of(cls, settings: Settings, fence: Callable[[], bool] | None = None) -> Self:
+    def of(
+        cls,
+        settings: Settings,
+        fence: Callable[[], bool] | None = None,
+        long_writes: LongWrites | None = None,
+    ) -> Self:
         """The client for a role. In shadow mode its fence never opens, so it can send nothing but reads."""
         fence = (lambda: False) if settings.shadow else fence
-        return cls(settings.kubeconfig, settings.context, write_timeout=settings.write_timeout, fence=fence)
+        return cls(
+            settings.kubeconfig,
+            settings.context,
+            write_timeout=settings.write_timeout,
+            fence=fence,
+            long_writes=long_writes,
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -99,6 +117,8 @@ class Api:
 
     def send_all(self, calls: Sequence[Call]) -> list[Reply]:
         """Send concurrently, starting in the order given. The replies are in that order too."""
+        if len(calls) == 1:
+            return [self.send(calls[0])]
         return self.transport.run(self._send_all(calls)) if calls else []
 
     def get(self, path: str) -> Json | None:
@@ -117,21 +137,23 @@ class Api:
         waiting = iter(enumerate(calls))
         deadline = self._throttle_deadline()
 
-        async def lane() -> None:
+        async def sender() -> None:
             for index, call in waiting:
                 replies[index] = await self._send(call, self._timeout, deadline)
 
-        await asyncio.gather(*(lane() for _ in range(min(self._concurrency, len(calls)))))
+        await asyncio.gather(*(sender() for _ in range(min(self._concurrency, len(calls)))))
         return [replies[index] for index in range(len(calls))]
 
     def _throttle_deadline(self) -> float:
         """Until when a 429 is waited out. After that the caller gets it, and keeps its own leases."""
-        return time.monotonic() + self._patience
+        return time.monotonic() + self._write_timeout
 
     async def _send(self, call: Call, timeout: aiohttp.ClientTimeout, deadline: float) -> Reply:
         while True:
-            reply = await self._attempt(call, timeout, may_repeat=call.method == "GET")
-            if call.method != "GET":
+            if call.method == "GET":
+                reply = await self._attempt(call, call.params, timeout, may_repeat=True)
+            else:
+                reply = await self._write(call)
                 self._counts[f"writes_{_result(reply)}"] += 1
                 self._counts["apply_fallbacks"] += call.content_type == APPLY_PATCH
             # Without Retry-After a 429 is a refusal, such as an eviction that a disruption budget forbids.
@@ -142,19 +164,34 @@ class Api:
                 return reply
             await asyncio.sleep(pause)
 
-    async def _attempt(self, call: Call, timeout: aiohttp.ClientTimeout, may_repeat: bool) -> Reply:
-        params = call.params
-        if call.method != "GET":
-            params = {**params, **self._write_params} if params else self._write_params
+    async def _write(self, call: Call) -> Reply:
+        async with self._share_of(call):
+            if self._long_writes:
+                return await self._long_writes.send(call, self._write_within)
+            return await self._write_within(call, self._write_timeout)
+
+    def _share_of(self, call: Call) -> asyncio.Semaphore:
+        namespace = call.path.partition("/namespaces/")[2].partition("/")[0]
+        return self._shares.setdefault(namespace, asyncio.Semaphore(NAMESPACE_SHARE))
+
+    async def _write_within(self, call: Call, seconds: float) -> Reply:
+        params = {**(call.params or {}), "timeout": f"{seconds:g}s"}
+        return await self._attempt(call, params, aiohttp.ClientTimeout(total=seconds + _ANSWER_MARGIN))
+
+    async def _attempt(
+        self,
+        call: Call,
+        params: Mapping[str, str] | None,
+        timeout: aiohttp.ClientTimeout,
+        may_repeat: bool = False,
+    ) -> Reply:
         try:
             reply = await read_reply(await self.transport.open(call, params, timeout))
         except Fenced:
             return Reply(FENCED, b"not sent: this process may not write now")
         except NETWORK_ERRORS as error:
-            if may_repeat and isinstance(
-                error, _DROPPED
-            ):  # a kept-alive connection may have just been closed
-                return await self._attempt(call, timeout, may_repeat=False)
+            if may_repeat and isinstance(error, _DROPPED):  # a kept-alive connection may have just closed
+                return await self._attempt(call, params, timeout)
             return no_answer(error)
         if reply.status == 404 and call.path.startswith("/api/") and not _is_status(reply):
             return no_answer(ConnectionError(f"a 404 that is not from the API server: {reply.message}"))

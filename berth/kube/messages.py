@@ -1,5 +1,6 @@
 """What goes to the API server and what comes back."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ class Call(NamedTuple):
     body: Any = None
     content_type: str = "application/json"
     params: Mapping[str, str] | None = None
+    expires: float = math.inf
+    """A write is fenced, and so not sent, after this `time.monotonic`."""
 
 
 class ApiError(Exception):

@@ -7,9 +7,11 @@ import asyncio
 import dataclasses
 import logging
 import threading
+import time
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -22,6 +24,7 @@ from yarl import URL
 from berth.errors import UserError
 from berth.kube.credentials import load_credentials
 from berth.kube.messages import NO_ANSWER, Call, Reply
+from berth.waiting import wait_for
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -29,6 +32,13 @@ T = TypeVar("T")
 NETWORK_ERRORS = (aiohttp.ClientError, OSError, TimeoutError)
 _RENEWAL_PAUSE = 1.0
 _READ_BUFFER = 1 << 20
+
+
+_expires = ContextVar[float]("expires")  # of the call that this task is sending
+
+
+def _is_in_time() -> bool:
+    return time.monotonic() < _expires.get()
 
 
 class Fenced(Exception):
@@ -49,7 +59,7 @@ class Transport:
         """Run `work` on the loop and wait for it. Raises `CancelledError` if `close` comes before its end."""
         future = self.begin(work)
         try:
-            return future.result()
+            return wait_for(future)
         finally:
             future.cancel()  # an interrupted caller wants nothing more sent
 
@@ -76,6 +86,7 @@ class Transport:
         url = credentials.host + call.path
         if params:
             url += ("&" if "?" in call.path else "?") + urlencode(params)
+        _expires.set(call.expires)
         headers = {"Content-Type": call.content_type}
         if credentials.authorization:
             headers["Authorization"] = credentials.authorization
@@ -97,7 +108,7 @@ class Transport:
     async def _start(self, fence: Callable[[], bool] | None) -> None:
         class FencedRequest(aiohttp.ClientRequest):
             async def send(self, conn: Connection) -> aiohttp.ClientResponse:
-                if fence and self.method not in ("GET", "CONNECT") and not fence():
+                if fence and self.method not in ("GET", "CONNECT") and not (fence() and _is_in_time()):
                     raise Fenced
                 return await super().send(conn)
 

@@ -18,6 +18,7 @@ from berth.kube.decoding import decode
 from berth.kube.messages import NO_ANSWER, ApiError, Call, Json, Reply
 from berth.kube.transport import NETWORK_ERRORS, no_answer, read_reply
 from berth.model.resource import Resource
+from berth.waiting import wait_for
 
 PAGE_SIZE = 2000  # for each page, etcd counts all the keys that remain
 _PAGE_WAIT = 65.0  # the server gives up on a list after 60 s
@@ -57,7 +58,7 @@ def list_pages(
     params = {"limit": str(PAGE_SIZE), **_selectors(field_selector, label_selector)}
     coming = api.begin_read(path, params, _PAGE_WAIT)
     try:
-        while (reply := coming.result()).ok:
+        while (reply := wait_for(coming)).ok:
             metadata, items = _opened(reply)
             if token := metadata.get("continue"):
                 coming = api.begin_read(path, params | {"continue": token}, _PAGE_WAIT)

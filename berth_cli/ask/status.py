@@ -25,7 +25,8 @@ def run(settings: Settings, form: str) -> bool:
     waiting_for = status.waiting_for() if status.replicas else ["a replica: none is running"]
     if not waiting_for and not status.may_write:
         waiting_for = [status.troubles.get("lease", "the Lease")]
-    problems = [f"waiting for {each}" for each in waiting_for] + [
+    stalls = [each for each in status.stalls() if each not in waiting_for] if status.replicas else []
+    problems = [f"waiting for {each}" for each in waiting_for + stalls] + [
         f"{subject}: {trouble}"
         for subject, trouble in sorted(status.troubles.items())
         if not any(trouble in each for each in waiting_for)
@@ -54,6 +55,14 @@ def _print(page: Page, report: Report, *, wide: bool) -> None:
         ],
     ]
     page.table((), facts)
+    page.line()
+    page.table(
+        ("LANE", "BACKLOG", "OLDEST"),
+        [
+            (name, lane.backlog, f"{lane.oldest_seconds:.1f} s" if lane.backlog else "-")
+            for name, lane in report.lanes.items()
+        ],
+    )
     page.line()
     page.table(
         ("QUEUE", "ACTIVE", "TAKEN", "PARKED", "BACKING OFF"),

@@ -21,6 +21,7 @@ def worker(
     scheduler_names: options.SchedulerNames = None,
     workers: options.Workers = None,
     log_level: options.LogLevel = None,
+    lanes: options.Lanes = None,
 ) -> None:
     """Place pods and answer requests."""
     _run("worker", **locals())

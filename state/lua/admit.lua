@@ -1,7 +1,11 @@
 -- Records that the epoch holds its Leases, so that it may list, and may write until `until_ms`.
 -- In: until_ms, counted from before the renewal was sent, and leases (their UIDs, of which the first stay).
+--     covered: the serial of the last long write that the Leases, as written, allow for.
 
 redis.call('SET', root .. 'admitted', table.concat(input.leases, ' '), 'NX')
 if input.until_ms > number_at('marks', 'may-write-until') then
   redis.call('HSET', root .. 'marks', 'may-write-until', whole(input.until_ms))
+end
+if input.covered > number_at('marks', 'long-write-covered') then
+  redis.call('HSET', root .. 'marks', 'long-write-covered', whole(input.covered))
 end

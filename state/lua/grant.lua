@@ -23,7 +23,7 @@ else
     -- Its owner sees its own write through. Waking it would cancel the backoff after a refusal.
     if not input.owner or item.owner ~= input.owner then queue.wake('permits', key, item) end
   else
-    queue.offer('permits', { id = key, body = input.name, digest = '', quiet = true })
+    queue.offer('permits', { id = key, body = input.name, digest = '', tenant = namespace_in(key), quiet = true })
     item = queue.get('permits', key)
     queue.detach('permits', key, item)
     item.quiet = nil

@@ -1,12 +1,13 @@
 -- Does what is due, and rings for all work that is waiting. This is what makes a lost message harmless.
--- In: kinds, queues = { name: patience }, sweep_ms, broker (the key of Celery's own queue).
+-- In: kinds, queues = [{ name, lanes, deferral }], sweep_ms, brokers = { lane: the key of its Celery queue }.
 --include holds
 
-local MOST_AT_ONCE, SWEPT_AT_ONCE = 5000, 500
+local SWEPT_AT_ONCE = 500
 local LOG_AGE_MS, SHORTEST_LOG, BROKER_BACKLOG = 20000, 500, 200
+local DUE_AT_ONCE = 500 -- the rest waits for the next tick
 
 local function due(key)
-  return redis.call('ZRANGEBYSCORE', key, '-inf', whole(now), 'LIMIT', 0, MOST_AT_ONCE)
+  return redis.call('ZRANGEBYSCORE', key, '-inf', whole(now), 'LIMIT', 0, DUE_AT_ONCE)
 end
 
 -- True once in each period. The first period starts at the first call.
@@ -16,30 +17,30 @@ local function every(name, period)
   return last ~= 0 and now - last >= period
 end
 
--- Waking costs many times more than listing, so a sweep lists the parked items and each tick wakes some.
-local function begin_sweep(q)
-  for _, name in ipairs(redis.call('HKEYS', at(q, 'groups'))) do
-    call_with('RPUSH', at(q, 'to-sweep'), redis.call('ZRANGE', at(q, 'parked:' .. name), 0, -1))
-  end
-end
-
-local function sweep_some(q)
-  for _, entry in ipairs(redis.call('LPOP', at(q, 'to-sweep'), SWEPT_AT_ONCE)) do
-    local id = queue.id_of(entry)
+-- A sweep goes through the queue a page at each tick, and wakes the parked items.
+local function sweep(q, cursor)
+  local page = redis.call('HSCAN', at(q, 'items'), cursor, 'COUNT', SWEPT_AT_ONCE)
+  for index = 1, #page[2], 2 do
+    local id = page[2][index]
     local item = queue.get(q, id)
-    if item and item.group and not redis.call('ZSCORE', at(q, 'stirred'), item.group) then
+    if item.group
+      and not redis.call('ZSCORE', in_lane(q, 'decide', 'stirred'), item.group)
+      and not redis.call('ZSCORE', in_lane(q, 'search', 'stirred'), item.group) then
       item.swept = true
       queue.activate(q, id, item)
     end
   end
+  redis.call('HSET', root .. 'marks', 'sweep-cursor', page[1])
 end
 
-for _, id in ipairs(due(root .. 'expiries')) do holds.drop(id) end
-if redis.call('EXISTS', at('pods', 'to-sweep')) == 1 then
-  sweep_some('pods')
-elseif input.sweep_ms > 0 and every('swept', input.sweep_ms) then
-  begin_sweep('pods')
+for _, id in ipairs(due(root .. 'expiries')) do
+  if has_run_long() then break end
+  holds.drop(id)
 end
+for _, cure in ipairs(redis.call('SPOP', root .. 'cures-to-offer', 2)) do queue.offer_cure(cure) end
+
+local cursor = redis.call('HGET', root .. 'marks', 'sweep-cursor') or '0'
+if cursor ~= '0' or input.sweep_ms > 0 and every('swept', input.sweep_ms) then sweep('pods', cursor) end
 
 if every('trimmed', LOG_AGE_MS) then
   local position = log.position()
@@ -49,20 +50,34 @@ if every('trimmed', LOG_AGE_MS) then
 end
 
 -- While no worker answers, more rings would only fill Redis.
-local answered = redis.call('LLEN', input.broker) < BROKER_BACKLOG
-for q, patience in pairs(input.queues) do
-  for _, part in ipairs({ 'taken', 'timers' }) do
-    for _, id in ipairs(due(at(q, part))) do
-      local item = queue.get(q, id)
-      if item.owner then
-        item.lapses = (item.lapses or 0) + 1
-        queue.note_unknown_write()
+local function ring_in(lane, bell)
+  if redis.call('LLEN', input.brokers[lane]) < BROKER_BACKLOG then ring(bell) end
+end
+
+for _, each in ipairs(input.queues) do
+  local q = each.name
+  if redis.call('EXISTS', at(q, 'items')) == 1 then
+    for _, part in ipairs({ 'taken', 'timers' }) do
+      for _, id in ipairs(due(at(q, part))) do
+        if has_run_long() then break end
+        local item = queue.get(q, id)
+        local was_changed = item.changed
+        if item.owner then
+          item.lapses = (item.lapses or 0) + 1
+          queue.note_unknown_write()
+        end
+        queue.detach(q, id, item)
+        item.changed = item.lane ~= queue.home(q) and was_changed or nil
+        queue.enter(q, id, item)
       end
-      queue.activate(q, id, item)
+    end
+    for _, lane in ipairs(each.lanes) do
+      if (queue.has_work(q, lane, each.deferral) or queue.review_is_due(q, lane)) and gate_is_open() then
+        ring_in(lane, queue.bell(q, lane))
+      end
     end
   end
-  if answered and (queue.has_work(q, patience) or queue.review_is_due(q)) and gate_is_open() then ring(q) end
 end
 for _, kind in ipairs(input.kinds) do
-  if answered and redis.call('XLEN', root .. 'stream:' .. kind) > 0 then ring('ingest:' .. kind) end
+  if redis.call('XLEN', root .. 'stream:' .. kind) > 0 then ring_in('ingest', 'ingest:' .. kind) end
 end

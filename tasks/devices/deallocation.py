@@ -2,12 +2,16 @@
 
 import logging
 
-from berth.model.kinds import CLAIMS
+import orjson
+
+from berth.model.kinds import CLAIMS, DRIVER_CLAIMS, Kind
 from berth.model.pod import Pod
 from berth.placement.devices.blocking import blocking_claims
-from berth.placement.devices.needs import ELSEWHERE
+from berth.placement.devices.inventory import Inventory
+from berth.placement.devices.needs import ELSEWHERE, AnyClaim
 from berth.placement.devices.negotiation.rule import is_negotiated
 from berth.placement.filtering import Refusal
+from berth.placement.snapshot import Snapshot
 from state import queue
 from state.queue import DEALLOCATION_QUEUE, Batch, Offer, Outcome
 from tasks.devices.allocation import DEALLOCATED
@@ -21,10 +25,15 @@ log = logging.getLogger(__name__)
 
 
 def note_refusal(runtime: Runtime, pod: Pod, refusal: Refusal) -> None:
-    if pod.shape.claims and ELSEWHERE in refusal.message:
-        queue.offer(
-            runtime.store, DEALLOCATION_QUEUE, [Offer(pod.uid, pod.encode(), str(runtime.snapshot.position))]
-        )
+    """Finds the claims here, since judging a pod may take long, and the write lane must not."""
+    if not (pod.shape.claims and ELSEWHERE in refusal.message):
+        return
+    snapshot = runtime.snapshot
+    blocking = blocking_claims(snapshot, DRIVER_CLAIMS if is_negotiated(pod) else CLAIMS, pod)
+    versions = {key: claim.version for key, claim in blocking.items()}
+    body = f"{orjson.dumps(versions).decode()}\n{pod.encode()}"
+    offers = [Offer(pod.uid, body, str(snapshot.position), tenant=pod.namespace)] if blocking else []
+    queue.offer(runtime.store, DEALLOCATION_QUEUE, offers)
 
 
 def deallocate(runtime: Runtime) -> str:
@@ -32,21 +41,33 @@ def deallocate(runtime: Runtime) -> str:
 
 
 def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
-    snapshot = runtime.catch_up()
-    outcomes = []
-    for item in batch.items:
-        pod = Pod.decode(item.body)
-        if is_negotiated(pod):
-            replies = ask_to_deallocate(runtime, pod)
-        else:
-            blocking = blocking_claims(snapshot, CLAIMS, pod).items()
-            replies = runtime.api.send_all(
-                [guarded(CLAIMS.resource, key, claim.version, DEALLOCATED) for key, claim in blocking]
-            )
-        tally["claims deallocated"] += sum(reply.ok for reply in replies)
-        # After a 404 or a 409 the claim's event has the pod judged again.
-        failed = [reply for reply in replies if not reply.ok and reply.status not in (404, 409)]
-        for reply in failed:
-            log.warning("cannot deallocate a claim of pod %s: %s", pod.title, reply.message)
-        outcomes.append(Outcome(item.id, backoff=COURTESY_BACKOFF if failed else None))
-    return outcomes
+    (item,) = batch.items
+    listed, _, text = item.body.partition("\n")
+    versions, pod = orjson.loads(listed), Pod.decode(text)
+    if is_negotiated(pod):
+        replies = ask_to_deallocate(runtime, pod, _unchanged(runtime.snapshot, DRIVER_CLAIMS, pod, versions))
+    else:
+        blocking = _unchanged(runtime.snapshot, CLAIMS, pod, versions).items()
+        replies = runtime.api.send_all(
+            [guarded(CLAIMS.resource, key, claim.version, DEALLOCATED) for key, claim in blocking]
+        )
+    tally["claims deallocated"] += sum(reply.ok for reply in replies)
+    # After a 404 or a 409 the claim's event has the pod judged again.
+    failed = [reply for reply in replies if not reply.ok and reply.status not in (404, 409)]
+    for reply in failed:
+        log.warning("cannot deallocate a claim of pod %s: %s", pod.title, reply.message)
+    return [Outcome(item.id, backoff=COURTESY_BACKOFF if failed else None)]
+
+
+def _unchanged(
+    snapshot: Snapshot, kind: Kind[AnyClaim], pod: Pod, versions: dict[str, str]
+) -> dict[str, AnyClaim]:
+    """The claims that are as they were judged, and that no pod has come to use."""
+    return {
+        key: claim
+        for key, version in versions.items()
+        if (claim := snapshot.objects(kind).get(key))
+        and claim.version == version
+        and claim.uid not in snapshot.view(Inventory).holders
+        and pod.uid not in snapshot.holds
+    }

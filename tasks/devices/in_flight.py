@@ -23,7 +23,7 @@ def confirm_allocations(runtime: Runtime) -> str:
 
 
 def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
-    snapshot = runtime.catch_up()
+    snapshot = runtime.snapshot
     park = Park("in flight", frozenset({CLAIMS.name, RELEASED}), snapshot.position)
     decided, touches, outcomes = [], [], []
     for item in batch.items:

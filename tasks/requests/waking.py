@@ -14,7 +14,7 @@ from berth.placement.placer import Placer
 from berth.policy.requests.patience import spell_of
 from berth.policy.requests.terms import may_order
 from state.queue import Item, Park
-from tasks.drain import EVERYONE
+from tasks.review import EVERYONE
 from tasks.runtime import Runtime
 
 

@@ -77,8 +77,9 @@ class Neon:
         def rests():
             store = self.berth.host.store()
             status = self.berth.status()
-            stirred = store.redis.exists(store.key("queue:migrations:stirred"))
-            return status.queues["migrations"].parked and not stirred
+            stirred = store.redis.exists(store.key("queue:migrations:search:stirred"))
+            writes = status.queues["migration-writes"]
+            return status.queues["migrations"].parked and not (stirred or writes.active or writes.taken)
 
         eventually(rests)
 

@@ -131,12 +131,12 @@ def test_a_finished_migration_under_the_needed_name_makes_way_and_others_are_kep
 
 
 def test_a_migration_that_cannot_be_deleted_stops_no_other_and_goes_later(neon, cluster, monkeypatch):
-    send_all, denied = Api.send_all, {"DELETE"}
+    send, denied = Api.send, {"DELETE"}
 
-    def guarded(api, calls):
-        return [Reply(403) if call.method in denied else send_all(api, [call])[0] for call in calls]
+    def guarded(api, call):
+        return Reply(403) if call.method in denied else send(api, call)
 
-    monkeypatch.setattr(Api, "send_all", guarded)
+    monkeypatch.setattr(Api, "send", guarded)
     cluster.create(migration_for("default", "stuck", "other"))
     cluster.patch_status(MIGRATION, "schedplugin-stuck", {"phase": "Succeeded"})
     crowd(neon)

@@ -19,13 +19,14 @@ from berth.settings import Settings
 from berth_cli.sandbox.objects import pod_template, request
 from state.bookings import advance_bookings
 from state.store import Store
+from tasks.binding import bind_pods
 from tasks.requests.provision import provision
 from tasks.runtime import Runtime
-from tasks.schedule import schedule
+from tasks.schedule import schedule, schedule_costly
 from tests.support.desk import Desk
 
 _KINDS = {kind.resource[:2]: kind for kind in KINDS.values()}
-_OPEN_FENCE = SimpleNamespace(refresh_if_due=lambda: None)
+_OPEN_FENCE = SimpleNamespace(refresh_if_due=lambda: None, refresh=lambda: None)
 
 
 class MemoryApi:
@@ -150,7 +151,8 @@ class Office:
         return provision(self.runtime)
 
     def schedule(self):
-        return schedule(self.runtime)
+        said = [job(self.runtime) for job in (schedule, schedule_costly, bind_pods)]
+        return ", ".join(each for each in said if each != "nothing to do") or "nothing to do"
 
     def run(self, *manifests):
         """Stores the manifests, then lets everything happen until nothing is left to do."""
@@ -160,7 +162,7 @@ class Office:
             self.deliver()
             time.sleep(0.002)  # the backoff after a failed write
             self.desk.store.redis.delete(
-                *(self.desk.store.key(f"queue:{q}:review-pause") for q in ("pods", "requests"))
+                *(self.desk.store.key(f"queue:{q}:decide:review-pause") for q in ("pods", "requests"))
             )
             self.desk.tick()
             advance_bookings(self.desk.store)

@@ -13,7 +13,7 @@ from berth_cli.sandbox.redis_server import RedisServer, redis_program
 from state.connection import check, connect, plain_client
 from state.epochs import StaleEpoch
 from state.store import Store
-from tasks.app import broker_key, doorbell, make_app
+from tasks.app import broker_keys, doorbell, make_app
 from tests.chaos.harness.redis_group import NAME, RedisGroup
 from tests.chaos.harness.traps import Loop, Traps
 from tests.support.waiting import eventually
@@ -144,6 +144,6 @@ def test_sentinels_and_their_primary_are_reached_over_verified_tls(tmp_path):
             settings = load_settings(redis_url=f"{url}?ssl_ca_certs={certificate}")
             doorbell(make_app(settings))("pods")
             with connect(settings.redis_url, "berth") as redis:
-                assert redis.llen(broker_key(settings)) == 1
+                assert sum(map(redis.llen, broker_keys(settings).values())) == 1
         finally:
             sentinel.kill()

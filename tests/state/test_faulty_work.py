@@ -13,8 +13,7 @@ from state.changes import catch_up
 from state.feeds import Change
 from state.queue import POD_QUEUE, Outcome, Park
 from state.status import read_status
-from tasks import drain as draining
-from tasks import schedule
+from tasks import review, schedule
 from tasks.drain import Tally, drain
 from tasks.runtime import Runtime
 from tests.support.desk import ids
@@ -70,7 +69,7 @@ def test_a_group_whose_review_raises_is_woken_and_the_others_are_reviewed(runtim
 
 def test_a_slow_review_stops_early_and_leaves_the_other_groups_stirred(desk, runtime, stirred, monkeypatch):
     def slow(runtime, item):
-        monkeypatch.setattr(draining, "time", SimpleNamespace(monotonic=lambda: 1e18, thread_time=lambda: 0))
+        monkeypatch.setattr(review, "time", SimpleNamespace(monotonic=lambda: 1e18, thread_time=lambda: 0))
         return Park(item.id, frozenset({RELEASED}), runtime.snapshot.position, "gist")
 
     drain(runtime, POD_QUEUE, finishing([]), slow)

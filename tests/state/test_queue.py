@@ -181,9 +181,12 @@ def test_a_sweep_wakes_some_pods_at_each_tick_and_passes_over_those_that_left(de
         desk.tick(sweep_interval=0.001)
         return ids(desk.take(limit=2000))
 
-    assert eventually(woken_by_a_tick) == names[:500]
-    desk.lose(PODS, names[500])
-    assert [woken_by_a_tick() for _ in range(3)] == [names[501:1000], names[1000:], []]
+    first = eventually(woken_by_a_tick)
+    assert 0 < len(first) < 700
+    gone = min(set(names) - set(first))
+    desk.lose(PODS, gone)
+    later = [name for _ in range(3) for name in woken_by_a_tick()]
+    assert sorted([*first, *later, gone]) == sorted(names)
 
 
 def test_rings_coalesce_until_a_task_answers(desk):
@@ -210,5 +213,5 @@ def test_events_give_way_to_bindings_but_only_for_a_while(desk):
     queue.offer(desk.store, EVENT_QUEUE, [Offer("event", "body")])
     desk.store.redis.set(desk.store.key("binding-now"), "")
     assert ids(queue.take(desk.store, EVENT_QUEUE, 10, 600)) == []
-    impatient = EVENT_QUEUE._replace(patience=0.001)
+    impatient = EVENT_QUEUE._replace(deferral=0.001)
     assert eventually(lambda: ids(queue.take(desk.store, impatient, 10, 600))) == ["event"]

@@ -7,7 +7,7 @@ from berth.model.kinds import KINDS, read
 from berth.model.pod import Pod
 from berth.placement.placer import Placement
 from berth.placement.snapshot import Snapshot
-from berth.settings import Settings
+from berth.settings import Lane, Settings
 from state import feeds, ledger, queue
 from state.changes import catch_up
 from state.feeds import Change, Feed
@@ -89,7 +89,7 @@ class Desk:
         return ledger.commit(self.store, batch.owner, position, [Placement(hold, coupled) for hold in holds])
 
     def tick(self, sweep_interval=0):
-        tick(self.store, sweep_interval, "broker")
+        tick(self.store, sweep_interval, dict.fromkeys(Lane, "broker"))
 
     def used(self, node):
         totals = self.store.redis.hgetall(self.store.key(f"used:{node}"))

@@ -6,17 +6,23 @@ from contextlib import contextmanager, suppress
 
 from berth.model.kinds import REQUESTS
 from berth.placement.snapshot import Snapshot
-from berth.settings import Settings
+from berth.settings import Lane, Settings
 from state.changes import catch_up
 from state.epochs import StaleEpoch
 from state.status import read_status
 from tasks.app import answer
-from tasks.jobs import job_for
+from tasks.jobs import JOBS, job_for
+from tasks.pool import processes_by_lane
 from tasks.runtime import Host
 from tests.support.waiting import eventually
 from workers.watcher import Watcher
 
 DEFAULTS = {"sweep_interval": 0, "pod_initial_backoff": 0.2, "pod_max_backoff": 1}
+IDLE = "nothing to do"
+
+
+def _with_its_lanes(bell):
+    return [bell, *(each for each in JOBS if each.startswith(f"{bell}."))]
 
 
 class Rig:
@@ -24,7 +30,7 @@ class Rig:
 
     def __init__(self, kubeconfig, redis_url):
         self._base = DEFAULTS | {"kubeconfig": str(kubeconfig), "redis_url": redis_url}
-        self._bells = queue.Queue()
+        self._bells = {lane: queue.Queue() for lane in Lane}
         self._stopping = threading.Event()
         self._threads = []
         self._held = set()
@@ -34,11 +40,12 @@ class Rig:
 
     def start(self, *, wait=True, **settings):
         self.settings = Settings(**self._base | settings)
-        self.host = Host(self.settings, self._bells.put)
+        self.host = Host(self.settings, self._ring)
         self._stopping = threading.Event()
-        self._spawn(Watcher(self.settings, self._bells.put).run, self._stopping)
-        for _ in range(self.settings.workers):
-            self._spawn(self._work, Host(self.settings, self._bells.put), self._stopping)
+        self._spawn(Watcher(self.settings, self._ring).run, self._stopping)
+        for lane, size in processes_by_lane(self.settings).items():
+            for _ in range(size):
+                self._spawn(self._work, lane, self._stopping)
         return self.wait_ready() if wait else self
 
     def stop(self):
@@ -93,33 +100,51 @@ class Rig:
 
     @contextmanager
     def holding(self, *bells):
-        """Leaves these bells unanswered meanwhile, such as "pods" or "ingest:nodes". `answer` runs one."""
+        """Leaves these bells unanswered meanwhile, such as "pods" or "ingest:nodes". `answer` runs one.
+
+        A queue's name stands for all its lanes, and "pods.write" for one.
+        """
+        bells = [each for bell in bells for each in _with_its_lanes(bell)]
         self._held.update(bells)
-        eventually(lambda: not set(self._busy) & set(bells))
+        eventually(lambda: not set(self._busy) & set(bells) and not self._is_writing(bells))
         try:
             yield
         finally:
             self._held.difference_update(bells)
             for bell in bells:
-                self._bells.put(bell)
+                self._ring(bell)
 
     def answer(self, bell, host=None):
-        job, arguments = job_for(bell)
-        return answer(host or self.host, job, *arguments)
+        """Runs the bell's task to its end, in each of its lanes in turn."""
+        jobs = [job_for(each) for each in _with_its_lanes(bell)]
+        said = [answer(host or self.host, job, *arguments) for job, arguments in jobs]
+        return ", ".join(each for each in said if each != IDLE) or IDLE
 
-    def _work(self, host, stopping):
+    def _ring(self, bell):
+        self._bells[job_for(bell)[0].lane].put(bell)
+
+    def _is_writing(self, bells):
+        with suppress(AttributeError):
+            return any(queue.bell in bells for queue in self._writing._runtime.writer.queues_in_flight())
+        return False
+
+    def _work(self, lane, stopping):
+        host = Host(self.settings, self._ring, lane)
+        if lane is Lane.WRITE:
+            self._writing = host
         while not stopping.is_set():
             try:
-                bell = self._bells.get(timeout=0.05)
+                bell = self._bells[lane].get(timeout=0.05)
             except queue.Empty:
                 continue
             self._busy.append(bell)
             try:
                 if bell not in self._held:
-                    self.answer(bell, host)
+                    job, arguments = job_for(bell)
+                    answer(host, job, *arguments)
             finally:
                 self._busy.remove(bell)
-        host.close()
+        host.close(grace=5)
 
     def _spawn(self, target, *arguments):
         def run():

@@ -1,4 +1,4 @@
--- change: key, and unless the pod is gone, body and either hold (it is bound) or offer (it is ours to place).
+-- change: key, and unless the pod is gone, body, tenant, and either hold (it is bound) or offer (it is ours to place).
 -- With rival (its name), it is Neon's scheduler under one of our names.
 --include consumers
 --include pods
@@ -11,14 +11,14 @@ local function withdraw(id)
   holds.drop('nominated/' .. id)
 end
 
-local function see_bound(id, hold, pod)
+local function see_bound(id, hold, pod, tenant)
   local old = holds.get(id)
   if old and old.node == hold.node then hold.takes = old.takes end
+  holds.put(id, hold, pod) -- first, so that the pod is charged even if the rest fails
   if not old or old.state ~= 'bound' then withdraw(id) end
-  holds.put(id, hold, pod)
   if old and old.node == hold.node and old.state == 'binding' then
-    local event = 'scheduled\n' .. whole(now) .. '\n' .. pod
-    queue.offer('events', { id = id .. '/Scheduled', body = event, digest = '', quiet = true })
+    local event = 'scheduled\n' .. whole(now) .. '\n' .. string.match(pod, '^[^\n]*')
+    queue.offer('events', { id = id .. '/Scheduled', body = event, digest = '', tenant = tenant, quiet = true })
     count('pods_bound')
     timings.observe('pod_binding', now - old.since)
     log.cure('bound')
@@ -36,11 +36,11 @@ local function ingest_pod(change)
     withdraw(change.key)
     consumers.left(change.key, holds.drop(change.key))
   elseif change.hold then
-    see_bound(change.key, change.hold, change.body)
+    see_bound(change.key, change.hold, change.body, change.tenant)
   elseif change.offer then
     -- With a hold and no item, the pod is bound and this event is older than its Binding.
     if queue.get('pods', change.key) or not holds.has(change.key) then
-      change.offer.id, change.offer.body = change.key, change.body
+      change.offer.id, change.offer.body, change.offer.tenant = change.key, change.body, change.tenant
       queue.offer('pods', change.offer)
       preemption.see_waiting(change)
     end

@@ -10,7 +10,7 @@ local function put(id, hold, pod)
 end
 
 local function follow_up(id, pod)
-  queue.offer('preemptions', { id = id, body = pod, digest = whole(log.position()) })
+  queue.offer('preemptions', { id = id, body = pod, tenant = (queue.get('pods', id) or {}).tenant, digest = whole(log.position()) })
 end
 
 -- change: id, pod, hold (none clears the nomination), displaced = [{ id, pod }], is_new.

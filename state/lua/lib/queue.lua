@@ -1,23 +1,52 @@
--- A work queue. An item is active, taken by one owner, or resting: on a timer, parked, or both.
+-- A work queue. An item is active in one lane, taken by one owner, or resting: on a timer, parked, or both.
 -- Alike items park as one group. A cure stirs the group, and a review then wakes as many as can be helped.
 --include hashes
 
 local queue = {}
 local RANK_LENGTH = 28 -- an item's `entry` is its rank (age, arrival, order in this script), then its id
+local STIRRED_AT_ONCE = 2000
 local arrivals = 0
+
+-- The lane in which a queue's items begin, and in which its parked groups are reviewed. See state/queue.py.
+local HOMES = { pods = 'decide', requests = 'decide', migrations = 'search', shadow = 'search' }
+
+function queue.home(q)
+  return HOMES[q] or 'write'
+end
+
+function queue.bell(q, lane)
+  return lane == queue.home(q) and q or q .. '.' .. lane
+end
 
 local function at(q, part)
   return root .. 'queue:' .. q .. ':' .. part
 end
 
+-- Each lane has `active` (ids, by when they became so), `tenants` (by when each was last served), and `stirred`.
+local function in_lane(q, lane, part)
+  return at(q, lane .. ':' .. part)
+end
+
+-- One tenant's active entries, by priority. Quick decisions keep one order for everybody.
+function queue.line(q, lane, tenant)
+  return in_lane(q, lane, 'line:' .. tenant)
+end
+
+local function tenant_of(item)
+  return item.lane ~= 'decide' and item.tenant or ''
+end
+
 local opened = {}
 
--- The queue's hashes, each by id: `items`, their `bodies`, and the `backoff` of those that have one.
+-- The queue's hashes. By id: `items`, their `bodies`, the `notes` that one lane leaves for the next, and
+-- `backoff`. By key: the `shapes` that end many bodies alike, and how many `users` each has.
 function queue.hashes(q)
-  if not opened[q] then
-    local name = 'queue:' .. q
-    opened[q] = { items = hash(name .. ':items'), bodies = hash(name .. ':bodies'), backoff = hash(name .. ':backoff') }
-  end
+  opened[q] = opened[q] or setmetatable({}, {
+    __index = function(parts, name)
+      parts[name] = hash('queue:' .. q .. ':' .. name)
+      return parts[name]
+    end,
+  })
   return opened[q]
 end
 
@@ -46,10 +75,9 @@ function queue.arrival_of(entry)
   return tonumber(string.sub(entry, 11, 23))
 end
 
--- When the first active item arrived, or nil if none is active.
-function queue.waiting_since(q)
-  local entry = redis.call('ZRANGE', at(q, 'active'), 0, 0)[1]
-  return entry and queue.arrival_of(entry)
+-- When the lane's oldest active item became active, or nil if it has none.
+function queue.waiting_since(q, lane)
+  return tonumber(redis.call('ZRANGE', in_lane(q, lane, 'active'), 0, 0, 'WITHSCORES')[2])
 end
 
 function queue.forget_group(q, name)
@@ -58,12 +86,20 @@ function queue.forget_group(q, name)
     redis.call('SREM', at(q, 'awaiting:' .. cure), name)
   end
   redis.call('HDEL', at(q, 'groups'), name)
-  redis.call('ZREM', at(q, 'stirred'), name)
+  redis.call('ZREM', in_lane(q, queue.home(q), 'stirred'), name)
+  redis.call('ZREM', in_lane(q, 'search', 'stirred'), name)
 end
 
-function queue.stir(q, name)
-  redis.call('ZADD', at(q, 'stirred'), 'NX', whole(now), name)
-  if redis.call('EXISTS', at(q, 'review-pause')) == 0 then ring(q) end
+function queue.stir(q, lane, names)
+  local scored, time = {}, whole(now)
+  for index, name in ipairs(names) do scored[2 * index - 1], scored[2 * index] = time, name end
+  redis.call('ZADD', in_lane(q, lane, 'stirred'), 'NX', unpack(scored))
+  if redis.call('EXISTS', in_lane(q, lane, 'review-pause')) == 0 then ring(queue.bell(q, lane)) end
+end
+
+function queue.review_is_due(q, lane)
+  return redis.call('EXISTS', in_lane(q, lane, 'stirred')) == 1
+    and redis.call('EXISTS', in_lane(q, lane, 'review-pause')) == 0
 end
 
 function queue.cured_since(cures, position)
@@ -86,22 +122,32 @@ function queue.await(q, name, park)
   end
   redis.call('HSET', at(q, 'groups'), name, cjson.encode({ cures = cures, gist = old and old.gist or park.gist }))
   redis.call('SADD', root .. 'parking-queues', q)
-  if queue.cured_since(park.cures, park.position) then queue.stir(q, name) end
+  if queue.cured_since(park.cures, park.position) then queue.stir(q, queue.home(q), { name }) end
 end
 
+-- Stirs the groups that wait for the cure. If they are very many, the ticker offers it again to the rest.
 function queue.offer_cure(cure)
   for _, q in ipairs(redis.call('SMEMBERS', root .. 'parking-queues')) do
-    local awaiting = at(q, 'awaiting:' .. cure)
-    for _, name in ipairs(redis.call('SMEMBERS', awaiting)) do queue.stir(q, name) end
-    redis.call('DEL', awaiting)
+    local names = redis.call('SPOP', at(q, 'awaiting:' .. cure), STIRRED_AT_ONCE)
+    if #names > 0 then queue.stir(q, queue.home(q), names) end
+    if #names == STIRRED_AT_ONCE then redis.call('SADD', root .. 'cures-to-offer', cure) end
   end
+end
+
+local function deactivate(q, id, item)
+  local tenant = tenant_of(item)
+  local line = queue.line(q, item.lane, tenant)
+  redis.call('ZREM', line, item.entry)
+  if redis.call('EXISTS', line) == 0 then redis.call('ZREM', in_lane(q, item.lane, 'tenants'), tenant) end
 end
 
 -- Takes the item out of wherever it is. The caller puts it somewhere else, and saves it.
 function queue.detach(q, id, item)
   if item.owner then
     redis.call('ZREM', at(q, 'taken'), id)
-  elseif redis.call('ZREM', at(q, 'active'), item.entry) == 0 then
+  elseif redis.call('ZREM', in_lane(q, item.lane, 'active'), id) == 1 then
+    deactivate(q, id, item)
+  else
     redis.call('ZREM', at(q, 'timers'), id)
   end
   if item.group then
@@ -112,42 +158,66 @@ function queue.detach(q, id, item)
   item.owner, item.group, item.changed = nil, nil, nil
 end
 
-local function enter(q, id, item)
-  redis.call('ZADD', at(q, 'active'), item.score, item.entry)
+local time = whole(now)
+
+-- For an item that is nowhere.
+function queue.enter(q, id, item)
+  local lane, tenant = item.lane, tenant_of(item)
+  redis.call('ZADD', in_lane(q, lane, 'active'), time, id)
+  redis.call('ZADD', queue.line(q, lane, tenant), item.score, item.entry)
+  redis.call('ZADD', in_lane(q, lane, 'tenants'), 'NX', time, tenant)
   queue.save(q, id, item)
-  if not item.quiet then ring(q) end
+  if not item.quiet then ring(queue.bell(q, lane)) end
 end
 
 function queue.activate(q, id, item)
   queue.detach(q, id, item)
-  enter(q, id, item)
+  queue.enter(q, id, item)
 end
 
--- Has the item looked at again: now, or once its present owner is done.
+-- Has the item looked at again: now, or once its present owner is done. One that another lane has handed on
+-- finishes that step first.
 function queue.wake(q, id, item)
   item = item or queue.get(q, id)
-  if item and item.owner then
-    item.changed = true
+  if not item then return end
+  local is_active = not item.owner and redis.call('ZSCORE', in_lane(q, item.lane, 'active'), id)
+  if item.owner or is_active then
+    item.changed = (item.owner or item.lane == 'write' and queue.home(q) ~= 'write') and true or nil
     queue.save(q, id, item)
-  elseif item then
+  else
     queue.activate(q, id, item)
   end
 end
 
--- offer: id, body, digest, and optionally priority, age, tokens, and quiet (leave the ringing to the ticker).
+local function count_user(q, key, by, text)
+  local stored = queue.hashes(q)
+  local users = tonumber(stored.users.get(key) or 0) + by
+  if users == 0 or text and users == 1 then stored.shapes.set(key, text) end
+  stored.users.set(key, users > 0 and whole(users) or nil)
+end
+
+-- offer: id, body, digest, and optionally tenant (a namespace), priority, age, tokens, quiet (leave the ringing
+-- to the ticker), and shape: a key for the body's lines after the first, which are then stored once.
 -- A known item gets the new body, and is woken only if its digest differs.
 function queue.offer(q, offer)
-  local item = queue.get(q, offer.id)
-  queue.hashes(q).bodies.set(offer.id, offer.body)
+  local item, body = queue.get(q, offer.id), offer.body
+  local old_shape = item and item.shape
+  if offer.shape then
+    local cut = string.find(body, '\n', 1, true)
+    if offer.shape ~= old_shape then count_user(q, offer.shape, 1, string.sub(body, cut + 1)) end
+    body = string.sub(body, 1, cut)
+  end
+  queue.hashes(q).bodies.set(offer.id, body)
+  if old_shape and old_shape ~= offer.shape then count_user(q, old_shape, -1) end
   if not item then
     arrivals = (arrivals + 1) % 100000
-    enter(q, offer.id, {
+    queue.enter(q, offer.id, {
       entry = string.format('%010.0f%013.0f%05.0f', offer.age or 0, now, arrivals) .. offer.id,
-      score = whole(0 - (offer.priority or 0)),
-      digest = offer.digest, tokens = offer.tokens, quiet = offer.quiet,
+      score = whole(0 - (offer.priority or 0)), lane = queue.home(q), tenant = offer.tenant,
+      digest = offer.digest, tokens = offer.tokens, quiet = offer.quiet, shape = offer.shape,
     })
-  elseif item.digest ~= offer.digest then
-    item.digest, item.tokens, item.swept = offer.digest, offer.tokens, nil
+  elseif item.digest ~= offer.digest or old_shape ~= offer.shape then
+    item.digest, item.tokens, item.shape, item.swept = offer.digest, offer.tokens, offer.shape, nil
     queue.wake(q, offer.id, item)
   end
 end
@@ -156,21 +226,23 @@ function queue.remove(q, id, item)
   item = item or queue.get(q, id)
   if not item then return end
   queue.detach(q, id, item)
-  for _, part in pairs(queue.hashes(q)) do part.set(id, nil) end
+  if item.shape then count_user(q, item.shape, -1) end
+  for _, part in ipairs({ 'items', 'bodies', 'notes', 'backoff' }) do queue.hashes(q)[part].set(id, nil) end
 end
 
--- Whether an item may be taken now. A queue with `patience` gives way to Bindings for that long.
-function queue.has_work(q, patience)
-  local since = queue.waiting_since(q)
+-- Whether an item may be taken now. A queue with `deferral` gives way to Bindings for that long.
+function queue.has_work(q, lane, deferral)
+  local since = queue.waiting_since(q, lane)
   if not since then return false end
-  return now - since >= patience or redis.call('EXISTS', root .. 'binding-now') == 0
+  return now - since >= deferral or redis.call('EXISTS', root .. 'binding-now') == 0
+end
+
+-- Some process is at work in the lane. See status.lua.
+function queue.note_progress(lane)
+  redis.call('HSET', root .. 'marks', 'progress:' .. lane, time)
 end
 
 -- A worker sent a write that got no answer, or fell silent and may have. See leave.lua.
 function queue.note_unknown_write()
-  redis.call('HSET', root .. 'marks', 'unknown-write', whole(now))
-end
-
-function queue.review_is_due(q)
-  return redis.call('EXISTS', at(q, 'stirred')) == 1 and redis.call('EXISTS', at(q, 'review-pause')) == 0
+  redis.call('HSET', root .. 'marks', 'unknown-write', time)
 end

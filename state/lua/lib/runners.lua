@@ -8,6 +8,10 @@
 local runners = {}
 runners.RESOURCES = { 'cpu', 'memory' }
 
+local function namespace_in(key)
+  return string.match(key, '^[^/]*')
+end
+
 function runners.growth_id(id)
   return 'nominated/growth/' .. id
 end
@@ -60,6 +64,7 @@ function runners.unmet_growth(hold)
   if not next(lacking) then return nil end
   queue.offer('permits', {
     id = hold.vm, body = hold.runner.name, digest = hold.digest .. account.version, priority = hold.runner.priority,
+    tenant = namespace_in(hold.vm),
   })
   return {
     node = hold.node, state = 'nominated', amounts = lacking, digest = 'growth', growth = true,

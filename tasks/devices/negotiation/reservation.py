@@ -44,7 +44,12 @@ class NegotiateDevices(Preparation):
                     users.setdefault(key, []).append(hold)
             elif (left := hold.since + PATIENCE_SECONDS - now) > 0:
                 offers.append(
-                    Offer(hold.id, "", digest=f"{hold.version} {context.version if context else ''}")
+                    Offer(
+                        hold.id,
+                        "",
+                        digest=f"{hold.version} {context.version if context else ''}",
+                        tenant=hold.pod.namespace,
+                    )
                 )
                 results[hold.id] = Wait(_CURES, left)
             else:

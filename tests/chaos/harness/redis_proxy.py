@@ -8,13 +8,14 @@ import hiredis
 
 from berth.settings import Settings
 from berth_cli.sandbox.process import LOOPBACK, free_port
-from tasks.app import broker_key
+from tasks.app import broker_keys
 from tests.chaos.harness.traps import REPLY, REQUEST
 from tests.support.processes import ROOT
 
 USER = "berth"
 """Berth logs in under this name, which tells its connections from those of Sentinels and replicas."""
-BELLS = broker_key(Settings.model_construct())  # the defaults, whatever this shell has set
+# The defaults, whatever this shell has set.
+BELLS = {key.encode() for key in broker_keys(Settings.model_construct()).values()}
 
 _SCRIPT_NAMES = {}
 
@@ -79,9 +80,9 @@ class RedisProxy:
         link.script = _SCRIPT_NAMES.get(command[1]) if command[0] == b"EVALSHA" else None
         if not await self._traps.passes(REQUEST, link.script, link.port):
             raise ConnectionAbortedError
-        if command[:2] == [b"LPUSH", BELLS.encode()] and (tamper := self.tamper):
+        if command[0] == b"LPUSH" and command[1] in BELLS and (tamper := self.tamper):
             messages = tamper(command[2])
-            command = ["LPUSH", BELLS, *messages] if messages else ["LLEN", BELLS]
+            command = ["LPUSH", command[1], *messages] if messages else ["LLEN", command[1]]
         link.to_server(hiredis.pack_command(tuple(command)))
 
     async def _answer(self, link, answers):
