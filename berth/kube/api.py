@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 
 import aiohttp
 
-from berth.kube.long_writes import LongWrites
+from berth.kube.long_writes import ANSWER_MARGIN, LongWrites
 from berth.kube.messages import (
     APPLY_PATCH,
     FENCED,
@@ -46,7 +46,6 @@ WRITE_RESULTS = ("ok", "conflict", "refused", "throttled", "unknown", "fenced")
 
 NAMESPACE_SHARE = 64
 
-_ANSWER_MARGIN = 2.0  # lets the server's own timeout speak first
 _DROPPED = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError)
 
 
@@ -67,7 +66,7 @@ class Api:
         self._concurrency = concurrency
         self._counts = Counter[str]()
         self._write_timeout = write_timeout
-        self._timeout = aiohttp.ClientTimeout(total=write_timeout + _ANSWER_MARGIN)
+        self._timeout = aiohttp.ClientTimeout(total=write_timeout + ANSWER_MARGIN)
         self._long_writes = long_writes
         self._shares = WeakValueDictionary[str, asyncio.Semaphore]()
 
@@ -176,7 +175,7 @@ class Api:
 
     async def _write_within(self, call: Call, seconds: float) -> Reply:
         params = {**(call.params or {}), "timeout": f"{seconds:g}s"}
-        return await self._attempt(call, params, aiohttp.ClientTimeout(total=seconds + _ANSWER_MARGIN))
+        return await self._attempt(call, params, aiohttp.ClientTimeout(total=seconds + ANSWER_MARGIN))
 
     async def _attempt(
         self,

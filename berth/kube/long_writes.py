@@ -14,6 +14,9 @@ from berth.kube.messages import FENCED, Call, Reply
 LONG_TIMEOUT = 35
 """Seconds. A webhook may take 30, and the API server gives up on any write after 34."""
 
+ANSWER_MARGIN = 2.0
+"""The client waits this much longer than the server's timeout."""
+
 _COVER_SECONDS = 10  # from announcing a long write until it must have been sent
 _POLL_SECONDS = 0.1
 _MOST_REMEMBERED = 50_000
@@ -45,7 +48,8 @@ class LongWrites:
             return await self._send_long(key, call, send)
         started = time.monotonic()
         reply = await send(call, self._usual_timeout)
-        ran_out = reply.status >= 500 and time.monotonic() - started > 0.9 * self._usual_timeout
+        # At its timeout the server answers with an error, or drops the connection. Mere silence is an outage.
+        ran_out = reply.unknown and -0.1 < time.monotonic() - started - self._usual_timeout < ANSWER_MARGIN
         if ran_out and self._usual_timeout < LONG_TIMEOUT:
             self._slow[key] = None
             if len(self._slow) > _MOST_REMEMBERED:

@@ -36,7 +36,9 @@ def test_others_bind_while_a_webhook_holds_a_namespaces_bindings(cluster, noisy,
 
 
 @pytest.mark.parametrize("fails", ["Ignore", "Fail"])
-def test_a_binding_that_outlasts_the_write_timeout_lands_under_an_extended_lease(cluster, noisy, berth, fails):
+def test_a_binding_that_outlasts_the_write_timeout_lands_under_an_extended_lease(
+    cluster, noisy, berth, fails
+):
     berth.start(write_timeout=1, lease_duration=2)
     with Webhook(cluster.sandbox, "noisy", "pods/binding", fails=fails) as webhook:
         cluster.create(pod("slow", namespace="noisy"))

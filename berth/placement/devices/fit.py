@@ -18,7 +18,6 @@ from berth.placement.time_limit import OverTime, check_time, paced, time_limit
 SEARCH_SECONDS = 0.5
 """Of CPU time, for one node, so that a hard node leaves time for the others."""
 TIMED_OUT = "timed out trying to allocate devices"
-UNFINISHED = "node(s) not yet searched for devices"
 NO_DEVICES = "cannot allocate all claims"
 
 _MOST_DEMANDS = 64
