@@ -11,8 +11,8 @@ from berth.model.kinds import NODES
 from berth.model.pod import Pod
 from berth.placement.arrays import Mask
 from berth.placement.nominees import Nominees
+from berth.placement.profile import rules_for
 from berth.placement.rule import Rejection, Rule
-from berth.placement.rules import RULES
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time, paced
 
@@ -34,19 +34,20 @@ def judge(snapshot: Snapshot, pod: Pod, within: Mask | None = None) -> Verdict:
 
     A node must pass with the nominees in their places, and without them: they may never come.
     """
+    rules = rules_for(snapshot, pod.shape)
     if not snapshot.nominations or not (rivals := snapshot.view(Nominees).rivals(pod)):
-        return _apply_rules(snapshot, pod, within)
+        return _apply_rules(snapshot, pod, within, rules)
     with snapshot.what_if():
         for rival in paced(rivals):
             snapshot.put_hold(rival._replace(state=HoldState.BINDING, takes={}))
-        among_them = _apply_rules(snapshot, pod, within)
-    alone = _apply_rules(snapshot, pod, among_them.feasible)
+        among_them = _apply_rules(snapshot, pod, within, rules)
+    alone = _apply_rules(snapshot, pod, among_them.feasible, rules)
     return Verdict(
         alone.feasible, among_them.rejections + alone.rejections, alone.objection or among_them.objection
     )
 
 
-def _apply_rules(snapshot: Snapshot, pod: Pod, within: Mask | None, rules: Sequence[Rule] = RULES) -> Verdict:
+def _apply_rules(snapshot: Snapshot, pod: Pod, within: Mask | None, rules: Sequence[Rule]) -> Verdict:
     check_time()
     feasible = snapshot.nodes.present.copy() if within is None else snapshot.nodes.present & within
     for rule in rules:
@@ -68,13 +69,14 @@ def rejudging(snapshot: Snapshot, pod: Pod, within: Mask | None) -> Callable[[Ma
 
     Give it the nodes that still have room. It does not allow for nominees.
     """
-    coupling = [rule for rule in RULES if rule.couples(snapshot, pod)]
-    steady = _apply_rules(snapshot, pod, within, [rule for rule in RULES if rule not in coupling]).feasible
+    rules = rules_for(snapshot, pod.shape)
+    coupling = [rule for rule in rules if rule.couples(snapshot, pod)]
+    steady = _apply_rules(snapshot, pod, within, [rule for rule in rules if rule not in coupling]).feasible
     return lambda with_room: _apply_rules(snapshot, pod, steady & with_room, coupling).feasible
 
 
 def is_coupled(snapshot: Snapshot, pod: Pod) -> bool:
-    return any(rule.couples(snapshot, pod) for rule in RULES)
+    return any(rule.couples(snapshot, pod) for rule in rules_for(snapshot, pod.shape))
 
 
 def refusal_of(snapshot: Snapshot, verdict: Verdict) -> Refusal:

@@ -9,8 +9,8 @@ from berth.model.pod import Pod
 from berth.placement.arrays import Mask
 from berth.placement.bookings.seating import seats, seats_left
 from berth.placement.filtering import Refusal, Verdict, is_coupled, judge, refusal_of, rejudging
+from berth.placement.profile import rules_for
 from berth.placement.ranking import Ranking
-from berth.placement.rules import RULES
 from berth.placement.rules.resources import copies_fitting
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
@@ -112,7 +112,7 @@ class Placer:
         hold = hold_for(pod, snapshot.nodes.names[row], HoldState.BINDING)
         if coupled:
             takes: dict[str, object] = {}
-            for rule in RULES:
+            for rule in rules_for(snapshot, pod.shape):
                 takes |= (
                     rule.inherit(snapshot, pod, row, slot.takes) if slot else rule.take(snapshot, pod, row)
                 )

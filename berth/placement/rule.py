@@ -20,8 +20,13 @@ class Rejection(NamedTuple):
 class Rule:
     """One filter. Its verdict may depend on the pod's shape, never on which pod of that shape is asking."""
 
+    plugin: ClassVar[str]
+    """Its name in a KubeSchedulerConfiguration. Several rules may share one. By default, the class's name."""
     cures: ClassVar[frozenset[str]] = frozenset({NODES.name})
     """The changes after which a pod that this rule refused is looked at again."""
+
+    def __init_subclass__(cls) -> None:
+        cls.plugin = vars(cls).get("plugin", cls.__name__)
 
     def objection(self, snapshot: Snapshot, pod: Pod) -> str:
         """A reason that rules out every node at once, or nothing."""

@@ -12,6 +12,8 @@ _CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
 class Cordon(Rule):
+    plugin = "NodeUnschedulable"
+
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
         if not any(toleration.tolerates(_CORDON) for toleration in pod.shape.tolerations):
             nodes = snapshot.nodes

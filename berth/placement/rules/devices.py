@@ -16,6 +16,7 @@ from berth.placement.snapshot import Snapshot
 
 
 class Devices(Rule):
+    plugin = "DynamicResources"
     cures = frozenset(
         {
             RELEASED,

@@ -38,6 +38,7 @@ class PortsInUse(View):
 
 
 class HostPorts(Rule):
+    plugin = "NodePorts"
     cures = frozenset({NODES.name, RELEASED})
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:

@@ -10,6 +10,8 @@ from berth.placement.snapshot import Snapshot
 
 
 class NodeAffinity(Rule):
+    plugin = "NodeAffinity"
+
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
         yield Rejection(
             "node(s) didn't match Pod's node affinity/selector", ~wanted_by(snapshot.nodes, pod.shape)

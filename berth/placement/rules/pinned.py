@@ -13,6 +13,8 @@ from berth.placement.snapshot import Snapshot
 
 
 class Pinned(Rule):
+    plugin = "NodeAffinity"
+
     def objection(self, snapshot: Snapshot, pod: Pod) -> str:
         names = _named_nodes(pod.shape)
         return "pod affinity terms conflict" if names is not None and not names else ""

@@ -17,6 +17,7 @@ NO_COMPANION = "node(s) didn't match pod affinity rules"
 
 
 class PodAffinity(Rule):
+    plugin = "InterPodAffinity"
     # A release helps too: once its last peer has left, a pod is the first of its group again.
     cures = frozenset({NODES.name, NAMESPACES.name, PLACED, RELEASED})
 

@@ -17,6 +17,7 @@ _CURES = frozenset({NODES.name, NAMESPACES.name, RELEASED})
 
 
 class PodAntiAffinity(Rule):
+    plugin = "InterPodAffinity"
     cures = _CURES
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
@@ -36,6 +37,7 @@ class PodAntiAffinity(Rule):
 class OthersAntiAffinity(Rule):
     """It couples nothing: every commit is checked against the arrival of a pod that repels."""
 
+    plugin = "InterPodAffinity"
     cures = _CURES
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:

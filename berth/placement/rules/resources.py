@@ -14,6 +14,7 @@ from berth.placement.snapshot import Snapshot
 
 
 class Resources(Rule):
+    plugin = "NodeResourcesFit"
     cures = frozenset({NODES.name, RELEASED})
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:

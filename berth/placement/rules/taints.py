@@ -10,5 +10,7 @@ from berth.placement.tolerating import barred
 
 
 class Taints(Rule):
+    plugin = "TaintToleration"
+
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
         yield Rejection("node(s) had untolerated taint(s)", barred(snapshot.nodes, pod.shape.tolerations))

@@ -17,6 +17,7 @@ _REASON = "node(s) didn't match pod topology spread constraints"
 
 
 class TopologySpread(Rule):
+    plugin = "PodTopologySpread"
     cures = frozenset({NODES.name, PLACED, RELEASED})
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:

@@ -6,6 +6,7 @@ from berth.placement.snapshot import Snapshot
 
 
 class Understood(Rule):
+    plugin = "UnsupportedFields"
     cures = frozenset()
 
     def objection(self, snapshot: Snapshot, pod: Pod) -> str:

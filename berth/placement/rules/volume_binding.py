@@ -20,6 +20,7 @@ from berth.placement.time_limit import paced
 
 
 class VolumeBinding(Rule):
+    plugin = "VolumeBinding"
     cures = frozenset(
         {
             kinds.NODES.name,

@@ -18,6 +18,7 @@ from berth.placement.time_limit import paced
 
 
 class VolumeLimits(Rule):
+    plugin = "NodeVolumeLimits"
     cures = frozenset(
         {
             kinds.NODES.name,

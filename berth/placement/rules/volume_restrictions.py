@@ -54,6 +54,7 @@ class _Mounted(View):
 
 
 class VolumeRestrictions(Rule):
+    plugin = "VolumeRestrictions"
     cures = frozenset({NODES.name, VOLUME_CLAIMS.name, RELEASED})
 
     def objection(self, snapshot: Snapshot, pod: Pod) -> str:

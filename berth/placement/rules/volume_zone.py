@@ -25,6 +25,7 @@ _FALLBACK = {
 
 
 class VolumeZone(Rule):
+    plugin = "VolumeZone"
     cures = frozenset({NODES.name, VOLUME_CLAIMS.name, VOLUMES.name})
 
     def objection(self, snapshot: Snapshot, pod: Pod) -> str:

@@ -59,6 +59,7 @@ def _check_pending(snapshot: Snapshot, claim: DriverClaim) -> None:
 class NegotiatedDevices(Rule):
     """It does not couple: the driver, and a claim's resourceVersion, settle every race."""
 
+    plugin = "DynamicResources"
     cures = frozenset({RELEASED, *(kind.name for kind in (NODES, DRIVER_CLAIMS, RESOURCE_CLASSES, CONTEXTS))})
 
     def objection(self, snapshot: Snapshot, pod: Pod) -> str:
