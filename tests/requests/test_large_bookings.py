@@ -17,9 +17,10 @@ from berth.placement.bookings.index import Slots
 from berth.placement.placer import Placement
 from berth.settings import Settings
 from berth_cli.sandbox.objects import node, pod, request
-from state import booking_steps, bookings, ledger
+from state import booking_steps, bookings, ledger, queue
 from state.bookings import Change, Recorded, book, explain_request, read_bookings, release_recorded
 from state.connection import connect
+from state.queue import REQUEST_QUEUE, Outcome, Park
 from state.status import read_status
 from state.store import Store
 from tests.support.desk import Desk, stored
@@ -327,3 +328,17 @@ def test_an_event_of_a_request_does_not_list_its_slots():
     asked = Request.cut(provisioned("big", Booking(1, wanted.sets, tuple(wanted.added))))
     steps = explain_request(Settings(), asked, {})["stored"]["steps"]
     assert 0 < sum(map(len, steps)) < len(wanted.added) / 2
+
+
+@pytest.mark.parametrize("is_parked", [False, True])
+def test_a_booking_that_settles_wakes_its_request_unless_that_is_parked(made, is_parked):
+    made.book(change(made.request, NODE_NAMES))
+    made.settle()
+    batch = queue.take(made.store, REQUEST_QUEUE, 1, 600)
+    release_recorded(made.store, [Recorded("big", 1, closed=True)])
+    park = Park("big", frozenset({NODES.name}), made.desk.snapshot().position) if is_parked else None
+    rest = Outcome("big", park=park, wake_at=batch.now + 600)
+    queue.settle(made.store, REQUEST_QUEUE, batch.owner, [rest])
+    assert not queue.take(made.store, REQUEST_QUEUE, 1, 600).items
+    made.settle()
+    assert bool(queue.take(made.store, REQUEST_QUEUE, 1, 600).items) != is_parked
