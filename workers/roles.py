@@ -49,6 +49,7 @@ def run_alone(role: str, settings: Settings) -> None:
 def run_together(roles: Collection[str], settings: Settings, tend: Callable[[], None] = lambda: None) -> None:
     """Supervise roles that passed `check`, until a stop signal."""
     logs.configure(settings, "up")
+    watcher.propose(settings)
     since_crash = Supervisor({role: partial(_run, role, settings) for role in roles}).run(tend)
     if settings.shadow:
         print(shadow_summary.summary(settings), flush=True)

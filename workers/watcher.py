@@ -1,4 +1,4 @@
-"""The watcher role: it keeps the Leases, follows the kinds that this replica leads, and ticks.
+"""The watcher role: it proposes settings, keeps the Leases, follows the kinds that it leads, and ticks.
 
 Any number may run. They outlast outages of either server, and start over when the epoch ends.
 """
@@ -17,11 +17,12 @@ from state import feeds
 from state.bookings import advance_bookings
 from state.connection import LEDGER_ERRORS, connect
 from state.epochs import StaleEpoch, delete_retired
+from state.ledger_settings import Proposal, in_force
 from state.store import REPLICA, Ring, Store
 from state.upkeep import tick
 from tasks.app import broker_keys, doorbell, make_app
 from workers.follower import Follower
-from workers.keeper import Keeper, Sightings
+from workers.keeper import Keeper, Sightings, doubt_seconds
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +36,17 @@ def run(settings: Settings) -> None:
     Watcher(settings, doorbell(make_app(settings))).run(stopping)
 
 
+def propose(settings: Settings) -> None:
+    """Call it before this replica's other roles start, so that none is ready on a ledger that is to end."""
+    with suppress(*LEDGER_ERRORS), connect(settings.redis_url or "", settings.key_prefix) as redis:
+        Proposal(settings, doubt_seconds(settings)).renew(Store(redis, settings.key_prefix))
+
+
 def release(settings: Settings) -> None:
     """Call it once all of this replica's processes have ended."""
     with suppress(ApiError, *LEDGER_ERRORS), Api.of(settings) as api:
-        redis = connect(settings.redis_url or "", settings.key_prefix)
-        Keeper(settings, api, Store(redis, settings.key_prefix), Sightings()).release()
+        store = Store(connect(settings.redis_url or "", settings.key_prefix), settings.key_prefix)
+        Keeper(in_force(store, settings), api, store, Sightings()).release()
 
 
 class Watcher:
@@ -51,6 +58,7 @@ class Watcher:
         self._redis = connect(settings.redis_url or "", settings.key_prefix)
         self._followers: dict[str, Follower] = {}
         self._sightings = Sightings()
+        self._proposal = Proposal(settings, doubt_seconds(settings))
 
     def run(self, stopping: threading.Event) -> None:
         # The Leases get a thread of their own, so that a slow API server cannot hold up the ticks.
@@ -67,7 +75,9 @@ class Watcher:
             for follower in followers:
                 follower.join()
             with suppress(*LEDGER_ERRORS):
-                feeds.lead(Store(self._redis, self._settings.key_prefix), self._owner, lease=0)
+                store = Store(self._redis, self._settings.key_prefix)
+                feeds.lead(store, self._owner, lease=0)
+                self._proposal.withdraw(store)
             self._redis.close()
 
     def _repeat(
@@ -78,7 +88,7 @@ class Watcher:
         try:
             while not stopping.is_set():
                 try:
-                    step = step or start(Store(self._redis, self._settings.key_prefix, self._ring))
+                    step = step or start(self._join())
                     step()
                     last_error = ""
                 except StaleEpoch:
@@ -90,15 +100,24 @@ class Watcher:
         finally:
             stopping.set()  # a watcher with half of its work undone must end, and be restarted
 
+    def _join(self) -> Store:
+        """The live epoch, once it has the newest settings."""
+        while True:
+            store = Store(self._redis, self._settings.key_prefix, self._ring)
+            with suppress(StaleEpoch):
+                if self._proposal.renew(store):
+                    return store
+
     def _keeping(self, store: Store) -> Callable[[], None]:
         log.info("the ledger is in epoch %s", store.epoch)
         delete_retired(store.redis, store.prefix)
-        return Keeper(self._settings, self._api, store, self._sightings).keep
+        return Keeper(in_force(store, self._settings), self._api, store, self._sightings).keep
 
     def _ticking(self, store: Store) -> Callable[[], None]:
         self._follow(None, {})
 
         def step() -> None:
+            self._proposal.renew(store)
             leads = feeds.lead(store, self._owner, self._settings.lease_duration)
             self._follow(store, leads)
             tick(store, self._settings.sweep_interval, broker_keys(self._settings))

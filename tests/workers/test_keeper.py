@@ -23,10 +23,10 @@ def keep(cluster, redis_url):
     """One round of the live epoch's keeper. Gives the store."""
     with Api(str(cluster.kubeconfig)) as api, connect(redis_url, "berth") as redis:
 
-        def once(sightings):
+        def once(sightings, **settings):
             store = Store(redis, "berth")
             redis.hdel(store.key("marks"), "may-write-until")  # so that a renewal is due
-            Keeper(Settings(), api, store, sightings).keep()
+            Keeper(Settings(**settings), api, store, sightings).keep()
             return store
 
         yield once
@@ -97,3 +97,13 @@ def test_an_epoch_ends_though_it_missed_the_answer_to_recreating_its_lease(keep,
     with pytest.raises(StaleEpoch):
         keep(Sightings())
     assert not store.is_live()
+
+
+def test_several_leases_are_waited_out_together(keep, monkeypatch):
+    monkeypatch.setattr(keeper, "time", clock := Clock())
+    names = {"scheduler_names": ("berth", "gpu")}
+    keep(Sightings(), **names).redis.flushall()
+    sightings = Sightings()
+    assert not read_status(keep(sightings, **names)).may_write
+    clock.now = 16.1
+    assert read_status(keep(sightings, **names)).may_write

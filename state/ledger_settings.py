@@ -1,0 +1,88 @@
+"""The settings that a ledger is built on. An epoch has one value of each, which all processes go by.
+
+Watchers propose their own, and the newest proposal wins. So in a rolling update the first new replica starts
+a new epoch, and the old ones serve its settings too: they stay ready, and nobody fights over the ledger.
+"""
+
+import logging
+
+import orjson
+
+from berth.settings import Settings
+from state.epochs import fresh_id
+from state.store import REPLICA, Store, milliseconds
+
+log = logging.getLogger(__name__)
+
+LEDGER_SETTINGS = (
+    # Ingest decides by these what is queued, and how a hold is marked.
+    "scheduler_names",
+    "own_classes_only",
+    "processor_instance",
+    "ignored_namespaces",
+    "provider",
+    # These set timers that run for up to days.
+    "booking_duration",
+    "booking_max_duration",
+    "request_expiry",
+    "request_retention",
+    "node_provision_time",
+    # Replicas that kept different Leases would end each other's epochs.
+    "lease_namespace",
+)
+
+
+class Proposal:
+    """One replica's settings, as it offers them to the ledger."""
+
+    def __init__(self, settings: Settings, doubt: float, replica: str = REPLICA) -> None:
+        """`doubt` is for how long a write may still land after it passed the fence."""
+        self._fields = {
+            "replica": replica,
+            "settings": orjson.dumps(_values(settings)).decode(),
+            "lease_ms": milliseconds(settings.lease_duration),
+            "doubt_ms": milliseconds(doubt),
+        }
+        self._remembered: dict[str, object] = {}
+
+    def renew(self, store: Store) -> bool:
+        """Whether the store's epoch goes on. If not, one with the newest settings has begun."""
+        return self._run(store, withdraws=False)
+
+    def withdraw(self, store: Store) -> None:
+        self._run(store, withdraws=True)
+
+    def _run(self, store: Store, *, withdraws: bool) -> bool:
+        reply = store.run(
+            "propose", fresh=fresh_id(), withdraws=withdraws, **self._fields, **self._remembered
+        )
+        self._remembered = {"since": reply["since"], "last": reply["settings"]}
+        return "ended" not in reply
+
+
+def in_force(store: Store, own: Settings) -> Settings:
+    """A process's own settings, with the ledger's values wherever those differ."""
+    mine, stored = _values(own), orjson.loads(store.redis.hget(f"{store.prefix}:epoch", "settings") or "{}")
+    others = {name: value for name, value in stored.items() if value != mine[name]}
+    if not others:
+        return own
+    shown = ", ".join(f"BERTH_{name.upper()}={_as_variable(value)}" for name, value in others.items())
+    log.warning("going by the newest watcher's settings, which differ from this process's: %s", shown)
+    return own.model_copy(
+        update={name: tuple(value) if isinstance(value, list) else value for name, value in others.items()}
+    )
+
+
+def _values(settings: Settings) -> dict[str, object]:
+    """Equal settings give equal JSON, in whatever order names were given and whether 600 was 600.0."""
+    values = {}
+    for name in LEDGER_SETTINGS:
+        value = getattr(settings, name)
+        if isinstance(value, tuple):
+            value = sorted(set(value))
+        values[name] = float(value) if type(value) is int else value
+    return values
+
+
+def _as_variable(value: object) -> str:
+    return ",".join(value) if isinstance(value, list) else str(value)
