@@ -1,4 +1,4 @@
-"""Measures Berth beside kube-scheduler, each trial on a fresh sandbox. Exits 1 if a trial fails."""
+"""Measures Berth beside its last release and kube-scheduler, on fresh sandboxes. Exits 1 if a trial fails."""
 
 import argparse
 import sys
@@ -8,9 +8,9 @@ from benchmarks import runner
 from benchmarks.clusters import Clusters
 from benchmarks.measure import Options
 from benchmarks.measures import MEASURES
+from benchmarks.releases import HOME
 from benchmarks.workloads import POOLS, ZONES
 
-HOME = Path(__file__).parents[1] / ".bench"
 SIZES = {
     "rounds": "rounds of every trial",
     "nodes": "nodes in the cluster",
@@ -73,6 +73,7 @@ def make_parser() -> argparse.ArgumentParser:
         add(
             f"--{name}", type=several(item), default=default, metavar="LIST", help=",".join(map(str, default))
         )
+    add("--release", default=defaults.release, metavar="COMMIT", help="the subject `release` (%(default)s)")
     add("--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="a setting of Berth's")
     add(
         "--out",

@@ -23,7 +23,8 @@ class Options:
     vms: int = 2000
     seconds: int = 20
     workloads: tuple[str, ...] = ("plain", "spread", "anti-affinity", "mixed")
-    subjects: tuple[str, ...] = ("berth", "kube-scheduler", "ceiling")
+    subjects: tuple[str, ...] = ("berth", "release", "kube-scheduler", "ceiling")
+    release: str = "30e0e1f"
     workers: tuple[int, ...] = (1, 2, 4, 8)
     settings: dict[str, str] = field(default_factory=dict)
     """Berth's settings, where they are not the defaults."""

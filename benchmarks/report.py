@@ -16,7 +16,7 @@ from benchmarks.measure import Options, Results, Target
 from benchmarks.measures import MEASURES
 from berth_cli.sandbox import DEFAULT_VERSION
 
-_COLOURS = {"berth": "#1f6fb2", "kube-scheduler": "#e08a1e", "ceiling": "#b5b5b5"}
+_COLOURS = {"berth": "#1f6fb2", "release": "#9cc3e4", "kube-scheduler": "#e08a1e", "ceiling": "#b5b5b5"}
 
 
 def machine() -> str:
@@ -42,6 +42,7 @@ def write_json(path: Path, options: Options, measured: dict[str, Results], failu
 def markdown(options: Options, measured: dict[str, Results], failures: list[str]) -> str:
     parts = [
         f"{machine()}. {options.nodes:,} nodes, {options.pods:,} pods. "
+        f"The release is {options.release}. "
         f"Median (and range) of {options.rounds} round{'s' * (options.rounds > 1)}."
     ]
     for name, results in measured.items():

@@ -38,6 +38,11 @@ def settle(*pids: int, patience: float = 20) -> None:
         pass
 
 
+def proportional_megabytes(*pids: int) -> float:
+    """The PSS of them all, in which a page that they share counts once."""
+    return sum(each.memory_full_info().pss for each in family(*pids)) / 1e6
+
+
 def megabytes(process: psutil.Process) -> float:
     """Resident memory, in which pages shared with other processes count in full."""
     return process.memory_info().rss / 1e6

@@ -11,9 +11,14 @@ TIMED = {"timed": "true"}
 """The label of the pods whose Bindings are waited for."""
 
 
-def node(number: int) -> Manifest:
-    labels = {"pool": POOLS[number // len(ZONES) % len(POOLS)]}
-    return objects.node(f"node-{number}", 32, "128Gi", zone=ZONES[number % len(ZONES)], labels=labels)
+def node(number: int, pods: int = 110) -> Manifest:
+    zone, labels = ZONES[number % len(ZONES)], {"pool": POOLS[number // len(ZONES) % len(POOLS)]}
+    return objects.node(f"node-{number}", 32, "128Gi", pods=pods, zone=zone, labels=labels)
+
+
+def roomy_node(number: int) -> Manifest:
+    """A thousand of these hold both large requests of `neighbours` at once."""
+    return node(number, pods=250)
 
 
 def bound_pod(number: int, nodes: int) -> Manifest:
@@ -37,13 +42,16 @@ def plain(number: int, cpu: str = "100m", memory: str = "128Mi", **spec: object)
 
 
 def spread(number: int) -> Manifest:
-    constraint = {
+    return plain(number, topologySpreadConstraints=[zone_spread(TIMED)])
+
+
+def zone_spread(labels: dict[str, str]) -> Manifest:
+    return {
         "maxSkew": 1,
         "topologyKey": objects.ZONE,
         "whenUnsatisfiable": "DoNotSchedule",
-        "labelSelector": {"matchLabels": TIMED},
+        "labelSelector": {"matchLabels": labels},
     }
-    return plain(number, topologySpreadConstraints=[constraint])
 
 
 def anti_affinity(number: int) -> Manifest:

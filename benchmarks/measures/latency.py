@@ -3,7 +3,7 @@ from functools import partial
 
 from benchmarks import load, usage, workloads
 from benchmarks.measure import Measure, Target, Trial
-from benchmarks.subjects import KUBE_SCHEDULER, scheduler, schedulers
+from benchmarks.subjects import KUBE_SCHEDULER, against_release, scheduler, schedulers
 
 CASE, MEDIAN = "one pod", "median, ms"
 SAMPLES = 50
@@ -24,6 +24,7 @@ def trials(options, clusters):
 
 def targets(results):
     yield Target("median: times kube-scheduler's", results.against(KUBE_SCHEDULER, MEDIAN, CASE), at_most=3)
+    yield against_release(results, MEDIAN, CASE, at_most=1.5)
 
 
 MEASURE = Measure("one pod on an idle cluster, from create to bound", trials, targets)

@@ -16,9 +16,12 @@ MOST_NODES, MOST_REQUESTS, MOST_BACKLOG = 1000, 300, 5000
 PODS, CPU, PODS_A_NODE = 8, 8, 4
 
 
-def run(options, clusters, backlog):
+def run(options, clusters, subject, backlog):
     numbers = range(min(options.pods, MOST_REQUESTS))
-    with clusters.fresh(min(options.nodes, MOST_NODES)) as sandbox, subjects.berth(sandbox, options) as berth:
+    with (
+        clusters.fresh(min(options.nodes, MOST_NODES)) as sandbox,
+        subjects.scheduler(subject, sandbox, options) as berth,
+    ):
         client = sandbox.client
         templates = [objects.pod_template(f"pods-{number}", CPU, "16Gi") for number in numbers]
         load.create(client, [*templates, objects.pod_template("oversized", 33)])
@@ -70,11 +73,14 @@ def require_right(requests):
 
 def trials(options, clusters):
     for case, backlog in (("burst", 0), ("behind a backlog", min(options.parked, MOST_BACKLOG))):
-        yield Trial(case, subjects.BERTH, partial(run, options, clusters, backlog))
+        for subject in subjects.berths(options):
+            yield Trial(case, subject, partial(run, options, clusters, subject, backlog))
 
 
 def targets(results):
     yield Target(f"burst: {RATE}", results.median(RATE, "burst"), at_least=50)
+    for case in results.cases:
+        yield subjects.against_release(results, RATE, case, at_least=0.9)
 
 
 MEASURE = Measure(

@@ -3,7 +3,7 @@ from functools import partial
 
 from benchmarks import load, usage, workloads
 from benchmarks.measure import Measure, Target, Trial, ratio
-from benchmarks.subjects import BERTH, KUBE_SCHEDULER, scheduler, schedulers
+from benchmarks.subjects import BERTH, KUBE_SCHEDULER, against_release, scheduler, schedulers
 
 READY, FIRST_POD, POD_TIME = "ready, s", "first pod bound, s", "then ms a pod"
 REDIS, LARGEST, ALL = "Redis, MB", "largest other process, MB", "all processes, MB"
@@ -30,7 +30,7 @@ def memory(*pids):
     return {
         **({REDIS: sum(map(usage.megabytes, redis))} if redis else {}),
         LARGEST: max(usage.megabytes(each) for each in family if each not in redis),
-        ALL: sum(each.memory_full_info().pss for each in family) / 1e6,  # shared pages count once
+        ALL: usage.proportional_megabytes(*pids),
     }
 
 
@@ -52,6 +52,8 @@ def targets(results):
             yield Target(f"{figure.removesuffix(', s')}: times kube-scheduler's", times, at_most=3)
         yield Target(REDIS, results.median(REDIS, case), at_most=300)
         yield Target(LARGEST, results.median(LARGEST, case), at_most=400)
+        yield against_release(results, FIRST_POD, case, at_most=1.2)
+        yield against_release(results, ALL, case, at_most=2)
 
 
 def growth_trials(options, clusters):

@@ -3,7 +3,7 @@ from functools import partial
 
 from benchmarks.burst import EVENTS, OWN_CPU, RATE, burst
 from benchmarks.measure import Measure, Target, Trial
-from benchmarks.subjects import CEILING, KUBE_SCHEDULER, scheduler
+from benchmarks.subjects import CEILING, KUBE_SCHEDULER, against_release, scheduler
 from benchmarks.workloads import WORKLOADS
 
 SPEED_UPS = {"plain": 1.3, "spread": 2.3, "anti-affinity": 3, "mixed": 1.3}
@@ -29,6 +29,7 @@ def targets(results):
             f"{case}: times kube-scheduler", results.against(KUBE_SCHEDULER, RATE, case), SPEED_UPS[case]
         )
         yield Target(f"{case}: share of the ceiling", results.against(CEILING, RATE, case), at_least=0.8)
+        yield against_release(results, RATE, case, at_least=0.9)
         yield Target(f"{case}: {EVENTS}", results.median(EVENTS, case), at_least=1)
     yield Target(f"plain: {OWN_CPU}", results.median(OWN_CPU, "plain"), at_most=2.5)
 

@@ -2,13 +2,15 @@
 
 import contextlib
 import json
+import shutil
+import subprocess
 
 import pytest
 
-from benchmarks import load, runner, workloads
+from benchmarks import load, releases, runner, workloads
 from benchmarks.clusters import Clusters
 from benchmarks.measure import Measure, Options, Target, Trial
-from benchmarks.measures import MEASURES
+from benchmarks.measures import MEASURES, neighbours
 
 TINY = {
     "rounds": 1,
@@ -29,11 +31,11 @@ class Borrowed:
         self._cluster = cluster
 
     @contextlib.contextmanager
-    def fresh(self, nodes, bound=0):
+    def fresh(self, nodes, bound=0, node=workloads.node):
         self._cluster.wipe()
         self._cluster.sandbox.redis.restart()
         pods = [workloads.bound_pod(number, nodes) for number in range(bound)]
-        load.create(self._cluster, [*map(workloads.node, range(nodes)), *pods])
+        load.create(self._cluster, [*map(node, range(nodes)), *pods])
         yield self._cluster.sandbox
 
 
@@ -42,13 +44,36 @@ def rows(out, name):
     return {(row["case"], row["subject"]): row["rounds"] for row in measured}
 
 
-def test_throughput_is_reported_for_every_subject(cluster, tmp_path):
-    options = Options(**TINY, workloads=("mixed",))
+@pytest.fixture
+def release(tmp_path, monkeypatch):
+    """A commit of this Berth with an older schema, in a repository of its own."""
+    repository = tmp_path / "repository"
+    for package in ("berth", "berth_cli", "state", "tasks", "workers"):
+        only_sources = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(releases.REPOSITORY / package, repository / package, ignore=only_sources)
+    with (repository / "state" / "epochs.py").open("a") as epochs:
+        epochs.write("SCHEMA -= 1\n")
+    git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in ("init", "add .", "commit --no-gpg-sign -m release"):
+        subprocess.run([*git, *command.split()], check=True, capture_output=True)
+    monkeypatch.setattr(releases, "REPOSITORY", repository)
+    monkeypatch.setattr(releases, "HOME", tmp_path)
+    return "HEAD"
+
+
+def test_a_release_that_the_history_lacks_is_named():
+    with pytest.raises(LookupError, match=r"no-such-commit.*--release"):
+        releases.exported("no-such-commit")
+
+
+def test_throughput_is_reported_for_every_subject(cluster, tmp_path, release):
+    options = Options(**TINY, workloads=("mixed",), release=release)
     assert runner.run(["throughput"], options, Borrowed(cluster), tmp_path) == []
     found = rows(tmp_path, "throughput")
-    assert list(found) == [("mixed", "berth"), ("mixed", "kube-scheduler"), ("mixed", "ceiling")]
+    assert list(found) == [("mixed", each) for each in ("berth", "release", "kube-scheduler", "ceiling")]
     assert found["mixed", "berth"]["Events a pod"] == [1]
     assert "| mixed: times kube-scheduler | at least 1.3 |" in (tmp_path / "results.md").read_text()
+    assert "times the release's | at least 0.9 |" in (tmp_path / "results.md").read_text()
     assert (tmp_path / "throughput.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -67,6 +92,12 @@ def test_throughput_is_reported_for_every_subject(cluster, tmp_path):
 def test_each_other_measure_gives_its_figure(cluster, tmp_path, name, figure):
     assert runner.run([name], Options(**TINY, subjects=("berth",)), Borrowed(cluster), tmp_path) == []
     assert all(len(row[figure]) == 1 for row in rows(tmp_path, name).values())
+
+
+def test_neighbours_times_small_pods_and_the_noisy_tenant_is_served(cluster):
+    figures = neighbours.run(Options(**TINY), Borrowed(cluster), "all at once", "berth")
+    assert figures["pods timed"] >= 2
+    assert {neighbours.WORST, neighbours.SCRIPT, "tenant served after, s"} <= figures.keys()
 
 
 def test_deciding_places_every_workload_rightly_with_no_api_server(tmp_path):
