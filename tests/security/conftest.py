@@ -16,12 +16,13 @@ from tests.support.processes import ROOT
 
 PASSWORD_CORE = "hunter2"
 PASSWORD = f"a@{PASSWORD_CORE}/;b"
+DATABASE = "/1"  # unlike 0, it has to be selected
 LOGIN = f"me:{PASSWORD_CORE}"
 
 
 def documented_rule():
     manual = (ROOT / "docs" / "reliability.md").read_text()
-    return re.search(r"^user berth .*?(?=```)", manual, re.S | re.M)[0].split()[2:]
+    return re.search(r"^user berth .*?(?=```)", manual, re.S | re.M)[0].replace("/0", DATABASE).split()[2:]
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +41,9 @@ def guarded(sandbox, tmp_path_factory):
 
     def url(password=PASSWORD, authority="right", host=LOOPBACK):
         trusted = f"?ssl_ca_certs={folder / authority}" if authority else ""
-        return f"rediss://berth:{quote(password, safe='')}@{host}:{port}/0{trusted}"
+        return f"rediss://berth:{quote(password, safe='')}@{host}:{port}{DATABASE}{trusted}"
 
-    with RedisServer(config) as server, plain_client(server.url) as admin:
+    with RedisServer(config) as server, plain_client(server.url.removesuffix("/0") + DATABASE) as admin:
         yield SimpleNamespace(url=url, admin=admin, admin_url=server.url)
 
 
