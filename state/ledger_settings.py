@@ -5,6 +5,7 @@ a new epoch, and the old ones serve its settings too: they stay ready, and nobod
 """
 
 import logging
+import time
 
 import orjson
 
@@ -44,10 +45,16 @@ class Proposal:
             "doubt_ms": milliseconds(doubt),
         }
         self._remembered: dict[str, object] = {}
+        self._period, self._due_at = settings.lease_duration / 5, 0.0
 
     def renew(self, store: Store) -> bool:
         """Whether the store's epoch goes on. If not, one with the newest settings has begun."""
         return self._run(store, withdraws=False)
+
+    def renew_if_due(self, store: Store) -> None:
+        if time.monotonic() > self._due_at:
+            self.renew(store)
+            self._due_at = time.monotonic() + self._period
 
     def withdraw(self, store: Store) -> None:
         self._run(store, withdraws=True)

@@ -15,6 +15,7 @@ from state.changes import catch_up
 from state.connection import connect
 from state.epochs import StaleEpoch
 from state.fence import Fence, margin_seconds
+from state.ledger_settings import in_force
 from state.store import Ring, Store
 from tasks.renewal import Renewal
 from tasks.time_limits import TimeLimits
@@ -118,7 +119,8 @@ class Host:
             return runtime
 
     def _start(self) -> Runtime:
-        settings, store = self.settings, self.store()
+        store = self.store()
+        settings = in_force(store, self.settings)
         fence = Fence(store, settings.write_timeout)
         if self._lane is not Lane.WRITE:
             return Runtime(settings, store, Api.of(settings, fence.is_open), fence)

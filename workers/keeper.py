@@ -71,7 +71,7 @@ class Keeper:
         trouble = ""
         if standing.remaining < duration * (WRITABLE_SHARE - 0.2) or standing.announced > standing.covered:
             try:
-                leases = [self._hold(name, standing.leases).uid for name in self._names]
+                leases = self._hold_all(standing.leases)
                 admit(self._store, standing.now + duration * WRITABLE_SHARE, leases, standing.announced)
             except _InTheWay as obstacle:
                 trouble = str(obstacle)
@@ -98,6 +98,18 @@ class Keeper:
         """Ask after reading the Lease: a replica that extends it later then makes our write conflict."""
         extra = max(LONG_TIMEOUT - self._settings.write_timeout, 0)
         return self._settings.lease_duration + (extra if self._fence.refresh().long_writes else 0)
+
+    def _hold_all(self, first_held: Sequence[str]) -> list[str]:
+        """Their UIDs. It tries each one, so that they are waited out together and not one after another."""
+        uids, obstacles = [], []
+        for name in self._names:
+            try:
+                uids.append(self._hold(name, first_held).uid)
+            except _InTheWay as obstacle:
+                obstacles.append(obstacle)
+        if obstacles:
+            raise obstacles[0]
+        return uids
 
     def _hold(self, name: str, first_held: Sequence[str]) -> Lease:
         """The Lease, now ours."""

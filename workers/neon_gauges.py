@@ -21,13 +21,12 @@ class NeonGauges(Collector):
         self._host = host
 
     def collect(self) -> Iterable[Metric]:
-        settings = self._host.settings
-        exported = dict(settings.node_metric_labels)
+        exported = dict(self._host.settings.node_metric_labels)
         try:
             with self._host.runtime() as runtime:
                 if not serves_vms(runtime.store):
                     return []
-                loads = list(node_loads(runtime.catch_up(), settings))
+                loads = list(node_loads(runtime.catch_up(), runtime.settings))
         except LEDGER_ERRORS:
             return []
         gauges = {

@@ -117,7 +117,7 @@ class Watcher:
         self._follow(None, {})
 
         def step() -> None:
-            self._proposal.renew(store)
+            self._proposal.renew_if_due(store)
             leads = feeds.lead(store, self._owner, self._settings.lease_duration)
             self._follow(store, leads)
             tick(store, self._settings.sweep_interval, broker_keys(self._settings))

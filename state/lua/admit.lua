@@ -2,6 +2,9 @@
 -- In: until_ms, counted from before the renewal was sent, and leases (their UIDs, of which the first stay).
 --     covered: the serial of the last long write that the Leases, as written, allow for.
 
+-- Writes made under a Lease that this epoch lacks may still land: see propose.lua.
+if now < tonumber(redis.call('HGET', ARGV[1] .. ':epoch', 'not-before') or 0) then return end
+
 redis.call('SET', root .. 'admitted', table.concat(input.leases, ' '), 'NX')
 if input.until_ms > number_at('marks', 'may-write-until') then
   redis.call('HSET', root .. 'marks', 'may-write-until', whole(input.until_ms))
