@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 from redis.exceptions import NoPermissionError
 
-from berth.settings import Settings
+from berth.settings import Lane, Settings
 from berth_cli.sandbox import objects
 from state.connection import UnfitRedis, check, plain_client
 from state.epochs import SCHEMA
@@ -94,7 +94,7 @@ def test_no_secret_reaches_redis_the_log_or_flower(shown, secret):
 
 def test_the_documented_rule_allows_all_that_berth_does(guarded, running, shown):
     queues = json.loads(flower_page(running, "/api/queues/length"))["active_queues"]
-    assert [queue["name"] for queue in queues] == [f"bells-{SCHEMA}"]
+    assert {queue["name"] for queue in queues} == {f"{lane}-{SCHEMA}" for lane in Lane}
     denied = {entry["object"] for entry in guarded.admin.acl_log() if entry["reason"] != "auth"}
     assert {each for each in denied if not each.startswith("client")} == set()  # redis-py's optional hellos
 
@@ -138,5 +138,5 @@ def test_a_pickled_message_is_rejected_and_the_worker_lives(guarded, running):
 
 def test_a_killed_worker_would_leave_no_binding_behind(guarded, running, shown):
     tables = guarded.admin.keys("berth:celery:_kombu.binding.*")
-    assert f"berth:celery:_kombu.binding.bells-{SCHEMA}" in tables
+    assert f"berth:celery:_kombu.binding.decide-{SCHEMA}" in tables
     assert not [name for name in tables if name.endswith(("binding.celery.pidbox", "binding.celeryev"))]
