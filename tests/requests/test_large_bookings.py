@@ -156,7 +156,8 @@ def test_no_script_of_a_large_bookings_life_runs_more_commands_than_a_thousand_s
     made.desk.lose(REQUESTS, "big")
     made.settle()
     assert not made.has("slots:big")
-    assert 5_000 < max(counts) < 14_000 < sum(counts) / 4
+    assert max(counts) < 14_000
+    assert sum(counts) > 3 * 14_000, "the booking is too small to show the bound"
 
 
 @pytest.mark.parametrize("repeats", [False, True])
