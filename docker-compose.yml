@@ -67,6 +67,12 @@ services:
       <<: *environment
       BERTH_WORKERS: "1"
 
+  # Further workers for one lane: docker compose up --scale search=2
+  search:
+    <<: *role
+    command: [worker, --lanes=search, --workers=1]
+    deploy: {replicas: 0}
+
   server:
     <<: *role
     command: [server]

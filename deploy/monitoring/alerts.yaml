@@ -45,6 +45,13 @@ groups:
         annotations:
           summary: "{{ $value }} batches of changes to {{ $labels.kind }} wait to be applied."
 
+      - alert: BerthLaneStalled
+        expr: max by (job, lane) (berth_lane_still_seconds) > 30
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The {{ $labels.lane }} lane has work, and no worker does any.
+
       - alert: BerthQueueStalled
         expr: |
           max by (job, queue) (berth_queue_items{state=~"active|taken"}) > 0

@@ -75,6 +75,7 @@ def test_settings_arrive_as_they_were_written():
         ({"flower": {"enabled": True}}, "set flower.authSecret"),
         ({"redis": {"password": "a b"}}, "password"),
         ({"replica": 3}, "replica"),
+        ({"lanes": {"slow": {"replicas": 1}}}, "slow"),
     ],
 )
 def test_a_mistake_in_the_values_is_named(values, cure):
@@ -86,6 +87,15 @@ def test_with_an_external_redis_none_is_bundled():
     manifests = render(redis={"urlSecret": "mine"})
     assert not [each for each in manifests if "redis" in each["metadata"]["name"]]
     assert pod_spec(manifests)["containers"][0]["env"][0]["valueFrom"]["secretKeyRef"]["name"] == "mine"
+
+
+def test_a_lane_can_have_workers_of_its_own_which_vm_agents_do_not_call():
+    manifests = render(*NEON, lanes={"search": {"replicas": 3, "workers": 2}})
+    spec = one(manifests, "Deployment", "berth-search")["spec"]
+    (container,) = spec["template"]["spec"]["containers"]
+    assert (spec["replicas"], container["args"]) == (3, ["worker", "--lanes=search", "--workers=2"])
+    assert container["env"] == pod_spec(manifests)["containers"][0]["env"]
+    assert "name" not in spec["template"]["metadata"]["labels"]
 
 
 def test_a_shadow_does_not_attract_vm_agents():

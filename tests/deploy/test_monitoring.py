@@ -23,6 +23,7 @@ from berth_cli.sandbox import programs
 from berth_cli.sandbox.objects import node, pod
 from berth_cli.sandbox.process import LOOPBACK, Process, free_port
 from state.feeds import LONGEST_LAG
+from state.status import STALL_SECONDS
 from tasks.runtime import Host
 from tests.requests.helpers import answer, ask
 from tests.support.processes import ROOT
@@ -54,6 +55,7 @@ JOBS = {
     "no-lease": ("BerthLeaseLost", {"berth_lease_held": 0}),
     "blind": ("BerthWatchDown", {r'berth_watch_up.*"nodes"': 0}),
     "behind": ("BerthLagging", {r'berth_stream_lag.*"pods"': LONGEST_LAG}),
+    "no-lane": ("BerthLaneStalled", {r'berth_lane_still_seconds.*"search"': STALL_SECONDS + 1}),
     "stalled": ("BerthQueueStalled", {r'berth_queue_items.*"pods".*"active"': 1}),
     "slow": ("BerthBindingSlow", {r'berth_pod_binding_seconds_bucket.*"(?:\d\d+\.|\+Inf)': RISING}),
     "refused": ("BerthWritesFailing", {r'berth_writes_total.*"refused"': RISING}),

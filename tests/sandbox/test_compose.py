@@ -23,7 +23,7 @@ def test_only_the_server_and_flower_are_published_and_only_on_loopback(services)
         for name, service in services.items()
     }
     assert published == {
-        **{name: [] for name in ("sandbox", "redis", "watcher", "worker")},
+        **{name: [] for name in ("sandbox", "redis", "watcher", "worker", "search")},
         "server": [("127.0.0.1", 10299)],
         "flower": [("127.0.0.1", 5555)],
     }
@@ -62,7 +62,7 @@ def compose(services, tmp_path):
 
 @pytest.mark.cluster
 def test_the_services_schedule_a_pod_with_three_workers(compose):
-    compose.up(worker=3)
+    compose.up(worker=2, search=1)
     eventually(lambda: fetch(compose.ports[10299], "/readyz")[0] == 200)
 
     overrides = '--overrides={"spec": {"schedulerName": "berth"}}'

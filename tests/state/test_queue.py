@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from berth.model.cures import RELEASED
 from berth.model.kinds import NODES, PODS
+from berth.model.pod import Pod
 from berth_cli.sandbox.objects import node, pod
 from state import queue
 from state.queue import EVENT_QUEUE, POD_QUEUE, Backoff, Offer, Outcome, Park
@@ -215,3 +216,29 @@ def test_events_give_way_to_bindings_but_only_for_a_while(desk):
     assert ids(queue.take(desk.store, EVENT_QUEUE, 10, 600)) == []
     impatient = EVENT_QUEUE._replace(deferral=0.001)
     assert eventually(lambda: ids(queue.take(desk.store, impatient, 10, 600))) == ["event"]
+
+
+def test_pods_of_one_shape_store_it_once_and_it_goes_with_the_last(desk):
+    labels = {f"label-{number}": "x" * 60 for number in range(20)}
+    desk.see(PODS, *(pod(f"p{number}", labels=labels) for number in range(5)))
+    redis, key = desk.store.redis, desk.store.key
+    assert len(redis.hvals(key("queue:pods:shapes"))) == 1
+    assert not any("label-" in body for body in redis.hvals(key("queue:pods:bodies")))
+    desk.see(PODS, pod("p0", labels={"another": "shape"}))
+    taken = [Pod.decode(item.body).shape.labels for item in desk.take().items]
+    assert taken == [{"another": "shape"}, *[labels] * 4]
+    desk.lose(PODS, *(f"p{number}" for number in range(5)))
+    assert redis.keys(key("queue:pods:*")) == []
+
+
+def test_more_groups_than_one_script_may_stir_are_all_stirred_by_the_ticker(desk):
+    desk.see(PODS, pod("p"))
+    redis, key = desk.store.redis, desk.store.key
+    park_all(desk, NODES.name, "first")
+    redis.sadd(key("queue:pods:awaiting:nodes"), *(f"group-{number}" for number in range(4500)))
+    desk.see(NODES, node("a"))
+    stirred = [redis.zcard(key("queue:pods:decide:stirred"))]
+    for _ in range(2):
+        desk.tick()
+        stirred.append(redis.zcard(key("queue:pods:decide:stirred")))
+    assert stirred == [2000, 4000, 4501]

@@ -40,7 +40,7 @@ class LocalCompose:
         for name in TopologicalSorter(
             {n: s.get("depends_on", ()) for n, s in self.services.items()}
         ).static_order():
-            for _ in range(scale.get(name, 1)):
+            for _ in range(scale.get(name, self.services[name].get("deploy", {}).get("replicas", 1))):
                 self._start(name)
 
     def down(self):

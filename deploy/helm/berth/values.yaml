@@ -9,6 +9,10 @@ imagePullSecrets: []
 
 replicas: 2
 
+# Each replica serves every lane. These are further workers for one lane each: ingest, decide, search or write.
+# For example, `search: {replicas: 2, workers: 1, resources: {}}`, where only `replicas` is needed.
+lanes: {}
+
 # The schedulerName values that Berth serves. Empty means `berth`, or in shadow mode every scheduler.
 schedulerNames: []
 leaseNamespace: kube-system

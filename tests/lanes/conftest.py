@@ -1,0 +1,1 @@
+from tests.state.conftest import desk, redis  # noqa: F401
