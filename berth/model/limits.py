@@ -1,4 +1,4 @@
-"""The most that one object may ask of Berth. The API server limits few of these. See docs/limits.md."""
+"""The most that one object may ask of Berth. The API server limits few of these. See docs/reliability.md."""
 
 from typing import NamedTuple
 
