@@ -4,6 +4,7 @@ Each change names the serial of the account that it was decided on, and fails if
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import orjson
@@ -26,6 +27,8 @@ from state.store import Store, milliseconds
 from state.vms import explain_vm
 
 RECOVERY_SECONDS = 2.0
+
+_FAILURES_AT_ONCE = 1000
 
 
 class Pending(NamedTuple):
@@ -129,8 +132,17 @@ def see_runner(store: Store, settings: Settings, pod: Pod, before: Reading) -> N
 def rest_vms(store: Store, failures: Mapping[str, str], backoff: Backoff) -> dict[str, float]:
     """Counts failed migrations, by VM. Gives each VM that may not move yet, and until when."""
     initial, longest = map(milliseconds, backoff)
-    result = store.run("rest_vms", failures=failures, initial_ms=initial, longest_ms=longest)
-    return {vm: until / 1000 for vm, until in dict(result["resting"]).items()}
+    run = partial(store.run, "rest_vms", initial_ms=initial, longest_ms=longest)
+    listed = list(failures.items())
+    for start in range(0, len(listed), _FAILURES_AT_ONCE):
+        run(failures=dict(listed[start : start + _FAILURES_AT_ONCE]))
+    resting: dict[str, float] = {}
+    cursor = "0"
+    while True:
+        page = run(failures={}, cursor=cursor)
+        resting |= {vm: until / 1000 for vm, until in dict(page["resting"]).items()}
+        if (cursor := page["cursor"]) == "0":
+            return resting
 
 
 def serves_vms(store: Store) -> bool:

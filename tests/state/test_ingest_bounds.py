@@ -13,6 +13,8 @@ from state.changes import catch_up
 from state.connection import connect
 from state.feeds import Change, Feed, change_of
 from state.ingest import apply_next
+from state.permits import rest_vms
+from state.queue import Backoff
 from state.status import read_status
 from tests.support.desk import Desk, stored
 
@@ -176,6 +178,11 @@ def test_a_vm_has_few_runners_however_many_pods_claim_to_be_one(desk):
     assert desk.used("a")["cpu"] == 50 * 2000
     desk.list(PODS)
     assert (desk.used("a"), desk.store.redis.keys(desk.store.key("runners*"))) == ({}, [])
+
+
+def test_more_vms_can_rest_than_one_script_takes(desk):
+    failures = {f"default/vm-{number}": "attempt" for number in range(2500)}
+    assert rest_vms(desk.store, failures, Backoff(600, 600)).keys() == failures.keys()
 
 
 def test_the_gate_opens_once_every_ordered_node_is_kept_in_however_many_steps(redis):

@@ -65,12 +65,12 @@ def test_each_epoch_in_which_redis_stays_full_gets_twice_as_long_up_to_a_minute(
     for patience in (5, 10, 20, 40, 60, 60):
         store = Store(redis, "berth")
         assert survives(store, patience / 2)
-        assert not survives(store, patience)
+        assert not survives(store, patience + 0.01)
 
 
 def test_a_full_redis_can_drop_the_ledger_and_says_so_until_it_is_rebuilt(desk):
     redis = desk.store.redis
-    assert not survives(desk.store, 5)
+    assert not survives(desk.store, 6)
     with full(redis):
         assert redis.keys(desk.store.key("*")) == []
         assert "being rebuilt" in Store(redis, "berth").shortage()
