@@ -37,7 +37,10 @@ for _, id in ipairs(due(root .. 'expiries')) do
   if has_run_long() then break end
   holds.drop(id)
 end
-for _, cure in ipairs(redis.call('SPOP', root .. 'cures-to-offer', 2)) do queue.offer_cure(cure) end
+for _ = 1, DUE_AT_ONCE do
+  local cure = redis.call('SPOP', root .. 'cures-to-offer')
+  if not cure or not queue.offer_cure(cure) then break end
+end
 
 local cursor = redis.call('HGET', root .. 'marks', 'sweep-cursor') or '0'
 if cursor ~= '0' or input.sweep_ms > 0 and every('swept', input.sweep_ms) then sweep('pods', cursor) end

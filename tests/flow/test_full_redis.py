@@ -1,5 +1,8 @@
 """A full Redis makes Berth unready, and Berth recovers by itself once the cause is gone."""
 
+import subprocess
+import sys
+
 import pytest
 
 from berth.model.kinds import PODS
@@ -7,6 +10,7 @@ from berth_cli.sandbox.objects import namespace, node, pod
 from berth_cli.sandbox.redis_server import RedisServer
 from state.reading import live_ledger
 from tests.support.waiting import eventually
+from tests.volumes.objects import requiring
 
 
 @pytest.fixture
@@ -18,11 +22,15 @@ def small_redis():
 def fill(cluster):
     """140 pending pods of 220 kB, which is within the limits of one pod. No two have the same shape."""
     cluster.create(namespace("greedy"))
-    selector = {str(index).ljust(55, "k"): "v" * 55 for index in range(1900)}
     cluster.create_all(
-        pod(f"large-{number}", namespace="greedy", nodeSelector=selector | {"own": str(number)})
-        for number in range(140)
+        pod(f"large-{number}", namespace="greedy", affinity=wide(number)) for number in range(140)
     )
+
+
+def wide(number):
+    values = [f"{number}-{index}".ljust(63, "v") for index in range(3333)]
+    terms = {"nodeSelectorTerms": [requiring("pool", "In", *values)]}
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
 
 
 def test_berth_is_unready_while_redis_is_full_and_then_recovers_alone(cluster, small_redis, replicas):
@@ -42,6 +50,10 @@ def test_berth_is_unready_while_redis_is_full_and_then_recovers_alone(cluster, s
     eventually(lambda: cluster.node_of("first"))
     fill(cluster)
     eventually(is_said_to_be_full)
+    command = [sys.executable, "-m", "berth_cli", "status"]
+    status = subprocess.run(command, env=replica.env, capture_output=True, text=True)
+    assert status.returncode == 1
+    assert "(maxmemory)" in status.stdout
     eventually(lambda: is_in_its_first_list() and is_said_to_be_full())  # the rebuild fills it again
 
     late = ("second", "third")

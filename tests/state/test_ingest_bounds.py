@@ -3,7 +3,8 @@
 import pytest
 from hypothesis import given, settings, strategies
 
-from berth.model.kinds import KINDS, NODES, PODS, VMS
+from berth.model.cures import cure_of
+from berth.model.kinds import KINDS, NODES, PODS, VMS, VOLUME_CLAIMS
 from berth.model.node import Node
 from berth.placement.snapshot import Snapshot, View
 from berth.settings import Settings
@@ -17,6 +18,7 @@ from state.permits import rest_vms
 from state.queue import Backoff
 from state.status import read_status
 from tests.support.desk import Desk, stored
+from tests.volumes.objects import claim
 
 
 @pytest.fixture
@@ -152,10 +154,10 @@ def test_each_entry_of_a_long_batch_has_its_own_checkpoint(desk, monkeypatch):
 
 
 def test_the_log_is_bounded_by_bytes(desk):
-    for number in range(110):
+    for number in range(70):
         desk.feeds[NODES].append([Change("a", Node(name="a", images=str(number % 10) * 10**6).encode())])
         desk.ingest(NODES)
-    assert 32 <= desk.store.redis.xlen(desk.store.key("log")) <= 66
+    assert 32 <= desk.store.redis.xlen(desk.store.key("log")) <= 40
 
 
 def test_a_busy_kind_has_one_bell_ringing_until_its_stream_is_empty(desk):
@@ -178,6 +180,19 @@ def test_a_vm_has_few_runners_however_many_pods_claim_to_be_one(desk):
     assert desk.used("a")["cpu"] == 50 * 2000
     desk.list(PODS)
     assert (desk.used("a"), desk.store.redis.keys(desk.store.key("runners*"))) == ({}, [])
+
+
+def test_one_script_stirs_only_so_many_groups_and_the_ticks_stir_the_rest(desk):
+    redis, key = desk.store.redis, desk.store.key
+    claims = [claim(f"data-{number}") for number in range(12)]
+    redis.sadd(key("parking-queues"), "pods")
+    for number, each in enumerate(claims):
+        cure = cure_of(VOLUME_CLAIMS.name, VOLUME_CLAIMS.key(each))
+        redis.sadd(key(f"queue:pods:awaiting:{cure}"), *(f"{number}-{group}" for group in range(1500)))
+    desk.see(VOLUME_CLAIMS, *claims)
+    assert 0 < redis.zcard(key("queue:pods:decide:stirred")) < 10_000
+    desk.tick()
+    assert redis.zcard(key("queue:pods:decide:stirred")) == 12 * 1500
 
 
 def test_more_vms_can_rest_than_one_script_takes(desk):

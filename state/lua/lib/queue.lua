@@ -5,7 +5,8 @@
 local queue = {}
 local RANK_LENGTH = 28 -- an item's `entry` is its rank (age, arrival, order in this script), then its id
 local STIRRED_AT_ONCE = 2000
-local arrivals = 0
+local MOST_STIRRED = 8000 -- by one script, however many cures it offers
+local arrivals, stirred = 0, 0
 
 -- The lane in which a queue's items begin, and in which its parked groups are reviewed. See state/queue.py.
 local HOMES = { pods = 'decide', requests = 'decide', migrations = 'search', shadow = 'search' }
@@ -126,12 +127,19 @@ function queue.await(q, name, park)
 end
 
 -- Stirs the groups that wait for the cure. If they are very many, the ticker offers it again to the rest.
+-- Gives whether this script may offer more.
 function queue.offer_cure(cure)
+  if stirred >= MOST_STIRRED then
+    redis.call('SADD', root .. 'cures-to-offer', cure)
+    return false
+  end
   for _, q in ipairs(redis.call('SMEMBERS', root .. 'parking-queues')) do
     local names = redis.call('SPOP', at(q, 'awaiting:' .. cure), STIRRED_AT_ONCE)
     if #names > 0 then queue.stir(q, queue.home(q), names) end
     if #names == STIRRED_AT_ONCE then redis.call('SADD', root .. 'cures-to-offer', cure) end
+    stirred = stirred + #names
   end
+  return stirred < MOST_STIRRED
 end
 
 local function deactivate(q, id, item)
