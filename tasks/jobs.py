@@ -14,7 +14,7 @@ from tasks.events import write_events
 from tasks.ingest import ingest
 from tasks.preemption import preempt
 from tasks.refusals import write_refusals
-from tasks.requests.provision import provision
+from tasks.requests.cycle import answer_costly_requests, answer_requests, write_requests
 from tasks.scale_up.orders import tend_orders
 from tasks.shadow import compare_decisions
 from tasks.vms.growth import grant_growth
@@ -35,7 +35,9 @@ _BY_QUEUE: dict[Queue, tuple[str, Callable[..., str]]] = {
     queue.SLOW_POD_QUEUE: ("schedule_costly_pods", schedule.schedule_costly),
     queue.BINDING_QUEUE: ("bind_pods", binding.bind_pods),
     queue.PREEMPTION_QUEUE: ("preempt_pods", preempt),
-    queue.REQUEST_QUEUE: ("answer_requests", provision),
+    queue.REQUEST_QUEUE: ("answer_requests", answer_requests),
+    queue.SLOW_REQUEST_QUEUE: ("answer_costly_requests", answer_costly_requests),
+    queue.REQUEST_WRITE_QUEUE: ("write_requests", write_requests),
     queue.ORDER_QUEUE: ("tend_scale_ups", tend_orders),
     queue.REFUSAL_QUEUE: ("write_refusals", write_refusals),
     queue.PERMIT_QUEUE: ("grant_vm_growth", grant_growth),

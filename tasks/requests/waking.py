@@ -3,28 +3,29 @@
 import hashlib
 
 from berth.model.requests.admission import Absent
-from berth.model.requests.booking import PodSet, empty_slots, stand_in
+from berth.model.requests.booking import empty_slots, stand_in
 from berth.model.requests.request import Request
 from berth.placement.bookings.arrivals import ready_nodes
 from berth.placement.bookings.fitting import Fit, fit, headroom
 from berth.placement.bookings.keeping import is_same_room, kept_for, lift_kept_room, room_to_keep
-from berth.placement.bookings.measuring import SOURCES, Unbuildable, measured
-from berth.placement.bookings.shortage import cures_for
+from berth.placement.bookings.measuring import Unbuildable, measured
 from berth.placement.placer import Placer
-from berth.policy.requests.patience import spell_of
+from berth.policy.requests.planning import Wait, wait_for_room
+from berth.policy.requests.starvation import period_of
 from berth.policy.requests.terms import may_order
+from berth.settings import Settings
 from state.queue import Item, Park
 from tasks.review import EVERYONE
 from tasks.runtime import Runtime
 
 
-def park_for_room(runtime: Runtime, request: Request, sets: tuple[PodSet, ...], *, alone: bool) -> Park:
+def park_for(settings: Settings, request: Request, wait: Wait, *, alone: bool) -> Park:
     """Requests for the same pods on the same nodes park as one, unless room is kept for them."""
-    snapshot = runtime.snapshot
-    asked = repr((request.namespace, request.pod_sets, may_order(runtime.settings, request))).encode()
+    if not wait.is_reviewable:
+        return Park(request.uid, wait.cures, wait.position)
+    asked = repr((request.namespace, request.pod_sets, may_order(settings, request))).encode()
     group = request.uid if alone else hashlib.blake2b(asked, digest_size=12).hexdigest()
-    cures = cures_for(snapshot, request, sets) | {kind.name for kind in SOURCES.values()}
-    return Park(group, cures, snapshot.position, "room")
+    return Park(group, wait.cures, wait.position, "room")
 
 
 def probe(runtime: Runtime, item: Item) -> int | Park:
@@ -44,7 +45,8 @@ def probe(runtime: Runtime, item: Item) -> int | Park:
         if copies and isinstance(fit(placer, request, sets, empty_slots(sets, 0), within), Fit):
             return min(copies, EVERYONE)
     kept = kept_for(snapshot, request.uid)
-    keeps = spell_of(runtime.settings, request, runtime.store.now()).keeps
+    keeps = period_of(runtime.settings, request, runtime.store.now()).keeps_room
     if keeps and not is_same_room(kept, room_to_keep(snapshot, request, sets)):
         return 1
-    return park_for_room(runtime, request, sets, alone=bool(kept))
+    wait = wait_for_room(snapshot, request, sets, is_reviewable=True)
+    return park_for(runtime.settings, request, wait, alone=bool(kept))

@@ -1,9 +1,5 @@
 """Writes to requests. Only `Accepted` may be forced; all else carries the version that it was decided on."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-
 from berth.kube import writes
 from berth.kube.api import MERGE_PATCH, Api, Call, Reply
 from berth.kube.watch import list_objects
@@ -11,13 +7,6 @@ from berth.model.kinds import PODS, REQUESTS
 from berth.model.requests.consumer import cut_ticket
 from berth.model.requests.request import ACCEPTED, Request
 from berth.policy.requests.status import Status
-
-_LANES = 32
-
-
-def accept_all(api: Api, requests: Sequence[Request], now: float) -> list[Reply]:
-    with ThreadPoolExecutor(_LANES) as threads:
-        return list(threads.map(partial(_accept, api, now), requests))
 
 
 def status_write(request: Request, status: Status) -> Call:
@@ -44,7 +33,7 @@ def has_running_pods(api: Api, request: Request) -> bool:
     return any(cut_ticket(pod["metadata"]) in request.tickets for pod in pods)
 
 
-def _accept(api: Api, now: float, request: Request) -> Reply:
+def accept(api: Api, request: Request, now: float) -> Reply:
     conditions = [each.as_json() for each in Status.of(request, now).accepted().conditions]
     return writes.update_or_apply(
         api,

@@ -1,16 +1,21 @@
 """Makes the provider agree with the orders in the requests' statuses.
 
-A pass keeps nothing for the next, so it may die at any step or run beside another. It reads the provider,
+One queue item surveys all orders, and writes nothing to the API. For whatever it finds amiss it queues
+another: one for each request's order, and one for each part of the provider that needs upkeep.
+So a slow write holds up only its own item.
+
+An attempt keeps nothing for the next, so it may die at any step or run beside another. It reads the provider,
 then the request, then writes at the version that it read. So it never acts on an order that has since ended.
 """
 
 import logging
-from collections.abc import Callable, Sequence
+import random
+from collections.abc import Sequence
 from functools import partial
 
 from berth.kube.api import ApiError
 from berth.kube.providers import provider_for
-from berth.kube.providers.provider import Booked, Demand
+from berth.kube.providers.provider import Booked, Demand, Provider
 from berth.model.kinds import REQUESTS, read
 from berth.model.requests.admission import Absent
 from berth.model.requests.booking import empty_slots, stand_in
@@ -25,8 +30,9 @@ from berth.policy.scale_up.journal import Receipt
 from berth.policy.scale_up.outcome import next_try
 from state import queue
 from state.bookings import read_bookings
+from state.node_groups import outdate_node_groups
 from state.nominations import nominate
-from state.queue import ORDER_QUEUE, REQUEST_QUEUE, Backoff, Batch, Outcome
+from state.queue import ORDER_QUEUE, REQUEST_QUEUE, Backoff, Batch, Item, Offer, Outcome
 from tasks.drain import Tally, drain
 from tasks.events import Event, announce, reference
 from tasks.requests.writing import status_write
@@ -35,8 +41,11 @@ from tasks.scale_up.retiring import retire
 
 log = logging.getLogger(__name__)
 
-_BUSY_SECONDS = 15
-_IDLE_SECONDS = 300
+_SURVEY = "all"
+"""The id of the item that `lib/orders.lua` wakes."""
+_ORDER, _UPKEEP = "order/", "upkeep/"
+_UNSETTLED_SECONDS, _BUSY_SECONDS, _IDLE_SECONDS = 2, 15, 300
+_CONFLICT_SECONDS = (0.02, 0.2)
 
 
 def tend_orders(runtime: Runtime) -> str:
@@ -44,161 +53,217 @@ def tend_orders(runtime: Runtime) -> str:
 
 
 def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
-    """The queue has one item, which stands for all orders."""
-    settings, item = runtime.settings, batch.items[0]
+    (item,), settings = batch.items, runtime.settings
     if settings.provider == "none":
         return [Outcome(item.id)]
-    work = _Pass(runtime, batch.now, tally)
-    due = work.run()
-    if work.failed:
+    provider = provider_for(settings, runtime.api, batch.now)
+    due: float | None = None
+    try:
+        if item.id == _SURVEY:
+            due = _survey(runtime, provider)
+        elif item.id.startswith(_UPKEEP):
+            due = provider.tend(item.id.removeprefix(_UPKEEP), _booked(runtime))
+        else:
+            _carry_out(runtime, provider, item, tally)
+    except ApiError as error:
+        if error.status == 409:  # orders on one group overtake each other, so each waits a time of its own
+            return [
+                Outcome(
+                    item.id, backoff=Backoff(random.uniform(*_CONFLICT_SECONDS), settings.pod_max_backoff)
+                )
+            ]
+        log.warning("the node provider is to be asked again: %s", error)
+        tally["to be retried"] += 1
+        if request := runtime.snapshot.objects(REQUESTS).get(item.id.removeprefix(_ORDER)):
+            regarding = reference(REQUESTS.resource, request.namespace, request.name, request.uid)
+            controller = settings.scheduler_names[0]
+            announce(
+                runtime,
+                [Event(regarding, "Warning", "FailedScaleUp", "ScaleUp", str(error), controller, batch.now)],
+            )
         return [Outcome(item.id, backoff=Backoff(settings.pod_initial_backoff, settings.pod_max_backoff))]
     return [Outcome(item.id, wake_at=due)]
 
 
-class _Pass:
-    def __init__(self, runtime: Runtime, now: float, tally: Tally) -> None:
-        self.runtime = runtime
-        self.now = now
-        self.tally = tally
-        self.failed = False
-        self.due = now + _IDLE_SECONDS
-        self.provider = provider_for(runtime.settings, runtime.api, now)
-        self.receipts: set[Receipt] = set()
+# The survey
 
-    def run(self) -> float:
-        """Says when the next pass is due."""
-        runtime = self.runtime
-        requests = [
-            each for each in runtime.catch_up().objects(REQUESTS).values() if serves(runtime.settings, each)
-        ]
-        requests.sort(key=lambda each: (each.created, each.uid))
-        demands, booked = self._demands(requests), self._booked()
-        if demands or booked:
-            self.due = self.now + _BUSY_SECONDS
-        spare = self._spare_arrivals(demands)
-        kept = {node.name for node in arrivals(runtime.snapshot)} - set(spare)
-        is_readable = self._try(lambda: self.receipts.update(self.provider.receipts()))
-        for receipt in sorted(self.receipts - {each.receipt for each in demands}):
-            self._try(partial(self._close, receipt, requests, kept))
-        if spare:  # only now, so that nobody lands on a node that is being taken back
-            nominate(runtime.store, [], 0, dropped=[ARRIVED + name for name in spare])
-        if not is_readable:
-            return self.due
-        for request in requests:
-            if (order := pending_order(request)) and order.state != "open":
-                self._try(partial(self._forget, request, order), request)
-        for demand in demands:
-            if not self.provider.is_placed(demand):
-                self._try(partial(self._place, demand), demand.request)
-        self._try(partial(self._tend, booked))
-        return self.due
 
-    def _demands(self, requests: Sequence[Request]) -> list[Demand]:
-        ordering = [(each, order) for each in requests if (order := open_order(each))]
-        bookings = read_bookings(self.runtime.store, [request for request, _ in ordering])
-        demands = []
-        for request, order in ordering:
-            booking = bookings[request.uid]
+def _survey(runtime: Runtime, provider: Provider) -> float:
+    """Says when the next one is due."""
+    now, backoff = provider.now, runtime.settings.node_group_backoff
+    try:
+        receipts = provider.receipts()
+    except ApiError:
+        _open_to_all(runtime, _spare_arrivals(runtime, now))
+        raise
+    requests = _requests(runtime)
+    ordering = [each for each in requests if open_order(each)]
+    demands, booked = _demands(runtime, ordering), _booked(runtime)
+    due = now + (_BUSY_SECONDS if demands or booked or receipts else _IDLE_SECONDS)
+    if len(demands) < len(ordering):
+        due = now + _UNSETTLED_SECONDS
+
+    ended = receipts - {_receipt(each) for each in ordering}
+    work = [(each.uid, each.namespace, each.key) for each in sorted(ended)]
+    for request in requests:
+        if (order := pending_order(request)) and order.state != "open":
+            if (rested := next_try(order, now, backoff)) > now:
+                due = min(due, rested)
+            else:
+                work.append((request.uid, request.namespace, order.state))
+    for demand in demands:
+        if not provider.is_placed(demand):
+            work.append(
+                (demand.request.uid, demand.request.namespace, f"{demand.order.id} {len(demand.roomless)}")
+            )
+    # Nobody is to land on a node that is about to be taken back.
+    if not (ended and provider.resizes):
+        _open_to_all(runtime, _spare(runtime, ordering, demands, now))
+
+    # An item that is backing off is woken only if there is something new to do.
+    digests: dict[tuple[str, str], str] = {}
+    for uid, namespace, what in work:
+        digests[uid, namespace] = f"{digests.get((uid, namespace), '')} {what}"
+    orders = [
+        Offer(_ORDER + uid, "", digest, tenant=namespace) for (uid, namespace), digest in digests.items()
+    ]
+    upkeep = [Offer(_UPKEEP + part, "", tenant=part) for part in sorted(provider.untended(booked))]
+    queue.offer(runtime.store, ORDER_QUEUE, orders + upkeep, woken=[each.id for each in upkeep])
+    return due
+
+
+def _requests(runtime: Runtime) -> list[Request]:
+    """Oldest first."""
+    found = (each for each in runtime.catch_up().objects(REQUESTS).values() if serves(runtime.settings, each))
+    return sorted(found, key=lambda each: (each.created, each.uid))
+
+
+def _receipt(request: Request) -> Receipt | None:
+    order = open_order(request)
+    return Receipt(request.namespace, request.name, request.uid, order.id) if order else None
+
+
+def _demands(runtime: Runtime, requests: Sequence[Request]) -> list[Demand]:
+    """Of the open orders, less those whose bookings the ledger is still writing out."""
+    bookings, demands = read_bookings(runtime.store, requests), []
+    for request in requests:
+        if (order := open_order(request)) and (booking := bookings.get(request.uid)):
             try:
-                sets = booking.sets or measured(self.runtime.snapshot, request)
+                sets = booking.sets or measured(runtime.snapshot, request)
             except (Absent, Unbuildable):
                 sets = ()  # it is about to fail, unless its template comes back
             demands.append(
                 Demand(request, order, sets, booking.roomless if booking.sets else empty_slots(sets, 0))
             )
-        return demands
+    return demands
 
-    def _booked(self) -> Booked:
-        if self.runtime.settings.provider != "placeholders":
-            return []
-        snapshot, booked = self.runtime.snapshot, []
-        has_room, row_of = snapshot.nodes.free("pods") > 0, snapshot.nodes.row_of
-        for uid, sets in snapshot.view(Slots).by_request.items():
-            if (request := snapshot.objects(REQUESTS).get(uid)) and not request.ended_at:
-                nodes = {hold.node for holds in sets.values() for hold in holds.values()}
-                booked.append((request, {node: bool(has_room[row_of[node]]) for node in nodes}))
-        return booked
 
-    def _spare_arrivals(self, demands: Sequence[Demand]) -> list[str]:
-        waiting = [
-            Waiting(
-                each.request.uid,
-                each.order,
-                [stand_in(each.request, each.sets[slot.set].shape, slot.name) for slot in each.roomless],
-            )
-            for each in demands
-        ]
-        return unwanted(self.runtime.snapshot, waiting, self.now)
+def _booked(runtime: Runtime) -> Booked:
+    if runtime.settings.provider != "placeholders":
+        return []
+    snapshot, booked = runtime.snapshot, []
+    has_room, row_of = snapshot.nodes.free("pods") > 0, snapshot.nodes.row_of
+    for uid, sets in snapshot.view(Slots).by_request.items():
+        if (request := snapshot.objects(REQUESTS).get(uid)) and not request.ended_at:
+            nodes = {hold.node for holds in sets.values() for hold in holds.values()}
+            booked.append((request, {node: bool(has_room[row_of[node]]) for node in nodes}))
+    return booked
 
-    def _close(self, receipt: Receipt, requests: Sequence[Request], kept: set[str]) -> None:
-        request = self._current(receipt.namespace, receipt.name, receipt.uid)
-        order = order_in(request) if request else None
-        if order and order.id != receipt.order:
-            order = None
-        if request and order and open_order(request):
-            return  # the snapshot is behind
-        self.provider.close(receipt, order, partial(retire, self.runtime, kept))
-        self.receipts.discard(receipt)
-        self.tally["orders closed"] += 1
-        settings = self.runtime.settings
-        waiting = [each.uid for each in requests if may_order(settings, each) and not each.ended_at]
-        queue.offer(self.runtime.store, REQUEST_QUEUE, woken=waiting)  # a group may have room again
 
-    def _forget(self, known: Request, order: Order) -> None:
-        """Once a withdrawn order has been taken back, the request may make another."""
-        if any(each.uid == known.uid for each in self.receipts):
-            return
-        if (due := next_try(order, self.now, self.runtime.settings.node_group_backoff)) > self.now:
-            self.due = min(self.due, due)
-            return
-        request = self._current(known.namespace, known.name, known.uid)
-        if request and pending_order(request) == order:
-            self._rewrite(request, None)
+def _spare_arrivals(runtime: Runtime, now: float) -> list[str]:
+    ordering = [each for each in _requests(runtime) if open_order(each)]
+    return _spare(runtime, ordering, _demands(runtime, ordering), now)
 
-    def _place(self, demand: Demand) -> None:
-        known = demand.request
-        request = self._current(known.namespace, known.name, known.uid)
-        order = open_order(request) if request else None
-        if not request or not order or order.id != demand.order.id:
-            return
-        if amended := self.provider.place(demand._replace(order=order)):
-            self._rewrite(request, amended)
-            if amended.state != "open" or self.provider.place(demand._replace(order=amended)):
-                return
-        self.tally["orders placed"] += 1
 
-    def _tend(self, booked: Booked) -> None:
-        self.due = min(self.due, self.provider.tend(booked))
+def _spare(runtime: Runtime, ordering: Sequence[Request], demands: Sequence[Demand], now: float) -> list[str]:
+    """The new nodes that no order keeps. None while it is not known what some order lacks."""
+    if len(demands) < len(ordering):
+        return []
+    waiting = [
+        Waiting(
+            each.request.uid,
+            each.order,
+            [stand_in(each.request, each.sets[slot.set].shape, slot.name) for slot in each.roomless],
+        )
+        for each in demands
+    ]
+    return unwanted(runtime.snapshot, waiting, now)
 
-    def _current(self, namespace: str, name: str, uid: str) -> Request | None:
-        raw = self.runtime.api.get(REQUESTS.resource.path(namespace, name))
-        if raw is None or raw["metadata"]["uid"] != uid:
-            return None
-        request, problem = read(REQUESTS, raw)
-        if request is None:
-            raise ApiError(0, f"request {namespace}/{name} cannot be read: {problem}")
-        return request
 
-    def _rewrite(self, request: Request, order: Order | None) -> None:
-        status = Status(request.conditions, with_order(request.details, order), self.now)
-        self.runtime.api.send(status_write(request, status)).checked()
+def _open_to_all(runtime: Runtime, nodes: Sequence[str]) -> None:
+    nominate(runtime.store, [], 0, dropped=[ARRIVED + name for name in nodes])
 
-    def _try(self, step: Callable[[], None], request: Request | None = None) -> bool:
-        """A step that fails holds up no other, and is tried again in the next pass."""
-        self.provider.api = self.runtime.api
-        try:
-            step()
-        except ApiError as error:
-            self.failed = True
-            if error.status != 409:
-                log.warning("the node provider is to be asked again: %s", error)
-                self.tally["to be retried"] += 1
-            if error.status != 409 and request:
-                regarding = reference(REQUESTS.resource, request.namespace, request.name, request.uid)
-                controller = self.runtime.settings.scheduler_names[0]
-                event = Event(
-                    regarding, "Warning", "FailedScaleUp", "ScaleUp", str(error), controller, self.now
-                )
-                announce(self.runtime, [event])
+
+# One request's order
+
+
+def _carry_out(runtime: Runtime, provider: Provider, item: Item, tally: Tally) -> None:
+    uid = item.id.removeprefix(_ORDER)
+    receipts = [each for each in sorted(provider.receipts(item.tenant)) if each.uid == uid]
+    known = runtime.catch_up().objects(REQUESTS).get(uid)
+    if not (named := known or next(iter(receipts), None)):
+        return
+    request = _current(runtime, named.namespace, named.name, uid)
+    for receipt in receipts:
+        if not request or receipt != _receipt(request):
+            _close(runtime, provider, receipt, request)
+            tally["orders closed"] += 1
+    if not request or not (order := pending_order(request)) or not serves(runtime.settings, request):
+        return
+    if order.state != "open":
+        # It has been taken back, so the request may make another.
+        if next_try(order, provider.now, runtime.settings.node_group_backoff) <= provider.now:
+            _rewrite(runtime, request, None, provider.now)
+    elif (demands := _demands(runtime, [request])) and not provider.is_placed(demands[0]):
+        tally["orders placed"] += _place(runtime, provider, demands[0])
+
+
+def _close(runtime: Runtime, provider: Provider, receipt: Receipt, request: Request | None) -> None:
+    order = order_in(request) if request else None
+    spare = _spare_arrivals(runtime, provider.now) if provider.resizes else []
+    kept = {node.name for node in arrivals(runtime.snapshot)} - set(spare)
+    try:
+        provider.close(
+            receipt, order if order and order.id == receipt.order else None, partial(retire, runtime, kept)
+        )
+    except ApiError as error:
+        if error.status != 409:  # it may go on failing, and nodes must not stay closed for that
+            _open_to_all(runtime, _spare_arrivals(runtime, provider.now))
+        raise
+    # A group may have room again.
+    outdate_node_groups(runtime.store)
+    waiting = [
+        each.uid for each in _requests(runtime) if may_order(runtime.settings, each) and not each.ended_at
+    ]
+    queue.offer(runtime.store, REQUEST_QUEUE, woken=waiting)
+    _survey_after_resize(runtime, provider)
+
+
+def _place(runtime: Runtime, provider: Provider, demand: Demand) -> bool:
+    if amended := provider.place(demand):
+        _rewrite(runtime, demand.request, amended, provider.now)
+        if amended.state != "open" or provider.place(demand._replace(order=amended)):
             return False
-        return True
+    _survey_after_resize(runtime, provider)
+    return True
+
+
+def _survey_after_resize(runtime: Runtime, provider: Provider) -> None:
+    """Groups are not watched, so no event tells of it."""
+    if provider.resizes:
+        queue.offer(runtime.store, ORDER_QUEUE, woken=[_SURVEY])
+
+
+def _current(runtime: Runtime, namespace: str, name: str, uid: str) -> Request | None:
+    raw = runtime.api.get(REQUESTS.resource.path(namespace, name))
+    if raw is None or raw["metadata"]["uid"] != uid:
+        return None
+    request, problem = read(REQUESTS, raw)
+    if request is None:
+        raise ApiError(0, f"request {namespace}/{name} cannot be read: {problem}")
+    return request
+
+
+def _rewrite(runtime: Runtime, request: Request, order: Order | None, now: float) -> None:
+    status = Status(request.conditions, with_order(request.details, order), now)
+    runtime.api.send(status_write(request, status)).checked()

@@ -20,11 +20,12 @@ from berth_cli.sandbox.objects import pod_template, request
 from state.bookings import advance_bookings
 from state.store import Store
 from tasks.binding import bind_pods
-from tasks.requests.provision import provision
+from tasks.requests.cycle import answer_costly_requests, answer_requests, write_requests
 from tasks.runtime import Runtime
 from tasks.schedule import schedule, schedule_costly
 from tests.support.desk import Desk
 
+REQUEST_JOBS = (answer_requests, answer_costly_requests, write_requests)
 _KINDS = {kind.resource[:2]: kind for kind in KINDS.values()}
 _OPEN_FENCE = SimpleNamespace(refresh_if_due=lambda: None, refresh=lambda: None)
 
@@ -148,7 +149,11 @@ class Office:
                 (self.desk.lose if isinstance(event, str) else self.desk.see)(kind, event)
 
     def provision(self):
-        return provision(self.runtime)
+        """Runs the lanes of requests in turn until none has work, and gives what they said."""
+        said = []
+        while news := [each for job in REQUEST_JOBS if (each := job(self.runtime)) != "nothing to do"]:
+            said += news
+        return ", ".join(said) or "nothing to do"
 
     def schedule(self):
         said = [job(self.runtime) for job in (schedule, schedule_costly, bind_pods)]
@@ -162,7 +167,11 @@ class Office:
             self.deliver()
             time.sleep(0.002)  # the backoff after a failed write
             self.desk.store.redis.delete(
-                *(self.desk.store.key(f"queue:{q}:decide:review-pause") for q in ("pods", "requests"))
+                *(
+                    self.desk.store.key(f"queue:{q}:{lane}:review-pause")
+                    for q in ("pods", "requests")
+                    for lane in ("decide", "search")
+                )
             )
             self.desk.tick()
             advance_bookings(self.desk.store)

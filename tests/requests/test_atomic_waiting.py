@@ -9,7 +9,7 @@ from state.status import read_status
 NO_GROUPS = {"provider": "cluster-api"}
 
 
-def test_its_kept_room_lasts_the_whole_spell_though_it_asks_for_groups_sooner(office):
+def test_its_kept_room_lasts_the_whole_period_though_it_asks_for_groups_sooner(office):
     made = office(node("a"), pod("x", 1, node="a"), keep_room_after=100, keep_room_for=300, **NO_GROUPS)
     made.ask("large", 1, cpu=4, age=150, request_class=ATOMIC_SCALE_UP)
     store = made.run().desk.store

@@ -48,7 +48,7 @@ def test_freed_room_wakes_only_the_requests_that_it_can_help(office):
     made.ask("large", 3)
     made.run().api.delete(PODS, "old0")
     made.deliver()
-    assert made.provision().endswith("rechecked, 1 booked")
+    assert made.provision().endswith("rechecked, 1 booked, 1 answer written")
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_no_room_is_kept_for_a_request_that_could_never_fit(office):
     assert kept(made.run()) == {}
 
 
-def test_kept_room_expires_with_its_spell(office):
+def test_kept_room_expires_with_its_period(office):
     made = office(node("a"), pod("x", 1, node="a"), **KEEPING)
     made.ask("large", 1, cpu=4, age=150)
     store = made.run().desk.store

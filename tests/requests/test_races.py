@@ -13,7 +13,7 @@ from berth.model.requests.booking import SPENT
 from berth.model.requests.record import read_record
 from berth.model.requests.request import Request
 from berth_cli.sandbox.objects import node, pod, pod_template, request
-from tests.requests.office import Office
+from tests.requests.office import REQUEST_JOBS, Office
 from tests.state.test_invariants import RepeatingStore
 from tests.support.fake_redis import FakeRedis
 
@@ -48,7 +48,8 @@ class Story:
             case 5 | 6 as task:
                 api.faults = dice.choices([None, "lost", "unanswered", "late"], [4, 1, 1, 1], k=3)
                 office.desk.tick()
-                (office.provision if task == 5 else office.schedule)()
+                one_lane = partial(dice.choice(REQUEST_JOBS), office.runtime)
+                (dice.choice([office.provision, one_lane]) if task == 5 else office.schedule)()
                 api.faults = []
             case 7:
                 api.land_late()

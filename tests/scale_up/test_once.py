@@ -42,11 +42,11 @@ class Mortal:
         self.chances, store = dying_at, self.runtime.store
 
         def step():
-            for bell in ("requests", "orders"):
+            for bell in ("requests", "requests.search", "requests.write", "orders"):
                 try:
-                    job_for(bell)[0](self.runtime)
+                    job_for(bell)[0].run(self.runtime)
                 except Killed:
-                    taken = store.key(f"queue:{bell}:taken")
+                    taken = store.key(f"queue:{bell.partition('.')[0]}:taken")
                     store.redis.zadd(taken, dict.fromkeys(store.redis.zrange(taken, 0, -1), 0))
             return is_done()
 

@@ -14,7 +14,7 @@ from berth.placement.bookings.fitting import fit
 from berth.placement.bookings.measuring import measured
 from berth.placement.placer import Placer
 from berth.policy.scale_up.plan import plan_nodes
-from berth.policy.scale_up.templates import daemon_pods, template_of
+from berth.policy.scale_up.templates import daemon_pods, daemon_templates, template_of
 from berth_cli.sandbox.objects import HOST, ZONE, node, pod, pod_template, request
 from tests.support.world import World, stored
 
@@ -125,7 +125,8 @@ def test_the_order(case):
     sets = measured(snapshot, asked)
     wanted, before = empty_slots(sets, 1), (dict(snapshot.holds), dict(snapshot.objects(NODES)))
     miss = fit(placer, asked, sets, wanted, ready_nodes(snapshot))
-    shapes = [template_of(snapshot, each, daemon_pods(snapshot, case.daemons)) for each in case.groups]
+    daemons = daemon_pods(snapshot, daemon_templates(case.daemons))
+    shapes = [template_of(snapshot, each, daemons) for each in case.groups]
 
     plan = plan_nodes(placer, asked, wanted, miss, shapes, {each.name: each.room(0) for each in case.groups})
 

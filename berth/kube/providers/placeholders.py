@@ -5,26 +5,32 @@ A pod's name follows from what it stands for, so creating it twice makes one.
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
 
 from berth.kube import writes
-from berth.kube.api import Call, Json
+from berth.kube.api import Api, Call, Json
 from berth.kube.providers import placeholder_pods as pods
 from berth.kube.providers.provider import Booked, Demand, Provider, Retire, list_all
 from berth.model.kinds import PODS, REQUESTS
 from berth.model.pod import refusal_in
 from berth.model.requests.order import Order
+from berth.model.requests.request import Request
 from berth.policy.scale_up.journal import Receipt
 from berth.policy.scale_up.outcome import withdrawn
-
-MOST_PLACEHOLDERS = 5000
+from berth.settings import Settings
 
 
 class Placeholders(Provider):
+    def __init__(self, settings: Settings, api: Api, now: float) -> None:
+        super().__init__(settings, api, now)
+        self._listed: dict[str, list[Json]] = {}
+        self._pending: dict[Receipt, dict[str, Json]] = {}
+        """The placeholders that `receipts` has found, by name."""
+
     def groups(self) -> None:
         return None
 
-    def receipts(self) -> set[Receipt]:
+    def receipts(self, namespace: str = "") -> set[Receipt]:
+        self._pods(namespace)
         return set(self._pending)
 
     def is_placed(self, demand: Demand) -> bool:
@@ -45,37 +51,48 @@ class Placeholders(Provider):
     def close(self, receipt: Receipt, order: Order | None, retire: Retire) -> None:
         self._delete(list(self._pending[receipt].values()))
 
-    def tend(self, booked: Booked) -> float:
+    def untended(self, booked: Booked) -> set[str]:
+        """Its parts are the namespaces."""
+        missing, needless = self._guards("", booked)
+        return {request.namespace for request, _ in missing} | {
+            raw["metadata"]["namespace"] for raw in needless
+        }
+
+    def tend(self, part: str, booked: Booked) -> None:
+        missing, needless = self._guards(part, [each for each in booked if each[0].namespace == part])
+        self._delete(needless)
+        self._create(
+            [pods.guard(request, node, self.settings.placeholder_image) for request, node in missing]
+        )
+
+    def _guards(self, namespace: str, booked: Booked) -> tuple[list[tuple[Request, str]], list[Json]]:
+        """The guards to make, as request and node, and those to delete."""
         wanted = {
             pods.guard_name(request, node): (request, node) for request, nodes in booked for node in nodes
         }
         # A guard counts as a pod, and must not take the last place from a slot.
         full = {node for _, nodes in booked for node, has_room in nodes.items() if not has_room}
-        guards = {raw["metadata"]["name"]: raw for raw in self._pods if _role(raw) == pods.GUARD}
-        # One that its kubelet has turned away or evicted guards nothing, and is made anew in the next pass.
-        ended = {
-            name for name, raw in guards.items() if raw["status"].get("phase") in ("Failed", "Succeeded")
-        }
-        self._delete([guards[name] for name in (guards.keys() - wanted) | ended])
-        image = self.settings.placeholder_image
-        missing = [wanted[name] for name in wanted.keys() - guards]
-        self._create([pods.guard(request, node, image) for request, node in missing if node not in full])
-        return float("inf")
+        guards = [raw for raw in self._pods(namespace) if _role(raw) == pods.GUARD]
+        missing = [wanted[name] for name in wanted.keys() - {raw["metadata"]["name"] for raw in guards}]
+        # One that its kubelet has turned away or evicted guards nothing, and is made anew the next time.
+        needless = [
+            raw
+            for raw in guards
+            if raw["metadata"]["name"] not in wanted or raw["status"].get("phase") in ("Failed", "Succeeded")
+        ]
+        return [(request, node) for request, node in missing if node not in full], needless
 
-    @cached_property
-    def _pods(self) -> list[Json]:
-        return [raw for raw in list_all(self.api, PODS.resource, pods.ROLE) if _owner(raw)]
-
-    @cached_property
-    def _pending(self) -> dict[Receipt, dict[str, Json]]:
-        found: dict[Receipt, dict[str, Json]] = {}
-        for raw in self._pods:
-            metadata, owner = raw["metadata"], _owner(raw)
-            if _role(raw) == pods.PENDING:
-                order = metadata["labels"].get(pods.ORDER_ID, "")
-                receipt = Receipt(metadata["namespace"], owner["name"], owner["uid"], order)
-                found.setdefault(receipt, {})[metadata["name"]] = raw
-        return found
+    def _pods(self, namespace: str) -> list[Json]:
+        if namespace not in self._listed:
+            found = list_all(self.api, PODS.resource, pods.ROLE, namespace)
+            self._listed[namespace] = [raw for raw in found if _owner(raw)]
+            for raw in self._listed[namespace]:
+                metadata, owner = raw["metadata"], _owner(raw)
+                if _role(raw) == pods.PENDING:
+                    order = metadata["labels"].get(pods.ORDER_ID, "")
+                    receipt = Receipt(metadata["namespace"], owner["name"], owner["uid"], order)
+                    self._pending.setdefault(receipt, {})[metadata["name"]] = raw
+        return self._listed[namespace]
 
     def _refusal(self, raw: Json) -> Call:
         """Autoscalers act only on pods that a scheduler has called unschedulable."""

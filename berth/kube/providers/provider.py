@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from berth.kube.api import Api, Json
 from berth.kube.watch import NotServed, list_objects
@@ -34,10 +34,13 @@ class Demand(NamedTuple):
 
 
 class Provider(ABC):
-    """Make one for each pass: it reads once, and fences its writes by what it read.
+    """Make one for each attempt: it reads once, and fences its writes by what it read.
 
-    Every method is safe to repeat, and raises `ApiError` for what it could not do.
+    Every method is safe to repeat, also beside another's, and raises `ApiError` for what it could not do.
     """
+
+    resizes: ClassVar[bool] = False
+    """Whether it adds and removes nodes itself."""
 
     def __init__(self, settings: Settings, api: Api, now: float) -> None:
         self.settings = settings
@@ -49,8 +52,11 @@ class Provider(ABC):
         """What can be ordered from. None if someone else chooses the nodes."""
 
     @abstractmethod
-    def receipts(self) -> set[Receipt]:
-        """The orders that it has acted on and not closed."""
+    def receipts(self, namespace: str = "") -> set[Receipt]:
+        """The orders that it has acted on and not closed: of one namespace, or of all.
+
+        Ask this before anything else about an order.
+        """
 
     @abstractmethod
     def is_placed(self, demand: Demand) -> bool: ...
@@ -64,13 +70,17 @@ class Provider(ABC):
         """Takes back what the order did not use: all of it, unless it was delivered."""
 
     @abstractmethod
-    def tend(self, booked: Booked) -> float:
-        """Does its own upkeep, and says when that is next due."""
+    def untended(self, booked: Booked) -> set[str]:
+        """Names the parts, such as groups, that need upkeep. It writes nothing."""
+
+    @abstractmethod
+    def tend(self, part: str, booked: Booked) -> float | None:
+        """Does one part's upkeep, and says when to go on with it."""
 
 
-def list_all(api: Api, resource: Resource, label_selector: str = "") -> list[Json]:
+def list_all(api: Api, resource: Resource, label_selector: str = "", namespace: str = "") -> list[Json]:
     """Nothing if the cluster has no such kind."""
     try:
-        return list(list_objects(api, resource, "", label_selector))
+        return list(list_objects(api, resource, "", label_selector, namespace))
     except NotServed:
         return []

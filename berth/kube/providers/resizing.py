@@ -11,7 +11,7 @@ from functools import cached_property, partial
 
 from pydantic import ValidationError
 
-from berth.kube.api import MERGE_PATCH, ApiError, Call, Json
+from berth.kube.api import MERGE_PATCH, Call, Json
 from berth.kube.providers import annotations
 from berth.kube.providers.provider import Booked, Demand, Provider, Retire
 from berth.model.node import Node
@@ -29,7 +29,7 @@ _REFUSED = (400, 403, 404, 405, 422)
 
 @dataclass
 class Group:
-    """A group's object as it was read, kept up to date with this pass's own writes."""
+    """A group's object as it was read, kept up to date with this attempt's own writes."""
 
     name: str
     path: str
@@ -56,6 +56,8 @@ class Group:
 
 
 class Resizing(Provider):
+    resizes = True
+
     @abstractmethod
     def read(self) -> list[Group]: ...
 
@@ -73,8 +75,9 @@ class Resizing(Provider):
     def groups(self) -> list[NodeGroup]:
         return [self.describe(group, with_template=True) for group in self.by_name.values()]
 
-    def receipts(self) -> set[Receipt]:
-        return {receipt for group in self.by_name.values() for receipt in group.journal.receipts}
+    def receipts(self, namespace: str = "") -> set[Receipt]:
+        found = (receipt for group in self.by_name.values() for receipt in group.journal.receipts)
+        return {each for each in found if namespace in ("", each.namespace)}
 
     def is_placed(self, demand: Demand) -> bool:
         return all(self._has(line.group, demand.receipt) for line in demand.order.groups)
@@ -124,17 +127,14 @@ class Resizing(Provider):
             self._note(group, journal.closing(receipt.key, group.size, count, members))
             self._finish(group)
 
-    def tend(self, booked: Booked) -> float:
-        """Finishes what an earlier pass left half done, in every group that it can."""
-        errors = []
-        for group in self.by_name.values():
-            try:
-                self._finish(group)
-            except ApiError as error:
-                errors.append(error)
-        if errors:
-            raise errors[0]
-        return float("inf")
+    def untended(self, booked: Booked) -> set[str]:
+        return {name for name, group in self.by_name.items() if group.journal.move}
+
+    def tend(self, part: str, booked: Booked) -> float | None:
+        """Finishes a resize that was left half done."""
+        if part in self.by_name:
+            self._finish(self.by_name[part])
+        return None
 
     @cached_property
     def by_name(self) -> dict[str, Group]:

@@ -59,24 +59,28 @@ class Sandbox(Resizing):
     def dooming(self, group: Group, member: Member) -> Call:
         return Call("DELETE", NODES.resource.path(name=member.name), {"preconditions": {"uid": member.uid}})
 
-    def tend(self, booked: Booked) -> float:
+    def untended(self, booked: Booked) -> set[str]:
+        short = {name for name, group in self.by_name.items() if group.size > len(group.members)}
+        return super().untended(booked) | short
+
+    def tend(self, part: str, booked: Booked) -> float | None:
         """Plays the cloud."""
-        due = super().tend(booked)
-        for group in self.by_name.values():
-            missing = group.size - len(group.members)
-            if missing <= 0 or not (template := self.describe(group, with_template=True).template):
-                continue
-            data = group.raw["data"]
-            ready_at = float(data.get("resized", 0)) + float(data.get("delay", _USUAL_DELAY))
-            if self.now < ready_at:
-                due = min(due, ready_at)
-                continue
-            # The first free names, so that two who do this at once make the same nodes.
-            taken = {each.node for each in group.members}
-            names = (name for number in count() if (name := f"{group.name}-{number}") not in taken)
-            nodes = [_node(name, template) for name in islice(names, missing)]
-            self._create([Call("POST", NODES.resource.path(), each) for each in nodes])
-        return due
+        super().tend(part, booked)
+        if (group := self.by_name.get(part)) is None:
+            return None
+        missing = group.size - len(group.members)
+        if missing <= 0 or not (template := self.describe(group, with_template=True).template):
+            return None
+        data = group.raw["data"]
+        ready_at = float(data.get("resized", 0)) + float(data.get("delay", _USUAL_DELAY))
+        if self.now < ready_at:
+            return ready_at
+        # The first free names, so that two who do this at once make the same nodes.
+        taken = {each.node for each in group.members}
+        names = (name for number in count() if (name := f"{group.name}-{number}") not in taken)
+        nodes = [_node(name, template) for name in islice(names, missing)]
+        self._create([Call("POST", NODES.resource.path(), each) for each in nodes])
+        return None
 
     def _config_maps(self) -> list[Json]:
         path = CONFIG_MAPS.path(self.settings.lease_namespace)

@@ -20,6 +20,7 @@ from berth.placement.bookings.index import eligible
 from berth.placement.bookings.shares import bookers, share_of
 from berth.placement.rules.node_affinity import NodeAffinity
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import check_time
 
 ARRIVED = "arrived/"
 LEAVING = "leaving/"
@@ -105,6 +106,7 @@ def _usable(snapshot: Snapshot, pods: Sequence[Pod]) -> Mask:
     """The nodes that could take one of the pods now, if nothing were nominated there."""
     usable = np.zeros_like(snapshot.nodes.present)
     for pod in pods:
+        check_time()
         roomy = (snapshot.nodes.free(name) >= amount for name, amount in pod.shape.requests.items() if amount)
         usable |= np.logical_and.reduce([eligible(snapshot, pod), *roomy])
     return usable & ready_nodes(snapshot)

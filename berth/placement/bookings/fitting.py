@@ -20,6 +20,7 @@ from berth.placement.filtering import judge
 from berth.placement.placer import Placement, Placer
 from berth.placement.rules.resources import copies_fitting
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import check_time
 
 _MOST_ORDERS = 4
 _MOST_DOMAINS = 16
@@ -51,6 +52,7 @@ def fit(
     snapshot = placer.snapshot
     pods: dict[int, list[Pod]] = {}
     for slot in wanted:
+        check_time()
         pods.setdefault(slot.set, []).append(stand_in(request, sets[slot.set].shape, slot.name))
     spare = {index: headroom(snapshot, sets[index], own[0], within) / len(own) for index, own in pods.items()}
     order = sorted(pods, key=lambda index: (spare[index], -_bulk(snapshot, sets[index])))
@@ -74,6 +76,7 @@ def fit(
 
 def occupy(snapshot: Snapshot, placements: Sequence[Placement]) -> None:
     for placement in placements:
+        check_time()
         snapshot.put_hold(placement.hold._replace(state=HoldState.SLOT))
 
 
@@ -136,6 +139,7 @@ def _place_in_order(
 ) -> Miss:
     chosen, placements, short = list(sets), list[Placement](), {}
     for index, own in pods.items():
+        check_time()
         if sets[index].topology:
             domain, placed = _place_in_one_domain(placer, sets[index], own, within)
             chosen[index] = sets[index]._replace(domain=domain)
@@ -158,6 +162,7 @@ def _place_in_one_domain(
     half = _MOST_DOMAINS // 2
     best: tuple[str | None, list[Placement]] = (pod_set.domain, [])
     for domain in dict.fromkeys(roomy[:half] + roomy[-half:]):
+        check_time()
         nodes = snapshot.nodes.label(pod_set.topology).among([domain])
         with snapshot.what_if():
             placed = _place(placer, pods, nodes if within is None else nodes & within)

@@ -17,8 +17,9 @@ from berth.placement.arrays import Counts, Mask
 from berth.placement.bookings.index import eligible
 from berth.placement.bookings.seating import bare
 from berth.placement.columns import ABSENT
-from berth.placement.nodes import Totals
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import check_time
+from berth.placement.totals import Totals
 
 _KEPT = nomination_id(OPEN)
 
@@ -51,11 +52,13 @@ def room_to_keep(snapshot: Snapshot, request: Request, sets: Sequence[PodSet]) -
     planned = Totals(nodes.size)
     by_row: dict[int, Amounts] = {}
     for pod_set in sorted(sets, key=lambda each: each.size):
+        check_time()
         pod = stand_in(request, pod_set.shape, "kept")
         usable = eligible(snapshot, pod)
         if (usable & ahead).any() or (rows := _nearest(snapshot, pod_set, pod, usable, planned, own)) is None:
             return []
         for row, copies in zip(*np.unique(rows, return_counts=True), strict=True):
+            check_time()
             amounts = {name: amount * int(copies) for name, amount in pod.shape.requests.items()}
             planned.add(int(row), amounts)
             by_row[int(row)] = total((by_row.get(int(row), {}), amounts))

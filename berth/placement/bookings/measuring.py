@@ -9,6 +9,7 @@ from berth.model.requests.request import Request
 from berth.model.requests.template import LimitRange, PodTemplate
 from berth.model.shape import Shape, cut_shape
 from berth.placement.snapshot import Snapshot, View
+from berth.placement.time_limit import check_time
 
 SOURCES: dict[str, Kind[Slim]] = {
     kind.resource.kind: kind for kind in (POD_TEMPLATES, LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES)
@@ -34,6 +35,7 @@ class Measures(View):
             self._shapes.clear()
 
     def pod_set(self, namespace: str, name: str, size: int) -> PodSet:
+        check_time()
         key = qualified(namespace, name)
         template = self.snapshot.objects(POD_TEMPLATES).get(key)
         if template is None:

@@ -14,6 +14,7 @@ from berth.placement.bookings.index import Slots, eligible
 from berth.placement.filtering import judge
 from berth.placement.rules import RULES
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import check_time
 
 
 def seats(snapshot: Snapshot, pod: Pod, most: int, seed: int | None = None) -> Iterator[Hold]:
@@ -22,6 +23,7 @@ def seats(snapshot: Snapshot, pod: Pod, most: int, seed: int | None = None) -> I
         wanted = most
         barred: set[tuple[str, str]] = set()
         for slot in _candidates(snapshot, pod, seed):
+            check_time()
             place = (slot.pod.shape.key, slot.node)
             if place in barred and not slot.takes:
                 continue

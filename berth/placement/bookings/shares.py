@@ -9,6 +9,7 @@ from berth.model.requests.booking import OPEN, SPENT, request_of
 from berth.model.requests.order import Line, Order
 from berth.placement.arrays import Mask
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import check_time
 
 
 def share_of(snapshot: Snapshot, uid: str, order: Order, nodes: Sequence[Node], usable: Mask) -> set[str]:
@@ -18,6 +19,7 @@ def share_of(snapshot: Snapshot, uid: str, order: Order, nodes: Sequence[Node], 
     """
     offers = []
     for node in nodes:
+        check_time()
         alike = sorted((line for line in order.groups if line.resembles(node)), key=partial(_distance, node))
         if not alike or ((booked := bookers(snapshot, node)) and uid not in booked):
             continue

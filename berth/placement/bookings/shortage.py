@@ -18,6 +18,7 @@ from berth.placement.filtering import judge, refusal_of
 from berth.placement.rules import RULES
 from berth.placement.rules.resources import room_for
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import check_time
 
 _MOST_NAMED = 3
 
@@ -30,6 +31,7 @@ def explain(snapshot: Snapshot, request: Request, miss: Miss, describe: Callable
     with snapshot.what_if():
         occupy(snapshot, miss.placements)
         for index, count in sorted(miss.short.items()):
+            check_time()
             pod = stand_in(request, miss.sets[index].shape, "short")
             nodes = eligible(snapshot, pod)
             wanted |= nodes
@@ -46,6 +48,7 @@ def cures_for(snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...]) ->
     """The changes that can help: with what bars a set's first pod, and with what may bar its later ones."""
     cures = {NODES.name, RELEASED}
     for pod_set in sets:
+        check_time()
         pod = stand_in(request, pod_set.shape, "short")
         cures |= refusal_of(snapshot, judge(snapshot, pod)).cures
         cures.update(*(rule.cures for rule in RULES if rule.couples(snapshot, pod)))

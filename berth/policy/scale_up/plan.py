@@ -13,6 +13,7 @@ from berth.model.requests.request import Request
 from berth.placement.bookings.arrivals import ready_nodes
 from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
 from berth.placement.placer import Placement, Placer
+from berth.placement.time_limit import check_time
 from berth.policy.scale_up.packing import Packer, Step, Waiting
 from berth.policy.scale_up.templates import Template
 
@@ -95,6 +96,7 @@ class _Search:
         occupy(self.snapshot, placed)
         waiting: Waiting = {}
         for slot in rest:
+            check_time()
             waiting.setdefault(slot.set, []).append(
                 stand_in(self.request, miss.sets[slot.set].shape, slot.name)
             )
@@ -103,6 +105,7 @@ class _Search:
         )
         waiting = _without({index: waiting[index] for index in order}, placed)
         while waiting:
+            check_time()
             steps = (self._best_step(miss.sets, index, waiting) for index in waiting)
             if (step := next(filter(None, steps), None)) is None:
                 return None

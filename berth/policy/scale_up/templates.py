@@ -1,10 +1,10 @@
 """Nodes that do not exist yet, as they will be once their DaemonSets run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from berth.model.base import Raw
+from berth.model.base import Raw, qualified
 from berth.model.hold import HoldState, hold_for
 from berth.model.kinds import NODES
 from berth.model.node import Node, Taint
@@ -15,6 +15,7 @@ from berth.placement.bookings.index import eligible
 from berth.placement.bookings.measuring import defaults_in, template_shape
 from berth.placement.rules.resources import copies_fitting
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import check_time
 
 HOSTNAME = "kubernetes.io/hostname"
 _PASSING_TAINTS = (
@@ -35,6 +36,7 @@ class Template(NamedTuple):
 
     def add(self, snapshot: Snapshot, number: int) -> str:
         """Puts one more such node in the snapshot, under a name that no real node can have."""
+        check_time()
         name = f"{self.group}#{number}"
         node = self.node.model_copy(update={"name": name, "labels": self.node.labels | {HOSTNAME: name}})
         snapshot.put_object(NODES, name, node)
@@ -69,17 +71,24 @@ def template_of(snapshot: Snapshot, group: NodeGroup, daemons: Sequence[Pod]) ->
         return Template(group.name, node, tuple(pod for pod in daemons if eligible(snapshot, pod)[row]))
 
 
-def daemon_pods(snapshot: Snapshot, daemon_sets: Iterable[Raw]) -> list[Pod]:
-    """A pod of each DaemonSet, less those whose pods the API server would refuse."""
-    pods = []
+def daemon_templates(daemon_sets: Iterable[Raw]) -> dict[str, PodTemplate]:
+    """By namespace and name."""
+    templates = {}
     for raw in daemon_sets:
         with suppress(*UNREADABLE):
-            metadata = raw["metadata"]
-            template = PodTemplate.cut({"metadata": metadata, "template": raw["spec"]["template"]})
+            template = PodTemplate.cut({"metadata": raw["metadata"], "template": raw["spec"]["template"]})
+            templates[qualified(template.namespace, raw["metadata"]["name"])] = template
+    return templates
+
+
+def daemon_pods(snapshot: Snapshot, daemon_sets: Mapping[str, PodTemplate]) -> list[Pod]:
+    """A pod of each DaemonSet, less those whose pods the API server would refuse."""
+    pods = []
+    for key, template in daemon_sets.items():
+        check_time()
+        with suppress(*UNREADABLE):
             shape = template_shape(template, defaults_in(snapshot, template.namespace))
-            pods.append(
-                Pod(uid=f"{template.namespace}/{metadata['name']}", name=metadata["name"], shape=shape)
-            )
+            pods.append(Pod(uid=key, name=key.partition("/")[2], shape=shape))
     return pods
 
 
@@ -91,6 +100,7 @@ def expect_daemons(snapshot: Snapshot, nodes: Sequence[Node], daemons: Sequence[
     for pod in daemons:
         suits = eligible(snapshot, pod) & (copies_fitting(snapshot, pod) > 0)
         for node in nodes:
+            check_time()
             row = snapshot.nodes.row_of[node.name]
             present = (hold.pod.shape for hold in snapshot.holds_at.get(row, {}).values())
             if suits[row] and not any(

@@ -1,4 +1,4 @@
-"""When freed room is kept for a waiting request. Spells with keeping and without it alternate."""
+"""When freed room is kept for a waiting request. Periods with kept room and without it alternate."""
 
 from typing import NamedTuple
 
@@ -6,15 +6,15 @@ from berth.model.requests.request import Request
 from berth.settings import Settings
 
 
-class Spell(NamedTuple):
-    keeps: bool
+class Period(NamedTuple):
+    keeps_room: bool
     ends: float
 
 
-def spell_of(settings: Settings, request: Request, now: float) -> Spell:
+def period_of(settings: Settings, request: Request, now: float) -> Period:
     """It follows from the request's age alone, so it is the same on every worker and after a rebuild."""
     wait, keep = settings.keep_room_after, settings.keep_room_for
     if not keep:
-        return Spell(False, float("inf"))
+        return Period(False, float("inf"))
     into = max(now - request.created, 0) % (wait + keep)
-    return Spell(into >= wait, now - into + (wait if into < wait else wait + keep))
+    return Period(into >= wait, now - into + (wait if into < wait else wait + keep))

@@ -1,0 +1,196 @@
+"""Decides, on a snapshot, what is to change in a request's booking and what stands in its way."""
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from berth.model.hold import Hold
+from berth.model.kinds import REQUESTS
+from berth.model.requests.booking import Booking, PodSet, Slot, empty_slots, slot_id, slot_name
+from berth.model.requests.order import Order
+from berth.model.requests.request import PROVISIONED, Request
+from berth.placement.arrays import Mask
+from berth.placement.bookings.damage import damaged
+from berth.placement.bookings.fitting import Fit, Miss, fit
+from berth.placement.bookings.keeping import kept_room, lift_kept_room, room_to_keep
+from berth.placement.bookings.measuring import SOURCES
+from berth.placement.bookings.revising import Changes, Draft, revised, trimmed
+from berth.placement.bookings.seating import given_up
+from berth.placement.bookings.shortage import cures_for, explain
+from berth.placement.placer import Placer
+from berth.placement.snapshot import Snapshot
+from berth.policy.requests.starvation import period_of
+from berth.policy.requests.status import clock_time
+from berth.policy.requests.terms import may_order, terms_of
+from berth.policy.requests.verdict import Obstacle
+from berth.policy.scale_up.ordering import NodeGroups, OrderPlanner
+from berth.settings import Settings
+
+
+class Wait(NamedTuple):
+    """For any of the cures, after that log position."""
+
+    cures: frozenset[str]
+    position: int
+    is_reviewable: bool = False
+    """Whether a review can tell from its templates alone if it would fit."""
+
+
+class Decision(NamedTuple):
+    draft: Draft | None = None
+    """The slots to add."""
+    vacated: Sequence[Slot] = ()
+    """Those that they replace."""
+    obstacle: Obstacle | None = None
+    wait: Wait | None = None
+    wake_at: float = math.inf
+    keep: Sequence[Hold] = ()
+    """The freed room to keep for it."""
+    keep_until: float = 0
+    order: Order | None = None
+    """Its order for nodes, if that is new or has changed."""
+
+
+class Planner:
+    """For one batch. Its methods leave the snapshot as it was, and may raise `GroupsNeeded`."""
+
+    def __init__(self, settings: Settings, now: float, node_groups: NodeGroups | None, seed: int) -> None:
+        self._settings, self._now, self._seed = settings, now, seed
+        self._orders = OrderPlanner(settings, now, node_groups)
+        self._misses: dict[Hashable, tuple[Miss, str]] = {}
+
+    def plan(
+        self, snapshot: Snapshot, request: Request, booking: Booking, sets: tuple[PodSet, ...]
+    ) -> Decision:
+        broken = damaged(snapshot, request, booking)
+        vacated = broken + booking.roomless
+        wanted = _anew(vacated, booking.revision) if booking.sets else empty_slots(sets, booking.revision + 1)
+        if not wanted:
+            return Decision()
+        if not booking.sets and (booking.has_pods or request.since(PROVISIONED)):
+            # The slots come first, with no room, so that pods that already run use theirs and need none.
+            return Decision(Draft(sets, wanted))
+        placer = Placer(snapshot, self._settings, self._seed)
+        with _vacating(snapshot, request, broken):
+            found, message = self._fit(placer, request, booking, sets, wanted)
+            if isinstance(found, Fit):
+                return Decision(Draft.of(snapshot, request, *found), vacated)
+            if not may_order(self._settings, request):
+                return self._miss(snapshot, request, booking, sets, broken, message)
+            news, plan, order, wake_at = self._orders.scale_up(
+                placer, request, wanted, found, is_damaged=bool(broken)
+            )
+            if plan is None:
+                miss = self._miss(snapshot, request, booking, sets, broken, f"{message}; {news}")
+                return miss._replace(order=order, wake_at=min(miss.wake_at, wake_at))
+            wait = wait_for_room(snapshot, request, sets, is_reviewable=False)
+            waiting = Decision(obstacle=Obstacle(news), wait=wait, wake_at=wake_at, order=order)
+            if not (plan.placements or broken):
+                return waiting
+            draft = Draft.of(snapshot, request, plan.sets, plan.slots, plan.placements)
+            return waiting._replace(draft=draft, vacated=vacated)
+
+    def revise(
+        self, snapshot: Snapshot, request: Request, decision: Decision, changes: Changes
+    ) -> Decision | None:
+        """An earlier decision, brought up to date. None if it must be planned anew."""
+        draft = decision.draft
+        if draft is None or not draft.places:
+            return decision
+        with _vacating(snapshot, request, decision.vacated):
+            choices = self._open_nodes(snapshot, request, draft.sets)
+            if decision.order:
+                less = trimmed(snapshot, request, draft, changes, choices[-1])
+                # With less free room the order would fall short. The room is held first, then it is planned.
+                return decision if less is draft else less and Decision(less, decision.vacated)
+            placer = Placer(snapshot, self._settings, self._seed)
+            found = (revised(placer, request, draft, changes, within) for within in choices)
+            return next((decision._replace(draft=each) for each in found if each), None)
+
+    def _open_nodes(
+        self, snapshot: Snapshot, request: Request, sets: Sequence[PodSet]
+    ) -> Sequence[Mask | None]:
+        """Opens what is kept for the request, and gives the sets of nodes to try. Use it inside `what_if`."""
+        lift_kept_room(snapshot, request, sets)
+        return (
+            self._orders.open_nodes(snapshot, request, sets) if may_order(self._settings, request) else [None]
+        )
+
+    def _fit(
+        self,
+        placer: Placer,
+        request: Request,
+        booking: Booking,
+        sets: tuple[PodSet, ...],
+        wanted: Sequence[Slot],
+    ) -> tuple[Fit | Miss, str]:
+        """With a miss comes its explanation. A backlog of alike requests costs one search."""
+        snapshot = placer.snapshot
+        is_ordinary = not (booking.sets or kept_room(snapshot) or may_order(self._settings, request))
+        alike = (snapshot.position, request.namespace, request.pod_sets)
+        if is_ordinary and alike in self._misses:
+            return self._misses[alike]
+        with snapshot.what_if():
+            for within in self._open_nodes(snapshot, request, sets):
+                found = fit(placer, request, sets, wanted, within)
+                if isinstance(found, Fit):
+                    return found, ""
+                miss = found
+            message = explain(snapshot, request, miss, partial(self._describe, snapshot))
+        if is_ordinary:
+            self._misses[alike] = miss, message
+        return miss, message
+
+    def _miss(
+        self,
+        snapshot: Snapshot,
+        request: Request,
+        booking: Booking,
+        sets: tuple[PodSet, ...],
+        broken: list[Slot],
+        message: str,
+    ) -> Decision:
+        """Free room will not do, and no nodes are on their way."""
+        obstacle = Obstacle(message, final=not terms_of(self._settings, request).retries)
+        wait = wait_for_room(snapshot, request, sets, is_reviewable=not booking.sets)
+        if not booking.sets:
+            keeps_room, ends = period_of(self._settings, request, self._now)
+            keep = room_to_keep(snapshot, request, sets) if keeps_room else []
+            return Decision(obstacle=obstacle, wait=wait, wake_at=ends, keep=keep, keep_until=ends)
+        # A booking that nobody has been told of is given up whole.
+        is_known = request.since(PROVISIONED) or booking.has_pods
+        lost = broken if is_known else [slot for slot in booking.slots if slot.node]
+        return Decision(Draft(sets, _anew(lost, booking.revision)) if lost else None, lost, obstacle, wait)
+
+    def _describe(self, snapshot: Snapshot, uid: str) -> str:
+        request = snapshot.objects(REQUESTS).get(uid)
+        if request is None:
+            return "a request that is being deleted"
+        terms = terms_of(self._settings, request)
+        until = terms.booked_until(request) or self._now + terms.booking_seconds
+        return f"{request.title} until {clock_time(until)}"
+
+
+def wait_for_room(
+    snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...], *, is_reviewable: bool
+) -> Wait:
+    cures = cures_for(snapshot, request, sets) | {kind.name for kind in SOURCES.values()}
+    return Wait(cures, snapshot.position, is_reviewable)
+
+
+@contextmanager
+def _vacating(snapshot: Snapshot, request: Request, slots: Sequence[Slot]) -> Iterator[None]:
+    """What if these slots' pods were to go elsewhere? Their room stays taken until that is recorded."""
+    with snapshot.what_if():
+        for slot in slots:
+            if slot.node and (hold := snapshot.holds.get(slot_id(request.uid, slot.name))):
+                snapshot.drop_hold(hold.id)
+                snapshot.put_hold(given_up(hold)._replace(takes={}))
+        yield
+
+
+def _anew(slots: Sequence[Slot], revision: int) -> tuple[Slot, ...]:
+    """Slots with no room, to stand in for these from the next revision on."""
+    return tuple(Slot(slot_name(revision + 1, number), slot.set) for number, slot in enumerate(slots))

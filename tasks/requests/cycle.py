@@ -1,0 +1,337 @@
+"""A ProvisioningRequest's whole cycle, from top to bottom.
+
+| Phase   | Lane            | What it does                                                   |
+|---------|-----------------|----------------------------------------------------------------|
+| accept  | write           | Writes `Accepted`, once                                        |
+| resolve | decide / search | Turns the templates into pod sets                              |
+| reserve | decide / search | Plans slots, and commits them to the ledger                    |
+| judge   | decide / search | Works out the status, and when to look at the request again    |
+| publish | write           | Writes that status, at the version that it was worked out from |
+| release | any             | Frees the room that the status no longer promises              |
+
+A request goes from lane to lane as one queue item, with a `Note`. A note only saves work: every cycle can
+start over from the request and the ledger as they are, so a worker may die between any two steps.
+"""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from berth.kube.api import ApiError, Reply
+from berth.model.kinds import REQUESTS, read
+from berth.model.requests.admission import Absent
+from berth.model.requests.booking import Booking, PodSet
+from berth.model.requests.request import ACCEPTED, FAILED, PROVISIONED, Request
+from berth.placement.bookings.keeping import priority_of
+from berth.placement.bookings.measuring import SOURCES, Unbuildable, measured
+from berth.placement.time_limit import OverTime, time_limit
+from berth.policy.requests.planning import Decision, Planner, Wait
+from berth.policy.requests.status import Status
+from berth.policy.requests.terms import may_order, serves, terms_of
+from berth.policy.requests.verdict import Obstacle, Standing, needs_room
+from berth.policy.scale_up.ordering import GroupsNeeded, verdict_with_order
+from berth.settings import Lane
+from state.bookings import Recorded, read_bookings, release_recorded
+from state.node_groups import load_node_groups
+from state.queue import REQUEST_QUEUE, REQUEST_WRITE_QUEUE, SLOW_REQUEST_QUEUE, Backoff, Batch, Item, Outcome
+from tasks.drain import Tally, drain
+from tasks.relists import await_list, is_really_gone
+from tasks.requests import writing
+from tasks.requests.notes import Answer, Note, Step
+from tasks.requests.reserving import Overtaken, Reservation, Reserved, Unsettled, is_large, keep_room
+from tasks.requests.waking import park_for, probe
+from tasks.runtime import Runtime
+from tasks.scale_up.node_groups import read_node_groups
+from tasks.time_limits import LONGEST_SEARCH
+
+log = logging.getLogger(__name__)
+
+_BATCH_SECONDS = 0.25
+"""After so long, the rest of a batch goes back in line, so that pods and other namespaces get their turn."""
+_UNSETTLED_SECONDS = 60
+"""A fallback: the ledger wakes a request itself once it has written out a large booking."""
+_TOO_COSTLY = (
+    f"Berth gave up planning it after {LONGEST_SEARCH} s of CPU: split it, or simplify its constraints"
+)
+
+
+def answer_requests(runtime: Runtime) -> str:
+    return drain(runtime, REQUEST_QUEUE, decide, probe)
+
+
+def answer_costly_requests(runtime: Runtime) -> str:
+    return drain(runtime, SLOW_REQUEST_QUEUE, decide, probe)
+
+
+def write_requests(runtime: Runtime) -> str:
+    return drain(runtime, REQUEST_WRITE_QUEUE, write, together=_shared_call)
+
+
+class _Resolved(NamedTuple):
+    note: Note
+    booking: Booking
+    sets: tuple[PodSet, ...] = ()
+    """None if there is nothing to find room for."""
+    decision: Decision = Decision()
+    """What holds without planning."""
+
+    @property
+    def priority(self) -> int | None:
+        return priority_of(self.sets) if self.sets else None
+
+    @property
+    def rank(self) -> tuple[bool, int, int]:
+        """What was promised comes first, then priority, then age."""
+        return not self.booking.sets, -(self.priority or 0), self.note.request.created
+
+
+def decide(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
+    """The phases that need the snapshot. They make no API call."""
+    outcomes, ready = [], []
+    for item in batch.items:
+        note = Note.of(item)
+        if _awaits_acceptance(runtime, note.request):
+            outcomes.append(note.accepting())
+        elif batch.lane is Lane.DECIDE and is_large(note.request):
+            outcomes.append(_to_search(runtime, note, batch.now))
+        else:
+            ready.append((item, note))
+    tally["handed on"] += len(outcomes)
+    if not ready:
+        return outcomes
+    bookings = read_bookings(runtime.store, [note.request for _, note in ready])
+    runtime.catch_up()
+    line = []
+    for item, note in ready:
+        if item.id in bookings:
+            line.append(_resolve(runtime, item, note, bookings[item.id], batch.now))
+        else:
+            outcomes.append(Outcome(item.id, wake_at=batch.now + _UNSETTLED_SECONDS))
+    line.sort(key=lambda each: each.rank)
+
+    deadline = time.monotonic() + _BATCH_SECONDS
+    for number, (each, planner) in enumerate(zip(line, _planners(runtime, line, batch.now), strict=True)):
+        if number and time.monotonic() > deadline:
+            outcome = each.note.to_lane(batch.lane)
+        else:
+            outcome = _decide_one(runtime, batch, planner, each, tally)
+        outcomes.append(outcome._replace(priority=each.priority))
+    return outcomes
+
+
+def write(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
+    """The phases that call the API server. They need no snapshot."""
+    item, notes = batch.items[0], [Note.decode(each.note) for each in batch.items]
+    match notes[0].step:
+        case Step.ACCEPT:
+            reply = writing.accept(runtime.api, notes[0].request, batch.now)
+            tally["accepted"] += reply.ok
+            return [_start_over(runtime, item, reply, batch.now, tally)]
+        case Step.READ_GROUPS:
+            read_node_groups(runtime, batch.now)
+            tally["readings of the node groups"] += 1
+            return [note.to_lane(Lane.SEARCH if note.is_costly else Lane.DECIDE) for note in notes]
+        case _:
+            return [_publish(runtime, item, notes[0], batch.now, tally)]
+
+
+def _decide_one(runtime: Runtime, batch: Batch, planner: Planner, each: _Resolved, tally: Tally) -> Outcome:
+    note, request, now = each.note, each.note.request, batch.now
+    try:
+        decision, booking = _reserve(runtime, batch, planner, each)
+    except OverTime:
+        tally["handed on"] += 1
+        return _to_search(runtime, note, now)
+    except GroupsNeeded:
+        tally["handed on"] += 1
+        return note.needing_groups(now, is_costly=batch.lane is Lane.SEARCH)
+    except Unsettled:
+        return Outcome(request.uid, wake_at=now + _UNSETTLED_SECONDS)
+    except Overtaken:
+        tally["overtaken"] += 1
+        return note.to_lane(batch.lane)
+
+    answer = _judge(runtime, request, booking, decision, now)
+    ends = answer.status.ends
+    keep_room(runtime, batch.owner, request, () if ends else decision.keep, decision.keep_until - now)
+    tally["ended" if ends else "booked" if answer.status.holds(PROVISIONED) else "waiting"] += 1
+    if decision.obstacle:
+        runtime.store.count({"request_misses": 1})
+    if answer.deletes or not answer.status.is_in(request):
+        return note.publishing(answer)
+    return _release(runtime, answer)
+
+
+# Accept
+
+
+def _awaits_acceptance(runtime: Runtime, request: Request) -> bool:
+    is_open = not (request.ended_at or request.since(ACCEPTED) or request.since(PROVISIONED))
+    return is_open and not terms_of(runtime.settings, request).fault
+
+
+# Resolve
+
+
+def _resolve(runtime: Runtime, item: Item, note: Note, booking: Booking, now: float) -> _Resolved:
+    request, resolved = note.request, _Resolved(note, booking)
+    if not needs_room(request, terms_of(runtime.settings, request), booking, now):
+        return resolved
+    try:
+        return resolved._replace(sets=booking.sets or measured(runtime.snapshot, request))
+    except Unbuildable as error:
+        return resolved._replace(
+            decision=Decision(obstacle=Obstacle(str(error), "FailedToCreatePods", final=True))
+        )
+    except Absent as absent:
+        return resolved._replace(decision=_wait_for(runtime, item, request, absent, now))
+
+
+def _wait_for(runtime: Runtime, item: Item, request: Request, absent: Absent, now: float) -> Decision:
+    kind = SOURCES[absent.kind]
+    wait = Wait(frozenset({kind.name}), runtime.snapshot.position)
+    if not is_really_gone(runtime, item, kind):
+        await_list(runtime, item, kind)
+        return Decision(wait=wait)
+    until = request.created + runtime.settings.template_wait
+    if now < until:
+        obstacle = Obstacle(f"{absent}; waiting for it", "FailedToCheckCapacity")
+    else:
+        obstacle = Obstacle(str(absent), "FailedToCreatePods", final=True)
+    return Decision(obstacle=obstacle, wait=wait, wake_at=until)
+
+
+# Reserve
+
+
+def _reserve(runtime: Runtime, batch: Batch, planner: Planner, each: _Resolved) -> Reserved:
+    request = each.note.request
+    if not each.sets:
+        return Reserved(each.decision, each.booking)
+    try:
+        with time_limit(LONGEST_SEARCH):
+            return Reservation(runtime, batch, planner, request, each.booking, each.sets).run()
+    except OverTime:
+        if batch.lane is Lane.DECIDE:
+            raise
+    obstacle = Obstacle(_TOO_COSTLY, final=not terms_of(runtime.settings, request).retries)
+    return Reserved(Decision(obstacle=obstacle), each.booking)
+
+
+def _planners(runtime: Runtime, line: Sequence[_Resolved], now: float) -> Iterator[Planner]:
+    """One for each request. It has the node groups if they were read after that request asked for them."""
+    asked = [each.note.needs_groups_since for each in line]
+    groups, read_at = load_node_groups(runtime.store) if any(asked) else (None, 0)
+    seed = threading.get_native_id()
+    without, informed = (Planner(runtime.settings, now, each, seed) for each in (None, groups))
+    return (informed if since and since <= read_at else without for since in asked)
+
+
+def _to_search(runtime: Runtime, note: Note, now: float) -> Outcome:
+    """The node groups are read first, so that a long plan is not made once without them and once with."""
+    if may_order(runtime.settings, note.request) and not (note.request.ended_at or note.needs_groups_since):
+        return note.needing_groups(now, is_costly=True)
+    return note.to_lane(Lane.SEARCH)
+
+
+def _shared_call(runtime: Runtime, item: Item) -> str:
+    """Requests that wait for the node groups share one reading."""
+    return Step.READ_GROUPS if Note.decode(item.note).step is Step.READ_GROUPS else item.id
+
+
+# Judge
+
+
+def _judge(runtime: Runtime, request: Request, booking: Booking, decision: Decision, now: float) -> Answer:
+    standing = Standing(request, terms_of(runtime.settings, request), booking, decision.obstacle)
+    status = verdict_with_order(runtime.snapshot, standing, decision.order, now)
+    answer = Answer(
+        status=status._replace(booking=None),
+        deletes=bool(request.ended_at and now >= request.ended_at + runtime.settings.request_retention),
+        recorded=_recorded(request, status),
+        outcome=_next_look(runtime, standing, decision, status),
+    )
+    if status.holds(FAILED) and not request.ended_at and request.since(PROVISIONED) and not booking.has_pods:
+        if_pods_run = _judge(runtime, request, booking._replace(has_pods=True), decision, now)
+        return answer.model_copy(update={"if_pods_run": if_pods_run})
+    return answer
+
+
+def _recorded(request: Request, status: Status) -> Recorded | None:
+    if status.ends:
+        return Recorded(request.uid, 0, ended=True)
+    return status.booking and Recorded(request.uid, status.booking.revision, closed=not status.booking.sets)
+
+
+def _next_look(runtime: Runtime, standing: Standing, decision: Decision, status: Status) -> Outcome:
+    settings, request, terms = runtime.settings, standing.request, standing.terms
+    written = request.model_copy(update={"conditions": status.conditions})
+    if written.ended_at:
+        due = written.ended_at + settings.request_retention
+        return Outcome(request.uid, wake_at=due if due > status.now or not request.ended_at else None)
+    times = (terms.booked_until(written) or terms.deadline, decision.wake_at)
+    waits = decision.obstacle or not written.since(PROVISIONED)
+    return Outcome(
+        request.uid,
+        park=decision.wait and park_for(settings, request, decision.wait, alone=bool(decision.keep)),
+        backoff=Backoff(settings.request_initial_backoff, settings.request_max_backoff) if waits else None,
+        wake_at=min((each for each in times if status.now < each < math.inf), default=None),
+    )
+
+
+# Publish
+
+
+def _publish(runtime: Runtime, item: Item, note: Note, now: float, tally: Tally) -> Outcome:
+    request, answer = note.request, note.answer
+    assert answer
+    if answer.if_pods_run and _may_have_running_pods(runtime, request):
+        answer = answer.if_pods_run
+    if answer.deletes or not answer.status.is_in(request):
+        call = writing.deletion(request) if answer.deletes else writing.status_write(request, answer.status)
+        reply = runtime.api.send(call)
+        if reply.status == 409:
+            tally["read again"] += 1
+            return _start_over(runtime, item, runtime.api.send(writing.reading(request)), now, tally)
+        if not reply.ok:
+            return _put_off(runtime, request, reply, now, tally)
+        tally["answers written"] += 1
+    return _release(runtime, answer)
+
+
+def _may_have_running_pods(runtime: Runtime, request: Request) -> bool:
+    try:
+        return writing.has_running_pods(runtime.api, request)
+    except ApiError:
+        return True
+
+
+def _start_over(runtime: Runtime, item: Item, reply: Reply, now: float, tally: Tally) -> Outcome:
+    """Has the request in the reply decided, unless it is gone, replaced or no longer Berth's."""
+    queued = Request.decode(item.body)
+    found = read(REQUESTS, reply.json())[0] if reply.ok else None
+    if found and found.uid == item.id and not found.terminating and serves(runtime.settings, found):
+        return Note(request=found, queued_version=queued.version).to_lane(Lane.DECIDE)
+    return _put_off(runtime, queued, reply, now, tally)  # if it is gone, its own event is about to say so
+
+
+def _put_off(runtime: Runtime, request: Request, reply: Reply, now: float, tally: Tally) -> Outcome:
+    """The request keeps its room meanwhile, since a write that got no answer may have landed."""
+    if not reply.ok and reply.status not in (404, 409):
+        log.warning("request %s is to be answered later: %s", request.title, reply.message)
+        tally["to be retried"] += 1
+    first, longest = runtime.settings.pod_initial_backoff, runtime.settings.pod_max_backoff
+    return Outcome(request.uid, backoff=Backoff(first, longest), wake_at=now + longest)
+
+
+# Release
+
+
+def _release(runtime: Runtime, answer: Answer) -> Outcome:
+    """Only for an answer that the API server is known to have."""
+    if answer.recorded:
+        release_recorded(runtime.store, [answer.recorded])
+    return answer.outcome

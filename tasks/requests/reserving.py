@@ -1,0 +1,153 @@
+"""Gets a request's plan into the ledger, however busy the cluster is.
+
+A plan is made once, with nobody waiting. If other commits overtake it, it is brought up to date, still with
+nobody waiting. Only then does it take the turn, for a last short update and the commit.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from berth.model.hold import Hold
+from berth.model.requests.booking import Booking, PodSet
+from berth.model.requests.request import Request
+from berth.placement.bookings.keeping import is_same_room, kept_for
+from berth.placement.bookings.revising import Changes
+from berth.placement.time_limit import OverTime, check_time, time_limit
+from berth.policy.requests.planning import Decision, Planner
+from berth.policy.requests.terms import terms_of
+from berth.policy.requests.verdict import needs_room
+from state import ledger
+from state.bookings import Change, book, read_bookings
+from state.nominations import nominate
+from state.queue import REQUEST_QUEUE, Batch
+from tasks.runtime import Runtime
+
+MOST_QUICK_PODS = 2000
+_ROUNDS = 8
+_TURN_CPU_SECONDS = 0.1
+_NOMINATIONS_A_SCRIPT = 2000
+
+
+class Reserved(NamedTuple):
+    decision: Decision
+    booking: Booking
+    """As the ledger has it with that decision."""
+
+
+class Unsettled(Exception):
+    """The ledger is still writing the booking out, and wakes the request when it is whole."""
+
+
+class Overtaken(Exception):
+    """Every commit lost to another's."""
+
+
+def is_large(request: Request) -> bool:
+    """Even to read such a booking takes too long for the lane of quick decisions."""
+    return pod_count(request) > MOST_QUICK_PODS
+
+
+def pod_count(request: Request) -> int:
+    return sum(count for _, count in request.pod_sets)
+
+
+class Reservation:
+    def __init__(
+        self,
+        runtime: Runtime,
+        batch: Batch,
+        planner: Planner,
+        request: Request,
+        booking: Booking,
+        sets: tuple[PodSet, ...],
+    ) -> None:
+        self._runtime, self._batch, self._planner = runtime, batch, planner
+        self._request, self._booking, self._sets = request, booking, sets
+        self._decision: Decision | None = None
+        self._changes = Changes()
+        """Since the decision was last brought up to date."""
+
+    def run(self) -> Reserved:
+        """Raises `OverTime`, `GroupsNeeded`, `Unsettled` or `Overtaken`. Leaves the snapshot up to date."""
+        is_contended = is_large(self._request)
+        for number in range(_ROUNDS):
+            decision = self._update()
+            if decision.draft and is_contended and not number:
+                self._refresh()  # a large plan takes so long that it is sure to be behind
+                decision = self._update()
+            if not decision.draft:
+                return Reserved(decision, self._booking)
+            committed = self._commit_in_turn() if is_contended else self._commit(decision)
+            self._refresh()
+            if committed and (committed.obstacle or not self._booking.roomless):
+                return Reserved(committed, self._booking)
+            if committed:  # it has slots without room, which are planned next
+                self._decision = None
+            is_contended = True
+        raise Overtaken
+
+    def _update(self) -> Decision:
+        """Plans, or brings the plan up to date, under the lane's time limit."""
+        request, limits = self._request, self._runtime.limits
+        self._decision = limits.run(self._batch.lane, request.namespace, self._decide, pod_count(request))
+        self._changes = Changes()
+        return self._decision
+
+    def _decide(self) -> Decision:
+        snapshot, request, booking = self._runtime.snapshot, self._request, self._booking
+        if not needs_room(request, terms_of(self._runtime.settings, request), booking, self._batch.now):
+            return Decision()
+        revised = self._decision and self._planner.revise(snapshot, request, self._decision, self._changes)
+        return revised or self._planner.plan(snapshot, request, booking, booking.sets or self._sets)
+
+    def _commit_in_turn(self) -> Decision | None:
+        store, owner = self._runtime.store, self._batch.owner
+        ledger.take_turn(store, owner)
+        try:
+            self._refresh(rereads=len(self._booking.slots) <= MOST_QUICK_PODS)
+            with suppress(OverTime):
+                with time_limit(_TURN_CPU_SECONDS):
+                    self._decision, self._changes = self._decide(), Changes()
+                return self._commit(self._decision)
+        finally:
+            ledger.end_turn(store, owner)
+        check_time()  # it may have been the request's own limit that was reached
+        return None
+
+    def _commit(self, decision: Decision) -> Decision | None:
+        """The decision, if the ledger now agrees with it."""
+        snapshot, draft = self._runtime.snapshot, decision.draft
+        if not draft:
+            return decision
+        revision, coupled = self._booking.revision, draft.is_coupled(snapshot)
+        change = Change(self._request, revision, draft.sets, draft.slots, decision.vacated, coupled)
+        return decision if book(self._runtime.store, self._batch.owner, snapshot.position, [change]) else None
+
+    def _refresh(self, *, rereads: bool = True) -> None:
+        """Catches up with the ledger. A decision does not outlast the booking that it was made for."""
+        runtime, old = self._runtime, self._booking
+        if rereads:
+            if (new := read_bookings(runtime.store, [self._request]).get(self._request.uid)) is None:
+                raise Unsettled
+            self._booking = new
+            if (new.revision, new.has_pods) != (old.revision, old.has_pods):
+                self._decision = None
+        self._changes.record(runtime.snapshot, runtime.catch_up)
+
+
+def keep_room(runtime: Runtime, owner: str, request: Request, keep: Sequence[Hold], seconds: float) -> None:
+    """Makes this the freed room that is kept for the request."""
+    old = kept_for(runtime.snapshot, request.uid)
+    if is_same_room(old, keep):
+        return
+    # Their numbers must never have a gap, so they are put from the lowest and dropped from the highest.
+    surplus = sorted(
+        {each.pod.uid for each in old} - {each.pod.uid for each in keep}, key=lambda uid: (len(uid), uid)
+    )
+    surplus.reverse()
+    item = (REQUEST_QUEUE, request.uid)
+    for start in range(0, max(len(keep), len(surplus)), _NOMINATIONS_A_SCRIPT):
+        part = slice(start, start + _NOMINATIONS_A_SCRIPT)
+        nominate(runtime.store, keep[part], max(seconds, 0), dropped=surplus[part], owner=owner, item=item)
+    runtime.catch_up()
