@@ -125,7 +125,7 @@ def test_a_late_write_against_a_member_spares_a_successor_of_its_name(cluster, c
             capi.machine("pool", "m", labels={GROUP_LABEL: "pool"})
             provider = provider_for(Settings(provider=name), api, time.time())
             (group,) = provider.read()
-            return provider.dooming(group, *group.members)
+            return provider.removal(group, *group.members)
 
         late = doom_of_a_new_member()
         cluster.delete("Node", "m")

@@ -51,7 +51,7 @@ class ClusterApi(Resizing):
         body = {"metadata": group.fence, "spec": {"replicas": size}}
         return Call("PATCH", f"{group.path}/scale", body, MERGE_PATCH)
 
-    def dooming(self, group: Group, member: Member) -> Call:
+    def removal(self, group: Group, member: Member) -> Call:
         path = self._served(MACHINES).path(group.raw["metadata"]["namespace"], member.name)
         body = {"metadata": {"uid": member.uid, "annotations": {DELETE_MACHINE: timestamp(self.now)}}}
         return Call("PATCH", path, body, MERGE_PATCH)

@@ -112,14 +112,14 @@ class Placeholders(Provider):
         calls = [Call("POST", PODS.resource.path(each["metadata"]["namespace"]), each) for each in manifests]
         return self._send(calls, harmless=409)
 
-    def _delete(self, doomed: Sequence[Json]) -> None:
+    def _delete(self, found: Sequence[Json]) -> None:
         calls = [
             Call(
                 "DELETE",
                 PODS.resource.path(each["namespace"], each["name"]),
                 {"preconditions": {"uid": each["uid"]}, "gracePeriodSeconds": 0},
             )
-            for each in (raw["metadata"] for raw in doomed)
+            for each in (raw["metadata"] for raw in found)
         ]
         self._send(calls, harmless=404)
 

@@ -69,7 +69,7 @@ class Resizing(Provider):
         """The call that sets the replica count, unless the group has changed."""
 
     @abstractmethod
-    def dooming(self, group: Group, member: Member) -> Call:
+    def removal(self, group: Group, member: Member) -> Call:
         """The call that makes this member the one to go. A late copy spares a successor of its name."""
 
     def groups(self) -> list[NodeGroup]:
@@ -174,8 +174,8 @@ class Resizing(Provider):
         if (move := journal.move) is None:
             return
         if group.size == move.size:
-            doomed = [self.dooming(group, each) for each in group.members if each.name in move.members]
-            for reply in self.api.send_all(doomed):
+            removals = [self.removal(group, each) for each in group.members if each.name in move.members]
+            for reply in self.api.send_all(removals):
                 if reply.status != 404:
                     reply.checked()
             reply = self.api.send(self.resizing(group, move.target))

@@ -56,7 +56,7 @@ class Sandbox(Resizing):
         data = {"replicas": str(size), "resized": str(self.now)}
         return Call("PATCH", group.path, {"metadata": group.fence, "data": data}, MERGE_PATCH)
 
-    def dooming(self, group: Group, member: Member) -> Call:
+    def removal(self, group: Group, member: Member) -> Call:
         return Call("DELETE", NODES.resource.path(name=member.name), {"preconditions": {"uid": member.uid}})
 
     def untended(self, booked: Booked) -> set[str]:
