@@ -13,6 +13,7 @@ from berth.model.requests.booking import SPENT
 from berth.model.requests.record import read_record
 from berth.model.requests.request import Request
 from berth_cli.sandbox.objects import node, pod, pod_template, request
+from state import booking_steps, bookings
 from tests.requests.office import REQUEST_JOBS, Office
 from tests.state.test_invariants import RepeatingStore
 from tests.support.fake_redis import FakeRedis
@@ -113,7 +114,17 @@ class Story:
             key.removeprefix(store.key("")).partition(":")[0] for key in store.redis.keys(store.key("*"))
         }
         ours = {"arrived", "booked", "bookings", "consumers", "open", "revisions", "seats", "slots", "spent"}
-        assert not parts & {*ours, "tickets", "holds", "used"}
+        assert not parts & {
+            *ours,
+            "tickets",
+            "holds",
+            "used",
+            "bound",
+            "reserved",
+            "seated",
+            "steps",
+            "transitions",
+        }
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -127,6 +138,27 @@ def test_any_story_keeps_the_promise(office, seed):
         story.office.run()
         story.check()
         story.check_at_rest()
+    story.check_nothing_is_left()
+
+
+@pytest.mark.parametrize("seed", [7, 16])
+def test_any_story_keeps_the_promise_if_each_slot_takes_a_script(office, monkeypatch, seed):
+    monkeypatch.setattr(booking_steps, "weight_of", lambda sets, runs: booking_steps.SLOTS_A_SCRIPT)
+    monkeypatch.setattr(bookings, "_PAUSE_SECONDS", 0)
+    story = Story(office, seed)
+    story.api.put(request("r", {"cpu1": 3}))
+    story.office.deliver()
+    story.office.provision()
+    assert story.office.has_transitions()
+    for _ in range(60):
+        story.step()
+        if story.dice.random() < 0.3:
+            story.office.desk.store.run("advance")
+        story.check()
+    story.office.run().api.land_late()
+    story.office.run()
+    story.check()
+    story.check_at_rest()
     story.check_nothing_is_left()
 
 
