@@ -91,6 +91,12 @@ class Story:
         for name in NAMES:
             assert self.office.desk.used(name) == total(hold.amounts for hold in holds if hold.node == name)
 
+    def come_to_rest(self):
+        self.office.run().api.land_late()
+        self.office.run()
+        self.check()
+        self.check_at_rest()
+
     def check_at_rest(self):
         office, snapshot = self.office, self.office.desk.snapshot()
         promised = Counter(slot.node for _, booking in self.promises() for slot in booking.slots if slot.node)
@@ -134,10 +140,7 @@ def test_any_story_keeps_the_promise(office, seed):
         for _ in range(90):
             story.step()
             story.check()
-        story.office.run().api.land_late()
-        story.office.run()
-        story.check()
-        story.check_at_rest()
+        story.come_to_rest()
     story.check_nothing_is_left()
 
 
@@ -155,10 +158,7 @@ def test_any_story_keeps_the_promise_if_each_slot_takes_a_script(office, monkeyp
         if story.dice.random() < 0.3:
             story.office.desk.store.run("advance")
         story.check()
-    story.office.run().api.land_late()
-    story.office.run()
-    story.check()
-    story.check_at_rest()
+    story.come_to_rest()
     story.check_nothing_is_left()
 
 

@@ -13,7 +13,7 @@ from state.connection import connect
 from state.queue import REQUEST_QUEUE, Offer
 from state.status import read_status
 from state.store import Store
-from tests.requests.helpers import KIND, answer, ask
+from tests.requests.helpers import KIND, QUICK_REBUILD, answer, ask, recorded, refused
 from tests.support.waiting import eventually
 
 
@@ -76,3 +76,19 @@ def test_5000_failing_requests_keep_their_own_backoff_and_delay_no_other(cluster
     answer(cluster, "new")
     assert read_status(store).queues["requests"].backing_off == 5000
     store.redis.close()
+
+
+def test_a_booking_of_many_scripts_is_announced_restored_and_freed(cluster, replicas, redis_url):
+    cluster.create_all(node(f"n{index}", 20, resources={"pods": 2001}) for index in range(3))
+    replicas.start(**QUICK_REBUILD).wait_ready()
+    ask(cluster, "large", 6000, "10m")
+    answer(cluster, "large")
+    assert recorded(cluster, "large") == {"n0": 2000, "n1": 2000, "n2": 2000}
+
+    with connect(redis_url, "berth") as redis:
+        redis.flushall()
+    cluster.create(pod("other", "10m"))
+    refused(cluster, "other")
+
+    cluster.delete(KIND, "large")
+    eventually(lambda: cluster.node_of("other"))
