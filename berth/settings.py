@@ -5,11 +5,12 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, InstanceOf, PlainSerializer, Field, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from berth.errors import UserError
 from berth.neon_config import Share, neon_settings
+from berth.scheduler_config import SCHEDULER_NAME, SchedulerConfig, read_scheduler_config
 from berth.sentinel_url import read_sentinel_url
 
 
@@ -52,6 +53,7 @@ def _split_metric_labels(value: object) -> object:
 MetricLabels = Annotated[tuple[tuple[str, str], ...], NoDecode, BeforeValidator(_split_metric_labels)]
 Weights = Annotated[tuple[tuple[str, int], ...], NoDecode, BeforeValidator(_split_weights)]
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+ConfigFile = Annotated[InstanceOf[SchedulerConfig], PlainSerializer(lambda config: config.path)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Seconds = Annotated[float, Field(gt=0, le=10**9)]
 SecondsOrOff = Annotated[float, Field(ge=0, le=10**9)]
@@ -60,7 +62,6 @@ _WEIGHTED_RESOURCE = re.compile(
     r"(cpu|memory|ephemeral-storage|hugepages-\w+|[a-z0-9.-]+/[\w.-]+)(=([1-9][0-9]?|100))?", re.ASCII
 )
 _UNESCAPED_LOGIN = re.compile(r"[a-z+]+://[^/?#]*:[^/?#]*([/?#][^=]*|[][\s][^/?#]*)@")
-_DNS_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,200}[a-z0-9])?")
 
 
 class Settings(BaseSettings):
@@ -109,6 +110,9 @@ class Settings(BaseSettings):
     # Pods
     scheduler_names: Names = Field(
         ("berth",), min_length=1, description="The `schedulerName` values that Berth serves, comma-separated."
+    )
+    scheduler_config: Annotated[ConfigFile | None, NoDecode] = Field(
+        None, description="A `KubeSchedulerConfiguration` file. Its profiles' names are served too."
     )
     batch_size: int = Field(256, ge=1, le=2000, description="Most pods decided and committed at once.")
     bin_packing: Weights = Field(
@@ -188,8 +192,15 @@ class Settings(BaseSettings):
 
     @model_validator(mode="before")
     @classmethod
-    def _add_neon_config(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return neon_settings(Path(given["neon_config"])) | given if given.get("neon_config") else given
+    def _add_files(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if given.get("neon_config"):
+            given = neon_settings(Path(given["neon_config"])) | given
+        if config := given.get("scheduler_config"):
+            config = config if isinstance(config, SchedulerConfig) else read_scheduler_config(config)
+            names: Any = _split(given.get("scheduler_names", cls.model_fields["scheduler_names"].default))
+            given = given | {"scheduler_config": config, "scheduler_names": (*names, *config.profiles)}
+            given = config.settings | given
+        return given
 
     @field_validator("key_prefix")
     @classmethod
@@ -201,7 +212,7 @@ class Settings(BaseSettings):
     @field_validator("scheduler_names")
     @classmethod
     def _are_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        if not all(_DNS_NAME.fullmatch(name) for name in names):
+        if not all(SCHEDULER_NAME.fullmatch(name) for name in names):
             raise ValueError("use lower-case letters, digits, '-' and '.'")
         return tuple(dict.fromkeys(names))
 

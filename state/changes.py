@@ -13,6 +13,7 @@ from redis import RedisError
 
 from berth.model.kinds import PODS, STORED_KINDS
 from berth.placement.snapshot import Snapshot
+from berth.settings import Settings
 from state.feeds import brief
 from state.holds import parse_hold, parse_room_only
 from state.store import Store
@@ -30,7 +31,7 @@ def catch_up(store: Store, snapshot: Snapshot) -> Snapshot:
     while snapshot.set_aside:
         _report(store, PODS.name, *snapshot.set_aside.popitem())
     while not _follow(store, snapshot):
-        snapshot = _load(store)
+        snapshot = _load(store, snapshot.settings)
     return snapshot
 
 
@@ -51,12 +52,12 @@ def _follow(store: Store, snapshot: Snapshot) -> bool:
             return True
 
 
-def _load(store: Store) -> Snapshot:
+def _load(store: Store, settings: Settings) -> Snapshot:
     """Scans the ledger while it changes. Replaying the log from before the scan then makes it exact.
 
     It replays between pages too, as a busy log may not reach back over a whole scan.
     """
-    snapshot = Snapshot()
+    snapshot = Snapshot(settings)
     snapshot.position = int(store.redis.hget(store.key("marks"), "position") or 0)
     for what, name in _HASHES.items():
         for page in pages(store, name):

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from berth.entry_points import cut_annotations
 from berth.model.base import Part, Raw, SlimModel, seconds
 from berth.model.images import pack_node_images
 from berth.model.quantity import LARGEST_AMOUNT, Amounts, amount
@@ -18,6 +19,8 @@ class Node(SlimModel):
     uid: str = ""
     created: int = 0
     labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    """Only those that a plugin reads."""
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
     ready: bool = False
@@ -33,6 +36,7 @@ class Node(SlimModel):
             uid=metadata.get("uid", ""),
             created=seconds(metadata.get("creationTimestamp")),
             labels=metadata.get("labels") or {},
+            annotations=cut_annotations(metadata),
             taints=spec.get("taints") or (),
             unschedulable=spec.get("unschedulable", False),
             ready=conditions.get("Ready") == "True",

@@ -11,6 +11,8 @@ from weakref import WeakValueDictionary
 
 import orjson
 
+from berth.entry_points import cut_annotations
+from berth.scheduler_config import DEFAULT_SCHEDULER
 from berth.model.base import Part, Raw
 from berth.model.claim_refs import ClaimRef, cut_claim_refs
 from berth.model.constraints import Affinity, HostPort, Spread, Toleration
@@ -35,10 +37,14 @@ class Shape(Part):
     text: str
 
     namespace: str
+    scheduler: str = DEFAULT_SCHEDULER
+    """Its `schedulerName`, which selects its profile."""
     labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    """Only those that a plugin reads."""
     requests: Amounts = {}
     padding: Amounts = {}
-    """What scores, and only scores, add for containers that request no cpu or memory."""
+    """What only scores count: for containers that request no cpu or memory, and of ignored resources."""
     priority: int = 0
     preemption_policy: str = "PreemptLowerPriority"
     node_selector: dict[str, str] = {}
@@ -111,9 +117,11 @@ def cut_shape(pod: Raw) -> Shape:
     requests, padding = effective_requests(spec, pod.get("status") or {})
     return limited_shape(
         {
-            **{name: spec.get(name) for name in _COPIED},
+            **{field: spec.get(field) for field in _COPIED},
             "namespace": metadata.get("namespace") or "default",
+            "scheduler": (name := spec.get("schedulerName")) != DEFAULT_SCHEDULER and name,
             "labels": metadata.get("labels"),
+            "annotations": cut_annotations(metadata),
             "requests": requests,
             "padding": padding,
             "tolerations": spec.get("tolerations"),

@@ -51,18 +51,18 @@ def unknown_features(spec: Raw) -> str:
 
     for name in ("affinity", "topologySpreadConstraints"):
         if name in spec:
-            fields += _unknown_in_rule(spec[name], f"spec.{name}")
+            fields += unknown_in_rule(spec[name], f"spec.{name}")
 
     return f"Berth does not support {', '.join(fields)}" if fields else ""
 
 
-def _unknown_in_rule(part: object, path: str) -> Iterator[str]:
+def unknown_in_rule(part: object, path: str) -> Iterator[str]:
     if isinstance(part, list):
         for index, each in enumerate(part):
-            yield from _unknown_in_rule(each, f"{path}[{index}]")
+            yield from unknown_in_rule(each, f"{path}[{index}]")
     elif isinstance(part, dict):
         for name, value in part.items():
             if value and (name not in _RULE_FIELDS or value not in _RULE_CHOICES.get(name, (value,))):
                 yield f"{path}.{name}"
             elif name != "matchLabels":
-                yield from _unknown_in_rule(value, f"{path}.{name}")
+                yield from unknown_in_rule(value, f"{path}.{name}")

@@ -58,6 +58,10 @@ class NodeTable:
             return self.column("no label", lambda node: None)
         return self.column(("label", key), lambda node: node.labels.get(key))
 
+    def annotation(self, key: str) -> Column[str]:
+        """Of one that a plugin has declared."""
+        return self.column(("annotation", key), lambda node: node.annotations.get(key))
+
     def column(self, name: Hashable, read: Callable[[Node], Value | None]) -> Column[Value]:
         """A column that is built on first use and then kept up to date."""
         column = self._columns.get(name)

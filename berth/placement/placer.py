@@ -12,6 +12,7 @@ from berth.placement.filtering import Refusal, Verdict, is_coupled, judge, refus
 from berth.placement.profile import rules_for
 from berth.placement.ranking import Ranking
 from berth.placement.rules.resources import copies_fitting
+from berth.placement.score import Weights
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
 from berth.settings import Settings
@@ -29,11 +30,17 @@ Decision = tuple[Pod, Placement | Refusal]
 class Placer:
     """Adds a hold to the snapshot for each pod that it places, so use it inside `Snapshot.what_if`."""
 
-    def __init__(self, snapshot: Snapshot, settings: Settings, seed: int | None = None) -> None:
-        """Ties break by node name; with a seed, in an order of its own, so that workers seldom collide."""
+    def __init__(
+        self, snapshot: Snapshot, settings: Settings, seed: int | None = None, packing: Weights = ()
+    ) -> None:
+        """Ties break by node name; with a seed, in an order of its own, so that workers seldom collide.
+
+        With `packing`, it fills nodes one by one by those resources, whatever the pods' profiles prefer.
+        """
         self.snapshot = snapshot
         self.settings = settings
         self.seed = seed
+        self.packing = packing
 
     def place(self, pods: Iterable[Pod], within: Mask | None = None) -> list[Decision]:
         """Decides each pod, in the order given, except that alike pods follow the first of their kind."""
@@ -69,7 +76,7 @@ class Placer:
 
     def _place_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
         snapshot, first = self.snapshot, pods[0]
-        ranking = Ranking(snapshot, self.settings, first, self.seed)
+        ranking = Ranking(snapshot, first, self.seed, self.packing)
         placed = 0
         while placed < len(pods):
             verdict = judge(snapshot, first, within)

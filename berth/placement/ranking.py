@@ -9,37 +9,38 @@ from numpy.random import default_rng  # NumPy would load it late: 20 ms of each 
 from berth.model.pod import Pod
 from berth.placement.arrays import Mask, Scores
 from berth.placement.nodes import NodeTable
+from berth.placement.profile import packed, profile_of
 from berth.placement.rules.resources import copies_fitting
-from berth.placement.scores import scores_for
-from berth.placement.scores.merits import merit_points
+from berth.placement.score import Copies, Weights
 from berth.placement.snapshot import Snapshot
-from berth.settings import Settings
 
 
 class Ranking:
     """It relies on the caller placing one such pod on each row that it gives, and changing nothing else."""
 
-    def __init__(self, snapshot: Snapshot, settings: Settings, pod: Pod, seed: int | None = None) -> None:
-        self._snapshot, self._settings, self._pod, self._seed = snapshot, settings, pod, seed
-        self._scores = scores_for(settings)
+    def __init__(self, snapshot: Snapshot, pod: Pod, seed: int | None = None, packing: Weights = ()) -> None:
+        """With `packing`, nodes are filled one by one, whatever the pod's profile prefers."""
+        self._snapshot, self._pod, self._seed = snapshot, pod, seed
+        scoring = profile_of(snapshot, pod.shape).scoring
+        self._scoring = packed(scoring, packing) if packing else scoring
         self._placed = np.zeros(snapshot.nodes.size, dtype=np.int64)
-        self._later_merits: list[Scores] = []
-        """Every node's merits for its second such pod, its third, and so on as far as any node has got."""
+        self._later_points: list[Scores] = []
+        """Every node's own points for its second such pod, its third, and so on as far as any has got."""
         self._last_row: int | None = None
 
     def points(self, feasible: Mask) -> Scores:
         """Each node's whole points; those of infeasible nodes mean nothing."""
-        return np.floor(self._merits + self._preferences(feasible)[0])
+        return np.floor(self._own_points + self._relative_points(feasible)[0])
 
     def best_rows(self, feasible: Mask) -> Iterator[int]:
         """Rows until none has room. Past the first, they hold good only if no rule couples the pod."""
         self._note_placement()
-        totals, preferences, relative = self._totals(feasible)
+        totals, relative, any_relative = self._totals(feasible)
         self._last_row = row = int(totals.argmax())
         yield row
         feasible, left = feasible.copy(), int(np.count_nonzero(feasible))
         room = copies_fitting(self._snapshot, self._pod)
-        shifting = any(score.shifts(self._snapshot, self._pod) for score in self._scores)
+        shifting = any(score.shifts(self._snapshot, self._pod) for score, _ in self._scoring.relative)
         while True:
             self._note_placement()
             if filled := room[row] <= 0:
@@ -47,29 +48,37 @@ class Ranking:
                 left -= 1
                 if not left:
                     return
-            if shifting or (relative and filled):
-                totals, preferences, relative = self._totals(feasible)
+            if shifting or (any_relative and filled):
+                totals, relative, any_relative = self._totals(feasible)
             else:
-                totals[row] = -np.inf if filled else self._merits[row] + preferences[row]
+                totals[row] = -np.inf if filled else self._own_points[row] + relative[row]
             self._last_row = row = int(totals.argmax())
             room[row] -= 1
             yield row
 
     @cached_property
-    def _merits(self) -> Scores:
-        return merit_points(self._snapshot, self._settings, self._pod, 1)
+    def _own_points(self) -> Scores:
+        """The sum of the scores that judge each node alone, for the next pod."""
+        return self._points_with(1)
+
+    def _points_with(self, copies: Copies) -> Scores:
+        total = np.zeros(self._snapshot.nodes.size)
+        for score, weight in self._scoring.alone:
+            if (points := score.points_with(self._snapshot, self._pod, copies)) is not None:
+                total += points if weight == 1 else weight * points
+        return total
 
     def _totals(self, feasible: Mask) -> tuple[Scores, Scores, bool]:
-        preferences, relative = self._preferences(feasible)
-        return np.where(feasible, self._merits + preferences, -np.inf), preferences, relative
+        relative, any_relative = self._relative_points(feasible)
+        return np.where(feasible, self._own_points + relative, -np.inf), relative, any_relative
 
-    def _preferences(self, feasible: Mask) -> tuple[Scores, bool]:
+    def _relative_points(self, feasible: Mask) -> tuple[Scores, bool]:
         """The scores that weigh nodes against each other, with the tie-break, and whether any applied."""
-        total, relative = _tiebreak(self._snapshot.nodes, self._seed), False
-        for score in self._scores:
+        total, any_relative = _tiebreak(self._snapshot.nodes, self._seed), False
+        for score, weight in self._scoring.relative:
             if (points := score.points(self._snapshot, self._pod, feasible)) is not None:
-                total, relative = total + score.weight * points, True
-        return total, relative
+                total, any_relative = total + weight * points, True
+        return total, any_relative
 
     def _note_placement(self) -> None:
         row, self._last_row = self._last_row, None
@@ -77,10 +86,9 @@ class Ranking:
             return
         self._placed[row] += 1
         placed = int(self._placed[row])
-        if placed > len(self._later_merits):
-            more = placed + 1 - self._placed
-            self._later_merits.append(merit_points(self._snapshot, self._settings, self._pod, more))
-        self._merits[row] = self._later_merits[placed - 1][row]
+        if placed > len(self._later_points):
+            self._later_points.append(self._points_with(placed + 1 - self._placed))
+        self._own_points[row] = self._later_points[placed - 1][row]
 
 
 def _tiebreak(nodes: NodeTable, seed: int | None) -> Scores:

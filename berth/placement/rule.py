@@ -1,11 +1,12 @@
-"""What a filter rule and a score look like."""
+"""What a filter rule looks like."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from berth.model.kinds import NODES
 from berth.model.pod import Pod
-from berth.placement.arrays import Mask, Scores
+from berth.placement.arrays import Mask
+from berth.placement.plugin import Plugin
 from berth.placement.snapshot import Snapshot
 
 
@@ -17,16 +18,11 @@ class Rejection(NamedTuple):
     """Where evicting pods would not help."""
 
 
-class Rule:
+class Rule(Plugin):
     """One filter. Its verdict may depend on the pod's shape, never on which pod of that shape is asking."""
 
-    plugin: ClassVar[str]
-    """Its name in a KubeSchedulerConfiguration. Several rules may share one. By default, the class's name."""
     cures: ClassVar[frozenset[str]] = frozenset({NODES.name})
     """The changes after which a pod that this rule refused is looked at again."""
-
-    def __init_subclass__(cls) -> None:
-        cls.plugin = vars(cls).get("plugin", cls.__name__)
 
     def objection(self, snapshot: Snapshot, pod: Pod) -> str:
         """A reason that rules out every node at once, or nothing."""
@@ -47,17 +43,3 @@ class Rule:
     def inherit(self, snapshot: Snapshot, pod: Pod, row: int, booked: Mapping[str, Any]) -> dict[str, Any]:
         """The same for a pod that takes the place of a slot that had `booked`."""
         return self.take(snapshot, pod, row)
-
-
-class Score:
-    """One preference. `points` run from 0 to 100 over the feasible nodes."""
-
-    weight: ClassVar[int] = 1
-
-    def points(self, snapshot: Snapshot, pod: Pod, feasible: Mask) -> Scores | None:
-        """None if the pod has no such preference."""
-        raise NotImplementedError
-
-    def shifts(self, snapshot: Snapshot, pod: Pod) -> bool:
-        """Whether placing a pod of this shape changes the points of the next."""
-        return False

@@ -1,9 +1,10 @@
-"""Sizes a runner pod: per resource, the larger of its guest's charge and its own requests."""
+"""Sizes a pending pod as its profile says. A runner asks for the larger of its guest and its requests."""
 
 from berth.model.kinds import VMS
 from berth.model.pod import Pod
 from berth.model.quantity import larger
 from berth.model.vm import VirtualMachine
+from berth.placement.profile import adjusted
 from berth.placement.snapshot import Snapshot
 
 
@@ -18,7 +19,8 @@ def sized(snapshot: Snapshot, pod: Pod) -> Pod | None:
     """The pod with the requests that it will be charged, or None if its VM is missing."""
     runner = pod.shape.runner
     if runner is None:
-        return pod
+        shape = adjusted(snapshot, pod.shape)
+        return pod if shape is pod.shape else pod._replace(shape=shape)
     vm = snapshot.objects(VMS).get(runner.vm)
     if vm is None or (vm.uid != runner.vm_uid and vm.created < pod.created):
         return None  # an older VM of that name is one whose end has yet to be seen
@@ -27,4 +29,4 @@ def sized(snapshot: Snapshot, pod: Pod) -> Pod | None:
     else:
         own = {} if vm.uid == runner.vm_uid else runner.guest
         shape = pod.shape.changed(requests=larger(runner.requests, vm.charge, own))
-    return pod._replace(shape=shape)
+    return pod._replace(shape=adjusted(snapshot, shape))

@@ -16,9 +16,11 @@ from berth.model.kinds import NODES, Kind
 from berth.model.node import Node
 from berth.placement.nodes import NodeTable
 from berth.placement.time_limit import uncharged
+from berth.settings import Settings
 
 M = TypeVar("M", bound=Slim)
 V = TypeVar("V", bound="View")
+_DEFAULTS = Settings.model_construct()
 
 
 class View:
@@ -41,7 +43,9 @@ class View:
 
 
 class Snapshot:
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings = _DEFAULTS) -> None:
+        self.settings = settings
+        """They give each pod its profile."""
         self.position = 0
         self.lists: dict[str, int] = {}
         """For each kind, the number of the last list applied, to compare relist tokens with."""

@@ -26,7 +26,7 @@ class Survey(NamedTuple):
 
 def survey(readings: Iterable[Reading], settings: Settings) -> Survey:
     """The order of the readings makes no difference."""
-    snapshot, pods = Snapshot(), []
+    snapshot, pods = Snapshot(settings), []
     for kind, key, model in sorted(readings, key=lambda each: (each.kind.name, each.key)):
         if isinstance(model, Pod):
             pods.append(model)

@@ -16,8 +16,8 @@ from berth.policy.survey import survey
 from berth.settings import Settings
 from berth_cli.ask.output import Cell, Page, note, print_data, styled
 from berth_cli.ask.site import cluster_of, listed, namespace_of
-from berth_cli.manifests.documents import Document
-from berth_cli.manifests.files import STANDARD_INPUT
+from berth.manifests.documents import Document
+from berth.manifests.files import STANDARD_INPUT
 from berth_cli.manifests.objects import Reader, reading_of
 
 MOST_WORKLOAD_MIB = 64

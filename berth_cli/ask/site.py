@@ -78,7 +78,7 @@ def picture(settings: Settings, kinds: Iterable[Kind[Slim]] = KINDS.values()) ->
     """The running Berth's ledger or, failing that, what the API server says of these kinds."""
     with ledger_of(settings) as store:
         if store and is_current(store):
-            return catch_up(store, Snapshot())
+            return catch_up(store, Snapshot(settings))
     with cluster_of(settings) as api:
         found = listed(api, kinds)
     note("no running Berth was found, so this is read from the API server alone")

@@ -1,1 +1,1 @@
-"""Reads manifests as people save them. A mistake names the file, the line and the cause."""
+"""Turns manifests into the objects that the API server would store, and checks them as it would."""

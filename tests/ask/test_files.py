@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from berth_cli.ask.plan import MOST_WORKLOAD_MIB
-from berth_cli.manifests import yaml_values
+from berth.manifests import yaml_values
 from tests.support.processes import ROOT
 
 EXAMPLES = ROOT / "examples" / "plan"

@@ -28,8 +28,8 @@ class World:
     """Pods that are `put` must be bound. Pods that are asked about are manifests or slim models."""
 
     def __init__(self, *manifests, **settings):
-        self.snapshot = Snapshot()
         self.settings = Settings(**settings)
+        self.snapshot = Snapshot(self.settings)
         self.put(*manifests)
 
     def put(self, *manifests):
@@ -78,7 +78,7 @@ class World:
         feasible = judge(self.snapshot, pod).feasible
         if not feasible.any():
             return {}
-        points = Ranking(self.snapshot, self.settings, pod).points(feasible)
+        points = Ranking(self.snapshot, pod).points(feasible)
         return {self.snapshot.nodes.names[row]: int(points[row]) for row in feasible.nonzero()[0]}
 
     def choice(self, asker):

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from berth.entry_points import cut_annotations
 from berth.model.base import Raw, SlimModel
 from berth.model.limits import SHAPE_BYTES
 from berth.model.quantity import nanos
@@ -13,7 +14,7 @@ _CONTAINER_FIELDS = ("name", "image", "ports", "resources", "restartPolicy")
 _PLACEMENT_FIELDS = frozenset(
     """
     affinity hostNetwork nodeName nodeSelector overhead preemptionPolicy priority priorityClassName
-    resourceClaims resources runtimeClassName tolerations topologySpreadConstraints
+    resourceClaims resources runtimeClassName schedulerName tolerations topologySpreadConstraints
     """.split()  # noqa: SIM905
 )
 # The rest of a volume's source may be a driver's options, which can hold credentials.
@@ -27,6 +28,8 @@ _VOLUME_FIELDS = frozenset(
 class PodTemplate(SlimModel):
     namespace: str
     labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    """Only those that a plugin reads."""
     topology: str = ""
     """The node label that all its pods must agree on."""
     spec: Raw = {}
@@ -46,6 +49,7 @@ class PodTemplate(SlimModel):
         template = cls(
             namespace=raw["metadata"].get("namespace") or "default",
             labels=metadata.get("labels") or {},
+            annotations=cut_annotations(metadata),
             topology=(metadata.get("annotations") or {}).get(TOPOLOGY_ANNOTATION, ""),
             spec=kept,
         )

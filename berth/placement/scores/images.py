@@ -6,7 +6,8 @@ from berth.model.base import Slim
 from berth.model.images import unpack_node_images
 from berth.model.kinds import NODES, Kind
 from berth.model.node import Node
-from berth.model.shape import Shape
+from berth.model.pod import Pod
+from berth.placement.score import Copies, NodeScore, Weights
 from berth.placement.arrays import Scores
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import paced
@@ -47,13 +48,21 @@ class NodeImages(View):
         return discounted
 
 
-def image_points(snapshot: Snapshot, shape: Shape) -> Scores:
-    def compute() -> Scores:
-        kib = np.zeros(snapshot.nodes.size)
-        for checksum in paced(shape.images):
-            kib += snapshot.view(NodeImages).discounted_kib(checksum)
-        most = _MOST_KIB_PER_CONTAINER * max(len(shape.images), 1)
-        points: Scores = np.floor(100 * (kib.clip(_LEAST_KIB, most) - _LEAST_KIB) / (most - _LEAST_KIB))
-        return points
+class ImageLocality(NodeScore):
+    reads = frozenset({"images", "runner"})
 
-    return snapshot.nodes.memo(("images", shape.images), compute)
+    def points_with(self, snapshot: Snapshot, pod: Pod, copies: Copies) -> Scores | None:
+        images = pod.shape.images
+
+        def compute() -> Scores | None:
+            kib = np.zeros(snapshot.nodes.size)
+            for checksum in paced(images):
+                kib += snapshot.view(NodeImages).discounted_kib(checksum)
+            most = _MOST_KIB_PER_CONTAINER * max(len(images), 1)
+            points: Scores = np.floor(100 * (kib.clip(_LEAST_KIB, most) - _LEAST_KIB) / (most - _LEAST_KIB))
+            return points if points.any() else None
+
+        return None if pod.shape.runner else snapshot.nodes.memo(("images", images), compute)
+
+    def when_packing(self, weights: Weights) -> None:
+        return None

@@ -6,31 +6,38 @@ from berth.model.guest import RESOURCES
 from berth.model.pod import Pod
 from berth.placement.arrays import Scores
 from berth.placement.guests import reserved, watermarks
-from berth.placement.scores.fullness import Copies
+from berth.placement.score import Copies, NodeScore
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 
-_LAST_RESORT = -10_000  # outweighs every preference
+_LAST_RESORT = -10_000  # outweighs every preference at its default weight
 _ROUNDING = 1e-9
 
 
-def curve_points(snapshot: Snapshot, settings: Settings, pod: Pod, copies: Copies) -> Scores:
+class RunnerCurve(NodeScore):
     """From 0 to 100, except that a migration's target avoids a node that it would push past its watermark."""
-    nodes = snapshot.nodes
-    points = np.ones(nodes.size)
-    past_watermark = np.zeros(nodes.size, dtype=bool)
-    for resource in RESOURCES:
-        total = nodes.allocatable[resource]
-        after = reserved(snapshot, settings, resource) + copies * float(pod.shape.requests.get(resource, 0))
-        height = _height(np.minimum(after / np.maximum(total, 1), 1), settings)
-        points = np.minimum(points, height * total / total.max(initial=1))
-        past_watermark |= after > watermarks(snapshot, settings, resource)
-    points = np.floor(100 * points + _ROUNDING)
-    if settings.vm_score_randomize:
-        points = np.minimum(points, np.floor(np.random.default_rng().random(nodes.size) * points) + 1)
-    if pod.shape.runner and pod.shape.runner.role == "target":
-        points[past_watermark] += _LAST_RESORT
-    return points
+
+    plugin = "AutoscaleEnforcer"  # as Neon's own configuration names it
+    reads = frozenset({"requests", "runner"})
+
+    def points_with(self, snapshot: Snapshot, pod: Pod, copies: Copies) -> Scores | None:
+        nodes, settings, shape = snapshot.nodes, snapshot.settings, pod.shape
+        if not shape.runner:
+            return None
+        points = np.ones(nodes.size)
+        past_watermark = np.zeros(nodes.size, dtype=bool)
+        for resource in RESOURCES:
+            total = nodes.allocatable[resource]
+            after = reserved(snapshot, settings, resource) + copies * float(shape.requests.get(resource, 0))
+            height = _height(np.minimum(after / np.maximum(total, 1), 1), settings)
+            points = np.minimum(points, height * total / total.max(initial=1))
+            past_watermark |= after > watermarks(snapshot, settings, resource)
+        points = np.floor(100 * points + _ROUNDING)
+        if settings.vm_score_randomize:
+            points = np.minimum(points, np.floor(np.random.default_rng().random(nodes.size) * points) + 1)
+        if shape.runner.role == "target":
+            points[past_watermark] += _LAST_RESORT
+        return points
 
 
 def _height(load: Scores, settings: Settings) -> Scores:

@@ -36,7 +36,7 @@ class _Grower:
     def __init__(self, snapshot: Snapshot, settings: Settings, attempts: Sequence[Attempt]) -> None:
         wanted = {name for attempt in attempts for each in attempt.sets for name in each.shape.requests}
         packing = tuple((name, 1) for name in sorted(wanted - {"pods"})) or (("cpu", 1),)
-        self.placer = Placer(snapshot, settings.model_copy(update={"bin_packing": packing}))
+        self.placer = Placer(snapshot, settings, packing=packing)
         self.added: dict[str, str] = {}
         """Each new node's model, by name."""
         self._snapshot = snapshot

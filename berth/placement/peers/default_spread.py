@@ -1,4 +1,4 @@
-"""Spreads the pods of a Service or controller over nodes and zones, unless they have constraints."""
+"""A profile's default spread constraints, for the pods of a Service or controller that have none."""
 
 from typing import cast
 
@@ -10,13 +10,9 @@ from berth.model.workload import Workload
 from berth.placement.peers.index import QueryIndex
 from berth.placement.peers.query import Scope, query_for
 from berth.placement.peers.spreading import Constraint, constraint_for
-from berth.placement.scores.spread import HOSTNAME, SoftSpread
+from berth.placement.arguments import SpreadArgs
 from berth.placement.snapshot import Snapshot, View
 
-_DEFAULTS = (
-    Spread(max_skew=3, topology_key=HOSTNAME),
-    Spread(max_skew=5, topology_key="topology.kubernetes.io/zone"),
-)
 _CONTROLLERS: dict[str, Kind[Workload]] = {
     kind.resource.kind: kind for kind in (REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS)
 }
@@ -27,7 +23,7 @@ class Workloads(View):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
         self._services = QueryIndex[str]()
-        self._constraints: dict[str, tuple[Constraint, ...]] = {}
+        self._constraints: dict[tuple[str, str], tuple[Constraint, ...]] = {}
         for key, service in snapshot.objects(SERVICES).items():
             self.object_changed(SERVICES, key, None, service)
 
@@ -41,14 +37,18 @@ class Workloads(View):
             if after and after.selector.match_expressions:
                 self._services.add(key, query_for([Scope((after.namespace,))], [after.selector]))
 
-    def constraints(self, shape: Shape) -> tuple[Constraint, ...]:
-        if shape.key not in self._constraints:
+    def constraints(self, shape: Shape, args: SpreadArgs, when_unsatisfiable: str) -> tuple[Constraint, ...]:
+        """For a pod that has none of its own."""
+        if args.defaulting_type == "List" and not args.default_constraints:
+            return ()
+        key = (shape.key, when_unsatisfiable)  # a shape has one profile, and so one `args`
+        if key not in self._constraints:
             if len(self._constraints) >= _MOST_REMEMBERED:
                 self._constraints.clear()
-            self._constraints[shape.key] = self._derive(shape)
-        return self._constraints[shape.key]
+            self._constraints[key] = self._derive(shape, args, when_unsatisfiable)
+        return self._constraints[key]
 
-    def _derive(self, shape: Shape) -> tuple[Constraint, ...]:
+    def _derive(self, shape: Shape, args: SpreadArgs, when_unsatisfiable: str) -> tuple[Constraint, ...]:
         services = self.snapshot.objects(SERVICES)
         selectors = [services[key].selector for key in self._services.matching(shape, {})]
         if shape.controller:
@@ -58,9 +58,7 @@ class Workloads(View):
         if not any(selector.match_expressions for selector in selectors):
             return ()
         peers = query_for([Scope((shape.namespace,))], selectors)
-        return tuple(constraint_for(shape, written, peers, needed_keys=()) for written in _DEFAULTS)
-
-
-class DefaultSpread(SoftSpread):
-    def constraints(self, snapshot: Snapshot, shape: Shape) -> tuple[Constraint, ...]:
-        return () if shape.topology_spread_constraints else snapshot.view(Workloads).constraints(shape)
+        defaults = args.defaults(when_unsatisfiable)
+        # The system's defaults also serve nodes that have no zone.
+        keys = () if args.defaulting_type == "System" else tuple(each.topology_key for each in defaults)
+        return tuple(constraint_for(shape, written, peers, keys) for written in defaults)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from berth.errors import FieldPath, UserError
-from berth_cli.manifests.files import File
+from berth.manifests.files import File
 
 MOST_DEPTH = 100
 TOO_DEEP = f"nested deeper than the limit of {MOST_DEPTH} levels"
