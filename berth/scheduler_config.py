@@ -150,10 +150,11 @@ def read_scheduler_config(path: str | os.PathLike[str]) -> SchedulerConfig:
 
 
 def parse_scheduler_config(file: File) -> SchedulerConfig:
-    document, *others = list(documents_in(file)) or [None]
-    if document is None:
+    documents = list(documents_in(file))
+    if not documents:
         raise UserError(f"{file.name} is empty: it must hold a {KIND}")
-    if others and others[0]:
+    document, *others = documents
+    if others:
         raise file.mistake(others[0].place.line(), f"a second document: the file must hold one {KIND}")
     with document.blamed():
         for name, wanted in (("kind", KIND), ("apiVersion", API_VERSION)):

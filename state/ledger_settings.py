@@ -9,6 +9,9 @@ import time
 
 import orjson
 
+from berth.entry_points import installed
+from berth.manifests.files import File
+from berth.scheduler_config import SchedulerConfig, parse_scheduler_config
 from berth.settings import Settings
 from state.epochs import fresh_id
 from state.store import REPLICA, Store, milliseconds
@@ -22,6 +25,8 @@ LEDGER_SETTINGS = (
     "processor_instance",
     "ignored_namespaces",
     "provider",
+    # Pods are parked by the rules of their profiles, and a name is no use without its profile.
+    "scheduler_config",
     # These set timers that run for up to days.
     "booking_duration",
     "booking_max_duration",
@@ -40,7 +45,7 @@ class Proposal:
         """`doubt` is for how long a write may still land after it passed the fence."""
         self._fields = {
             "replica": replica,
-            "settings": orjson.dumps(_values(settings)).decode(),
+            "settings": orjson.dumps(_values(settings) | _plugins()).decode(),
             "lease_ms": milliseconds(settings.lease_duration),
             "doubt_ms": milliseconds(doubt),
         }
@@ -69,15 +74,36 @@ class Proposal:
 
 def in_force(store: Store, own: Settings) -> Settings:
     """A process's own settings, with the ledger's values wherever those differ."""
-    mine, stored = _values(own), orjson.loads(store.redis.hget(f"{store.prefix}:epoch", "settings") or "{}")
-    others = {name: value for name, value in stored.items() if value != mine[name]}
+    mine, stored = _values(own), _stored(store)
+    others = {name: stored[name] for name in mine if stored.get(name, mine[name]) != mine[name]}
     if not others:
         return own
     shown = ", ".join(f"BERTH_{name.upper()}={_as_variable(value)}" for name, value in others.items())
     log.warning("going by the newest watcher's settings, which differ from this process's: %s", shown)
-    return own.model_copy(
-        update={name: tuple(value) if isinstance(value, list) else value for name, value in others.items()}
-    )
+    return own.model_copy(update={name: _as_setting(name, value) for name, value in others.items()})
+
+
+def with_ledger_profiles(store: Store, own: Settings) -> Settings:
+    """For a command, which is seldom given the file that Berth runs with."""
+    stored = _stored(store)
+    taken = [name for name in ("scheduler_names", "scheduler_config") if name in stored]
+    return own.model_copy(update={name: _as_setting(name, stored[name]) for name in taken})
+
+
+def _stored(store: Store) -> dict[str, object]:
+    return dict(orjson.loads(store.redis.hget(f"{store.prefix}:epoch", "settings") or "{}"))
+
+
+def _plugins() -> dict[str, object]:
+    """Other plugins need a new epoch too: they refuse other pods, and read other annotations."""
+    names = [f"{each.entry.name} {each.package}" for each in installed()]
+    return {"plugins": names} if names else {}
+
+
+def _as_setting(name: str, value: object) -> object:
+    if name == "scheduler_config" and isinstance(value, str):
+        return parse_scheduler_config(File("the running Berth's BERTH_SCHEDULER_CONFIG", value))
+    return tuple(value) if isinstance(value, list) else value
 
 
 def _values(settings: Settings) -> dict[str, object]:
@@ -87,6 +113,8 @@ def _values(settings: Settings) -> dict[str, object]:
         value = getattr(settings, name)
         if isinstance(value, tuple):
             value = sorted(set(value))
+        elif isinstance(value, SchedulerConfig):
+            value = value.text
         values[name] = float(value) if type(value) is int else value
     return values
 

@@ -32,7 +32,7 @@ class Runtime:
     ) -> None:
         self.settings = settings
         self.store = store
-        self.snapshot = Snapshot()
+        self.snapshot = Snapshot(settings)
         self.limits = TimeLimits()
         self.renewal = Renewal(store, fence, settings.lease_duration)
         self.writer = writer

@@ -57,7 +57,7 @@ def run(options, workload):
 
 
 def place_all(store, settings):
-    snapshot, watch = catch_up(store, Snapshot()), Stopwatch()
+    snapshot, watch = catch_up(store, Snapshot(settings)), Stopwatch()
     while True:
         with watch.on("take"):
             batch = queue.take(store, queue.POD_QUEUE, settings.batch_size, settings.lease_duration)

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from berth.errors import FieldPath, Mistake, UserError
-from berth.model.base import Raw
 from berth.manifests.files import File
 from berth.manifests.yaml_values import MOST_DEPTH, TOO_DEEP, line_of, yaml_values
+from berth.model.base import Raw
 
 _SPACE = re.compile(r"\s*")
 _JSON_START = re.compile(r"\s*(?:[{\[]|/[/*])")

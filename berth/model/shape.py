@@ -12,7 +12,6 @@ from weakref import WeakValueDictionary
 import orjson
 
 from berth.entry_points import cut_annotations
-from berth.scheduler_config import DEFAULT_SCHEDULER
 from berth.model.base import Part, Raw
 from berth.model.claim_refs import ClaimRef, cut_claim_refs
 from berth.model.constraints import Affinity, HostPort, Spread, Toleration
@@ -26,6 +25,7 @@ from berth.model.runner import Runner, cut_runner
 from berth.model.storage.mounts import Mounts, cut_mounts
 from berth.model.unknown import unknown_features
 from berth.model.workload import cut_controller
+from berth.scheduler_config import DEFAULT_SCHEDULER
 
 MOST_RECENT = 512
 _LONGEST_RECENT = 16 * 1024

@@ -26,7 +26,9 @@ class Resource(Section):
 
 _CPU_AND_MEMORY = (Resource(name="cpu"), Resource(name="memory"))
 Resources = Annotated[
-    tuple[Resource, ...], Field(max_length=_MOST_ITEMS), AfterValidator(lambda given: given or _CPU_AND_MEMORY)
+    tuple[Resource, ...],
+    Field(max_length=_MOST_ITEMS),
+    AfterValidator(lambda given: given or _CPU_AND_MEMORY),
 ]
 
 

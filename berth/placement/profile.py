@@ -184,7 +184,9 @@ class _Builder:
         try:
             if part.Args is Arguments:
                 return part()
-            return part(args.get(part.plugin) or part.Args.read({}, (*self._path, "pluginConfig", part.plugin)))
+            return part(
+                args.get(part.plugin) or part.Args.read({}, (*self._path, "pluginConfig", part.plugin))
+            )
         except Mistake:
             raise
         except Exception as error:

@@ -12,6 +12,7 @@ from berth.model.requests.booking import slot_hold
 from berth.model.requests.record import read_record
 from berth.model.requests.request import Request
 from berth.model.victims import preempting
+from berth.placement.profile import load_profiles
 from berth.placement.sizing import vm_of
 from berth.placement.snapshot import Snapshot
 from berth.placement.storage.claims import default_class
@@ -26,6 +27,7 @@ class Survey(NamedTuple):
 
 def survey(readings: Iterable[Reading], settings: Settings) -> Survey:
     """The order of the readings makes no difference."""
+    load_profiles(settings)  # so that a mistake in them is not blamed on the first pod
     snapshot, pods = Snapshot(settings), []
     for kind, key, model in sorted(readings, key=lambda each: (each.kind.name, each.key)):
         if isinstance(model, Pod):

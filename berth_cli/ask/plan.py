@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from berth.errors import Mistake, UserError
+from berth.manifests.documents import Document
+from berth.manifests.files import STANDARD_INPUT
 from berth.model.base import Slim
 from berth.model.kinds import KINDS, NODES, PODS, STORAGE_CLASSES, Kind, Reading
 from berth.placement.snapshot import Snapshot
@@ -16,8 +18,6 @@ from berth.policy.survey import survey
 from berth.settings import Settings
 from berth_cli.ask.output import Cell, Page, note, print_data, styled
 from berth_cli.ask.site import cluster_of, listed, namespace_of
-from berth.manifests.documents import Document
-from berth.manifests.files import STANDARD_INPUT
 from berth_cli.manifests.objects import Reader, reading_of
 
 MOST_WORKLOAD_MIB = 64

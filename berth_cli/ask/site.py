@@ -16,6 +16,7 @@ from berth.settings import Settings, load_settings, masked
 from berth_cli.ask.output import note
 from berth_cli.running import running_here
 from state.changes import catch_up
+from state.ledger_settings import with_ledger_profiles
 from state.reading import live_ledger
 from state.status import read_status
 from state.store import Store
@@ -78,7 +79,7 @@ def picture(settings: Settings, kinds: Iterable[Kind[Slim]] = KINDS.values()) ->
     """The running Berth's ledger or, failing that, what the API server says of these kinds."""
     with ledger_of(settings) as store:
         if store and is_current(store):
-            return catch_up(store, Snapshot(settings))
+            return catch_up(store, Snapshot(with_ledger_profiles(store, settings)))
     with cluster_of(settings) as api:
         found = listed(api, kinds)
     note("no running Berth was found, so this is read from the API server alone")

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from berth.errors import Mistake
 from berth.kube.schema import is_described
+from berth.manifests.documents import Document, documents_in
+from berth.manifests.files import read_files
 from berth.model.base import Raw, Slim
 from berth.model.kinds import KINDS, PODS, Kind, Reading, read
 from berth.policy.plans.workloads import WORKLOAD_VERSIONS
 from berth_cli.manifests.checking import checked, nearest
-from berth.manifests.documents import Document, documents_in
-from berth.manifests.files import read_files
 
 _WATCHED = {(kind.resource.api_version, kind.resource.kind): kind for kind in KINDS.values()}
 _VERSIONS = WORKLOAD_VERSIONS | {

@@ -6,8 +6,8 @@ import json
 import pytest
 import yaml
 
-from berth_cli.ask.plan import MOST_WORKLOAD_MIB
 from berth.manifests import yaml_values
+from berth_cli.ask.plan import MOST_WORKLOAD_MIB
 from tests.support.processes import ROOT
 
 EXAMPLES = ROOT / "examples" / "plan"

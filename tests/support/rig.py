@@ -87,7 +87,7 @@ class Rig:
 
     def snapshot(self):
         """The ledger as it is now."""
-        return catch_up(self.host.store(), Snapshot())
+        return catch_up(self.host.store(), Snapshot(self.settings))
 
     def used(self, node, resource="cpu"):
         store = self.host.store()

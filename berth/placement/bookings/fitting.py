@@ -128,10 +128,9 @@ def _placers(placer: Placer, sets: tuple[PodSet, ...]) -> Iterator[Placer]:
     yield placer
     if placer.seed is not None:  # ties can decide a fit, and every worker must find what a review has found
         yield Placer(placer.snapshot, placer.settings)
-    if len(sets) > 1 and not placer.settings.bin_packing:
+    if len(sets) > 1:
         weights = {name: 1 for each in sets for name in each.shape.requests if name != "pods"}
-        packing = placer.settings.model_copy(update={"bin_packing": tuple(sorted(weights.items()))})
-        yield Placer(placer.snapshot, packing)
+        yield Placer(placer.snapshot, placer.settings, packing=tuple(sorted(weights.items())))
 
 
 def _place_in_order(

@@ -8,6 +8,7 @@ from berth.model.requests.booking import PodSet
 from berth.model.requests.request import Request
 from berth.model.requests.template import LimitRange, PodTemplate
 from berth.model.shape import Shape, cut_shape
+from berth.placement.profile import adjusted
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import check_time
 
@@ -42,7 +43,8 @@ class Measures(View):
             raise Absent("PodTemplate", name)
         if key not in self._shapes:
             try:
-                self._shapes[key] = template_shape(template, defaults_in(self.snapshot, namespace))
+                shape = template_shape(template, defaults_in(self.snapshot, namespace))
+                self._shapes[key] = adjusted(self.snapshot, shape)
             except Absent:
                 raise
             except UNREADABLE as error:
@@ -76,9 +78,8 @@ def template_shape(template: PodTemplate, defaults: Defaults) -> Shape:
         term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
         pinned = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
         spec["affinity"] = (spec.get("affinity") or {}) | {"nodeAffinity": pinned}
-    shape = cut_shape(
-        {"metadata": {"namespace": template.namespace, "labels": template.labels}, "spec": spec}
-    )
+    metadata = {"namespace": template.namespace, "labels": template.labels}
+    shape = cut_shape({"metadata": metadata | {"annotations": template.annotations}, "spec": spec})
     if shape.problem:
         raise ValueError(shape.problem)
     return shape

@@ -3,14 +3,13 @@
 from typing import cast
 
 from berth.model.base import Slim, qualified
-from berth.model.constraints import Spread
 from berth.model.kinds import REPLICA_SETS, REPLICATION_CONTROLLERS, SERVICES, STATEFUL_SETS, Kind
 from berth.model.shape import Shape
 from berth.model.workload import Workload
+from berth.placement.arguments import SpreadArgs
 from berth.placement.peers.index import QueryIndex
 from berth.placement.peers.query import Scope, query_for
 from berth.placement.peers.spreading import Constraint, constraint_for
-from berth.placement.arguments import SpreadArgs
 from berth.placement.snapshot import Snapshot, View
 
 _CONTROLLERS: dict[str, Kind[Workload]] = {

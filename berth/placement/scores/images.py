@@ -7,8 +7,8 @@ from berth.model.images import unpack_node_images
 from berth.model.kinds import NODES, Kind
 from berth.model.node import Node
 from berth.model.pod import Pod
-from berth.placement.score import Copies, NodeScore, Weights
 from berth.placement.arrays import Scores
+from berth.placement.score import Copies, NodeScore, Weights
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import paced
 

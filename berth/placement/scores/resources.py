@@ -115,9 +115,10 @@ def _capped_use(nodes: NodeTable, shape: Shape, copies: Copies, resource: str) -
 
 def _share(nodes: NodeTable, shape: Shape, copies: Copies, resource: str) -> Scores:
     """Here nothing is made up for a container that requests no cpu or memory."""
-    if resource not in _PADDED:
-        return _capped_use(nodes, shape, copies, resource) / _divisor(nodes, resource)
-    use = nodes.used[resource] + copies * float(shape.requests.get(resource, 0))
+    if resource in _PADDED:
+        use = nodes.used[resource] + copies * float(shape.requests.get(resource, 0))
+    else:
+        use = _capped_use(nodes, shape, copies, resource)
     share: Scores = np.minimum(use / _divisor(nodes, resource), 1)
     return share
 
@@ -127,7 +128,8 @@ def _deviation(shares: Scores, offered: Scores) -> Scores:
     count, shares = np.maximum(offered.sum(axis=0), 1), shares * offered
     squares = (shares - shares.sum(axis=0) / count) ** 2 * offered
     gap = shares.max(axis=0) - np.where(offered, shares, 1).min(axis=0)
-    return np.where(count == 2, gap / 2, np.sqrt(squares.sum(axis=0) / count))
+    deviation: Scores = np.where(count == 2, gap / 2, np.sqrt(squares.sum(axis=0) / count))
+    return deviation
 
 
 def _offered(nodes: NodeTable, resources: list[str]) -> Scores:

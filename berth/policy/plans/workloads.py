@@ -16,6 +16,7 @@ from berth.model.requests.record import MOST_PODS
 from berth.model.requests.request import Request
 from berth.model.requests.template import PodTemplate
 from berth.placement.bookings.measuring import defaults_in, template_shape
+from berth.placement.profile import adjusted
 from berth.placement.snapshot import Snapshot
 from berth.policy.plans.blanks import Blanks
 
@@ -109,7 +110,8 @@ class _Measurer(NamedTuple):
         if machine.broken:
             raise Mistake(("spec",), machine.problem)
         spec = raw["spec"]
-        runner = {name: spec[name] for name in ("affinity", "nodeSelector", "tolerations") if name in spec}
+        copied = ("affinity", "nodeSelector", "schedulerName", "tolerations")
+        runner = {name: spec[name] for name in copied if name in spec}
         runner["containers"] = [{"resources": spec.get("podResources")}]
         if architecture := spec.get("targetArchitecture"):
             runner["nodeSelector"] = {"kubernetes.io/arch": architecture} | runner.get("nodeSelector", {})
@@ -140,7 +142,7 @@ class _Measurer(NamedTuple):
             raise Mistake(
                 path, f"{error} is missing" if isinstance(error, KeyError) else str(error)
             ) from None
-        return PodSet(shape, count, template.topology)
+        return PodSet(adjusted(self.snapshot, shape), count, template.topology)
 
     def _spread_by_default(self, pod_set: PodSet, raw: Raw) -> PodSet:
         name = f"planned:{raw['kind']}:{raw['metadata']['name']}"
