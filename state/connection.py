@@ -12,7 +12,7 @@ from redis.retry import Retry
 from berth.errors import UserError
 from berth.sentinel_url import read_sentinel_url
 from berth.settings import masked
-from state.epochs import Server, StaleEpoch, Superseded, identify, opening_command
+from state.epochs import StaleEpoch, Superseded, identify, opening_command
 from state.sentinels import Sentinels, following
 
 LEDGER_ERRORS = (RedisError, StaleEpoch, Superseded)
@@ -115,25 +115,27 @@ def _checking_epoch(base: type[Connection], prefix: str) -> type[Connection]:
 
     class Checking(base):  # type: ignore[valid-type,misc]
         def on_connect_check_health(self, check_health: bool = True) -> None:
-            self._server: Server | None = None
             self._check_at = math.inf  # not amid the handshake
             super().on_connect_check_health(check_health)
-            self._check_server()
+            self._meet_server()
 
         def check_health(self) -> None:
             """redis-py calls this before it sends a command or a pipeline."""
-            if time.monotonic() > self._check_at:
-                try:
-                    self._check_server()
-                except RedisError:
-                    self.disconnect()
-                    raise
+            if (now := time.monotonic()) <= self._check_at:
+                return
+            try:
+                if self._run_id in self._ask("INFO server"):
+                    self._check_at = now + _SERVER_TRUSTED_SECONDS
+                else:
+                    self._meet_server()
+            except RedisError:
+                self.disconnect()
+                raise
 
-        def _check_server(self) -> None:
-            asked_at = time.monotonic()
-            if (server := identify(self._ask)) != self._server:
-                self._ask(*opening_command(prefix, server))
-            self._server, self._check_at = server, asked_at + _SERVER_TRUSTED_SECONDS
+        def _meet_server(self) -> None:
+            asked_at, server = time.monotonic(), identify(self._ask)
+            self._ask(*opening_command(prefix, server))
+            self._run_id, self._check_at = server.run_id, asked_at + _SERVER_TRUSTED_SECONDS
 
         def _ask(self, *command: object) -> Any:
             self.send_command(*command, check_health=False)
