@@ -60,6 +60,7 @@ class Planner:
         self._settings, self._now, self._seed = settings, now, seed
         self._orders = OrderPlanner(settings, now, node_groups)
         self._misses: dict[Hashable, tuple[Miss, str]] = {}
+        self._waits: dict[Hashable, Wait] = {}
 
     def plan(
         self, snapshot: Snapshot, request: Request, booking: Booking, sets: tuple[PodSet, ...]
@@ -154,11 +155,14 @@ class Planner:
     ) -> Decision:
         """Free room will not do, and no nodes are on their way."""
         obstacle = Obstacle(message, final=not terms_of(self._settings, request).retries)
-        wait = wait_for_room(snapshot, request, sets, is_reviewable=not booking.sets)
         if not booking.sets:
+            alike = (snapshot.position, request.namespace, request.pod_sets)
+            if (wait := self._waits.get(alike)) is None:
+                wait = self._waits[alike] = wait_for_room(snapshot, request, sets, is_reviewable=True)
             keeps_room, ends = period_of(self._settings, request, self._now)
             keep = room_to_keep(snapshot, request, sets) if keeps_room else []
             return Decision(obstacle=obstacle, wait=wait, wake_at=ends, keep=keep, keep_until=ends)
+        wait = wait_for_room(snapshot, request, sets, is_reviewable=False)
         # A booking that nobody has been told of is given up whole.
         is_known = request.since(PROVISIONED) or booking.has_pods
         lost = broken if is_known else [slot for slot in booking.slots if slot.node]
