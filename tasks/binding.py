@@ -12,6 +12,8 @@ from berth.kube.api import ApiError, Call, Json, Reply
 from berth.model.hold import Hold, HoldState
 from berth.model.kinds import NODES, PODS, read
 from berth.model.pod import Pod
+from berth.placement.profile import rules_for
+from berth.placement.rule import PreBind
 from berth.placement.sizing import sized
 from berth.settings import Lane
 from state import ledger
@@ -27,12 +29,12 @@ from tasks.volumes import BindVolumes
 
 log = logging.getLogger(__name__)
 
-PREPARATIONS: tuple[Preparation, ...] = (
-    BindVolumes(),
-    AllocateDevices(),
-    NegotiateDevices(),
-    RecordFirstPermit(),
-)
+PREPARATIONS: dict[PreBind, Preparation] = {
+    PreBind.BIND_VOLUMES: BindVolumes(),
+    PreBind.ALLOCATE_DEVICES: AllocateDevices(),
+    PreBind.NEGOTIATE_DEVICES: NegotiateDevices(),
+    PreBind.RECORD_PERMIT: RecordFirstPermit(),
+}
 
 
 def bind_pods(runtime: Runtime) -> str:
@@ -84,10 +86,17 @@ class Binder:
             hold.id: GiveUp(f'node "{hold.node}" is gone') for hold in holds if hold.node not in nodes
         }
         results |= {hold.id: GiveUp("the pod is being deleted") for hold in holds if hold.pod.terminating}
-        for step in PREPARATIONS:
-            if due := [hold for hold in holds if hold.id not in results and step.applies(hold)]:
-                results |= step.prepare_all(self.runtime, due, self.batch.now)
+        steps = {hold.id: self._steps(hold) for hold in holds}
+        for step, preparation in PREPARATIONS.items():
+            if due := [hold for hold in holds if hold.id not in results and step in steps[hold.id]]:
+                results |= preparation.prepare_all(self.runtime, due, self.batch.now)
         return {hold.id: self._hold_back(hold, results[hold.id]) for hold in holds if hold.id in results}
+
+    def _steps(self, hold: Hold) -> list[PreBind]:
+        """What must be written before the Binding: what the pod's rules declare, and a VM's first permit."""
+        rules = rules_for(self.runtime.snapshot, hold.pod.shape)
+        steps = [step for rule in rules if (step := rule.pre_bind(hold))]
+        return [*steps, PreBind.RECORD_PERMIT] if hold.pod.shape.runner else steps
 
     def _hold_back(self, hold: Hold, result: Wait | GiveUp | ApiError) -> Outcome:
         if isinstance(result, Wait):
@@ -147,9 +156,8 @@ class Binder:
         return self._reconcile(hold, resend=False) or self._later(hold, reason if reply.ok else reply.message)
 
     def _release(self, hold: Hold, outcome: Outcome) -> Outcome:
-        for step in PREPARATIONS:
-            if step.applies(hold):
-                step.undo(self.runtime, hold)
+        for step in self._steps(hold):
+            PREPARATIONS[step].undo(self.runtime, hold)
         ledger.release(self.runtime.store, self.batch.owner, hold)
         return outcome
 

@@ -28,9 +28,6 @@ Results = dict[str, Wait | GiveUp | ApiError]
 class Preparation:
     """Any worker may repeat a step at any time, so each must be safe to repeat."""
 
-    def applies(self, hold: Hold) -> bool:
-        raise NotImplementedError
-
     def prepare(self, runtime: Runtime, hold: Hold, now: float) -> Wait | GiveUp | None:
         """None once the pod may be bound. An `ApiError` keeps the hold, and asks again after a backoff."""
         raise NotImplementedError

@@ -13,7 +13,7 @@ from berth.model.cures import cure_of
 from berth.model.hold import Hold
 from berth.model.kinds import VOLUME_CLAIMS, VOLUMES
 from berth.model.storage.claim import SELECTED_NODE
-from berth.placement.storage.choice import TAKES, Choice, choices_in
+from berth.placement.storage.claims import Choice, choices_in
 from berth.placement.storage.progress import Failure, Stage, progress
 from tasks.preparation import GiveUp, Preparation, Results, Wait
 from tasks.runtime import Runtime
@@ -22,9 +22,6 @@ _OVERTAKEN = (404, 409)  # the change that overtook the write is on its way as a
 
 
 class BindVolumes(Preparation):
-    def applies(self, hold: Hold) -> bool:
-        return TAKES in hold.takes
-
     def prepare_all(self, runtime: Runtime, holds: Sequence[Hold], now: float) -> Results:
         plans = {hold.id: _plan(runtime, hold, now) for hold in holds}
         replies = iter(runtime.api.send_all([call for _, calls in plans.values() for call in calls]))

@@ -61,3 +61,23 @@ def _meeting(column: Column[str], requirement: Requirement) -> Mask:
         case "Exists":
             return np.not_equal(column.codes, ABSENT)
     return column.where(requirement.accepts)
+
+
+def is_pinned(shape: Shape) -> bool:
+    """Whether its node affinity names its nodes, as that of a DaemonSet's pod does."""
+    return named_nodes(shape) is not None
+
+
+@per_shape
+def named_nodes(shape: Shape) -> set[str] | None:
+    """None unless every term names nodes."""
+    required = shape.affinity.node_affinity.required
+    if required is None or not required.node_selector_terms:
+        return None
+    names: set[str] = set()
+    for term in required.node_selector_terms:
+        lists = [set(each.values) for each in term.match_fields if each.operator == "In"]
+        if not lists:
+            return None
+        names |= set.intersection(*lists)
+    return names

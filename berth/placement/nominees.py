@@ -1,22 +1,63 @@
-"""What nominations keep from a pod, at a cost that does not grow with their number."""
+"""The room that a pod may use: what is free, less what nominations keep from it.
+
+The cost does not grow with the number of nominations.
+"""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from berth.model.hold import Hold, nomination_id
 from berth.model.pod import Pod
 from berth.model.victims import victims_of
 from berth.placement.arrays import Counts
-from berth.placement.entanglement import HoldsByShape
+from berth.placement.rule import Rule
 from berth.placement.snapshot import Snapshot, View
+from berth.placement.time_limit import paced
 from berth.placement.totals import Totals
+
+
+class HoldsByShape:
+    """Holds grouped by shape, so that the rules are asked about each shape once."""
+
+    def __init__(self) -> None:
+        self._all: dict[str, dict[str, Hold]] = {}
+        self._repelling: dict[str, dict[str, Hold]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._all)
+
+    def add(self, hold: Hold, sign: int) -> None:
+        shape = hold.pod.shape
+        alike = self._all.setdefault(shape.key, {})
+        if sign > 0:
+            alike[hold.id] = hold
+            if shape.repels:
+                self._repelling[shape.key] = alike
+        else:
+            del alike[hold.id]
+            if not alike:
+                del self._all[shape.key]
+                self._repelling.pop(shape.key, None)
+
+    def affecting(self, snapshot: Snapshot, pod: Pod, rules: Sequence[Rule]) -> Iterator[Hold]:
+        """Those that may change the pod's verdict other than by their amounts."""
+        if not self._all:
+            return
+        coupling = [rule for rule in rules if rule.couples(snapshot, pod)]
+        for alike in paced((self._all if coupling else self._repelling).values()):
+            other = next(iter(alike.values())).pod.shape
+            if any(rule.affected_by(snapshot, pod, other) for rule in (rules if other.repels else coupling)):
+                yield from alike.values()
 
 
 class Nominees(View):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
-        self.doomed = Counter[str]()
+        self.victims = Counter[str]()
         """The pods that preemptors have chosen as victims."""
-        self._newcomers = HoldsByShape()
+        self._unbound = HoldsByShape()
         self._kept: dict[int, Totals] = {}
         """By the nominees' priority."""
         self._number = Counter[int]()
@@ -31,11 +72,11 @@ class Nominees(View):
         if not self._number[priority]:
             del self._number[priority], self._kept[priority]
         if not hold.pod.node:  # a pod that only grows is counted by the other rules already
-            self._newcomers.add(hold, sign)
+            self._unbound.add(hold, sign)
         for victim in victims_of(hold):
-            self.doomed[victim] += sign
-            if not self.doomed[victim]:
-                del self.doomed[victim]
+            self.victims[victim] += sign
+            if not self.victims[victim]:
+                del self.victims[victim]
 
     def deduct(self, room: dict[str, Counts], pod: Pod) -> None:
         """Takes from `room` what is kept for others of the pod's priority or higher."""
@@ -48,10 +89,27 @@ class Nominees(View):
             for resource in room.keys() & own.amounts.keys():
                 room[resource][self.snapshot.nodes.row_of[own.node]] += own.amounts[resource]
 
-    def rivals(self, pod: Pod) -> list[Hold]:
+    def rivals(self, pod: Pod, rules: Sequence[Rule]) -> list[Hold]:
         """The nominations that count against the pod in rules other than resources."""
         return [
             hold
-            for hold in self._newcomers.entangled_with(self.snapshot, pod.shape)
+            for hold in self._unbound.affecting(self.snapshot, pod, rules)
             if hold.pod.shape.priority >= pod.shape.priority and hold.id != nomination_id(pod.uid)
         ]
+
+
+def room_for(snapshot: Snapshot, pod: Pod) -> dict[str, Counts]:
+    """What each node has for this pod, of each resource that it requests."""
+    nodes = snapshot.nodes
+    room = {resource: nodes.free(resource) for resource, wanted in pod.shape.requests.items() if wanted}
+    if snapshot.nominations:
+        snapshot.view(Nominees).deduct(room, pod)
+    return room
+
+
+def copies_fitting(snapshot: Snapshot, pod: Pod) -> Counts:
+    """How many such pods each node has the resources for."""
+    requests = pod.shape.requests
+    copies = [room // requests[resource] for resource, room in room_for(snapshot, pod).items()]
+    fewest: Counts = np.minimum.reduce(copies)
+    return np.maximum(fewest, 0)

@@ -8,10 +8,10 @@ from berth.model.hold import Hold, HoldState, hold_for, nomination_id
 from berth.model.pod import Pod
 from berth.placement.arrays import Mask
 from berth.placement.bookings.seating import seats, seats_left
-from berth.placement.filtering import Refusal, Verdict, is_coupled, judge, refusal_of, rejudging
+from berth.placement.filtering import Refusal, Verdict, coupling_rules, filter_nodes, refiltering, refusal_of
+from berth.placement.nominees import copies_fitting
 from berth.placement.profile import rules_for
 from berth.placement.ranking import Ranking
-from berth.placement.rules.resources import copies_fitting
 from berth.placement.score import Weights
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
@@ -57,7 +57,7 @@ class Placer:
         """At most how many such pods could be placed now, or why none can."""
         if booked := seats_left(self.snapshot, pod):
             return booked
-        verdict = judge(self.snapshot, pod)
+        verdict = filter_nodes(self.snapshot, pod)
         if not verdict.feasible.any():
             return self._prospect(pod, verdict)
         return int(copies_fitting(self.snapshot, pod)[verdict.feasible].sum())
@@ -69,7 +69,7 @@ class Placer:
         for slot in seats(snapshot, pods[0], most, self.seed):
             pod, seated = pods[seated], seated + 1
             row = snapshot.nodes.row_of[slot.node]
-            hold, coupled = self._settle(pod, row, is_coupled(snapshot, pod), slot)
+            hold, coupled = self._settle(pod, row, bool(coupling_rules(snapshot, pod)), slot)
             yield pod, Placement(hold._replace(slot=slot.id), coupled)
         if seated < len(pods):
             yield from self._place_alike(pods[seated:], within)
@@ -79,11 +79,11 @@ class Placer:
         ranking = Ranking(snapshot, first, self.seed, self.packing)
         placed = 0
         while placed < len(pods):
-            verdict = judge(snapshot, first, within)
+            verdict = filter_nodes(snapshot, first, within)
             if not verdict.feasible.any():
                 yield from self._refuse(pods[placed:], verdict)
                 return
-            coupled = is_coupled(snapshot, first)
+            coupled = bool(coupling_rules(snapshot, first))
             rows = (
                 self._coupled_rows(ranking, first, verdict.feasible, within)
                 if coupled
@@ -99,8 +99,8 @@ class Placer:
         if self.snapshot.nominations:
             return
         room = copies_fitting(self.snapshot, pod)
-        rejudge = rejudging(self.snapshot, pod, within)
-        while (feasible := rejudge(room > 0)).any():
+        refilter = refiltering(self.snapshot, pod, within)
+        while (feasible := refilter(room > 0)).any():
             row = next(ranking.best_rows(feasible))
             room[row] -= 1
             yield row
@@ -120,9 +120,7 @@ class Placer:
         if coupled:
             takes: dict[str, object] = {}
             for rule in rules_for(snapshot, pod.shape):
-                takes |= (
-                    rule.inherit(snapshot, pod, row, slot.takes) if slot else rule.take(snapshot, pod, row)
-                )
+                takes |= rule.reserve(snapshot, pod, row, slot.takes if slot else {})
             hold = hold._replace(takes=takes)
         if snapshot.nominations:
             snapshot.drop_hold(nomination_id(pod.uid))

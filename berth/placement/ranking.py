@@ -9,8 +9,8 @@ from numpy.random import default_rng  # NumPy would load it late: 20 ms of each 
 from berth.model.pod import Pod
 from berth.placement.arrays import Mask, Scores
 from berth.placement.nodes import NodeTable
+from berth.placement.nominees import copies_fitting
 from berth.placement.profile import packed, profile_of
-from berth.placement.rules.resources import copies_fitting
 from berth.placement.score import Copies, Weights
 from berth.placement.snapshot import Snapshot
 

@@ -33,8 +33,6 @@ RETIRED = frozenset({"AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimit
 def plugins() -> dict[str, tuple[type[Plugin], ...]]:
     """Each name's rules and scores, in the order in which they run. Raises `UserError` for a broken one."""
     by_name: dict[str, tuple[type[Plugin], ...]] = {}
-    for rule in RULES[:2]:  # until these two declare it themselves
-        type(rule).runs_first = True
     own: list[type[Plugin]] = [*(type(rule) for rule in RULES), *SCORES]
     for part in sorted(own, key=lambda part: part.runs_first):
         by_name[part.plugin] = (*by_name.get(part.plugin, ()), part)

@@ -1,45 +1,147 @@
-"""What a filter rule looks like."""
+"""The contract between a filter rule and every feature that obeys it.
 
-from collections.abc import Iterable, Mapping
+Batches, wake-ups, preemption, bookings, kept room, scale-up, `why` and `plan` know a rule only through
+`Rule`. Most rules need just `cures` and `rejections`: every other member has a safe default.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
 
+from berth.model.cures import PLACED, RELEASED
+from berth.model.hold import Hold
 from berth.model.kinds import NODES
 from berth.model.pod import Pod
+from berth.model.requests.booking import SPENT
+from berth.model.shape import Shape
 from berth.placement.arrays import Mask
 from berth.placement.plugin import Plugin
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import paced
+
+
+class Reason(NamedTuple):
+    """Why a pod is refused. Code may read `code` and `objects`. The text is only for people."""
+
+    code: str
+    template: str
+    objects: tuple[tuple[str, str], ...] = ()
+    """What it concerns, each under a name that the template may use, as in `'claim "{claim}" not found'`."""
+
+    @classmethod
+    def of(cls, given: "Reason | str") -> "Reason":
+        """A plain string serves as both code and text."""
+        return given if isinstance(given, Reason) else cls(given, given)
+
+    def about(self, **objects: str) -> "Reason":
+        return self._replace(objects=(*self.objects, *objects.items()))
+
+    def __str__(self) -> str:
+        return self.template.format_map(dict(self.objects)) if self.objects else self.template
 
 
 class Rejection(NamedTuple):
-    reason: str
-    """In kube-scheduler's words."""
+    reason: Reason | str
     nodes: Mask
-    hopeless: Mask | bool = True
-    """Where evicting pods would not help."""
+    unresolvable: Mask | bool = True
+    """Where evicting pods would not help, so that preemption does not try."""
+
+
+class PreBind(Enum):
+    """What can be written to the API server between a pod's commit and its Binding, in this order."""
+
+    BIND_VOLUMES = auto()
+    ALLOCATE_DEVICES = auto()
+    NEGOTIATE_DEVICES = auto()
+    RECORD_PERMIT = auto()
+
+
+class PostFilter(NamedTuple):
+    remark: Reason | None
+    is_last: bool = False
+    """Nothing is said after it, not even about preemption."""
 
 
 class Rule(Plugin):
     """One filter. Its verdict may depend on the pod's shape, never on which pod of that shape is asking."""
 
     cures: ClassVar[frozenset[str]] = frozenset({NODES.name})
-    """The changes after which a pod that this rule refused is looked at again."""
+    """The changes that can turn its refusal into a pass. With no RELEASED or PLACED, it reads no pods."""
+    labels: ClassVar[tuple[str, ...]] = ()
+    """The keys of the pod labels that it reads, other than through a selector in a pod's spec."""
+    sums: ClassVar[bool] = False
+    """It only compares requests with the nodes' totals, which the ledger checks again at every commit."""
 
-    def objection(self, snapshot: Snapshot, pod: Pod) -> str:
-        """A reason that rules out every node at once, or nothing."""
-        return ""
+    @property
+    def reads_pods(self) -> bool:
+        """Whether it reads more of the placed pods than their totals."""
+        return not self.sums and (RELEASED in self.cures or PLACED in self.cures)
+
+    def pre_filter(self, snapshot: Snapshot, pod: Pod) -> Reason | str | None:
+        """A reason that rules out every node. If there is one, the methods that give nodes are not called."""
+        return None
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
         """The nodes ruled out. Only those among `candidates`, which passed the earlier rules, matter."""
         return ()
 
     def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
-        """Whether placing any other pod could turn a pass into a failure, in a way that is not a sum."""
+        """Whether placing any other pod could turn a pass into a refusal, in a way that is not a sum."""
         return False
 
-    def take(self, snapshot: Snapshot, pod: Pod, row: int) -> dict[str, Any]:
-        """What a coupled pod gets along with the node, for `Hold.takes`."""
+    def affected_by(self, snapshot: Snapshot, pod: Pod, other: Shape) -> bool:
+        """Whether a pod of that shape can change the verdict. A needless yes costs only time."""
+        return self.couples(snapshot, pod)
+
+    def ineligible(self, snapshot: Snapshot, pod: Pod) -> Iterable[Mask]:
+        """The nodes that it refuses whichever pods come or go. No room is kept there."""
+        rejections = () if self.reads_pods else self.rejections(snapshot, pod, snapshot.nodes.present)
+        return (each.nodes for each in rejections)
+
+    def after_evictions(
+        self, snapshot: Snapshot, pod: Pod, evictable: Sequence[Hold]
+    ) -> Iterable[Rejection] | None:
+        """The nodes that it would surely refuse if each lost its own `evictable` pods.
+
+        With None, preemption finds out node by node, and takes an unresolvable rejection as final.
+        """
+        return None
+
+    def lost_slots(self, snapshot: Snapshot, slots: Sequence[Hold]) -> Iterable[Hold]:
+        """Those of one pod set's slots that their pods could no longer use."""
+        pod, nodes = slots[0].pod, snapshot.nodes
+        if self.pre_filter(snapshot, pod):
+            return []  # another node would not help
+        if not self.reads_pods or PLACED in self.cures:  # the pods that would cure it may be on their way
+            return slots_on(snapshot, slots, self.ineligible(snapshot, pod))
+        rejected = (each.nodes for each in self.rejections(snapshot, pod, nodes.present))
+        return [slot for slot in paced(slots_on(snapshot, slots, rejected)) if self._refuses(snapshot, slot)]
+
+    def reserve(self, snapshot: Snapshot, pod: Pod, row: int, booked: Mapping[str, Any]) -> dict[str, Any]:
+        """What a coupled pod gets along with the node, for `Hold.takes`. `booked` is what its slot had."""
         return {}
 
-    def inherit(self, snapshot: Snapshot, pod: Pod, row: int, booked: Mapping[str, Any]) -> dict[str, Any]:
-        """The same for a pod that takes the place of a slot that had `booked`."""
-        return self.take(snapshot, pod, row)
+    def pre_bind(self, hold: Hold) -> PreBind | None:
+        """What must be written before the pod's Binding."""
+        return None
+
+    def post_filter(self, pod: Pod, *, filtered: bool, reached: bool) -> PostFilter | None:
+        """What it adds to a refusal. `reached`: its `pre_filter` ran. `filtered`: every one passed."""
+        return None
+
+    def _refuses(self, snapshot: Snapshot, slot: Hold) -> bool:
+        """Whether it refuses the slot's node when the slot itself is not counted."""
+        row = snapshot.nodes.row_of[slot.node]
+        with snapshot.what_if():
+            for each in list(snapshot.holds_at[row]):
+                if each == slot.id or each.startswith(SPENT):
+                    snapshot.drop_hold(each)
+            return any(
+                each.nodes[row] for each in self.rejections(snapshot, slot.pod, snapshot.nodes.only(row))
+            )
+
+
+def slots_on(snapshot: Snapshot, slots: Sequence[Hold], masks: Iterable[Mask]) -> list[Hold]:
+    nodes = snapshot.nodes
+    names = {nodes.names[row] for mask in masks for row in (mask & nodes.present).nonzero()[0].tolist()}
+    return [slot for slot in slots if slot.node in names] if names else []

@@ -17,7 +17,7 @@ from berth.placement.arrays import Mask
 from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
 from berth.placement.bookings.measuring import Unbuildable, measured
 from berth.placement.bookings.shortage import explain
-from berth.placement.filtering import judge, refusal_of
+from berth.placement.filtering import filter_nodes, refusal_of
 from berth.placement.placer import Placer
 from berth.placement.sizing import sized
 from berth.placement.snapshot import Snapshot
@@ -118,14 +118,14 @@ def _of_pod(snapshot: Snapshot, pod: Pod, nodes: Iterable[str] | None) -> Opinio
     charged = sized(snapshot, pod)
     if charged is None:
         return Opinion("its VirtualMachine does not exist")
-    verdict = judge(snapshot, charged, _mask(snapshot, nodes))
+    verdict = filter_nodes(snapshot, charged, _mask(snapshot, nodes))
     if verdict.feasible.any():
         rows = np.flatnonzero(verdict.feasible)[:_NODES_NAMED]
         return Opinion(nodes=tuple(snapshot.nodes.names[row] for row in rows))
     if nodes is None:
         return Opinion(refusal_of(snapshot, verdict).message)
-    reasons = [rejection.reason for _, rejection in verdict.rejections if rejection.nodes.any()]
-    return Opinion(verdict.objection[1] if verdict.objection else ", ".join(reasons) or "the room was used")
+    reasons = (str(cause.reason) for cause in refusal_of(snapshot, verdict).causes)
+    return Opinion(", ".join(reasons) or "the room was used")
 
 
 def _mask(snapshot: Snapshot, nodes: Iterable[str] | None) -> Mask | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from berth.kube.api import Json
-from berth.model.claim_takes import DEVICES, Take, device_takes
+from berth.model.claim_takes import Take, device_takes
 from berth.model.claims import MOST_USERS, AllocationInFlight, ResourceClaim
 from berth.model.hold import Hold
 from berth.model.kinds import CLAIMS
@@ -21,9 +21,6 @@ DEALLOCATED = {"status": {"allocation": None, "reservedFor": None, "devices": No
 
 
 class AllocateDevices(Preparation):
-    def applies(self, hold: Hold) -> bool:
-        return DEVICES in hold.takes
-
     def prepare_all(self, runtime: Runtime, holds: Sequence[Hold], now: float) -> Results:
         """Pods that share a claim are written into it together."""
         users: Users = {}

@@ -1,15 +1,15 @@
 """Deallocates a claim that keeps its only pod from every node that has room for it."""
 
 import logging
+from collections.abc import Mapping
 
 import orjson
 
+from berth.model.claims import Claim
 from berth.model.kinds import CLAIMS, DRIVER_CLAIMS, Kind
 from berth.model.pod import Pod
-from berth.placement.devices.blocking import blocking_claims
 from berth.placement.devices.inventory import Inventory
-from berth.placement.devices.needs import ELSEWHERE, AnyClaim
-from berth.placement.devices.negotiation.rule import is_negotiated
+from berth.placement.devices.needs import ALLOCATION, AnyClaim, is_negotiated
 from berth.placement.filtering import Refusal
 from berth.placement.snapshot import Snapshot
 from state import queue
@@ -25,14 +25,22 @@ log = logging.getLogger(__name__)
 
 
 def note_refusal(runtime: Runtime, pod: Pod, refusal: Refusal) -> None:
-    """Finds the claims here, since judging a pod may take long, and the write lane must not."""
-    if not (pod.shape.claims and ELSEWHERE in refusal.message):
+    """Queues the claims whose allocations the refusal names, if they serve nobody else."""
+    keys = [key for cause in refusal.causes for what, key in cause.reason.objects if what == ALLOCATION]
+    if not keys:
         return
     snapshot = runtime.snapshot
-    blocking = blocking_claims(snapshot, DRIVER_CLAIMS if is_negotiated(pod) else CLAIMS, pod)
-    versions = {key: claim.version for key, claim in blocking.items()}
+    claims: Mapping[str, Claim] = (
+        snapshot.objects(DRIVER_CLAIMS) if is_negotiated(pod) else snapshot.objects(CLAIMS)
+    )
+    holders = snapshot.view(Inventory).holders
+    versions = {
+        key: claim.version
+        for key in keys
+        if (claim := claims.get(key)) and set(claim.users) <= {pod.uid} and claim.uid not in holders
+    }
     body = f"{orjson.dumps(versions).decode()}\n{pod.encode()}"
-    offers = [Offer(pod.uid, body, str(snapshot.position), tenant=pod.namespace)] if blocking else []
+    offers = [Offer(pod.uid, body, str(snapshot.position), tenant=pod.namespace)] if versions else []
     queue.offer(runtime.store, DEALLOCATION_QUEUE, offers)
 
 

@@ -17,9 +17,6 @@ _ROUNDS = 3
 class RecordFirstPermit(Preparation):
     """The permit is the guest's use, which the hold covers already. One that is there is left alone."""
 
-    def applies(self, hold: Hold) -> bool:
-        return hold.pod.shape.runner is not None
-
     def prepare_all(self, runtime: Runtime, holds: Sequence[Hold], now: float) -> Results:
         results: Results = {}
         found = {hold.id: vm_of(runtime.snapshot, hold.pod) for hold in holds}

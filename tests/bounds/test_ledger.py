@@ -9,7 +9,7 @@ from berth.model.kinds import NODES, POD_TEMPLATES, PODS, REQUESTS, VMS, VOLUME_
 from berth.model.requests.booking import PodSet, Slot
 from berth.model.shape import MOST_RECENT, shape_of
 from berth.placement.peers.terms import terms_of
-from berth.placement.storage.stock import Stock
+from berth.placement.storage.matching import FreeStorage
 from berth.settings import Settings
 from berth_cli.sandbox import objects
 from state import queue
@@ -120,7 +120,7 @@ def test_a_snapshot_forgets_resources_and_storage_classes_that_nothing_has():
     machine = objects.node("n", resources={"example.com/own": 1})
     manifests = (machine, objects.pod("p", node="n", resources={"example.com/own": 1}), volume("disk"))
     world = World(*manifests)
-    nodes, stock = world.snapshot.nodes, world.snapshot.view(Stock)
+    nodes, stock = world.snapshot.nodes, world.snapshot.view(FreeStorage)
     assert "example.com/own" in nodes.used
     assert stock.volumes
     for manifest in manifests:

@@ -37,7 +37,9 @@ def spread():
 @pytest.fixture
 def judgements(monkeypatch):
     made = []
-    monkeypatch.setattr(search, "judge", lambda *given: made.append(given) or filtering.judge(*given))
+    monkeypatch.setattr(
+        search, "filter_nodes", lambda *given: made.append(given) or filtering.filter_nodes(*given)
+    )
     return made
 
 

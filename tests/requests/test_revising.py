@@ -13,7 +13,7 @@ from berth.placement.bookings import revising
 from berth.placement.bookings.fitting import Fit, fit
 from berth.placement.bookings.measuring import measured
 from berth.placement.bookings.revising import Changes, Draft, revised, trimmed
-from berth.placement.filtering import judge
+from berth.placement.filtering import filter_nodes
 from berth.placement.placer import Placer
 from berth.placement.rule import Rule
 from berth_cli.sandbox.objects import HOST, ZONE, node, pod, pod_template, request
@@ -69,7 +69,7 @@ class Planned:
             for slot in (each for each in draft.slots if each.node):
                 pod_set, row = draft.sets[slot.set], self.snapshot.nodes.row_of[slot.node]
                 hold = slot_hold(self.request, pod_set.shape, slot)
-                assert judge(self.snapshot, hold.pod).feasible[row], slot
+                assert filter_nodes(self.snapshot, hold.pod).feasible[row], slot
                 assert pod_set.domain in (None, self.snapshot.nodes.nodes[row].labels[ZONE])
                 self.snapshot.put_hold(hold)
 

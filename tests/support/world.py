@@ -6,7 +6,7 @@ from berth.model.hold import HoldState, hold_for
 from berth.model.kinds import KINDS
 from berth.model.pod import Pod
 from berth.model.victims import victims_of
-from berth.placement.filtering import judge, refusal_of
+from berth.placement.filtering import filter_nodes, refusal_of
 from berth.placement.placer import Placer
 from berth.placement.preemption.placer import PreemptingPlacer
 from berth.placement.ranking import Ranking
@@ -50,12 +50,12 @@ class World:
 
     def verdict(self, asker):
         """The names of the nodes that would do or, if there are none, the reasons."""
-        feasible = judge(self.snapshot, _slim(asker)).feasible
+        feasible = filter_nodes(self.snapshot, _slim(asker)).feasible
         names = {self.snapshot.nodes.names[row] for row in feasible.nonzero()[0]}
         return names or self.message(asker).partition("available: ")[2].removesuffix(".")
 
     def message(self, asker):
-        return refusal_of(self.snapshot, judge(self.snapshot, _slim(asker))).message
+        return refusal_of(self.snapshot, filter_nodes(self.snapshot, _slim(asker))).message
 
     def preempt(self, *askers):
         """For each pod that fits nowhere: its whole message, its nominated node and its victims' names."""
@@ -75,7 +75,7 @@ class World:
     def scores(self, asker):
         """The points of each node that would do."""
         pod = _slim(asker)
-        feasible = judge(self.snapshot, pod).feasible
+        feasible = filter_nodes(self.snapshot, pod).feasible
         if not feasible.any():
             return {}
         points = Ranking(self.snapshot, pod).points(feasible)

@@ -9,8 +9,8 @@ from berth.model.pod import Pod
 from berth.model.selectors import NodeSelector
 from berth.placement.filtering import Refusal
 from berth.placement.matching import matching_selector
-from berth.placement.storage.choice import choices_in
-from berth.placement.storage.shelf import NOTHING, Shelf
+from berth.placement.storage.claims import choices_in
+from berth.placement.storage.reach_index import NOTHING, ReachIndex
 from berth_cli.sandbox.objects import HOST, ZONE, node, pod
 from tests.support.world import World, stored
 from tests.volumes.objects import DRIVER, bound, claim, csi_node, ephemeral, requiring, storage_class, volume
@@ -161,7 +161,7 @@ def test_the_shelf_picks_what_a_search_of_each_node_would(seed):
     rng = random.Random(seed)
     names = [f"n{index}" for index in range(12)]
     world = World(*(node(name, zone=rng.choice(["x", "y", None])) for name in names))
-    nodes, shelf, items = world.snapshot.nodes, Shelf(), {}
+    nodes, shelf, items = world.snapshot.nodes, ReachIndex(), {}
 
     def requirement():
         key, values = rng.choice([(HOST, names), (ZONE, ["x", "y"])])

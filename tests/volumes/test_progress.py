@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.placement.storage.choice import choices_in
+from berth.placement.storage.claims import choices_in
 from berth.placement.storage.progress import Failure, Stage, progress
 from berth_cli.sandbox.objects import node
 from tests.support.world import World

@@ -7,6 +7,7 @@ from berth.model.quantity import amount
 from berth.model.selectors import Selector
 
 WAIT_FOR_DRIVER = "berth/wait-for-driver"
+_UNLIMITED = 2**62
 
 
 class CsiDriver(SlimModel):
@@ -40,13 +41,18 @@ class StorageCapacity(SlimModel):
     """The nodes that it is for; None for no node."""
     largest: int = 0
     """The largest volume that could be made there."""
+    free: int = 0
+    """The most that all new volumes could have together. A thin pool may offer one beyond its `capacity`."""
 
     @classmethod
     def cut(cls, raw: Raw) -> Self:
+        capacity = amount("storage", raw["capacity"]) if "capacity" in raw else _UNLIMITED
+        largest = amount("storage", raw.get("maximumVolumeSize", raw.get("capacity")) or 0)
         return cls(
             storage_class=raw["storageClassName"],
             topology=raw.get("nodeTopology"),
-            largest=amount("storage", raw.get("maximumVolumeSize", raw.get("capacity")) or 0),
+            largest=largest,
+            free=max(capacity, largest),
         )
 
 

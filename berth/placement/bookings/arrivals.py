@@ -16,9 +16,9 @@ from berth.model.pod import Pod
 from berth.model.requests.order import Order, open_order
 from berth.model.shape import shape_of
 from berth.placement.arrays import Mask
-from berth.placement.bookings.index import eligible
 from berth.placement.bookings.shares import bookers, share_of
-from berth.placement.rules.node_affinity import NodeAffinity
+from berth.placement.filtering import eligible
+from berth.placement.matching import wanted_by
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
 
@@ -113,11 +113,12 @@ def _usable(snapshot: Snapshot, pods: Sequence[Pod]) -> Mask:
 
 
 def _may_suit(snapshot: Snapshot, order: Order, node: Node, pod: Pod, now: float) -> bool:
-    """A node that is starting may yet lose its taints and report its devices."""
-    row, present = snapshot.nodes.row_of[node.name], snapshot.nodes.present
+    """A node that is starting may yet lose its taints and report its devices, but it has its labels."""
+    row = snapshot.nodes.row_of[node.name]
     is_starting = not node.ready or (not order.groups and now < node.created + _STARTUP_SECONDS)
     lacking = [name for name, amount in pod.shape.requests.items() if node.allocatable.get(name, 0) < amount]
     if not is_starting:
         return not lacking and bool(eligible(snapshot, pod)[row])
-    is_barred = any(each.nodes[row] for each in NodeAffinity().rejections(snapshot, pod, present))
-    return not is_barred and not any(node.allocatable.get(name) for name in lacking)
+    return bool(wanted_by(snapshot.nodes, pod.shape)[row]) and not any(
+        node.allocatable.get(name) for name in lacking
+    )

@@ -14,11 +14,10 @@ from berth.model.pod import Pod
 from berth.model.requests.booking import PodSet, Slot, slot_id, stand_in
 from berth.model.requests.request import Request
 from berth.placement.arrays import Counts, Mask
-from berth.placement.bookings.index import eligible
 from berth.placement.columns import ABSENT
-from berth.placement.filtering import judge
+from berth.placement.filtering import feasible_later
+from berth.placement.nominees import copies_fitting
 from berth.placement.placer import Placement, Placer
-from berth.placement.rules.resources import copies_fitting
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
 
@@ -56,7 +55,7 @@ def fit(
         pods.setdefault(slot.set, []).append(stand_in(request, sets[slot.set].shape, slot.name))
     spare = {index: headroom(snapshot, sets[index], own[0], within) / len(own) for index, own in pods.items()}
     order = sorted(pods, key=lambda index: (spare[index], -_bulk(snapshot, sets[index])))
-    hopeless = min(spare.values(), default=1) < 1
+    cannot_fit = min(spare.values(), default=1) < 1
     tried: list[list[int]] = []
     misses: list[Miss] = []
     while order not in tried and len(tried) < _MOST_ORDERS:
@@ -66,7 +65,7 @@ def fit(
                 found = _place_in_order(each, sets, {index: pods[index] for index in order}, within)
             if not found.short:
                 return _as_fit(request, found, wanted)
-            if hopeless:
+            if cannot_fit:
                 return found
             misses.append(found)
         sooner = sorted(order, key=lambda index: index not in misses[-1].short)
@@ -96,13 +95,7 @@ def _as_fit(request: Request, found: Miss, wanted: Sequence[Slot]) -> Fit:
 
 
 def _copies(snapshot: Snapshot, pod: Pod, within: Mask | None) -> Counts:
-    shape = pod.shape
-    # These rules open nodes as other pods are placed, so what they bar now sets no bound.
-    if shape.topology_spread_constraints or shape.affinity.pod_affinity.required:
-        nodes = eligible(snapshot, pod) if within is None else eligible(snapshot, pod) & within
-    else:
-        nodes = judge(snapshot, pod, within).feasible
-    return np.where(nodes, copies_fitting(snapshot, pod), 0)
+    return np.where(feasible_later(snapshot, pod, within), copies_fitting(snapshot, pod), 0)
 
 
 def _domains(snapshot: Snapshot, pod_set: PodSet, copies: Counts) -> dict[str, int]:

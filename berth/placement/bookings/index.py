@@ -11,12 +11,7 @@ from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN, request_of
 from berth.model.requests.request import Request
 from berth.placement.arrays import Counts, Mask
-from berth.placement.rules.cordon import Cordon
-from berth.placement.rules.node_affinity import NodeAffinity
-from berth.placement.rules.taints import Taints
 from berth.placement.snapshot import Snapshot, View
-
-_NODE_RULES = (Cordon(), Taints(), NodeAffinity())
 
 
 class Slots(View):
@@ -52,6 +47,11 @@ class Slots(View):
         for ticket in new.tickets if isinstance(new, Request) else ():
             self._requests.setdefault(ticket, set()).add(key)
 
+    def bookings_of(self, pod: Pod) -> frozenset[str]:
+        """The UIDs of the requests that the pod is a consumer of, or stands in for a pod of."""
+        own = [request_of(pod.uid)] if pod.uid.startswith(OPEN) else []
+        return frozenset((*own, *self._requests.get(pod.shape.ticket, ())))
+
     def count_on(self, uid: str, nodes: Mask) -> int:
         if uid not in self._rows:
             row_of = self.snapshot.nodes.row_of
@@ -64,12 +64,3 @@ class Slots(View):
         unsettled = self.snapshot.objects(UNSETTLED_BOOKINGS)
         for uid in sorted(uid for uid in self._requests.get(ticket, ()) if uid not in unsettled):
             yield from (list(each.values()) for each in self.by_request.get(uid, {}).values())
-
-
-def eligible(snapshot: Snapshot, pod: Pod) -> Mask:
-    """The nodes that would take the pod if they were empty and large enough."""
-    nodes = snapshot.nodes.present
-    for rule in _NODE_RULES:
-        for rejection in rule.rejections(snapshot, pod, nodes):
-            nodes = nodes & ~rejection.nodes
-    return nodes

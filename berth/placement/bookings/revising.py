@@ -12,6 +12,7 @@ import numpy as np
 import orjson
 
 from berth.model.base import Slim
+from berth.model.cures import PLACED
 from berth.model.hold import Hold
 from berth.model.kinds import NODES, Kind
 from berth.model.node import Node
@@ -21,31 +22,16 @@ from berth.model.requests.request import Request
 from berth.model.shape import Shape
 from berth.placement.arrays import Counts, Mask
 from berth.placement.bookings.fitting import Fit, fit, occupy
-from berth.placement.entanglement import HoldsByShape
-from berth.placement.filtering import is_coupled, judge
+from berth.placement.filtering import coupling_rules, feasible_later
+from berth.placement.nominees import HoldsByShape, room_for
 from berth.placement.peers.spreading import ground_of, hard_constraints
 from berth.placement.per_shape import per_shape
 from berth.placement.placer import Placement, Placer
+from berth.placement.profile import rules_for
 from berth.placement.rule import Rule
-from berth.placement.rules import RULES
-from berth.placement.rules.devices import Devices
-from berth.placement.rules.host_ports import HostPorts
-from berth.placement.rules.pod_affinity import PodAffinity
-from berth.placement.rules.pod_anti_affinity import PodAntiAffinity
-from berth.placement.rules.resources import room_for
-from berth.placement.rules.topology_spread import TopologySpread
-from berth.placement.rules.volume_binding import VolumeBinding
-from berth.placement.rules.volume_limits import VolumeLimits
-from berth.placement.rules.volume_restrictions import VolumeRestrictions
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import check_time
 from berth.placement.totals import Totals
-
-_TRACED_RULES = (
-    *(HostPorts, VolumeBinding, VolumeLimits, VolumeRestrictions),
-    *(TopologySpread, PodAffinity, PodAntiAffinity, Devices),
-)
-"""The coupling rules for which it is known which holds they read. Any hold may bear on another such rule."""
 
 
 class Basis(NamedTuple):
@@ -172,14 +158,14 @@ def _lost(
     snapshot: Snapshot, request: Request, draft: Draft, changes: Changes, within: Mask | None
 ) -> list[int] | None:
     """The indices of the slots whose nodes no longer take them. None if any slot may be affected."""
-    if _bases(snapshot, request, draft.sets) != draft.bases or _bear_on(snapshot, changes, draft):
+    if _bases(snapshot, request, draft.sets) != draft.bases or _bear_on(snapshot, request, changes, draft):
         return None
     lost: list[int] = []
     taken, row_of = Totals(snapshot.nodes.size), snapshot.nodes.row_of
     for index, nodes in draft.places.items():
         check_time()
         pod = _mover(request, draft.sets[index])
-        feasible = judge(snapshot, pod, _in_domain(snapshot, draft.sets[index], within)).feasible
+        feasible = feasible_later(snapshot, pod, _in_domain(snapshot, draft.sets[index], within))
         requests = pod.shape.requests
         copies = [(room - taken[name]) // requests[name] for name, room in room_for(snapshot, pod).items()]
         most = np.where(feasible, np.maximum(np.minimum.reduce(copies), 0), 0).tolist()
@@ -188,10 +174,10 @@ def _lost(
             lost += indices[kept:]
             if kept:
                 taken.add(row_of[node], requests, kept)
-    return lost
+    return None if lost and _depends_on_order(snapshot, request, draft) else lost
 
 
-def _bear_on(snapshot: Snapshot, changes: Changes, draft: Draft) -> bool:
+def _bear_on(snapshot: Snapshot, request: Request, changes: Changes, draft: Draft) -> bool:
     """Whether the changes may have altered what a coupling rule says of a slot."""
     rules = {rule for basis in draft.bases for rule in basis.coupling}
     if not rules:
@@ -200,14 +186,19 @@ def _bear_on(snapshot: Snapshot, changes: Changes, draft: Draft) -> bool:
         return True
     if any(node in nodes for nodes in draft.places.values() for node in changes.nodes):
         return True
-    holds = list(_changed_holds(snapshot, changes))
-    if not all(isinstance(rule, _TRACED_RULES) for rule in rules):
-        return bool(holds or changes.nodes)
-    shapes, by_shape = [each.shape for each in draft.sets], HoldsByShape()
-    for hold in {hold.pod.shape.key: hold for hold in holds}.values():
-        by_shape.add(hold, +1)
-    shares_devices = any(each.claims for each in shapes) and any(hold.pod.shape.claims for hold in holds)
-    return shares_devices or any(any(by_shape.entangled_with(snapshot, each)) for each in shapes)
+    if changes.nodes and _depends_on_order(snapshot, request, draft):
+        return True
+    changed = HoldsByShape()
+    for hold in {hold.pod.shape.key: hold for hold in _changed_holds(snapshot, changes)}.values():
+        changed.add(hold, +1)
+    pods = (stand_in(request, each.shape, "probe") for each in draft.sets)
+    return any(any(changed.affecting(snapshot, pod, rules_for(snapshot, pod.shape))) for pod in pods)
+
+
+def _depends_on_order(snapshot: Snapshot, request: Request, draft: Draft) -> bool:
+    """Whether one slot may be what lets another pass, by a rule other than those that `_move` allows for."""
+    movers = (_mover(request, each) for each in draft.sets)
+    return any(PLACED in rule.cures for pod in movers for rule in coupling_rules(snapshot, pod))
 
 
 def _changed_holds(snapshot: Snapshot, changes: Changes) -> Iterator[Hold]:
@@ -251,7 +242,9 @@ def _move(
 
 def _occupy_rest(snapshot: Snapshot, request: Request, draft: Draft, lost: set[int]) -> None:
     """Puts in the slots that stay: where only sums matter, as one hold for each set and node."""
-    coupled = {index for index in draft.places if is_coupled(snapshot, _mover(request, draft.sets[index]))}
+    coupled = {
+        index for index in draft.places if coupling_rules(snapshot, _mover(request, draft.sets[index]))
+    }
     moves_coupled = any(draft.slots[at].set in coupled for at in lost)
     for index, nodes in draft.places.items():
         shape = draft.sets[index].shape
@@ -290,12 +283,7 @@ def _places(slots: Sequence[Slot]) -> dict[int, dict[str, list[int]]]:
 
 def _bases(snapshot: Snapshot, request: Request, sets: Sequence[PodSet]) -> list[Basis]:
     pods = [stand_in(request, each.shape, "probe") for each in sets]
-    return [
-        Basis(
-            tuple(rule for rule in RULES if rule.couples(snapshot, pod)), _spread_domains(snapshot, pod.shape)
-        )
-        for pod in pods
-    ]
+    return [Basis(tuple(coupling_rules(snapshot, pod)), _spread_domains(snapshot, pod.shape)) for pod in pods]
 
 
 def _spread_domains(snapshot: Snapshot, shape: Shape) -> tuple[frozenset[str], ...]:

@@ -10,9 +10,10 @@ from berth.model.quantity import Amounts
 from berth.model.requests.booking import OPEN, SPENT
 from berth.model.requests.consumer import needs_exact_size
 from berth.model.shape import Shape, shape_of
-from berth.placement.bookings.index import Slots, eligible
-from berth.placement.filtering import judge
-from berth.placement.rules import RULES
+from berth.placement.bookings.index import Slots
+from berth.placement.filtering import eligible, filter_nodes
+from berth.placement.nominees import room_for
+from berth.placement.profile import rules_for
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
 
@@ -56,10 +57,8 @@ def _candidates(snapshot: Snapshot, pod: Pod, seed: int | None) -> Iterator[Hold
     sets = list(snapshot.view(Slots).open_to(shape.ticket))
     if needs_exact_size(shape.ticket):
         sets = [slots for slots in sets if slots[0].amounts == shape.requests]
-    # A new pod may be waiting for its claims. No slot helps with that, so none is tried.
-    if not sets or any(rule.objection(snapshot, pod) for rule in RULES):
+    if not sets or not (allowed := eligible(snapshot, pod)).any():
         return
-    allowed = eligible(snapshot, pod)
     for slots in sorted(sets, key=lambda slots: _unlikeness(shape, slots[0].pod.shape)):
         # Each worker starts elsewhere, so that two seldom choose the same slot.
         start = 0 if seed is None else Random(seed).randrange(len(slots))
@@ -87,9 +86,12 @@ def _takes_place_of(snapshot: Snapshot, pod: Pod, slot: Hold) -> bool:
     requests = pod.shape.requests
     if any(snapshot.nodes.free(resource)[row] < wanted for resource, wanted in requests.items()):
         return False
-    larger = {name: requests[name] for name in _beyond(requests, slot.amounts)}
-    judged = pod._replace(shape=pod.shape.changed(requests=larger))
-    return bool(judge(snapshot, judged, node).feasible[row])
+    if larger := _beyond(requests, slot.amounts):
+        room = room_for(snapshot, pod)
+        if any(room[resource][row] < requests[resource] for resource in larger):
+            return False
+    rules = [rule for rule in rules_for(snapshot, pod.shape) if not rule.sums]
+    return bool(filter_nodes(snapshot, pod, node, rules).feasible[row])
 
 
 def _beyond(these: Amounts, those: Amounts) -> Amounts:

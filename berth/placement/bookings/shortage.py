@@ -12,11 +12,10 @@ from berth.model.requests.booking import PodSet, request_of, stand_in
 from berth.model.requests.request import Request
 from berth.placement.arrays import Mask
 from berth.placement.bookings.fitting import Miss, occupy
-from berth.placement.bookings.index import Slots, eligible
+from berth.placement.bookings.index import Slots
 from berth.placement.bookings.keeping import kept_room
-from berth.placement.filtering import judge, refusal_of
-from berth.placement.rules import RULES
-from berth.placement.rules.resources import room_for
+from berth.placement.filtering import coupling_rules, eligible, filter_nodes, refusal_of
+from berth.placement.nominees import room_for
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
 
@@ -50,14 +49,14 @@ def cures_for(snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...]) ->
     for pod_set in sets:
         check_time()
         pod = stand_in(request, pod_set.shape, "short")
-        cures |= refusal_of(snapshot, judge(snapshot, pod)).cures
-        cures.update(*(rule.cures for rule in RULES if rule.couples(snapshot, pod)))
+        cures |= refusal_of(snapshot, filter_nodes(snapshot, pod)).cures
+        cures.update(*(rule.cures for rule in coupling_rules(snapshot, pod)))
     return frozenset(cures)
 
 
 def _lack(snapshot: Snapshot, pod_set: PodSet, pod: Pod, nodes: Mask, count: int) -> str:
     need = "needs" if count == 1 else "need"
-    verdict = judge(snapshot, pod)
+    verdict = filter_nodes(snapshot, pod)
     if verdict.feasible.any():
         return (
             f"{need} room in the same {pod_set.topology}"

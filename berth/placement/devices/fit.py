@@ -12,35 +12,44 @@ from berth.placement.devices.inventory import Inventory, LiveSlice
 from berth.placement.devices.offers import Offer, Offers
 from berth.placement.devices.search import Demand, Solution, error_met, solve
 from berth.placement.matching import matching_selector
+from berth.placement.rule import Reason
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import OverTime, check_time, paced, time_limit
 
 SEARCH_SECONDS = 0.5
 """Of CPU time, for one node, so that a hard node leaves time for the others."""
-TIMED_OUT = "timed out trying to allocate devices"
-NO_DEVICES = "cannot allocate all claims"
+TIMED_OUT = Reason("AllocationTimeout", "timed out trying to allocate devices")
+_NO_DEVICES = Reason("CannotAllocate", "cannot allocate all claims")
+_UNSUPPORTED = Reason("UnsupportedDevices", f"{_NO_DEVICES} (Berth does not support devices with {{field}})")
+_BAD_POOL = Reason(
+    "PoolIncomplete", "cannot allocate all devices while a resource pool is incomplete or invalid"
+)
+_BAD_SELECTOR = Reason("SelectorFailed", "{problem}")
 
 _MOST_DEMANDS = 64
 _MOST_OFFERS = 20_000
 
 
 class Outcome(NamedTuple):
-    reason: str = ""
-    """Empty where the demand can be met."""
+    reason: Reason | None = None
+    """None where the demand can be met."""
     fatal: bool = False
     """A selector failed, which rules out every node."""
     solution: Solution = ()
 
 
 class Fit:
-    def __init__(self, inventory: Inventory, demand: Demand) -> None:
-        self.offers = Offers(inventory, demand)
+    def __init__(self, inventory: Inventory, demand: Demand, *, all_free: bool) -> None:
+        self.offers = Offers(inventory, demand, all_free=all_free)
         self._inventory, self._demand = inventory, demand
         self._nodes = inventory.snapshot.nodes
         self._forget()
 
-    def outcomes(self, candidates: Mask) -> Iterator[tuple[Outcome, Mask]]:
-        """The candidates that cannot meet the demand, by the reason."""
+    def problem(self) -> Reason | None:
+        return _BAD_SELECTOR.about(problem=problem) if (problem := self.offers.problem()) else None
+
+    def failures(self, candidates: Mask) -> Iterator[tuple[Reason, bool, Mask]]:
+        """The candidates that cannot meet the demand, by the reason and whether that is fatal."""
         if len(self._code_of) > _MOST_OFFERS:
             self._forget()
         self._read_shared()
@@ -57,10 +66,10 @@ class Fit:
             number_of.append(numbers.setdefault(outcome._replace(solution=()), len(numbers)))
         numbered = np.full(self._nodes.size, -1)
         numbered[rows] = np.array(number_of, dtype=np.int64)[group_at]
-        yield from ((outcome, numbered == number) for outcome, number in numbers.items() if outcome.reason)
+        yield from ((each.reason, each.fatal, numbered == at) for each, at in numbers.items() if each.reason)
 
     def grants(self, row: int, preferred: Collection[DeviceId] = ()) -> list[tuple[Grant, ...]]:
-        """Each claim's devices on a node that `outcomes` passed: all `preferred`, if they will do."""
+        """Each claim's devices on a node that `failures` passed: all `preferred`, if they will do."""
         reaches, reach_codes = self._reaches()
         reach = reaches[reach_codes[row]]
         listings = [self._local(row), *(self._shared_slices[selector] for selector in reach)]
@@ -138,7 +147,7 @@ class Fit:
 
     def _solved(self, offer: Offer) -> Outcome:
         if offer.unsettled:
-            return Outcome("cannot allocate all devices while a resource pool is incomplete or invalid")
+            return Outcome(_BAD_POOL)
         try:
             with time_limit(SEARCH_SECONDS):
                 solution = solve(self._demand, offer.devices)
@@ -147,12 +156,12 @@ class Fit:
             check_time()  # if the decision's own time is up, this says nothing about the node
             return Outcome(TIMED_OUT)
         if cause:
-            return Outcome(cause, fatal=True)
+            return Outcome(_BAD_SELECTOR.about(problem=cause), fatal=True)
         if solution is not None:
             return Outcome(solution=solution)
         if field := next((each.unsupported for each in offer.devices if each.unsupported), ""):
-            return Outcome(f"{NO_DEVICES} (Berth does not support devices with {field})")
-        return Outcome(NO_DEVICES)
+            return Outcome(_UNSUPPORTED.about(field=field))
+        return Outcome(_NO_DEVICES)
 
 
 class Fits(View):
@@ -160,11 +169,13 @@ class Fits(View):
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
-        self._fits: dict[Demand, Fit] = {}
+        self._fits: dict[tuple[Demand, bool], Fit] = {}
 
-    def of(self, demand: Demand) -> Fit:
-        fit = self._fits.pop(demand, None) or Fit(self.snapshot.view(Inventory), demand)
-        self._fits[demand] = fit
+    def of(self, demand: Demand, *, all_free: bool = False) -> Fit:
+        """With `all_free`, as if no claim had a device."""
+        key = demand, all_free
+        fit = self._fits.pop(key, None) or Fit(self.snapshot.view(Inventory), demand, all_free=all_free)
+        self._fits[key] = fit
         if len(self._fits) > _MOST_DEMANDS:
             del self._fits[next(iter(self._fits))]
         return fit

@@ -6,24 +6,41 @@ from typing import NamedTuple, TypeVar
 from berth.model.base import qualified
 from berth.model.claim_refs import ClaimRef
 from berth.model.claims import MOST_DEVICES, MOST_USERS, Claim, ClaimSpec, Grant, ResourceClaim
-from berth.model.kinds import CLAIM_TEMPLATES, CLAIMS, DEVICE_CLASSES, UNSERVED, Kind
+from berth.model.kinds import (
+    CLAIM_TEMPLATES,
+    CLAIMS,
+    CONTEXTS,
+    DEVICE_CLASSES,
+    DRIVER_CLAIMS,
+    RESOURCE_CLASSES,
+    UNSERVED,
+    Kind,
+)
 from berth.model.limits import DEVICE_REQUESTS, SELECTOR_TEXT
+from berth.model.negotiation import DriverClaim, SchedulingContext
 from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN, SPENT
 from berth.model.selectors import NodeSelector, NodeTerm, Requirement
 from berth.placement.devices.inventory import Inventory
 from berth.placement.devices.search import Demand, Option
+from berth.placement.rule import Reason
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced
 
 AnyClaim = TypeVar("AnyClaim", bound=Claim)
 
 IN_USE = "resourceclaim in use"
-ELSEWHERE = "resourceclaim not available on the node"
+ALLOCATION = "allocation"
+"""Among a reason's objects: the key of a claim whose allocation keeps the pod off some nodes."""
 
 
 class Unmet(Exception):
     """Why the pod can go nowhere for now."""
+
+    def __init__(self, code: str, template: str = "", **objects: str) -> None:
+        """As for a `Reason`. Given alone, the code is also the text."""
+        self.reason = Reason(code, template or code).about(**objects)
+        super().__init__(str(self.reason))
 
 
 class Need(NamedTuple):
@@ -42,7 +59,12 @@ def needs_of(snapshot: Snapshot, pod: Pod) -> list[Need]:
     for ref in paced(pod.shape.claims):
         need = _imagined(snapshot, pod, ref) if ref.imagined else _real(snapshot, pod, ref)
         if need.spec.unsupported:
-            raise Unmet(f"claim {ref.name}: Berth does not support {need.spec.unsupported}")
+            raise Unmet(
+                "Unsupported",
+                "claim {claim}: Berth does not support {field}",
+                claim=ref.name,
+                field=need.spec.unsupported,
+            )
         needs.setdefault(need.key or ref.name, need)  # a pod may name one claim twice
     return list(needs.values())
 
@@ -50,15 +72,19 @@ def needs_of(snapshot: Snapshot, pod: Pod) -> list[Need]:
 def find_claim(snapshot: Snapshot, kind: Kind[AnyClaim], pod: Pod, ref: ClaimRef) -> AnyClaim:
     _require_served(snapshot, kind)
     if not ref.claim:
-        raise Unmet(f"claim {ref.name}: ResourceClaim not created yet")
+        raise Unmet("ClaimNotCreated", "claim {claim}: ResourceClaim not created yet", claim=ref.name)
     key = ref.key(pod.namespace)
     claim = snapshot.objects(kind).get(key)
     if claim is None:
-        raise Unmet(f'could not find ResourceClaim "{key}"')
+        raise Unmet("ClaimNotFound", 'could not find ResourceClaim "{claim}"', claim=key)
     if claim.terminating:
-        raise Unmet(f'resourceclaim "{ref.claim}" is being deleted')
+        raise Unmet("ClaimTerminating", 'resourceclaim "{claim}" is being deleted', claim=ref.claim)
     if ref.owner and claim.owner != ref.owner:
-        raise Unmet(f"ResourceClaim {key} was not created for this pod (pod is not owner)")
+        raise Unmet(
+            "ClaimNotOwned",
+            "ResourceClaim {claim} was not created for this pod (pod is not owner)",
+            claim=key,
+        )
     return claim
 
 
@@ -68,20 +94,22 @@ def demand_of(snapshot: Snapshot, needs: Iterable[Need]) -> Demand:
     if problem := DEVICE_REQUESTS.excess(len(asked)) or SELECTOR_TEXT.excess(
         sum(len(selector) for each in asked for selector in each.selectors)
     ):
-        raise Unmet(problem)
+        raise Unmet("Unsupported", "{problem}", problem=problem)
     requests: list[tuple[Option, ...]] = []
     attributes: list[str] = []
     number = 0
     for index, need in enumerate(unallocated):
         fewest = sum(min(each.count or 1 for each in request) for request in need.spec.requests)
         if fewest > MOST_DEVICES:
-            raise Unmet(f"claim {need.name}: {fewest} devices exceed the claim limit of {MOST_DEVICES}")
+            excess = f"{fewest} devices exceed the claim limit of {MOST_DEVICES}"
+            raise Unmet("TooManyDevices", "claim {claim}: " + excess, claim=need.name)
         for request in paced(need.spec.requests):
             options = []
             for each in request:
                 device_class = snapshot.objects(DEVICE_CLASSES).get(each.device_class)
                 if device_class is None:
-                    raise Unmet(f"request {each.name}: device class {each.device_class} does not exist")
+                    template = "request {request}: device class {device_class} does not exist"
+                    raise Unmet("ClassNotFound", template, request=each.name, device_class=each.device_class)
                 names = {each.name, each.name.partition("/")[0]}
                 matches = tuple(
                     at
@@ -103,7 +131,7 @@ def usable_from(inventory: Inventory, grants: Iterable[Grant]) -> NodeSelector |
     for grant in grants:
         listed = inventory.slice_of(grant.id)
         if listed is None:
-            raise Unmet(f"device {'/'.join(grant.id)} is no longer published")
+            raise Unmet("DeviceGone", "device {device} is no longer published", device="/".join(grant.id))
         if listed.node:
             name = Requirement(key="metadata.name", operator="In", values=(listed.node,))
             return NodeSelector(node_selector_terms=(NodeTerm(match_fields=(name,)),))
@@ -123,14 +151,16 @@ def require_unallocated(snapshot: Snapshot, key: str, grants: Iterable[Grant]) -
     its_own = {grant.id for grant in claim.grants if not grant.admin} if claim else set()
     for grant in grants:
         if not grant.admin and snapshot.view(Inventory).allocated[grant.id] > (grant.id in its_own):
-            raise Unmet(f"device {'/'.join(grant.id)} was allocated to another claim")
+            device = "/".join(grant.id)
+            raise Unmet("DeviceTaken", "device {device} was allocated to another claim", device=device)
 
 
 def _require_served(snapshot: Snapshot, kind: Kind[Claim]) -> None:
     if kind.name in snapshot.objects(UNSERVED):
         raise Unmet(
+            "ClaimsNotServed",
             "this cluster serves ResourceClaims in no version that Berth supports "
-            "(resource.k8s.io/v1 from Kubernetes 1.34, or v1alpha2 in 1.29 and 1.30)"
+            "(resource.k8s.io/v1 from Kubernetes 1.34, or v1alpha2 in 1.29 and 1.30)",
         )
 
 
@@ -139,7 +169,7 @@ def _imagined(snapshot: Snapshot, pod: Pod, ref: ClaimRef) -> Need:
     key = qualified(pod.namespace, ref.template)
     template = snapshot.objects(CLAIM_TEMPLATES).get(key)
     if template is None:
-        raise Unmet(f'could not find ResourceClaimTemplate "{key}"')
+        raise Unmet("TemplateNotFound", 'could not find ResourceClaimTemplate "{name}"', name=key)
     return Need(ref.name, template.spec)
 
 
@@ -153,10 +183,56 @@ def _real(snapshot: Snapshot, pod: Pod, ref: ClaimRef) -> Need:
         len({*claim.users, *(each for each in holders if not each.startswith(uncounted)), pod.uid})
         > MOST_USERS
     ):
-        raise Unmet(IN_USE)
+        raise Unmet("ClaimInUse", IN_USE)
     need = Need(ref.name, claim.spec, ref.key(pod.namespace), claim)
     if claim.allocated:
         return need._replace(grants=claim.grants, node_selector=claim.node_selector)
     if chosen := [*holders.values(), *inventory.in_flight.get(claim.uid, {}).values()]:
         return need._replace(grants=chosen[0], node_selector=usable_from(inventory, chosen[0]))
     return need
+
+
+class Negotiation(NamedTuple):
+    """The state of claims that their drivers allocate, as in Kubernetes 1.29 and 1.30."""
+
+    claims: dict[str, DriverClaim]
+    """By key."""
+    pending: dict[str, DriverClaim]
+    """Those not yet allocated, by the pod's name for them."""
+    context: SchedulingContext | None
+
+
+def is_negotiated(pod: Pod) -> bool:
+    return bool(pod.shape.claims) and pod.shape.claims[0].negotiated
+
+
+def negotiation_of(snapshot: Snapshot, pod: Pod) -> Negotiation:
+    claims, pending = {}, {}
+    for ref in pod.shape.claims:
+        if ref.imagined:
+            template = "claim {claim}: only its driver can tell where it fits, once the pod exists"
+            raise Unmet("NeedsPod", template, claim=ref.name)
+        claim = claims[ref.key(pod.namespace)] = find_claim(snapshot, DRIVER_CLAIMS, pod, ref)
+        if claim.deallocating:
+            raise Unmet("Deallocating", "resourceclaim must be reallocated")
+        if len({*claim.users, pod.uid}) > (MOST_USERS if claim.shareable else 1):
+            raise Unmet("ClaimInUse", IN_USE)
+        if not claim.allocated:
+            _check_pending(snapshot, claim)
+            pending[ref.name] = claim
+    context = snapshot.objects(CONTEXTS).get(pod.title)
+    if pending and context and context.owner != pod.uid:
+        template = "PodSchedulingContext {context} belongs to an earlier pod and is yet to be deleted"
+        raise Unmet("StaleContext", template, context=pod.title)
+    return Negotiation(claims, pending, context)
+
+
+def _check_pending(snapshot: Snapshot, claim: DriverClaim) -> None:
+    resource_class = snapshot.objects(RESOURCE_CLASSES).get(claim.resource_class)
+    if claim.immediate:
+        raise Unmet("ClaimUnallocated", "unallocated immediate resourceclaim")
+    if resource_class is None:
+        raise Unmet("ClassNotFound", "resource class {name} does not exist", name=claim.resource_class)
+    if resource_class.structured:
+        template = "Berth does not support structuredParameters in resource class {name}"
+        raise Unmet("Unsupported", template, name=claim.resource_class)

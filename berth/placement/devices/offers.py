@@ -22,10 +22,11 @@ class Offer(NamedTuple):
 
 
 class Offers:
-    def __init__(self, inventory: Inventory, demand: Demand) -> None:
+    def __init__(self, inventory: Inventory, demand: Demand, *, all_free: bool) -> None:
         from berth.placement.devices.cel.selector import compiled
 
         self._inventory, self._demand = inventory, demand
+        self._all_free = all_free
         self._selectors = {option: [*map(compiled, option.selectors)] for option in demand.options}
         self._wants_all = any(option.wanted is None for option in demand.options)
         self._minds_taken = frozenset(each.number for each in demand.options if each.admin or not each.wanted)
@@ -44,7 +45,7 @@ class Offers:
         return Offer(tuple(candidate for _, candidate in self.named(slices)), unsettled)
 
     def named(self, slices: Mapping[str, LiveSlice]) -> Iterable[tuple[DeviceId, Candidate]]:
-        taken = self._inventory.taken
+        taken = () if self._all_free else self._inventory.taken
         for key in paced(sorted(slices)):
             if not slices[key].valid:
                 continue

@@ -56,7 +56,7 @@ Solution = tuple[tuple[Option, tuple[int, ...]], ...]
 
 def solve(demand: Demand, devices: tuple[Candidate, ...]) -> Solution | None:
     """The first solution in order of preference."""
-    # Without this, a hopeless last request would be retried under every choice for the others.
+    # Without this, a last request that cannot be met would be retried under every choice for the others.
     for request in demand.requests[1:]:
         if _Search(demand._replace(requests=(request,)), devices).run() is None:
             return None

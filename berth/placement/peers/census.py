@@ -11,8 +11,11 @@ from typing import NamedTuple
 from berth.model.base import Slim
 from berth.model.hold import Hold
 from berth.model.kinds import NAMESPACES, Kind
+from berth.model.pod import Pod
+from berth.model.requests.booking import OPEN, request_of
 from berth.model.shape import Shape
-from berth.placement.peers.index import QueryIndex, Shelves
+from berth.placement.bookings.index import Slots
+from berth.placement.peers.index import LabelIndex, QueryIndex
 from berth.placement.peers.query import Label, Query, has_many_labels, homes_of, labels_of
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.tally import Tally
@@ -32,6 +35,13 @@ _MANY_LABELS: Label = ("", "many")
 class Question(NamedTuple):
     query: Query
     with_terminating: bool
+    bookings: frozenset[str] | None
+    """The requests whose slots count. None for all."""
+
+    def admits(self, terminating: bool, booking: str) -> bool:
+        return (self.with_terminating or not terminating) and (
+            not booking or self.bookings is None or booking in self.bookings
+        )
 
 
 @dataclass(eq=False, slots=True)
@@ -40,6 +50,8 @@ class _Cohort:
 
     shape: Shape
     terminating: bool
+    booking: str
+    """The request's UID, if they are slots."""
     rows: Counter[int] = field(default_factory=Counter)
 
 
@@ -48,24 +60,28 @@ class Census(View):
         super().__init__(snapshot)
         self.tallies: dict[Question, Tally] = {}
         self._questions = QueryIndex[Question]()
-        self._cohorts: dict[tuple[str, bool], _Cohort] = {}
-        self._by_label = Shelves[_Cohort]()
+        self._cohorts: dict[tuple[str, bool, str], _Cohort] = {}
+        self._bookings = Counter[str]()
+        self._by_label = LabelIndex[_Cohort]()
         self._asked: set[Question] = set()
         self._changes = 0
         self._last_shape = ""
         self._by_labels: list[Question] = []
         """The questions whose selectors match that shape."""
 
-    def count(self, query: Query, *, with_terminating: bool) -> Tally:
+    def count(self, query: Query, *, with_terminating: bool, attracting: Pod | None = None) -> Tally:
+        """Slots count as pods. Given the pod that they are `attracting`, only those of its own booking do."""
         check_time()
-        question = Question(query, with_terminating)
+        own = self.snapshot.view(Slots).bookings_of(attracting) if attracting and self._bookings else None
+        question = Question(query, with_terminating, None if own and self._bookings.keys() <= own else own)
         tally = self.tallies.get(question) or self._begin(question)
         self._asked.add(question)
         return tally
 
     def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
         shape, terminating = hold.pod.shape, hold.pod.terminating
-        self._enrol(shape, terminating, row, sign)
+        booking = request_of(hold.id) if hold.id.startswith(OPEN) else ""
+        self._enrol(shape, terminating, booking, row, sign)
         if shape.key != self._last_shape:  # alike pods come in runs
             near = list(self._questions.near(shape))
             self._last_shape = shape.key
@@ -74,7 +90,7 @@ class Census(View):
         namespaces = self.snapshot.objects(NAMESPACES)
         self._changes += 1 + len(self._by_labels) // _SIZE_OF_A_CHANGE
         for question in self._by_labels:
-            counted = question.with_terminating or not terminating
+            counted = question.admits(terminating, booking)
             if counted and question.query.reaches(shape.namespace, namespaces):
                 tally = self.tallies[question]
                 tally.add(row, sign)
@@ -91,24 +107,28 @@ class Census(View):
             for question in [each for each in self.tallies if each.query.selects_namespaces]:
                 self._drop(question)
 
-    def _enrol(self, shape: Shape, terminating: bool, row: int, sign: int) -> None:
-        cohort = self._cohorts.get((shape.key, terminating))
+    def _enrol(self, shape: Shape, terminating: bool, booking: str, row: int, sign: int) -> None:
+        cohort = self._cohorts.get(key := (shape.key, terminating, booking))
         if cohort is None:
-            cohort = self._cohorts[shape.key, terminating] = _Cohort(shape, terminating)
+            cohort = self._cohorts[key] = _Cohort(shape, terminating, booking)
             self._by_label.add(homes_of(shape), _filed_under(shape), cohort)
+        if booking:
+            self._bookings[booking] += sign
+            if not self._bookings[booking]:
+                del self._bookings[booking]
         cohort.rows[row] += sign
         if not cohort.rows[row]:
             del cohort.rows[row]
         if not cohort.rows:
-            del self._cohorts[shape.key, terminating]
+            del self._cohorts[key]
             self._by_label.remove(homes_of(shape), _filed_under(shape), cohort)
 
     def _begin(self, question: Question) -> Tally:
         query, namespaces = question.query, self.snapshot.objects(NAMESPACES)
         tally = Tally(self.snapshot.nodes.size)
-        for shelf in self._by_label.at(query.homes(), [*self._by_label.rarest_anchor(query), _MANY_LABELS]):
-            for cohort in paced(shelf):
-                counted = question.with_terminating or not cohort.terminating
+        for bucket in self._by_label.at(query.homes(), [*self._by_label.rarest_anchor(query), _MANY_LABELS]):
+            for cohort in paced(bucket):
+                counted = question.admits(cohort.terminating, cohort.booking)
                 if counted and query.matches(cohort.shape, namespaces):
                     for row, count in cohort.rows.items():
                         tally.add(row, count)

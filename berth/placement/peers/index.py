@@ -10,35 +10,35 @@ from berth.placement.time_limit import paced
 Item = TypeVar("Item", bound=Hashable)
 
 
-class Shelves(Generic[Item]):
-    """Items filed by namespace and label. An empty shelf takes no memory."""
+class LabelIndex(Generic[Item]):
+    """Items filed by namespace and label. An empty bucket takes no memory."""
 
     def __init__(self) -> None:
         self.homes: dict[str, dict[Label, set[Item]]] = {}
 
     def add(self, homes: tuple[str, ...], labels: list[Label], item: Item) -> None:
         for home in homes:
-            shelves = self.homes.setdefault(home, {})
+            buckets = self.homes.setdefault(home, {})
             for label in labels:
-                shelves.setdefault(label, set()).add(item)
+                buckets.setdefault(label, set()).add(item)
 
     def remove(self, homes: tuple[str, ...], labels: list[Label], item: Item) -> None:
         for home in homes:
-            shelves = self.homes[home]
+            buckets = self.homes[home]
             for label in labels:
-                shelves[label].remove(item)
-                if not shelves[label]:
-                    del shelves[label]
-            if not shelves:
+                buckets[label].remove(item)
+                if not buckets[label]:
+                    del buckets[label]
+            if not buckets:
                 del self.homes[home]
 
     def at(self, homes: tuple[str, ...], labels: list[Label]) -> list[set[Item]]:
         return [
-            shelves[label]
+            buckets[label]
             for home in homes
-            if (shelves := self.homes.get(home))
+            if (buckets := self.homes.get(home))
             for label in labels
-            if label in shelves
+            if label in buckets
         ]
 
     def rarest_anchor(self, query: Query) -> list[Label]:
@@ -51,20 +51,20 @@ class QueryIndex(Generic[Item]):
     """Items, each filed under one query."""
 
     def __init__(self) -> None:
-        self._shelves = Shelves[Item]()
+        self._index = LabelIndex[Item]()
         self._filed: dict[Item, tuple[Query, list[Label]]] = {}
         self._last_shape = ""
         self._by_labels: list[tuple[Item, Query]] = []
 
     def add(self, item: Item, query: Query) -> None:
-        anchor = self._shelves.rarest_anchor(query)
+        anchor = self._index.rarest_anchor(query)
         self._filed[item] = query, anchor
-        self._shelves.add(query.homes(), anchor, item)
+        self._index.add(query.homes(), anchor, item)
         self._last_shape = ""
 
     def remove(self, item: Item) -> None:
         query, anchor = self._filed.pop(item)
-        self._shelves.remove(query.homes(), anchor, item)
+        self._index.remove(query.homes(), anchor, item)
         self._last_shape = ""
 
     def matching(self, shape: Shape, namespaces: Namespaces) -> list[Item]:
@@ -80,7 +80,7 @@ class QueryIndex(Generic[Item]):
         """Those that may match."""
         if not self._filed:
             return iter(())
-        shelves: Iterable[Iterable[Item]] = (
-            [self._filed] if has_many_labels(shape) else self._shelves.at(homes_of(shape), labels_of(shape))
+        buckets: Iterable[Iterable[Item]] = (
+            [self._filed] if has_many_labels(shape) else self._index.at(homes_of(shape), labels_of(shape))
         )
-        return ((item, self._filed[item][0]) for shelf in shelves for item in shelf)
+        return ((item, self._filed[item][0]) for bucket in buckets for item in bucket)

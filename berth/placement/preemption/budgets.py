@@ -33,13 +33,13 @@ class _Selectors(View):
 
 
 class Budgets:
-    def __init__(self, snapshot: Snapshot, doomed: Iterable[str]) -> None:
-        """The `doomed` pods that still run are charged first: no budget's status reflects them yet."""
+    def __init__(self, snapshot: Snapshot, victims: Iterable[str]) -> None:
+        """Earlier `victims` that still run are charged first: no budget's status reflects them yet."""
         self._snapshot, self._budgets = snapshot, snapshot.objects(BUDGETS)
         self._matches: dict[str, list[tuple[str, Budget]]] = {}
         self._spent: dict[str, int] = {}
         if self._budgets:
-            for uid in paced(doomed):
+            for uid in paced(victims):
                 if (hold := snapshot.holds.get(uid)) and not hold.pod.terminating:
                     self._spend(hold.pod, self._spent)
 

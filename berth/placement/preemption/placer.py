@@ -10,18 +10,19 @@ from berth.model.hold import nomination_id
 from berth.model.pod import Pod
 from berth.model.victims import Renomination, is_preemptors, preempting, victims_of
 from berth.placement.arrays import Mask
-from berth.placement.filtering import Refusal, Verdict, judge, refusal_of
+from berth.placement.filtering import Cause, Refusal, Verdict, filter_nodes, refusal_of
 from berth.placement.nominees import Nominees
 from berth.placement.placer import Decision, Placer
-from berth.placement.preemption import wording
-from berth.placement.preemption.candidate import Candidate
-from berth.placement.preemption.search import Search, helpful_nodes
-from berth.placement.preemption.tiers import is_evictable
+from berth.placement.preemption.search import PLUGIN, Candidate, Search, helpful_nodes, is_evictable
+from berth.placement.profile import rules_for
+from berth.placement.rule import Reason
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 
 MOST_PREEMPTIONS = 32
 """In one batch, so that it is decided well within a turn."""
+_NEVER = Reason("PreemptionForbidden", "not eligible due to preemptionPolicy=Never.")
+_WAITING = Reason("AwaitingVictims", "not eligible due to a terminating pod on the nominated node.")
 
 
 class PreemptingPlacer(Placer):
@@ -34,7 +35,7 @@ class PreemptingPlacer(Placer):
         seed: int | None = None,
         is_late: Callable[[], bool] = lambda: False,
     ) -> None:
-        """However late it is, the first pods get a decision."""
+        """Once `is_late`, it starts on no further group of pods. The first group is always decided."""
         super().__init__(snapshot, settings, seed)
         self.renominations: dict[str, Renomination] = {}
         """By pod. They are to be committed along with the placements."""
@@ -45,50 +46,52 @@ class PreemptingPlacer(Placer):
     def group_of(self, pod: Pod) -> str:
         return pod.uid if pod.nominated or pod.uid in self.renominations else super().group_of(pod)
 
-    def _is_spent(self) -> bool:
+    def _must_stop(self) -> bool:
         return self._preemptions >= MOST_PREEMPTIONS or (self._has_begun and self._is_late())
 
     def _prospect(self, pod: Pod, verdict: Verdict) -> int | Refusal:
         if reason := self._why_not_now(pod, verdict):
-            return self._refusal(pod, verdict, reason)
+            return self._refusal(pod, verdict, [Cause(PLUGIN, reason)])
         search = self._search(pod, verdict)
-        return search.breadth if any(search.candidates()) else self._in_vain(pod, verdict, search)
+        return search.breadth if any(search.candidates()) else self._refusal_after(pod, verdict, search)
 
     def _place_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
-        if self._is_spent():
+        if self._must_stop():
             return  # they might take room that a pod before them is about to count on
         self._has_begun = True
         if (row := self._nominated_row(pods[0])) is not None:
             own = self.snapshot.nodes.only(row)
-            if (within is None or within[row]) and judge(self.snapshot, pods[0], own).feasible[row]:
+            if (within is None or within[row]) and filter_nodes(self.snapshot, pods[0], own).feasible[row]:
                 within = own
         yield from super()._place_alike(pods, within)
 
     def _refuse(self, pods: Sequence[Pod], verdict: Verdict) -> Iterator[Decision]:
         for index, pod in enumerate(pods):
             if reason := self._why_not_now(pod, verdict):
-                refusal = self._refusal(pod, verdict, reason)
-                self._keep_or_clear(pod, keep=reason == wording.WAITING)
+                refusal = self._refusal(pod, verdict, [Cause(PLUGIN, reason)])
+                self._keep_or_clear(pod, keep=reason == _WAITING)
             elif candidate := (search := self._search(pod, verdict)).best():
                 self._nominate(pod, candidate)
                 yield pod, refusal_of(self.snapshot, verdict)
-                verdict = judge(self.snapshot, pod._replace(uid=""))  # as its twins see it
-                if self._is_spent() or verdict.feasible.any():
+                verdict = filter_nodes(
+                    self.snapshot, pod._replace(uid="")
+                )  # as the next pod of its shape sees it
+                if self._must_stop() or verdict.feasible.any():
                     return
                 continue
             else:
-                refusal = self._in_vain(pod, verdict, search)
+                refusal = self._refusal_after(pod, verdict, search)
                 self._keep_or_clear(pod, keep=False)
             yield from ((each, refusal) for each in pods[index:])
             return
 
-    def _why_not_now(self, pod: Pod, verdict: Verdict) -> str:
+    def _why_not_now(self, pod: Pod, verdict: Verdict) -> Reason | None:
         if pod.shape.preemption_policy == "Never":
-            return wording.NEVER
+            return _NEVER
         own = self.snapshot.nominations.get(nomination_id(pod.uid))
         if own and self._awaited(pod) and helpful_nodes(verdict)[self.snapshot.nodes.row_of[own.node]]:
-            return wording.WAITING
-        return ""
+            return _WAITING
+        return None
 
     def _awaited(self, pod: Pod) -> list[str]:
         """Its victims that have yet to go. If the ledger has lost their names, the terminating pods there."""
@@ -109,8 +112,8 @@ class PreemptingPlacer(Placer):
         )
 
     def _search(self, pod: Pod, verdict: Verdict) -> Search:
-        doomed, awaited = self.snapshot.view(Nominees).doomed, self._awaited(pod)
-        return Search(self.snapshot, pod, verdict, {*doomed, *awaited} if awaited else doomed)
+        victims, awaited = self.snapshot.view(Nominees).victims, self._awaited(pod)
+        return Search(self.snapshot, pod, verdict, {*victims, *awaited} if awaited else victims)
 
     def _nominate(self, pod: Pod, candidate: Candidate) -> None:
         snapshot = self.snapshot
@@ -137,11 +140,17 @@ class PreemptingPlacer(Placer):
             self.snapshot.drop_hold(nomination_id(pod.uid))
             self.renominations[pod.uid] = Renomination(pod, None)
 
-    def _in_vain(self, pod: Pod, verdict: Verdict, search: Search) -> Refusal:
-        refusal = self._refusal(pod, verdict, wording.unavailable(self.snapshot, search.reasons))
+    def _refusal_after(self, pod: Pod, verdict: Verdict, search: Search) -> Refusal:
+        refusal = self._refusal(pod, verdict, search.causes)
         return refusal._replace(cures=refusal.cures | search.cures)
 
-    def _refusal(self, pod: Pod, verdict: Verdict, why_not_preempting: str) -> Refusal:
-        refusal = refusal_of(self.snapshot, verdict)
-        postscript = wording.postscript(self.snapshot, pod, verdict, why_not_preempting)
-        return refusal._replace(message=refusal.message + postscript)
+    def _refusal(self, pod: Pod, verdict: Verdict, preemption: Sequence[Cause]) -> Refusal:
+        """Adds what kube-scheduler's PostFilter phase says: the rules' remarks, then why not to preempt."""
+        refusal, rules = refusal_of(self.snapshot, verdict), rules_for(self.snapshot, pod.shape)
+        last_reached = rules.index(verdict.pre_filter[0]) if verdict.pre_filter else len(rules)
+        for index, rule in enumerate(rules):
+            if said := rule.post_filter(pod, filtered=not verdict.pre_filter, reached=index <= last_reached):
+                refusal = refusal._replace(remarks=(*refusal.remarks, *filter(None, [said.remark])))
+                if said.is_last:
+                    return refusal
+        return refusal._replace(preemption=tuple(preemption))

@@ -1,18 +1,39 @@
 """A pod's ResourceClaims must be usable on the node, or get devices that the node reaches."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from berth.model.claim_takes import Take, as_takes, device_takes
+from berth.model import kinds
+from berth.model.claim_takes import DEVICES, Take, as_takes, device_takes
 from berth.model.cures import RELEASED
-from berth.model.kinds import ALLOCATIONS_IN_FLIGHT, CLAIM_TEMPLATES, CLAIMS, DEVICE_CLASSES, NODES, SLICES
+from berth.model.hold import Hold
 from berth.model.pod import Pod
+from berth.model.selectors import NodeSelector
+from berth.model.shape import Shape
 from berth.placement.arrays import Mask
 from berth.placement.devices.fit import Fits
-from berth.placement.devices.needs import ELSEWHERE, Unmet, demand_of, needs_of
+from berth.placement.devices.inventory import Inventory
+from berth.placement.devices.needs import (
+    ALLOCATION,
+    Unmet,
+    demand_of,
+    is_negotiated,
+    needs_of,
+    negotiation_of,
+    require_unallocated,
+    usable_from,
+)
 from berth.placement.matching import matching_selector
-from berth.placement.rule import Rejection, Rule
+from berth.placement.rule import PostFilter, PreBind, Reason, Rejection, Rule
 from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import paced
+
+_ELSEWHERE = Reason("ClaimAllocatedElsewhere", "resourceclaim not available on the node")
+_EXCLUDED = Reason("ExcludedByClass", "excluded by resource class")
+_UNSUITABLE = Reason("UnsuitableNode", "resourceclaim cannot be allocated for the node (unsuitable)")
+_NOT_REACHED = Reason("PreFilterNotRun", "not found")  # upstream's PostFilter fails with this error
+_NO_CLAIMS = Reason("NothingToDeallocate", "no new claims to deallocate")
+_STILL = Reason("StillUnschedulable", "still not schedulable")
 
 
 class Devices(Rule):
@@ -20,48 +41,61 @@ class Devices(Rule):
     cures = frozenset(
         {
             RELEASED,
-            *(
-                kind.name
-                for kind in (NODES, CLAIMS, ALLOCATIONS_IN_FLIGHT, CLAIM_TEMPLATES, DEVICE_CLASSES, SLICES)
-            ),
+            kinds.NODES.name,
+            kinds.CLAIMS.name,
+            kinds.ALLOCATIONS_IN_FLIGHT.name,
+            kinds.CLAIM_TEMPLATES.name,
+            kinds.DEVICE_CLASSES.name,
+            kinds.SLICES.name,
         }
     )
 
-    def objection(self, snapshot: Snapshot, pod: Pod) -> str:
+    def pre_filter(self, snapshot: Snapshot, pod: Pod) -> Reason | None:
         if not self.couples(snapshot, pod):
-            return ""
+            return None
         try:
             demand = demand_of(snapshot, needs_of(snapshot, pod))
-        except Unmet as reason:
-            return str(reason)
-        return snapshot.view(Fits).of(demand).offers.problem() if demand.requests else ""
+        except Unmet as unmet:
+            return unmet.reason
+        return snapshot.view(Fits).of(demand).problem() if demand.requests else None
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
         if not self.couples(snapshot, pod):
             return []
         needs = needs_of(snapshot, pod)
         demand = demand_of(snapshot, needs)
-        outcomes = list(snapshot.view(Fits).of(demand).outcomes(candidates)) if demand.requests else []
-        if causes := [outcome.reason for outcome, _ in outcomes if outcome.fatal]:
-            return [Rejection(min(causes), candidates)]
-        found = [Rejection(outcome.reason, nodes) for outcome, nodes in outcomes]
+        failures = list(snapshot.view(Fits).of(demand).failures(candidates)) if demand.requests else []
+        if fatal := [reason for reason, is_fatal, _ in failures if is_fatal]:
+            return [Rejection(min(fatal), candidates)]
+        found = [Rejection(reason, nodes) for reason, _, nodes in failures]
         # Last, so that a claim is blamed, and deallocated, only for nodes where the others could be met.
-        for _, nodes in outcomes:
-            candidates = candidates & ~nodes
-        usable = candidates
-        for need in needs:
-            if need.node_selector:
-                usable = usable & matching_selector(snapshot.nodes, need.node_selector)
-        return [*found, Rejection(ELSEWHERE, candidates & ~usable)]
+        for each in found:
+            candidates = candidates & ~each.nodes
+        return [*found, _elsewhere(snapshot, {need.key: need.node_selector for need in needs}, candidates)]
 
     def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
-        claims = pod.shape.claims
-        return bool(claims) and not claims[0].negotiated
+        return bool(pod.shape.claims) and not is_negotiated(pod)
 
-    def take(self, snapshot: Snapshot, pod: Pod, row: int) -> dict[str, Any]:
-        return self.inherit(snapshot, pod, row, {})
+    def affected_by(self, snapshot: Snapshot, pod: Pod, other: Shape) -> bool:
+        return bool(pod.shape.claims and other.claims)
 
-    def inherit(self, snapshot: Snapshot, pod: Pod, row: int, booked: Mapping[str, Any]) -> dict[str, Any]:
+    def ineligible(self, snapshot: Snapshot, pod: Pod) -> Iterable[Mask]:
+        if not self.couples(snapshot, pod):
+            return
+        needs, present = needs_of(snapshot, pod), snapshot.nodes.present
+        allocated = {need.key: need.claim.node_selector for need in needs if need.claim}
+        yield _elsewhere(snapshot, allocated, present).nodes
+        if (demand := demand_of(snapshot, needs)).requests:
+            yield from (
+                nodes for _, _, nodes in snapshot.view(Fits).of(demand, all_free=True).failures(present)
+            )
+
+    def lost_slots(self, snapshot: Snapshot, slots: Sequence[Hold]) -> Iterable[Hold]:
+        return (
+            [slot for slot in paced(slots) if _is_lost(snapshot, slot)] if DEVICES in slots[0].takes else ()
+        )
+
+    def reserve(self, snapshot: Snapshot, pod: Pod, row: int, booked: Mapping[str, Any]) -> dict[str, Any]:
         if not self.couples(snapshot, pod):
             return {}
         needs = needs_of(snapshot, pod)
@@ -77,3 +111,78 @@ class Devices(Rule):
             )
             for need in needs
         )
+
+    def pre_bind(self, hold: Hold) -> PreBind | None:
+        return PreBind.ALLOCATE_DEVICES if DEVICES in hold.takes else None
+
+    def post_filter(self, pod: Pod, *, filtered: bool, reached: bool) -> PostFilter:
+        if not reached:
+            return PostFilter(_NOT_REACHED, is_last=True)
+        return PostFilter(_STILL if pod.shape.claims and filtered else _NO_CLAIMS)
+
+
+class NegotiatedDevices(Rule):
+    """For claims that drivers allocate. It does not couple: they and resourceVersions settle every race."""
+
+    plugin = "DynamicResources"
+    cures = frozenset(
+        {
+            RELEASED,
+            kinds.NODES.name,
+            kinds.DRIVER_CLAIMS.name,
+            kinds.RESOURCE_CLASSES.name,
+            kinds.CONTEXTS.name,
+        }
+    )
+
+    def pre_filter(self, snapshot: Snapshot, pod: Pod) -> Reason | None:
+        try:
+            if is_negotiated(pod):
+                negotiation_of(snapshot, pod)
+        except Unmet as unmet:
+            return unmet.reason
+        return None
+
+    def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
+        if not is_negotiated(pod):
+            return
+        nodes = snapshot.nodes
+        claims, pending, context = negotiation_of(snapshot, pod)
+        for name, claim in pending.items():
+            if suitable := snapshot.objects(kinds.RESOURCE_CLASSES)[claim.resource_class].suitable_nodes:
+                candidates = candidates & matching_selector(nodes, suitable)
+                yield Rejection(_EXCLUDED, ~matching_selector(nodes, suitable))
+            if context:
+                yield Rejection(_UNSUITABLE, nodes.named(context.unsuitable.get(name, ())) & candidates)
+        yield _elsewhere(snapshot, {key: claim.node_selector for key, claim in claims.items()}, candidates)
+
+    def ineligible(self, snapshot: Snapshot, pod: Pod) -> Iterable[Mask]:
+        return (each.nodes for each in self.rejections(snapshot, pod, snapshot.nodes.present))
+
+    def pre_bind(self, hold: Hold) -> PreBind | None:
+        return PreBind.NEGOTIATE_DEVICES if is_negotiated(hold.pod) else None
+
+
+def _elsewhere(snapshot: Snapshot, usable: Mapping[str, NodeSelector | None], candidates: Mask) -> Rejection:
+    """Rejects the candidates that some claim's allocation excludes, and names those claims."""
+    reason, passing = _ELSEWHERE, candidates
+    for key, selector in usable.items():
+        if selector and (excluded := candidates & ~matching_selector(snapshot.nodes, selector)).any():
+            reason, passing = reason.about(**{ALLOCATION: key}), passing & ~excluded
+    return Rejection(reason, candidates & ~passing)
+
+
+def _is_lost(snapshot: Snapshot, slot: Hold) -> bool:
+    """A device was withdrawn by its driver, went out of the node's reach, or went to a claim from outside."""
+    inventory, row = snapshot.view(Inventory), snapshot.nodes.row_of[slot.node]
+    for take in device_takes(slot.takes):
+        try:
+            require_unallocated(snapshot, take.claim, take.grants)
+            nodes = usable_from(
+                inventory, [each for each in take.grants if not inventory.may_return(each.id)]
+            )
+        except Unmet:
+            return True
+        if nodes and not matching_selector(snapshot.nodes, nodes)[row]:
+            return True
+    return False

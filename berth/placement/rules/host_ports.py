@@ -7,12 +7,14 @@ from berth.model.cures import RELEASED
 from berth.model.hold import Hold
 from berth.model.kinds import NODES
 from berth.model.pod import Pod
+from berth.model.shape import Shape
 from berth.placement.arrays import Mask
-from berth.placement.rule import Rejection, Rule
+from berth.placement.rule import Reason, Rejection, Rule
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.tally import Tally
 from berth.placement.time_limit import paced
 
+_TAKEN = Reason("HostPortInUse", "node(s) didn't have free ports for the requested pod ports")
 _EVERY_ADDRESS = "0.0.0.0"
 
 
@@ -47,9 +49,10 @@ class HostPorts(Rule):
             taken = clashes[0].counts() > 0
             for tally in paced(clashes[1:]):
                 taken |= tally.counts() > 0
-            yield Rejection(
-                "node(s) didn't have free ports for the requested pod ports", taken, hopeless=False
-            )
+            yield Rejection(_TAKEN, taken, unresolvable=False)
 
     def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
         return bool(pod.shape.ports)
+
+    def affected_by(self, snapshot: Snapshot, pod: Pod, other: Shape) -> bool:
+        return not {each.port for each in other.ports}.isdisjoint(each.port for each in pod.shape.ports)

@@ -1,12 +1,13 @@
 """How many more volumes each CSI driver can attach to each node, kept up to date change by change."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from berth.model.base import Slim, qualified
-from berth.model.hold import Hold
+from berth.model.hold import Hold, nomination_id
 from berth.model.kinds import (
     CSI_NODES,
     NODES,
@@ -16,10 +17,12 @@ from berth.model.kinds import (
     VOLUMES,
     Kind,
 )
+from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.model.storage.attachable import Attachable, driver_of
 from berth.model.storage.csi import Attachment
 from berth.placement.arrays import Counts, Mask
+from berth.placement.nominees import Nominees
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.storage.claims import claim_for, class_of
 from berth.placement.storage.index import Bags, Index
@@ -133,3 +136,25 @@ class Attached(View):
             limit = limits.get(driver)
             room[row] = UNLIMITED if limit is None else limit - len(self._on_node.members((node, driver)))
             self._registered[driver][row] = driver in limits
+
+
+class NominatedVolumes(Nominees):
+    """Nominations as if their amounts were volumes, by driver. One that is shared counts for each nominee."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._needs: dict[str, Hold] = {}
+        super().__init__(snapshot)
+
+    def nomination_changed(self, hold: Hold, row: int, sign: int) -> None:
+        if sign > 0:
+            drivers = Counter(volume.driver for volume in use_by(self.snapshot, hold.pod.shape).volumes)
+            self._needs[hold.id] = hold._replace(amounts=drivers)
+        super().nomination_changed(self._needs[hold.id] if sign > 0 else self._needs.pop(hold.id), row, sign)
+
+    def left_for(self, pod: Pod, driver: str, room: Counts) -> Counts:
+        left = {driver: room.copy()}
+        self.deduct(left, pod)
+        own = self._needs.get(nomination_id(pod.uid))
+        if own and own.pod.shape.priority >= pod.shape.priority:
+            left[driver][self.snapshot.nodes.row_of[own.node]] += own.amounts.get(driver, 0)
+        return left[driver]

@@ -1,6 +1,9 @@
-"""Finds the claims that a pod mounts."""
+"""The claims that a pod mounts, and the volumes that its hold has chosen for them."""
+
+from typing import NamedTuple
 
 from berth.model.base import qualified
+from berth.model.hold import Hold
 from berth.model.kinds import STORAGE_CLASSES, VOLUME_CLAIMS
 from berth.model.shape import Shape
 from berth.model.storage.claim import Claim
@@ -49,3 +52,20 @@ def default_class(snapshot: Snapshot) -> str:
         (-each.created, each.name) for each in snapshot.objects(STORAGE_CLASSES).values() if each.default
     ]
     return min(marked)[1] if marked else ""
+
+
+TAKES = "volumes"
+
+
+class Choice(NamedTuple):
+    claim: str
+    claim_uid: str
+    """Empty for a claim that only stands for a template: each hold has such a claim to itself."""
+    volume: str
+    """Empty if one is to be provisioned for the hold's node."""
+    version: str
+    """The resourceVersion, when chosen, of the object to write to: the volume, or failing that the claim."""
+
+
+def choices_in(hold: Hold) -> list[Choice]:
+    return [Choice(*each) for each in hold.takes.get(TAKES, ())]

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from berth.model.kinds import VOLUME_CLAIMS, VOLUMES
 from berth.model.storage.claim import Claim
 from berth.placement.snapshot import Snapshot
-from berth.placement.storage.choice import Choice
-from berth.placement.storage.supply import reached
+from berth.placement.storage.claims import Choice
+from berth.placement.storage.matching import reached
 
 
 class Stage(Enum):

@@ -2,7 +2,7 @@
 
 from berth.model.kinds import REQUESTS
 from berth.model.pod import Pod
-from berth.model.requests.booking import Slot, stand_in
+from berth.model.requests.booking import OPEN, Slot, stand_in
 from berth.model.shape import Shape
 from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
 from berth.placement.placer import Placement, Placer
@@ -37,7 +37,9 @@ class Attempt:
             self._holds_room = True
             return sum(self.place(placer, index) for index in range(len(self.sets))) > 0
         self.left = self._all_pods()
-        wanted = [Slot(f"{i}.{number}", i) for i, pods in enumerate(self.left) for number in range(len(pods))]
+        wanted = [
+            Slot(_name(i, number), i) for i, pods in enumerate(self.left) for number in range(len(pods))
+        ]
         found = fit(placer, self.workload.request, self.workload.sets, wanted)
         self.sets, self.placements = found.sets, found.placements
         placed = {each.hold.id for each in found.placements}
@@ -76,12 +78,23 @@ class Attempt:
             return Pod(uid=f"{request.uid}/{name}", name=request.name, shape=shape)  # not taken for a slot
 
         return [
-            [pod(each.shape, f"{index}.{number}") for number in range(each.size)]
+            [pod(each.shape, _name(index, number)) for number in range(each.size)]
             for index, each in enumerate(self.workload.sets)
         ]
 
     def _book(self, snapshot: Snapshot) -> None:
         self._holds_room = True
-        occupy(snapshot, self.placements)
         if self.workload.kind == REQUESTS.resource.kind:  # so that its consumers find the slots
             snapshot.put_object(REQUESTS, self.workload.request.uid, self.workload.request)
+        else:  # its pods will be real, so unlike slots they attract others
+            self.left = [[pod._replace(uid=pod.uid.removeprefix(OPEN)) for pod in pods] for pods in self.left]
+            self.placements = [
+                each._replace(hold=each.hold._replace(id=each.hold.id.removeprefix(OPEN)))
+                for each in self.placements
+            ]
+        occupy(snapshot, self.placements)
+
+
+def _name(index: int, number: int) -> str:
+    """Unlike the name of any slot that a request already has."""
+    return f"tried.{index}.{number}"

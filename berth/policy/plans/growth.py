@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from berth.model.kinds import NODES
 from berth.model.node import Node
-from berth.placement.bookings.index import eligible
+from berth.placement.filtering import eligible
+from berth.placement.matching import is_pinned
 from berth.placement.placer import Placer
-from berth.placement.rules.pinned import is_pinned
 from berth.placement.snapshot import Snapshot
 from berth.policy.plans.attempt import Attempt
 from berth.policy.scale_up.templates import HOSTNAME, Template, lasting_taints

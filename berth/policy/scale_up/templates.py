@@ -11,11 +11,13 @@ from berth.model.node import Node, Taint
 from berth.model.node_group import NodeGroup
 from berth.model.pod import UNREADABLE, Pod
 from berth.model.requests.template import PodTemplate
-from berth.placement.bookings.index import eligible
+from berth.placement.arrays import Mask
 from berth.placement.bookings.measuring import defaults_in, template_shape
-from berth.placement.rules.resources import copies_fitting
+from berth.placement.matching import wanted_by
+from berth.placement.nominees import copies_fitting
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
+from berth.placement.tolerating import barred
 
 HOSTNAME = "kubernetes.io/hostname"
 _PASSING_TAINTS = (
@@ -68,7 +70,7 @@ def template_of(snapshot: Snapshot, group: NodeGroup, daemons: Sequence[Pod]) ->
     )
     with snapshot.what_if():
         row = snapshot.nodes.row_of[Template(group.name, node).add(snapshot, 0)]
-        return Template(group.name, node, tuple(pod for pod in daemons if eligible(snapshot, pod)[row]))
+        return Template(group.name, node, tuple(pod for pod in daemons if _daemon_nodes(snapshot, pod)[row]))
 
 
 def daemon_templates(daemon_sets: Iterable[Raw]) -> dict[str, PodTemplate]:
@@ -98,7 +100,7 @@ def expect_daemons(snapshot: Snapshot, nodes: Sequence[Node], daemons: Sequence[
     Their scheduler knows nothing of bookings, so they would overfill one. Use it inside `what_if`.
     """
     for pod in daemons:
-        suits = eligible(snapshot, pod) & (copies_fitting(snapshot, pod) > 0)
+        suits = _daemon_nodes(snapshot, pod) & (copies_fitting(snapshot, pod) > 0)
         for node in nodes:
             check_time()
             row = snapshot.nodes.row_of[node.name]
@@ -108,6 +110,11 @@ def expect_daemons(snapshot: Snapshot, nodes: Sequence[Node], daemons: Sequence[
                 for each in present
             ):
                 _imagine(snapshot, pod, node.name)
+
+
+def _daemon_nodes(snapshot: Snapshot, pod: Pod) -> Mask:
+    """Where the DaemonSet controller makes such a pod. It asks no scheduler, so no rule applies."""
+    return wanted_by(snapshot.nodes, pod.shape) & ~barred(snapshot.nodes, pod.shape.tolerations)
 
 
 def _imagine(snapshot: Snapshot, daemon: Pod, node: str) -> None:

@@ -8,10 +8,9 @@ from berth.model.pod import Pod
 from berth.model.quantity import Amounts, spelled, total
 from berth.model.requests.booking import stand_in
 from berth.placement.bookings.fitting import occupy
-from berth.placement.bookings.index import eligible
-from berth.placement.filtering import Verdict, judge
+from berth.placement.filtering import Verdict, eligible, filter_nodes
+from berth.placement.nominees import room_for
 from berth.placement.placer import Placer
-from berth.placement.rules.resources import room_for
 from berth.placement.snapshot import Snapshot
 from berth.policy.plans.attempt import Attempt
 from berth.policy.plans.workloads import Workload
@@ -62,7 +61,7 @@ def diagnose(snapshot: Snapshot, settings: Settings, workload: Workload) -> Diag
         index = next(iter(attempt.miss.short))
         pod = stand_in(workload.request, attempt.sets[index].shape, "short")
         occupy(snapshot, attempt.placements)
-        verdict = judge(snapshot, pod)
+        verdict = filter_nodes(snapshot, pod)
         blockers = _blockers(snapshot, verdict, attempt.sets[index].topology)
         lacking = _lacking(snapshot, pod)
     fitting = workload.size - attempt.short
@@ -120,9 +119,9 @@ def _lacking(snapshot: Snapshot, pod: Pod) -> dict[str, set[str]]:
 
 
 def _blockers(snapshot: Snapshot, verdict: Verdict, topology: str) -> list[Blocker]:
-    if verdict.objection:
-        return [Blocker(reason=verdict.objection[1], nodes=int(snapshot.nodes.present.sum()))]
-    masks = [(rejection.reason, rejection.nodes) for _, rejection in verdict.rejections]
+    if verdict.pre_filter:
+        return [Blocker(reason=str(verdict.pre_filter[1]), nodes=int(snapshot.nodes.present.sum()))]
+    masks = [(str(rejection.reason), rejection.nodes) for rejection in verdict.rejections]
     apart = f"has room, but not for all in one {topology}" if topology else "has room, but not for all"
     names: dict[str, list[str]] = {}
     for reason, mask in [*masks, (apart, verdict.feasible)]:

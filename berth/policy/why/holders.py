@@ -6,10 +6,9 @@ from berth.model.hold import Hold, HoldState, nomination_id
 from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN
 from berth.placement.bookings.arrivals import KEEPER
-from berth.placement.bookings.index import eligible
-from berth.placement.filtering import judge
-from berth.placement.rules.pinned import is_pinned
-from berth.placement.rules.resources import room_for
+from berth.placement.filtering import eligible, filter_nodes
+from berth.placement.matching import is_pinned
+from berth.placement.nominees import room_for
 from berth.placement.snapshot import Snapshot
 
 _MOST_NODES = 8
@@ -55,13 +54,13 @@ def _to_leave(snapshot: Snapshot, pod: Pod, row: int, fixed: frozenset[str], sig
     with snapshot.what_if():
         for hold in movable:
             snapshot.drop_hold(hold.id)
-        if not judge(snapshot, pod, node).feasible[row]:
+        if not filter_nodes(snapshot, pod, node).feasible[row]:
             return []
         for hold in sorted(
             movable, key=lambda h: (-h.pod.shape.priority, sign * _weight(pod, [h]), holder_of(h))
         ):
             snapshot.put_hold(hold)
-            if not judge(snapshot, pod, node).feasible[row]:
+            if not filter_nodes(snapshot, pod, node).feasible[row]:
                 snapshot.drop_hold(hold.id)
                 leaving.append(hold)
     return leaving

@@ -90,9 +90,7 @@ def why_request(snapshot: Snapshot, settings: Settings, request: Request) -> Dia
         lift_kept_room(snapshot, request, sets)
         if order := pending_order(request):
             lift_arrivals(snapshot, order)
-        # Under another UID, its trial slots cannot be taken for those that it has.
-        twin = request.model_copy(update={"uid": f"asked:{request.uid}"})
-        found = diagnose(snapshot, settings, Workload(REQUESTS.resource.kind, twin, sets))
+        found = diagnose(snapshot, settings, Workload(REQUESTS.resource.kind, request, sets))
     return found.model_copy(update={"state": state}) if found.blocked else found.after(state)
 
 

@@ -10,7 +10,7 @@ from berth.kube.writes import FIELD_MANAGER, update_or_apply
 from berth.model.kinds import CONTEXTS, DRIVER_CLAIMS
 from berth.model.negotiation import DriverClaim, SchedulingContext
 from berth.model.pod import Pod
-from berth.placement.devices.negotiation.proposal import proposal
+from berth.placement.devices.proposal import proposal
 from state.negotiation import last_written, note_written
 from state.queue import CONTEXT_QUEUE, Batch, Outcome
 from tasks.devices.edits import guarded

@@ -9,9 +9,8 @@ from berth.model.hold import Hold
 from berth.model.kinds import CONTEXTS, DRIVER_CLAIMS, RESOURCE_CLASSES
 from berth.model.negotiation import DriverClaim
 from berth.model.pod import Pod
-from berth.placement.devices.needs import IN_USE, Unmet
-from berth.placement.devices.negotiation.proposal import require_suitable
-from berth.placement.devices.negotiation.rule import is_negotiated, negotiation_of
+from berth.placement.devices.needs import IN_USE, Unmet, negotiation_of
+from berth.placement.devices.proposal import require_suitable
 from state import queue
 from state.queue import CONTEXT_QUEUE, Offer
 from tasks.devices.edits import Users, edit_all, is_bound, reservation, reservations, results_for, undo_all
@@ -24,9 +23,6 @@ _CURES = frozenset({CONTEXTS.name, DRIVER_CLAIMS.name, RESOURCE_CLASSES.name})
 
 
 class NegotiateDevices(Preparation):
-    def applies(self, hold: Hold) -> bool:
-        return is_negotiated(hold.pod)
-
     def prepare_all(self, runtime: Runtime, holds: Sequence[Hold], now: float) -> Results:
         results: Results = {}
         users: Users = {}

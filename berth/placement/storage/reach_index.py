@@ -38,16 +38,20 @@ class _Layer:
     def __init__(self, form: _Form) -> None:
         self._form = form
         self._place_of: dict[tuple[str | None, ...] | None, int] = {}
-        self._slots = array("q")
+        self._entries = array("q")
         self._places = array("q")
 
-    def add(self, slot: int, values: tuple[str, ...]) -> None:
-        self._slots.append(slot)
+    def add(self, entry: int, values: tuple[str, ...]) -> None:
+        self._entries.append(entry)
         self._places.append(self._place_of.setdefault(values, len(self._place_of)))
 
     def offers(self, nodes: NodeTable, ranks: Counts) -> Iterator[Counts]:
         """For each row the lowest rank in its place, then the next lowest, and so on without end."""
-        ranks, places, place_of_row = ranks[np.array(self._slots)], np.array(self._places), self._rows(nodes)
+        ranks, places, place_of_row = (
+            ranks[np.array(self._entries)],
+            np.array(self._places),
+            self._rows(nodes),
+        )
         while True:
             lowest = np.full(len(self._place_of) + 1, NOTHING)
             np.minimum.at(lowest, places, ranks)
@@ -67,7 +71,7 @@ class _Layer:
         return nodes.memo((self, nowhere), compute)
 
 
-class Shelf(Generic[Item]):
+class ReachIndex(Generic[Item]):
     """A pick is an item's rank by size, which holds good until the next `put` or `remove`."""
 
     _order: Counts | None
@@ -77,11 +81,11 @@ class Shelf(Generic[Item]):
 
     @property
     def is_empty(self) -> bool:
-        return not self._slot_of
+        return not self._entry_of
 
     def put(self, key: str, item: Item, size: int, reach: NodeSelector | None) -> None:
         self.remove(key)
-        slot = self._slot_of[key] = len(self._items)
+        entry = self._entry_of[key] = len(self._items)
         self._items.append((item, reach))
         self._sizes.append(size)
         self._offered.append(True)
@@ -89,18 +93,18 @@ class Shelf(Generic[Item]):
         for form, values in _terms(reach):
             if form not in self._layers:
                 self._layers[form] = _Layer(form)
-            self._layers[form].add(slot, values)
+            self._layers[form].add(entry, values)
 
     def remove(self, key: str) -> None:
         self.offer(key, False)
-        self._slot_of.pop(key, None)
-        if len(self._items) > 2 * len(self._slot_of) + _SLACK:
+        self._entry_of.pop(key, None)
+        if len(self._items) > 2 * len(self._entry_of) + _SLACK:
             self._compact()
 
     def offer(self, key: str, offered: bool) -> None:
         """Hides an item from searches, or shows it again."""
-        if key in self._slot_of:
-            self._offered[self._slot_of[key]] = offered
+        if key in self._entry_of:
+            self._offered[self._entry_of[key]] = offered
 
     def passing(self, name: Hashable, test: Callable[[Item], bool]) -> Mask:
         """Which items pass, for `smallest`. Each is tested once for each `name`."""
@@ -130,6 +134,10 @@ class Shelf(Generic[Item]):
                 picks = np.minimum(picks, offer)
         return picks
 
+    def sizes(self) -> Counts:
+        """By pick."""
+        return np.array(self._sizes, dtype=np.int64)[self._by_size()]
+
     def item(self, pick: int) -> Item:
         return self._items[int(self._by_size()[pick])][0]
 
@@ -139,7 +147,7 @@ class Shelf(Generic[Item]):
         return self._order
 
     def _clear(self) -> None:
-        self._slot_of: dict[str, int] = {}
+        self._entry_of: dict[str, int] = {}
         self._items: list[tuple[Item, NodeSelector | None]] = []
         self._sizes = array("q")
         self._offered = bytearray()
@@ -148,12 +156,12 @@ class Shelf(Generic[Item]):
         self._order = None
 
     def _compact(self) -> None:
-        slot_of, items, sizes, offered = self._slot_of, self._items, self._sizes, self._offered
+        entry_of, items, sizes, offered = self._entry_of, self._items, self._sizes, self._offered
         self._clear()
-        for key, slot in slot_of.items():
-            item, reach = items[slot]
-            self.put(key, item, sizes[slot], reach)
-            self.offer(key, bool(offered[slot]))
+        for key, entry in entry_of.items():
+            item, reach = items[entry]
+            self.put(key, item, sizes[entry], reach)
+            self.offer(key, bool(offered[entry]))
 
 
 def _terms(reach: NodeSelector | None) -> Iterator[tuple[_Form, tuple[str, ...]]]:

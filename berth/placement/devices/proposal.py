@@ -6,9 +6,10 @@ import numpy as np
 
 from berth.model.base import Raw
 from berth.model.hold import Hold
-from berth.placement.devices.needs import Unmet
-from berth.placement.devices.negotiation.rule import NegotiatedDevices, negotiation_of
-from berth.placement.filtering import judge
+from berth.placement.devices.needs import Unmet, negotiation_of
+from berth.placement.filtering import filter_nodes
+from berth.placement.profile import rules_for
+from berth.placement.rule import PreBind
 from berth.placement.snapshot import Snapshot
 
 MOST_POTENTIAL_NODES = 128
@@ -19,9 +20,13 @@ def require_suitable(snapshot: Snapshot, hold: Hold) -> None:
     row = snapshot.nodes.row_of.get(hold.node)
     if row is None:
         raise Unmet(f'node "{hold.node}" is gone')
-    for rejection in NegotiatedDevices().rejections(snapshot, hold.pod, snapshot.nodes.present):
-        if rejection.nodes[row]:
-            raise Unmet(f"{hold.node}: {rejection.reason}")
+    rules = rules_for(snapshot, hold.pod.shape)
+    asking = [rule for rule in rules if rule.pre_bind(hold) is PreBind.NEGOTIATE_DEVICES]
+    verdict = filter_nodes(snapshot, hold.pod, snapshot.nodes.only(row), asking)
+    if verdict.pre_filter:
+        raise Unmet(str(verdict.pre_filter[1]))
+    if verdict.rejections:
+        raise Unmet(f"{hold.node}: {verdict.rejections[0].reason}")
 
 
 def proposal(snapshot: Snapshot, hold: Hold) -> Raw | None:
@@ -47,6 +52,6 @@ def _potential(snapshot: Snapshot, hold: Hold, listed: tuple[str, ...]) -> list[
     """Nodes listed before stay while there is room, since drivers recheck only those that are listed."""
     with snapshot.what_if():
         snapshot.drop_hold(hold.id)
-        rows = np.flatnonzero(judge(snapshot, hold.pod).feasible)[:MOST_POTENTIAL_NODES]
+        rows = np.flatnonzero(filter_nodes(snapshot, hold.pod).feasible)[:MOST_POTENTIAL_NODES]
         feasible = [snapshot.nodes.names[row] for row in rows]
     return list(islice(dict.fromkeys((hold.node, *feasible, *listed)), MOST_POTENTIAL_NODES))

@@ -1,0 +1,93 @@
+"""The rules that compare a pod with the Node object and its totals."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from berth.model.cures import RELEASED
+from berth.model.kinds import NODES
+from berth.model.node import Taint
+from berth.model.pod import Pod
+from berth.placement.arrays import Mask
+from berth.placement.matching import named_nodes, wanted_by
+from berth.placement.nominees import room_for
+from berth.placement.rule import PostFilter, Reason, Rejection, Rule
+from berth.placement.snapshot import Snapshot
+from berth.placement.tolerating import barred
+
+_UNSUPPORTED = Reason("Unsupported", "{problem}")
+_CONFLICT = Reason("NodeNamesConflict", "pod affinity terms conflict")
+_NOT_NAMED = Reason("NodeNotNamed", "node(s) didn't satisfy plugin(s) [NodeAffinity]")
+_CORDONED = Reason("NodeUnschedulable", "node(s) were unschedulable")
+_TAINTED = Reason("UntoleratedTaint", "node(s) had untolerated taint(s)")
+_UNWANTED = Reason("NodeAffinityMismatch", "node(s) didn't match Pod's node affinity/selector")
+_TOO_MANY_PODS = Reason("TooManyPods", "Too many pods")
+_INSUFFICIENT = Reason("InsufficientResource", "Insufficient {resource}")
+_CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+
+class Understood(Rule):
+    """A pod that Berth does not fully understand is never placed."""
+
+    plugin = "UnsupportedFields"
+    runs_first = required = True
+    cures = frozenset()
+
+    def pre_filter(self, snapshot: Snapshot, pod: Pod) -> Reason | None:
+        return _UNSUPPORTED.about(problem=pod.shape.problem) if pod.shape.problem else None
+
+    def post_filter(self, pod: Pod, *, filtered: bool, reached: bool) -> PostFilter | None:
+        return PostFilter(None, is_last=True) if pod.shape.problem else None
+
+
+class Pinned(Rule):
+    """A pod whose node affinity names its nodes is filtered on those nodes alone."""
+
+    plugin = "NodeAffinity"
+    runs_first = True
+
+    def pre_filter(self, snapshot: Snapshot, pod: Pod) -> Reason | None:
+        return _CONFLICT if named_nodes(pod.shape) == set() else None
+
+    def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
+        if names := named_nodes(pod.shape):
+            yield Rejection(_NOT_NAMED, ~snapshot.nodes.named(names))
+
+
+class Cordon(Rule):
+    plugin = "NodeUnschedulable"
+
+    def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
+        if not any(toleration.tolerates(_CORDON) for toleration in pod.shape.tolerations):
+            nodes = snapshot.nodes
+            cordoned = nodes.memo(
+                "cordoned", lambda: nodes.column("cordon", lambda node: node.unschedulable).among([True])
+            )
+            yield Rejection(_CORDONED, cordoned)
+
+
+class Taints(Rule):
+    plugin = "TaintToleration"
+
+    def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
+        yield Rejection(_TAINTED, barred(snapshot.nodes, pod.shape.tolerations))
+
+
+class NodeAffinity(Rule):
+    def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
+        yield Rejection(_UNWANTED, ~wanted_by(snapshot.nodes, pod.shape))
+
+
+class Resources(Rule):
+    plugin = "NodeResourcesFit"
+    cures = frozenset({NODES.name, RELEASED})
+    sums = required = True
+
+    def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
+        for resource, room in room_for(snapshot, pod).items():
+            wanted = pod.shape.requests[resource]
+            if resource == "pods":
+                yield Rejection(_TOO_MANY_PODS, room < wanted, unresolvable=False)
+            elif np.count_nonzero(short := (room < wanted) & candidates):
+                too_small = snapshot.nodes.allocatable[resource] < wanted
+                yield Rejection(_INSUFFICIENT.about(resource=resource), short, too_small)

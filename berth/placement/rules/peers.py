@@ -1,0 +1,173 @@
+"""The rules between pods: topology spread, affinity and anti-affinity.
+
+A slot repels as its pod would, but lets in only the pods of its own booking, since its pod may never come.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from berth.model.cures import PLACED, RELEASED
+from berth.model.hold import Hold
+from berth.model.kinds import NAMESPACES, NODES
+from berth.model.pod import Pod
+from berth.model.shape import Shape
+from berth.placement.arrays import Counts, Mask
+from berth.placement.peers.carried import CarriedTerms
+from berth.placement.peers.census import Census
+from berth.placement.peers.domains import domains_of, weighted_sums
+from berth.placement.peers.query import Query
+from berth.placement.peers.spreading import Constraint, ground_of, hard_constraints
+from berth.placement.peers.terms import terms_of
+from berth.placement.rule import Reason, Rejection, Rule
+from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import paced
+
+_SKEWED = Reason("SpreadSkew", "node(s) didn't match pod topology spread constraints")
+_UNLABELLED = Reason("SpreadLabelMissing", f"{_SKEWED} (missing required label)")
+_NO_PEER = Reason("PodAffinity", "node(s) didn't match pod affinity rules")
+_AVOIDED = Reason("PodAntiAffinity", "node(s) didn't match pod anti-affinity rules")
+_REPELLED = Reason("ExistingAntiAffinity", "node(s) didn't satisfy existing pods anti-affinity rules")
+
+
+class TopologySpread(Rule):
+    """A pod may not put its domain more than `maxSkew` ahead of the emptiest one."""
+
+    plugin = "PodTopologySpread"
+    cures = frozenset({NODES.name, PLACED, RELEASED})
+
+    def constraints(self, snapshot: Snapshot, shape: Shape) -> Sequence[Constraint]:
+        return hard_constraints(shape) if shape.topology_spread_constraints else ()
+
+    def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
+        return self.after_evictions(snapshot, pod, ()) if self.couples(snapshot, pod) else ()
+
+    def after_evictions(self, snapshot: Snapshot, pod: Pod, evictable: Sequence[Hold]) -> Iterator[Rejection]:
+        census = snapshot.view(Census)
+        passing = snapshot.nodes.present  # a node reports only the first constraint that it fails
+        for constraint in paced(self.constraints(snapshot, pod.shape)):
+            ground, written = ground_of(snapshot.nodes, pod.shape, constraint), constraint.written
+            yield Rejection(_UNLABELLED, passing & ~ground.domains.labelled)
+            passing = within_skew = passing & ground.domains.labelled
+            enough_domains = len(ground.delegates) >= max(written.min_domains, 1)
+            gone = _matching(snapshot, evictable, constraint.peers)
+            everyone = census.count(constraint.peers, with_terminating=False)
+            certain = census.count(constraint.peers, with_terminating=False, attracting=pod)
+            # The skew must hold whether or not other bookings' pods come.
+            for tally in (everyone,) if certain.total == everyone.total else (everyone, certain):
+                peers = ground.domains.sums(tally.counts() * ground.eligible)
+                fewest = int(peers.take(ground.delegates).min()) if enough_domains else 0
+                within_skew = within_skew & (
+                    peers <= fewest + written.max_skew - constraint.counts_itself + gone
+                )
+            yield Rejection(_SKEWED, passing & ~within_skew, unresolvable=False)
+            passing = within_skew
+
+    def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
+        return bool(self.constraints(snapshot, pod.shape))
+
+    def affected_by(self, snapshot: Snapshot, pod: Pod, other: Shape) -> bool:
+        return any(each.peers.matches(other, {}) for each in self.constraints(snapshot, pod.shape))
+
+    def ineligible(self, snapshot: Snapshot, pod: Pod) -> Iterable[Mask]:
+        keys = (each.written.topology_key for each in self.constraints(snapshot, pod.shape))
+        return (~domains_of(snapshot.nodes, key).labelled for key in keys)
+
+
+class PodAffinity(Rule):
+    """A pod joins the domains of a pod that matches all its terms, unless it is the first such pod."""
+
+    plugin = "InterPodAffinity"
+    # A release helps too: once its last peer has left, a pod is the first of its group again.
+    cures = frozenset({NODES.name, NAMESPACES.name, PLACED, RELEASED})
+
+    def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
+        return self.after_evictions(snapshot, pod, ())
+
+    def after_evictions(self, snapshot: Snapshot, pod: Pod, evictable: Sequence[Hold]) -> list[Rejection]:
+        if not self.couples(snapshot, pod):
+            return []
+        terms = terms_of(pod.shape)
+        peers = snapshot.view(Census).count(terms.companions, with_terminating=True, attracting=pod).counts()
+        gone = _matching(snapshot, evictable, terms.companions)
+        may_be_first = terms.companions.matches(pod.shape, snapshot.objects(NAMESPACES))
+        joins, is_first = snapshot.nodes.present, snapshot.nodes.present & may_be_first
+        for term in paced(terms.attracting):
+            domains = domains_of(snapshot.nodes, term.topology_key)
+            joins = joins & (domains.sums(peers) > gone)
+            is_first = is_first & domains.labelled & (peers[domains.labelled].sum() <= gone)
+        return [Rejection(_NO_PEER, ~(joins | is_first))]
+
+    def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
+        return bool(pod.shape.affinity.pod_affinity.required)
+
+    def affected_by(self, snapshot: Snapshot, pod: Pod, other: Shape) -> bool:
+        namespaces = snapshot.objects(NAMESPACES)
+        return self.couples(snapshot, pod) and terms_of(pod.shape).companions.matches(other, namespaces)
+
+    def ineligible(self, snapshot: Snapshot, pod: Pod) -> Iterable[Mask]:
+        terms = pod.shape.affinity.pod_affinity.required
+        return (~domains_of(snapshot.nodes, term.topology_key).labelled for term in paced(terms))
+
+
+class PodAntiAffinity(Rule):
+    """A pod avoids the domains of the pods that its terms name."""
+
+    plugin = "InterPodAffinity"
+    cures = frozenset({NODES.name, NAMESPACES.name, RELEASED})
+
+    def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
+        if pod.shape.repels:
+            census, terms = snapshot.view(Census), terms_of(pod.shape).repelling
+            rivals = [(term, census.count(term.query, with_terminating=True)) for term in terms]
+            yield Rejection(_AVOIDED, weighted_sums(snapshot.nodes, rivals) > 0, unresolvable=False)
+
+    def after_evictions(self, snapshot: Snapshot, pod: Pod, evictable: Sequence[Hold]) -> Iterable[Rejection]:
+        for term in terms_of(pod.shape).repelling:
+            rivals = snapshot.view(Census).count(term.query, with_terminating=True).counts()
+            in_domain = domains_of(snapshot.nodes, term.topology_key).sums(rivals)
+            yield Rejection(_AVOIDED, in_domain > _matching(snapshot, evictable, term.query))
+
+    def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
+        return pod.shape.repels
+
+    def affected_by(self, snapshot: Snapshot, pod: Pod, other: Shape) -> bool:
+        return _repels(snapshot, pod.shape, other)
+
+
+class OthersAntiAffinity(Rule):
+    """A pod avoids the domains of the pods whose terms name it.
+
+    It couples nothing: every commit is checked against the arrival of a pod that repels.
+    """
+
+    plugin = "InterPodAffinity"
+    cures = PodAntiAffinity.cures
+
+    def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
+        if rivals := snapshot.view(CarriedTerms).repelling.aimed_at(pod.shape):
+            yield Rejection(_REPELLED, weighted_sums(snapshot.nodes, rivals) > 0, unresolvable=False)
+
+    def after_evictions(self, snapshot: Snapshot, pod: Pod, evictable: Sequence[Hold]) -> Iterable[Rejection]:
+        for term, tally in paced(snapshot.view(CarriedTerms).repelling.aimed_at(pod.shape)):
+            rivals = tally.counts()
+            yield Rejection(_REPELLED, domains_of(snapshot.nodes, term.topology_key).sums(rivals) > rivals)
+
+    def affected_by(self, snapshot: Snapshot, pod: Pod, other: Shape) -> bool:
+        return _repels(snapshot, other, pod.shape)
+
+
+def _repels(snapshot: Snapshot, shape: Shape, other: Shape) -> bool:
+    namespaces = snapshot.objects(NAMESPACES)
+    return shape.repels and any(term.query.matches(other, namespaces) for term in terms_of(shape).repelling)
+
+
+def _matching(snapshot: Snapshot, holds: Sequence[Hold], query: Query) -> Counts | int:
+    """How many of these pods on each node match."""
+    if not holds:
+        return 0
+    nodes, namespaces = snapshot.nodes, snapshot.objects(NAMESPACES)
+    shapes = {hold.pod.shape.key: hold.pod.shape for hold in holds}
+    keys = {key for key, shape in paced(shapes.items()) if query.matches(shape, namespaces)}
+    rows = [nodes.row_of[hold.node] for hold in holds if hold.pod.shape.key in keys]
+    return np.bincount(np.array(rows, dtype=np.int64), minlength=nodes.size)
