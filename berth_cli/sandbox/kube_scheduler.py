@@ -21,16 +21,19 @@ def kube_scheduler(
     *,
     kubeconfig: Path | None = None,
     flags: Sequence[str] = (),
-    **profile: object,
+    config: Path | None = None,
 ) -> Iterator[Process]:
-    """Run it for the pods whose `schedulerName` is `name`. The block begins once its caches are full."""
+    """Run it for the pods whose `schedulerName` is `name`. The block begins once its caches are full.
+
+    With `config`, it runs on that file instead.
+    """
     port = free_port()
-    config: Manifest = {
+    own: Manifest = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
         "clientConnection": {"kubeconfig": str(kubeconfig or sandbox.kubeconfig), "qps": QPS, "burst": QPS},
         "leaderElection": {"leaderElect": False},
-        "profiles": [{"schedulerName": name, **profile}],
+        "profiles": [{"schedulerName": name}],
     }
 
     def ready() -> bool:
@@ -40,10 +43,10 @@ def kube_scheduler(
             return connection.getresponse().status in (200, 404)  # there is no /readyz before 1.31
 
     with private_directory() as directory:
-        (directory / "config.yaml").write_text(yaml.safe_dump(config))
+        (directory / "config.yaml").write_text(yaml.safe_dump(own))
         command = [
             str(sandbox.bin / "kube-scheduler"),
-            f"--config={directory / 'config.yaml'}",
+            f"--config={config or directory / 'config.yaml'}",
             f"--bind-address={LOOPBACK}",
             f"--secure-port={port}",
             f"--tls-cert-file={sandbox.certificate}",

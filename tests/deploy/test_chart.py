@@ -57,6 +57,34 @@ def test_the_roles_are_exactly_what_berth_needs(values):
     assert roles == {each.namespace: rbac_rules(needed, each.namespace) for each in needed if each.namespace}
 
 
+@pytest.mark.parametrize("as_file", [True, False], ids=["--set-file", "values"])
+def test_a_scheduler_config_reaches_every_process_and_the_roles(as_file, tmp_path):
+    path = ROOT / "examples/profiles/scheduler.yaml"
+    flags = ("--set-file", f"schedulerConfig={path}") if as_file else ()
+    values = {} if as_file else {"schedulerConfig": yaml.safe_load(path.read_text())}
+    manifests = render(*flags, lanes={"search": {"replicas": 1}}, **FLOWER, **values)
+    given, stored = settings_in(manifests), one(manifests, "ConfigMap", "berth-scheduler-config")
+    folder, _, key = given["scheduler_config"].rpartition("/")
+    for name in ("berth", "berth-search", "berth-flower"):
+        template = one(manifests, "Deployment", name)["spec"]["template"]
+        mounts = {
+            each["mountPath"]: each["name"] for each in template["spec"]["containers"][0]["volumeMounts"]
+        }
+        assert {"name": mounts[folder], "configMap": {"name": "berth-scheduler-config"}} in (
+            template["spec"]["volumes"]
+        )
+        assert "berth/scheduler-config" in template["metadata"]["annotations"]
+    (tmp_path / key).write_text(stored["data"][key])
+    settings = Settings(**given | {"scheduler_config": tmp_path / key})
+    assert settings.scheduler_config == Settings(scheduler_config=path).scheduler_config
+    assert one(manifests, "Role")["rules"] == rbac_rules(permissions(settings), "kube-system")
+    assert one(manifests, "Role")["rules"][1]["resourceNames"] == [
+        "berth-batch",
+        "berth-berth",
+        "berth-services",
+    ]
+
+
 def test_settings_arrive_as_they_were_written():
     given = {"request_expiry": 86400000, "ignored_namespaces": ["a", "b"], "own_classes_only": True}
     settings = Settings(**settings_in(render(settings=given | {"vm_watermark": 0.75})))
@@ -69,6 +97,9 @@ def test_settings_arrive_as_they_were_written():
     [
         ({"image": {}}, "no image is published"),
         ({"schedulerNames": ["berth", "default-scheduler"]}, "would have to place its own pods"),
+        ({"schedulerConfig": {"kind": "KubeSchedulerConfiguration"}}, "would have to place its own pods"),
+        ({"schedulerConfig": "scheduler.yaml"}, "must be a KubeSchedulerConfiguration"),
+        ({"settings": {"scheduler_config": "/mine.yaml"}}, "is the chart's to set"),
         ({"settings": {"wrokers": 3}}, "settings.wrokers is not a setting"),
         ({"settings": {"shadow": True}}, "settings.shadow is the chart's to set"),
         ({"settings": {"provider": "sandbox"}}, "must be one of: cluster-api, none, placeholders"),

@@ -6,16 +6,18 @@ DIFFERENTIAL_SEEDS=0-79 runs 80 clusters, which is 10,000 pods.
 import os
 from collections import Counter
 from datetime import UTC, datetime
+from pathlib import Path
 
 import yaml
 
 from berth.model.kinds import KINDS
 from berth.model.pod import Pod
 from berth.placement.peers.spreading import hard_constraints
+from berth.settings import Settings
 from tests.differential.clusters import random_cluster, random_status
 from tests.differential.dice import Dice
 from tests.differential.pods import random_pod
-from tests.differential.upstream import Answer, upstream
+from tests.differential.upstream import Answer, runnable, upstream
 from tests.support.world import World
 
 PODS_PER_CLUSTER = 125
@@ -46,7 +48,7 @@ EVERY_FILTER = (
 def test_berth_answers_as_kube_scheduler_does(cluster, tmp_path):
     outcomes, messages, mismatches, excused = Counter(), [], [], 0
     for seed in range(FIRST_SEED, LAST_SEED + 1):
-        for pod, ours, theirs in compare(cluster, Dice(seed), tmp_path):
+        for _, pod, ours, theirs in compare(cluster, Dice(seed), tmp_path):
             outcomes["fit" if theirs.fits else "preempt" if theirs.victims else "are refused"] += 1
             messages.append(theirs.message)
             excused += ours is None
@@ -63,15 +65,44 @@ def test_berth_answers_as_kube_scheduler_does(cluster, tmp_path):
     assert len(outcomes) == 3
 
 
-def compare(cluster, dice, directory):
+def test_berth_answers_as_kube_scheduler_does_under_the_same_profiles(cluster, tmp_path):
+    config = runnable(Path(__file__).with_name("profiles.yaml"), tmp_path)
+    names = [*Settings(scheduler_config=config).scheduler_config.profiles]
+    told_apart, messages, mismatches = Counter(), [], []
+    for seed in range(FIRST_SEED, FIRST_SEED + (LAST_SEED - FIRST_SEED) * 2 // 3 + 1):
+        for world, pod, ours, theirs in compare(cluster, Dice(seed), tmp_path, config):
+            own = pod["spec"]["schedulerName"]
+            messages.append(theirs.message)
+            if ours not in (theirs, None):
+                mismatches.append(
+                    f"seed {seed}, {own}, {address(pod)[0]}:\nBerth: {ours}\nupstream: {theirs}"
+                )
+                print(mismatches[-1], yaml.safe_dump(pod), theirs.log, sep="\n")
+            for other in {*names, "berth"} - {own} if theirs.scores else ():
+                wrong = berth_answer(world, pod | {"spec": pod["spec"] | {"schedulerName": other}}, theirs)
+                told_apart[own, other] += wrong.scores.keys() == theirs.scores.keys() and wrong != theirs
+        cluster.wipe()
+    print(f"{len(messages)} pods, {len(mismatches)} mismatches. Told apart by score:", dict(told_apart))
+
+    assert not mismatches, "\n".join(mismatches)
+    assert any("scheduler-enforced node affinity" in each for each in messages)
+    # Under any other profile, the default included, the same nodes would have got other scores.
+    assert len(told_apart) == len(names) ** 2
+    assert min(told_apart.values()) >= 3
+
+
+def compare(cluster, dice, directory, config=None):
     """Yields each pod with both answers. The cluster fills up and churns as kube-scheduler decides."""
-    world = build(cluster, random_cluster(dice))
+    world = build(cluster, random_cluster(dice), scheduler_config=config)
     node_names = sorted(world.snapshot.nodes.row_of)
     placed = {}
-    with upstream(cluster, directory) as judge:
+    with upstream(cluster, directory, config=config) as judge:
         for index in range(PODS_PER_CLUSTER):
-            pod, theirs = judge.ask(random_pod(dice, f"p{index}", node_names))
-            yield pod, berth_answer(world, pod, theirs), theirs
+            pod = random_pod(dice, f"p{index}", node_names)
+            if config:
+                pod["spec"]["schedulerName"] = dice.choice([*world.settings.scheduler_config.profiles])
+            pod, theirs = judge.ask(pod)
+            yield world, pod, berth_answer(world, pod, theirs), theirs
 
             if theirs.fits and theirs.node and dice.chance(0.7):
                 placed[f"p{index}"] = settle(cluster, dice, pod, index)
@@ -119,13 +150,13 @@ def is_miscounted(world, pod):
     )
 
 
-def build(cluster, manifests):
+def build(cluster, manifests, **settings):
     """Creates the objects, and gives Berth what the API server has stored."""
     for manifest in manifests:
         cluster.create(manifest)
         if "status" in manifest and manifest["kind"] != "Node":
             cluster.patch_status(manifest["kind"], manifest["metadata"]["name"], manifest["status"])
-    world = World()
+    world = World(**settings)
     for kind in KINDS.values():
         api_version, name = kind.resource[:2]
         if name == "Namespace" or any(each["kind"] == name for each in manifests):

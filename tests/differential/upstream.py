@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from itertools import count
 
 import orjson
+import yaml
 
 from berth_cli.sandbox import objects
-from berth_cli.sandbox.kube_scheduler import kube_scheduler
+from berth_cli.sandbox.kube_scheduler import QPS, kube_scheduler
 from tests.differential.clusters import manifest
 from tests.support.waiting import eventually
 
@@ -74,8 +75,16 @@ class Upstream:
         raise AssertionError("the watch ended before kube-scheduler decided")
 
 
+def runnable(config, directory):
+    """A copy of the file, with what kube-scheduler needs to run in `upstream`."""
+    connection = {"kubeconfig": str(directory / "judge"), "qps": QPS, "burst": QPS}
+    added = {"clientConnection": connection, "leaderElection": {"leaderElect": False}}
+    (directory / config.name).write_text(config.read_text() + yaml.safe_dump(added))
+    return directory / config.name
+
+
 @contextmanager
-def upstream(cluster, directory, more_rights=()):
+def upstream(cluster, directory, more_rights=(), config=None):
     """Starts a kube-scheduler, which therefore knows everything created so far."""
     account = {"kind": "ServiceAccount", "name": "judge", "namespace": "default"}
     role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": "judge"}
@@ -86,7 +95,7 @@ def upstream(cluster, directory, more_rights=()):
     kubeconfig = cluster.sandbox.write_kubeconfig(directory / "judge", token=cluster.token_for("judge"))
     flags = ["--vmodule=schedule_one=10,default_preemption=5,eventhandlers=4"]
     with (
-        kube_scheduler(cluster.sandbox, kubeconfig=kubeconfig, flags=flags) as process,
+        kube_scheduler(cluster.sandbox, kubeconfig=kubeconfig, flags=flags, config=config) as process,
         process.log.open() as log,
         closing(cluster.connect()) as connection,
     ):

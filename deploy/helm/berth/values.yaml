@@ -15,6 +15,8 @@ lanes: {}
 
 # The schedulerName values that Berth serves. Empty means `berth`, or in shadow mode every scheduler.
 schedulerNames: []
+# A KubeSchedulerConfiguration, whose profiles are served too: --set-file schedulerConfig=PATH, or write it here.
+schedulerConfig:
 leaseNamespace: kube-system
 
 # Only watch, and report where Berth would differ. The ServiceAccount then gets no right to write.

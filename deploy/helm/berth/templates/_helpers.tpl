@@ -10,8 +10,48 @@ app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
+{{/* The KubeSchedulerConfiguration as text, whether it was given as a file or as values. */}}
+{{- define "berth.schedulerConfig" -}}
+{{ ternary .Values.schedulerConfig (toYaml .Values.schedulerConfig) (kindIs "string" .Values.schedulerConfig) }}
+{{- end }}
+
+{{/* The profiles' names count too. As for kube-scheduler, a lone profile needs none. */}}
 {{- define "berth.schedulerNames" -}}
-{{ .Values.schedulerNames | default (list "berth") | uniq | sortAlpha | join "," }}
+{{- $names := .Values.schedulerNames | default (list "berth") }}
+{{- if .Values.schedulerConfig }}
+{{- $config := include "berth.schedulerConfig" . | fromYaml }}
+{{- if ne (toString $config.kind) "KubeSchedulerConfiguration" }}
+{{- fail (printf "schedulerConfig must be a KubeSchedulerConfiguration, as with --set-file schedulerConfig=PATH. %s" ($config.Error | default "")) }}
+{{- end }}
+{{- range $config.profiles | default (list dict) }}
+{{- $names = append $names (.schedulerName | default "default-scheduler") }}
+{{- end }}
+{{- end -}}
+{{ $names | uniq | sortAlpha | join "," }}
+{{- end }}
+
+{{/* Berth reads these only when it starts, so a change must replace its pods. */}}
+{{- define "berth.checksums" -}}
+berth/redis-values: {{ toJson .Values.redis | sha256sum | trunc 8 | quote }}
+{{- with .Values.schedulerConfig }}
+berth/scheduler-config: {{ toJson . | sha256sum | trunc 8 | quote }}
+{{- end }}
+{{- end }}
+
+{{- define "berth.volumes" -}}
+{{- $own := list (dict "name" "tmp" "emptyDir" dict) }}
+{{- if .Values.schedulerConfig }}
+{{- $own = append $own (dict "name" "scheduler-config" "configMap" (dict "name" (printf "%s-scheduler-config" .Release.Name))) }}
+{{- end -}}
+{{ concat .Values.volumes $own | toJson }}
+{{- end }}
+
+{{- define "berth.volumeMounts" -}}
+{{- $own := list (dict "name" "tmp" "mountPath" "/tmp") }}
+{{- if .Values.schedulerConfig }}
+{{- $own = append $own (dict "name" "scheduler-config" "mountPath" "/etc/berth-scheduler" "readOnly" true) }}
+{{- end -}}
+{{ concat .Values.volumeMounts $own | toJson }}
 {{- end }}
 
 {{- define "berth.image" -}}
@@ -22,7 +62,7 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 
 {{- define "berth.podSpec" -}}
 {{- if and (not .Values.shadow) (has .Values.scheduler (include "berth.schedulerNames" . | splitList ",")) }}
-{{- fail (printf "Berth would have to place its own pods: take %s out of schedulerNames, or set scheduler to another" .Values.scheduler) }}
+{{- fail (printf "Berth would have to place its own pods: take %s out of schedulerNames and the profiles, or set scheduler to another" .Values.scheduler) }}
 {{- end -}}
 schedulerName: {{ .Values.scheduler | quote }}
 {{- if not .Values.shadow }}{{/* A trial must not preempt anything. */}}
@@ -51,9 +91,10 @@ securityContext:
 {{- $known := (include "berth.generated" . | fromYaml).settings }}
 {{- $own := dict "shadow" .Values.shadow "lease_namespace" .Values.leaseNamespace "scheduler_names" .Values.schedulerNames }}
 {{- $own = merge $own (dict "http_address" "0.0.0.0" "http_port" 10299 "flower_address" "0.0.0.0" "flower_port" 5555) }}
+{{- if .Values.schedulerConfig }}{{ $_ := set $own "scheduler_config" "/etc/berth-scheduler/config.yaml" }}{{ end }}
 {{- with .Values.settings.http_address }}{{ $_ := set $own "http_address" . }}{{ end }}
 {{- range $name, $_ := omit .Values.settings "http_address" }}
-{{- if or (hasKey $own $name) (has $name (list "redis_url" "flower_auth")) }}
+{{- if or (hasKey $own $name) (has $name (list "redis_url" "flower_auth" "scheduler_config")) }}
 {{- fail (printf "settings.%s is the chart's to set: see values.yaml" $name) }}
 {{- else if not (has $name $known) }}
 {{- fail (printf "settings.%s is not a setting: see docs/settings.md" $name) }}

@@ -15,7 +15,7 @@ spec:
     metadata:
       {{- /* VM agents call the pod that has the label `name`, and a shadow has no answer for them. */}}
       labels: {{ merge (fromYaml $labels) (omit .Values.podLabels (ternary "name" "" .Values.shadow)) | toJson }}
-      annotations: {{ merge (dict "berth/redis-values" (toJson .Values.redis | sha256sum | trunc 8)) .Values.podAnnotations | toJson }}
+      annotations: {{ merge (include "berth.checksums" . | fromYaml) .Values.podAnnotations | toJson }}
     spec:
       {{- include "berth.podSpec" . | nindent 6 }}
       serviceAccountName: {{ .Release.Name }}
@@ -48,8 +48,8 @@ spec:
             timeoutSeconds: 3
           resources: {{ toJson .Values.resources }}
           {{- include "berth.containerSecurity" . | nindent 10 }}
-          volumeMounts: {{ append .Values.volumeMounts (dict "name" "tmp" "mountPath" "/tmp") | toJson }}
-      volumes: {{ append .Values.volumes (dict "name" "tmp" "emptyDir" dict) | toJson }}
+          volumeMounts: {{ include "berth.volumeMounts" . }}
+      volumes: {{ include "berth.volumes" . }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -13,8 +13,7 @@ spec:
   template:
     metadata:
       labels: {{- $labels | nindent 8 }}
-      annotations:
-        berth/redis-values: {{ toJson .Values.redis | sha256sum | trunc 8 | quote }}
+      annotations: {{- include "berth.checksums" . | nindent 8 }}
     spec:
       {{- include "berth.podSpec" . | nindent 6 }}
       automountServiceAccountToken: false
@@ -34,6 +33,6 @@ spec:
             tcpSocket: {port: flower}
           resources: {{ toJson .Values.flower.resources }}
           {{- include "berth.containerSecurity" . | nindent 10 }}
-          volumeMounts: {{ append .Values.volumeMounts (dict "name" "tmp" "mountPath" "/tmp") | toJson }}
-      volumes: {{ append .Values.volumes (dict "name" "tmp" "emptyDir" dict) | toJson }}
+          volumeMounts: {{ include "berth.volumeMounts" . }}
+      volumes: {{ include "berth.volumes" . }}
 {{- end }}

@@ -15,7 +15,7 @@ spec:
     metadata:
       {{- /* Without the label `name`, since VM agents would call a pod that has it. */}}
       labels: {{ merge (fromYaml $labels) (omit $.Values.podLabels "name") | toJson }}
-      annotations: {{ merge (dict "berth/redis-values" (toJson $.Values.redis | sha256sum | trunc 8)) $.Values.podAnnotations | toJson }}
+      annotations: {{ merge (include "berth.checksums" $ | fromYaml) $.Values.podAnnotations | toJson }}
     spec:
       {{- include "berth.podSpec" $ | nindent 6 }}
       serviceAccountName: {{ $.Release.Name }}
@@ -26,6 +26,6 @@ spec:
           env: {{- include "berth.env" $ | nindent 12 }}
           resources: {{ toJson ($own.resources | default $.Values.resources) }}
           {{- include "berth.containerSecurity" $ | nindent 10 }}
-          volumeMounts: {{ append $.Values.volumeMounts (dict "name" "tmp" "mountPath" "/tmp") | toJson }}
-      volumes: {{ append $.Values.volumes (dict "name" "tmp" "emptyDir" dict) | toJson }}
+          volumeMounts: {{ include "berth.volumeMounts" $ }}
+      volumes: {{ include "berth.volumes" $ }}
 {{- end }}

@@ -1,0 +1,28 @@
+"""All that a plugin imports from Berth. Unlike the other modules, it is public: see docs/profiles.md."""
+
+from berth.model.cures import PLACED, RELEASED
+from berth.model.kinds import NODES
+from berth.model.pod import Pod
+from berth.placement.arrays import Mask, Scores
+from berth.placement.plugin import Arguments
+from berth.placement.rule import Rejection, Rule
+from berth.placement.score import Copies, NodeScore, Score, normalized
+from berth.placement.snapshot import Snapshot, View
+
+__all__ = [
+    "NODES",
+    "PLACED",
+    "RELEASED",
+    "Arguments",
+    "Copies",
+    "Mask",
+    "NodeScore",
+    "Pod",
+    "Rejection",
+    "Rule",
+    "Score",
+    "Scores",
+    "Snapshot",
+    "View",
+    "normalized",
+]

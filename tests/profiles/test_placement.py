@@ -1,0 +1,127 @@
+"""What a profile changes. `tests/differential` compares its scores and messages with kube-scheduler's."""
+
+from berth.model.pod import Pod
+from berth.model.shape import Shape
+from berth.placement.profile import profile_of
+from berth_cli.sandbox.objects import ZONE, node, pod
+from tests.differential.clusters import random_node
+from tests.differential.dice import Dice
+from tests.differential.pods import random_pod
+from tests.placement.test_scores import workload
+from tests.profiles.configs import off, profile, written
+from tests.requests.helpers import answer, ask, recorded, refused
+from tests.support.constraints import REQUIRED, expression
+from tests.support.processes import ROOT
+from tests.support.waiting import eventually
+from tests.support.world import World, stored
+
+LICENCE = "example.com/licence"
+PACKING = profile("packing", NodeResourcesFit={"scoringStrategy": {"type": "MostAllocated"}})
+CARELESS = profile("careless", NodeResourcesFit={"ignoredResourceGroups": ["example.com"]})
+EVEN = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
+ZONED = profile("zoned", PodTopologySpread={"defaultingType": "List", "defaultConstraints": [EVEN]})
+
+
+def fenced(zone):
+    terms = [{"matchExpressions": [expression(ZONE, "In", zone)]}]
+    return profile("fenced", NodeAffinity={"addedAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}})
+
+
+def test_pods_that_differ_only_in_their_profile_are_decided_apart(tmp_path):
+    nodes = node("a", zone="east"), node("b", zone="east"), node("c", 1, zone="west")
+    config = written(tmp_path, PACKING, fenced("west"))
+    world = World(*nodes, pod("old", 2, "8Gi", node="b"), scheduler_config=config)
+    outcomes = world.place(*(pod(name, 1, "4Gi", scheduler=name) for name in ("berth", "fenced", "packing")))
+    assert [each.hold.node for each in outcomes] == ["a", "c", "b"]
+
+
+def test_bin_packing_belongs_to_the_default_profile(tmp_path):
+    config = written(tmp_path, profile("plain"))
+    world = World(node("a"), node("b"), pod("old", 2, node="b"), scheduler_config=config, bin_packing="cpu")
+    assert [world.choice(pod("new", scheduler=name)) for name in ("berth", "plain")] == ["b", "a"]
+
+
+def test_a_profile_without_preemption_evicts_nothing(tmp_path):
+    config = written(tmp_path, profile("meek", {"postFilter": off("DefaultPreemption")}))
+    world = World(node("a"), pod("old", 4, node="a"), scheduler_config=config)
+    assert world.preempt(pod("new", 1, priority=9))[0][1:] == ("a", {"old"})
+    [(message, nominated, _)] = world.preempt(pod("new", 1, priority=9, scheduler="meek"))
+    assert (nominated, "preemption" in message) == ("", False)
+
+
+def test_hard_default_constraints_hold_within_a_batch_and_can_be_cured_by_preemption(tmp_path):
+    nodes = node("a", 64, zone="east"), node("b", 2, zone="west")
+    world = World(
+        *nodes, workload("Service"), pod("old", 1, node="b"), scheduler_config=written(tmp_path, ZONED)
+    )
+    pods = [pod(f"p{index}", 1, labels={"app": "web"}, scheduler="zoned", priority=9) for index in range(5)]
+    placed = [each.hold.node for each in world.place(*pods) if hasattr(each, "hold")]
+    assert sorted(placed) == ["a", "a", "b"]
+    assert world.preempt(pods[-1])[0][1:] == ("b", {"old"})
+
+
+def test_each_score_reads_only_the_fields_that_it_declares():
+    dice, names, applied = Dice(3), [f"n{index}" for index in range(8)], set()
+    config = ROOT / "tests/differential/profiles.yaml"
+    world = World(*(random_node(dice, name) for name in names), workload("Service"), scheduler_config=config)
+    snapshot, present = world.snapshot, world.snapshot.nodes.present
+    for index in range(60):
+        manifest = random_pod(dice, f"p{index}", names)
+        manifest["spec"]["schedulerName"] = dice.choice(("berth", "packing", "ratio", "fenced"))
+        whole = Pod.cut(stored(manifest))
+        scoring = profile_of(snapshot, whole.shape).scoring
+        for score, _ in scoring.alone + scoring.relative:
+            unread = Shape.model_fields.keys() - score.reads - {"key", "text", "namespace", "scheduler"}
+            bare = whole.shape.changed(**{Shape.model_fields[name].alias: None for name in unread})
+            points = score.points(snapshot, whole, present)
+            assert str(points) == str(score.points(snapshot, whole._replace(shape=bare), present)), score
+            applied |= {type(score)} if points is not None else set()
+        world.put(manifest | {"spec": manifest["spec"] | {"nodeName": dice.choice(names)}})
+    assert len(applied) == 7  # all but the runner pods' own
+
+
+def test_an_ignored_resource_is_not_checked_but_is_charged_and_the_rest_is_still_checked(
+    cluster, berth, tmp_path
+):
+    def licensed(name, scheduler, count, cpu=1):
+        return pod(name, cpu, resources={LICENCE: count}, scheduler=scheduler)
+
+    cluster.create(node("a", 4, resources={LICENCE: 2}))
+    berth.start(scheduler_config=written(tmp_path, CARELESS))
+    cluster.create(licensed("first", "careless", 5))
+    eventually(lambda: berth.used("a", LICENCE) == 5)
+    ask(cluster, "job", 2, template={"resources": {LICENCE: 5}, "scheduler": "careless"})
+    answer(cluster, "job")
+    cluster.create_all([licensed("strict", "berth", 1), licensed("large", "careless", 1, cpu=2)])
+    for name, lacking in (("strict", LICENCE), ("large", "cpu")):
+        refused(cluster, name)
+        assert f"1 Insufficient {lacking}." in cluster.condition("Pod", name, "PodScheduled")["message"]
+    cluster.create(pod("consumer", 1, resources={LICENCE: 5}, scheduler="careless", consumes="job"))
+    eventually(lambda: berth.used("a", LICENCE) == 10)
+    assert berth.used("a") == 3000
+
+
+def test_a_template_is_booked_by_its_profile_and_a_pod_wakes_when_its_service_goes(cluster, berth, tmp_path):
+    cluster.create_all([node("a", 16, zone="east"), node("b", 2, zone="west")])
+    service = workload("Service")
+    cluster.create(service | {"spec": service["spec"] | {"clusterIP": "None"}})
+    berth.start(scheduler_config=written(tmp_path, fenced("west"), ZONED))
+    ask(cluster, "job", 2, template={"scheduler": "fenced"})
+    answer(cluster, "job")
+    assert recorded(cluster, "job") == {"b": 2}
+    cluster.create(pod("first", labels={"app": "web"}, scheduler="zoned"))
+    eventually(lambda: cluster.node_of("first"))
+    cluster.create(pod("second", labels={"app": "web"}, scheduler="zoned"))
+    refused(cluster, "second")
+    cluster.delete("Service", "web")
+    assert eventually(lambda: cluster.node_of("second")) == "a"
+
+
+def test_a_changed_file_wakes_parked_pods_and_binds_the_old_replica_too(cluster, replicas, tmp_path):
+    cluster.create_all([node("a", zone="east"), pod("p", scheduler="fenced")])
+    quick = {"workers": 1, "lease_duration": 2, "write_timeout": 1, "sweep_interval": 0}
+    replicas.start(scheduler_config=written(tmp_path, fenced("west")), **quick).wait_ready()
+    refused(cluster, "p")
+    # The new replica decides nothing itself.
+    replicas.start(scheduler_config=written(tmp_path, fenced("east")), lanes="ingest", **quick)
+    assert eventually(lambda: cluster.node_of("p"), timeout=60) == "a"
