@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar
 
-from berth.model.shape import Shape
 from berth.scheduler_config import Section
 
 
@@ -21,17 +20,9 @@ class Plugin:
     """The annotations that it reads, of pods or of nodes. Berth keeps no others."""
     opt_in: ClassVar[bool] = False
     """Whether it runs only in the profiles that enable it."""
-    runs_first: ClassVar[bool] = False
-    """For a rule: whether it runs before all filters, in whatever order a profile puts those."""
-    required: ClassVar[bool] = False
-    """For a rule: whether the ledger relies on it, so that no profile may turn it off."""
 
     def __init_subclass__(cls) -> None:
         cls.plugin = vars(cls).get("plugin", cls.__name__)
 
     def __init__(self, args: Arguments | None = None) -> None:
         self.args: Any = args or self.Args()
-
-    def adjust(self, shape: Shape) -> Shape:
-        """For a rule: the shape by which a pending pod is judged and charged. It must be safe to repeat."""
-        return shape

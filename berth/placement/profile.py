@@ -140,7 +140,7 @@ class _Builder:
             if part.required and part not in rules:
                 raise self._needed(part.plugin, "filter", "without it, the same room is handed out twice")
         for part in rules:
-            for point in ("reserve", "preBind") if part.reserve is not Rule.reserve else ():
+            for point in ("reserve", "preBind") if part.pre_bind is not Rule.pre_bind else ():
                 if part.plugin not in self._enabled(point):
                     raise self._needed(part.plugin, point, "its filter relies on it, so disable both or none")
         return rules

@@ -34,7 +34,7 @@ def plugins() -> dict[str, tuple[type[Plugin], ...]]:
     """Each name's rules and scores, in the order in which they run. Raises `UserError` for a broken one."""
     by_name: dict[str, tuple[type[Plugin], ...]] = {}
     own: list[type[Plugin]] = [*(type(rule) for rule in RULES), *SCORES]
-    for part in sorted(own, key=lambda part: part.runs_first):
+    for part in sorted(own, key=lambda part: issubclass(part, Rule) and part.runs_first):
         by_name[part.plugin] = (*by_name.get(part.plugin, ()), part)
     by_name |= dict.fromkeys(CORE, ())
     package_of = dict.fromkeys(by_name, "Berth")

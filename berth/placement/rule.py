@@ -65,17 +65,25 @@ class PostFilter(NamedTuple):
 class Rule(Plugin):
     """One filter. Its verdict may depend on the pod's shape, never on which pod of that shape is asking."""
 
-    cures: ClassVar[frozenset[str]] = frozenset({NODES.name})
+    cures: frozenset[str] = frozenset({NODES.name})
     """The changes that can turn its refusal into a pass. With no RELEASED or PLACED, it reads no pods."""
     labels: ClassVar[tuple[str, ...]] = ()
     """The keys of the pod labels that it reads, other than through a selector in a pod's spec."""
     sums: ClassVar[bool] = False
     """It only compares requests with the nodes' totals, which the ledger checks again at every commit."""
+    runs_first: ClassVar[bool] = False
+    """It runs before all filters, in whatever order a profile puts those."""
+    required: ClassVar[bool] = False
+    """No profile may turn it off."""
 
     @property
     def reads_pods(self) -> bool:
         """Whether it reads more of the placed pods than their totals."""
         return not self.sums and (RELEASED in self.cures or PLACED in self.cures)
+
+    def adjust(self, shape: Shape) -> Shape:
+        """The shape by which a pod is judged, and charged until it is bound. It must be safe to repeat."""
+        return shape
 
     def pre_filter(self, snapshot: Snapshot, pod: Pod) -> Reason | str | None:
         """A reason that rules out every node. If there is one, the methods that give nodes are not called."""

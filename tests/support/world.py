@@ -9,6 +9,7 @@ from berth.model.victims import victims_of
 from berth.placement.filtering import filter_nodes, refusal_of
 from berth.placement.placer import Placer
 from berth.placement.preemption.placer import PreemptingPlacer
+from berth.placement.profile import adjusted
 from berth.placement.ranking import Ranking
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
@@ -50,18 +51,18 @@ class World:
 
     def verdict(self, asker):
         """The names of the nodes that would do or, if there are none, the reasons."""
-        feasible = filter_nodes(self.snapshot, _slim(asker)).feasible
+        feasible = filter_nodes(self.snapshot, self._slim(asker)).feasible
         names = {self.snapshot.nodes.names[row] for row in feasible.nonzero()[0]}
         return names or self.message(asker).partition("available: ")[2].removesuffix(".")
 
     def message(self, asker):
-        return refusal_of(self.snapshot, filter_nodes(self.snapshot, _slim(asker))).message
+        return refusal_of(self.snapshot, filter_nodes(self.snapshot, self._slim(asker))).message
 
     def preempt(self, *askers):
         """For each pod that fits nowhere: its whole message, its nominated node and its victims' names."""
         placer = PreemptingPlacer(self.snapshot, self.settings)
         with self.snapshot.what_if():
-            decisions = placer.place(map(_slim, askers))
+            decisions = placer.place(map(self._slim, askers))
         answers = []
         for pod, refusal in decisions:
             change = placer.renominations.get(pod.uid)
@@ -74,7 +75,7 @@ class World:
 
     def scores(self, asker):
         """The points of each node that would do."""
-        pod = _slim(asker)
+        pod = self._slim(asker)
         feasible = filter_nodes(self.snapshot, pod).feasible
         if not feasible.any():
             return {}
@@ -88,8 +89,8 @@ class World:
 
     def place(self, *askers):
         """Each pod's placement or refusal. The holds stay."""
-        return [outcome for _, outcome in Placer(self.snapshot, self.settings).place(map(_slim, askers))]
+        return [outcome for _, outcome in Placer(self.snapshot, self.settings).place(map(self._slim, askers))]
 
-
-def _slim(asker):
-    return asker if isinstance(asker, Pod) else Pod.cut(stored(asker))
+    def _slim(self, asker):
+        pod = asker if isinstance(asker, Pod) else Pod.cut(stored(asker))
+        return pod._replace(shape=adjusted(self.snapshot, pod.shape))

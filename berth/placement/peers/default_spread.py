@@ -15,6 +15,7 @@ from berth.placement.snapshot import Snapshot, View
 _CONTROLLERS: dict[str, Kind[Workload]] = {
     kind.resource.kind: kind for kind in (REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS)
 }
+SELECTING_KINDS = frozenset(kind.name for kind in (SERVICES, *_CONTROLLERS.values()))
 _MOST_REMEMBERED = 1024
 
 

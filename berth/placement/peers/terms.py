@@ -13,6 +13,7 @@ class Term(NamedTuple):
     query: Query
     topology_key: str
     weight: int = 1
+    required: bool = False
 
 
 class Terms(NamedTuple):
@@ -29,8 +30,8 @@ def terms_of(shape: Shape) -> Terms:
     def query(terms: Sequence[PodTerm]) -> Query:
         return query_for((_scope(each, shape) for each in terms), (each.label_selector for each in terms))
 
-    def term(written: PodTerm, weight: int = 1) -> Term:
-        return Term(query([written]), written.topology_key, weight)
+    def term(written: PodTerm, weight: int | None = None) -> Term:
+        return Term(query([written]), written.topology_key, 1 if weight is None else weight, weight is None)
 
     affinity, anti_affinity = shape.affinity.pod_affinity, shape.affinity.pod_anti_affinity
     return Terms(

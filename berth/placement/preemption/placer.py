@@ -14,7 +14,7 @@ from berth.placement.filtering import Cause, Refusal, Verdict, filter_nodes, ref
 from berth.placement.nominees import Nominees
 from berth.placement.placer import Decision, Placer
 from berth.placement.preemption.search import PLUGIN, Candidate, Search, helpful_nodes, is_evictable
-from berth.placement.profile import rules_for
+from berth.placement.profile import profile_of
 from berth.placement.rule import Reason
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
@@ -86,7 +86,7 @@ class PreemptingPlacer(Placer):
             return
 
     def _why_not_now(self, pod: Pod, verdict: Verdict) -> Reason | None:
-        if pod.shape.preemption_policy == "Never":
+        if pod.shape.preemption_policy == "Never" or not profile_of(self.snapshot, pod.shape).preempts:
             return _NEVER
         own = self.snapshot.nominations.get(nomination_id(pod.uid))
         if own and self._awaited(pod) and helpful_nodes(verdict)[self.snapshot.nodes.row_of[own.node]]:
@@ -146,11 +146,12 @@ class PreemptingPlacer(Placer):
 
     def _refusal(self, pod: Pod, verdict: Verdict, preemption: Sequence[Cause]) -> Refusal:
         """Adds what kube-scheduler's PostFilter phase says: the rules' remarks, then why not to preempt."""
-        refusal, rules = refusal_of(self.snapshot, verdict), rules_for(self.snapshot, pod.shape)
+        refusal, profile = refusal_of(self.snapshot, verdict), profile_of(self.snapshot, pod.shape)
+        rules = profile.rules
         last_reached = rules.index(verdict.pre_filter[0]) if verdict.pre_filter else len(rules)
         for index, rule in enumerate(rules):
             if said := rule.post_filter(pod, filtered=not verdict.pre_filter, reached=index <= last_reached):
                 refusal = refusal._replace(remarks=(*refusal.remarks, *filter(None, [said.remark])))
                 if said.is_last:
                     return refusal
-        return refusal._replace(preemption=tuple(preemption))
+        return refusal._replace(preemption=tuple(preemption)) if profile.preempts else refusal

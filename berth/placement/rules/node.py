@@ -8,8 +8,10 @@ from berth.model.cures import RELEASED
 from berth.model.kinds import NODES
 from berth.model.node import Taint
 from berth.model.pod import Pod
+from berth.model.shape import Shape
+from berth.placement.arguments import FitArgs, NodeAffinityArgs
 from berth.placement.arrays import Mask
-from berth.placement.matching import named_nodes, wanted_by
+from berth.placement.matching import matching_selector, named_nodes, wanted_by
 from berth.placement.nominees import room_for
 from berth.placement.rule import PostFilter, Reason, Rejection, Rule
 from berth.placement.snapshot import Snapshot
@@ -21,6 +23,7 @@ _NOT_NAMED = Reason("NodeNotNamed", "node(s) didn't satisfy plugin(s) [NodeAffin
 _CORDONED = Reason("NodeUnschedulable", "node(s) were unschedulable")
 _TAINTED = Reason("UntoleratedTaint", "node(s) had untolerated taint(s)")
 _UNWANTED = Reason("NodeAffinityMismatch", "node(s) didn't match Pod's node affinity/selector")
+_NOT_ALLOWED = Reason("AddedAffinityMismatch", "node(s) didn't match scheduler-enforced node affinity")
 _TOO_MANY_PODS = Reason("TooManyPods", "Too many pods")
 _INSUFFICIENT = Reason("InsufficientResource", "Insufficient {resource}")
 _CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
@@ -74,14 +77,36 @@ class Taints(Rule):
 
 
 class NodeAffinity(Rule):
+    Args = NodeAffinityArgs
+    args: NodeAffinityArgs
+
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
-        yield Rejection(_UNWANTED, ~wanted_by(snapshot.nodes, pod.shape))
+        unwanted = ~wanted_by(snapshot.nodes, pod.shape)
+        if added := self.args.added_affinity.required:
+            allowed = matching_selector(snapshot.nodes, added)
+            yield Rejection(_NOT_ALLOWED, ~allowed)
+            unwanted &= allowed
+        yield Rejection(_UNWANTED, unwanted)
 
 
 class Resources(Rule):
     plugin = "NodeResourcesFit"
     cures = frozenset({NODES.name, RELEASED})
     sums = required = True
+    Args = FitArgs
+    args: FitArgs
+
+    def adjust(self, shape: Shape) -> Shape:
+        """An ignored resource counts only for scores, so neither this rule nor the commit checks it.
+
+        Once bound, the pod is charged in full. Until then another profile's pod may still get that resource,
+        just as if it had come first.
+        """
+        if not (self.args.ignored_resources or self.args.ignored_resource_groups):
+            return shape
+        ignored = {name: amount for name, amount in shape.requests.items() if self.args.ignores(name)}
+        checked = {name: amount for name, amount in shape.requests.items() if name not in ignored}
+        return shape.changed(requests=checked, padding=shape.padding | ignored) if ignored else shape
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
         for resource, room in room_for(snapshot, pod).items():

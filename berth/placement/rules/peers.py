@@ -12,9 +12,11 @@ from berth.model.hold import Hold
 from berth.model.kinds import NAMESPACES, NODES
 from berth.model.pod import Pod
 from berth.model.shape import Shape
+from berth.placement.arguments import SpreadArgs
 from berth.placement.arrays import Counts, Mask
 from berth.placement.peers.carried import CarriedTerms
 from berth.placement.peers.census import Census
+from berth.placement.peers.default_spread import SELECTING_KINDS, Workloads
 from berth.placement.peers.domains import domains_of, weighted_sums
 from berth.placement.peers.query import Query
 from berth.placement.peers.spreading import Constraint, ground_of, hard_constraints
@@ -35,9 +37,21 @@ class TopologySpread(Rule):
 
     plugin = "PodTopologySpread"
     cures = frozenset({NODES.name, PLACED, RELEASED})
+    Args = SpreadArgs
+    args: SpreadArgs
+
+    def __init__(self, args: SpreadArgs | None = None) -> None:
+        super().__init__(args)
+        self._has_defaults = bool(self.args.defaults("DoNotSchedule"))
+        if self._has_defaults:
+            self.cures |= SELECTING_KINDS
 
     def constraints(self, snapshot: Snapshot, shape: Shape) -> Sequence[Constraint]:
-        return hard_constraints(shape) if shape.topology_spread_constraints else ()
+        if shape.topology_spread_constraints:
+            return hard_constraints(shape)
+        if not self._has_defaults:
+            return ()
+        return snapshot.view(Workloads).constraints(shape, self.args, "DoNotSchedule")
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
         return self.after_evictions(snapshot, pod, ()) if self.couples(snapshot, pod) else ()

@@ -100,6 +100,8 @@ class PreferredPeers(Score):
         if not own and self.args.ignore_preferred_terms_of_existing_pods:
             return None  # as for kube-scheduler, their required terms are then ignored too
         links = snapshot.view(CarriedTerms).scoring.aimed_at(pod.shape)
+        if (hard := self.args.hard_pod_affinity_weight) != 1:
+            links = [(term._replace(weight=hard) if term.required else term, at) for term, at in links]
         links += [(term, snapshot.view(Census).count(term.query, with_terminating=True)) for term in own]
         if not links:
             return None
