@@ -32,6 +32,7 @@ def catch_up(store: Store, snapshot: Snapshot) -> Snapshot:
         _report(store, PODS.name, *snapshot.set_aside.popitem())
     while not _follow(store, snapshot):
         snapshot = _load(store, snapshot.settings)
+        snapshot.recent.known_since = snapshot.position
     return snapshot
 
 
@@ -85,10 +86,14 @@ def _apply(store: Store, snapshot: Snapshot, what: str, key: str, state: str) ->
     if what == "list":
         snapshot.lists[key] = int(state)
     elif what == "hold":
+        before = snapshot.holds.get(key) or snapshot.nominations.get(key)
         _apply_hold(store, snapshot, key, state)
+        after = snapshot.holds.get(key) or snapshot.nominations.get(key)
+        snapshot.recent.note_hold(before, after, snapshot.position + 1)
     else:
         kind = STORED_KINDS[what]
         old = snapshot.objects(kind).get(key)
+        snapshot.recent.note_object(kind, key, snapshot.position + 1)
         try:
             snapshot.put_object(kind, key, kind.model.decode(state) if state else None)
         except Exception as error:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from berth.model.waiter import Wants
 from berth.settings import Lane
 from state.store import Store, milliseconds, present
 
@@ -64,6 +65,9 @@ QUEUE_LANES = [
 """For the scripts that look at all queues."""
 
 
+_ENTRY_DIGITS = 28
+
+
 class Offer(NamedTuple):
     id: str
     body: str
@@ -85,6 +89,7 @@ class Item(NamedTuple):
     tenant: str = ""
     note: str = ""
     """What the last outcome left for this lane."""
+    rank: str = ""
 
 
 class Park(NamedTuple):
@@ -94,6 +99,8 @@ class Park(NamedTuple):
     position: int
     gist: str = ""
     """The refusal in outline, for a review to compare. With none, any cure wakes the group."""
+    wants: Wants | None = None
+    """For a group that waits in line for room."""
 
 
 class Backoff(NamedTuple):
@@ -111,10 +118,13 @@ class Outcome(NamedTuple):
     """Doubles the item's delay. An outcome without one, other than `again`, forgets the delay."""
     wake_at: float | None = None
     priority: int | None = None
-    """Its place in line from now on."""
+    age: int | None = None
+    """With the priority, its place in line from now on."""
     lane: Lane | None = None
     """Where it goes on: at once, unless it is to rest first. By default, in its queue's home lane."""
     note: str | None = None
+    meanwhile: Park | None = None
+    """While the next lane has it, it is parked too. A review that wakes it takes it from that lane."""
     owner: str | None = None
     """For settling several batches at once."""
 
@@ -126,6 +136,7 @@ class Group(NamedTuple):
     name: str
     gist: str
     first: Item
+    size: int = 1
 
 
 class Batch(NamedTuple):
@@ -137,6 +148,9 @@ class Batch(NamedTuple):
     lane: Lane = Lane.DECIDE
     more: bool = False
     """Whether active items are left."""
+    is_behind: bool = False
+    """Whether something ahead of it in line is still to be decided."""
+    has_room_to_offer: bool = False
 
 
 class Share(NamedTuple):
@@ -183,9 +197,10 @@ def take(
         busy=share and share.busy,
     )
     shapes = dict(result["shapes"])
-    groups = [Group(each["name"], each["gist"], _item(each["first"], shapes)) for each in result["groups"]]
+    groups = [group_from(each, shapes) for each in result["groups"]]
     items = [_item(each, shapes) for each in result["items"]]
-    return Batch(owner, result["now"] / 1000, items, groups, queue.lane, result["more"])
+    flags = (bool(result.get(name)) for name in ("more", "is_behind", "has_room_to_offer"))
+    return Batch(owner, result["now"] / 1000, items, groups, queue.lane, *flags)
 
 
 def bodies(store: Store, queue: Queue) -> list[str]:
@@ -220,6 +235,7 @@ def settle(
         store.run(
             "settle",
             queue=queue.name,
+            lane=queue.lane,
             owner=owner,
             outcomes=[_outcome(each) for each in outcomes],
             taken_at=taken_at and milliseconds(taken_at),
@@ -228,16 +244,24 @@ def settle(
 
 
 def review(
-    store: Store, queue: Queue, findings: Mapping[str, int | Park | Finding], pause: float = 0
+    store: Store, queue: Queue, findings: Mapping[str, int | Park | Finding], pause: float | None = 0
 ) -> None:
     """For each group, wakes that many members or parks it anew. No review follows for `pause` seconds."""
     while True:
         listed = [{"group": group} | _finding(found) for group, found in findings.items()]
         result = store.run(
-            "review", queue=queue.name, lane=queue.lane, findings=listed, pause_ms=milliseconds(pause)
+            "review",
+            queue=queue.name,
+            lane=queue.lane,
+            findings=listed,
+            pause_ms=None if pause is None else milliseconds(pause),
         )
         if not (findings := dict(result["unwoken"])):
             return
+
+
+def group_from(fields: dict[str, Any], shapes: Mapping[str, str]) -> Group:
+    return Group(fields["name"], fields["gist"], _item(fields["first"], shapes), fields["size"])
 
 
 def _finding(found: int | Park | Finding) -> dict[str, object]:
@@ -251,11 +275,13 @@ def _item(fields: dict[str, Any], shapes: Mapping[str, str]) -> Item:
     backoff = fields.get("backoff")
     misses, ends = (int(backoff["misses"]), backoff["due"] / 1000) if backoff else (0, 0)
     tenant, note = fields.get("tenant", ""), fields.get("note", "")
-    return Item(fields["id"], body, fields.get("tokens") or {}, misses, ends, tenant, note)
+    rank = f"{int(fields['score']) + 2**31:010}{fields['entry'][:_ENTRY_DIGITS]}"
+    return Item(fields["id"], body, fields.get("tokens") or {}, misses, ends, tenant, note, rank)
 
 
 def _park(park: Park) -> dict[str, object]:
-    return park._asdict() | {"cures": sorted(park.cures)}
+    wants = park.wants and park.wants.encode()
+    return present(**park._asdict() | {"cures": sorted(park.cures), "wants": wants})
 
 
 def _outcome(outcome: Outcome) -> dict[str, object]:
@@ -266,6 +292,8 @@ def _outcome(outcome: Outcome) -> dict[str, object]:
         id=outcome.id,
         again=outcome.again or None,
         priority=outcome.priority,
+        age=outcome.age,
+        meanwhile=outcome.meanwhile and _park(outcome.meanwhile),
         lane=outcome.lane,
         note=outcome.note,
         owner=outcome.owner,

@@ -36,10 +36,12 @@ def drain(
     attempt: Attempt,
     probe: Probe | None = None,
     together: Together = lambda runtime, item: item.id,
+    when_idle: Callable[[Runtime], bool] = lambda runtime: False,
 ) -> str:
     """Attempts batches until the queue is empty or the slice is over. Gives a summary for Flower.
 
     In the write lane each item is a batch of its own, and the task only starts them.
+    `when_idle` runs if there is freed room to offer and no batch, and says whether it woke any item.
     """
     if runtime.settings.shadow and queue is not SHADOW_QUEUE:
         attempt = _discard
@@ -56,7 +58,10 @@ def drain(
             work.settle([each._replace(owner=batch.owner) for each in outcomes], batch.now)
         if work.fault:
             raise work.fault  # so that Flower shows it
-        if not more and not work.has_put_back:
+        if not batches and work.has_room_to_offer and when_idle(runtime):
+            work.tally["offers of freed room taken up"] += 1
+            continue
+        if not more and not work.has_put_back and not (batches and work.has_room_to_offer):
             break
     else:
         runtime.store.ring(queue.bell)
@@ -79,7 +84,7 @@ class _Work:
     ) -> None:
         self.tally = Tally()
         self.fault: Exception | None = None
-        self.has_put_back = False
+        self.has_put_back = self.has_room_to_offer = False
         self._runtime, self._queue = runtime, queue
         self._attempt, self._probe, self._together = attempt, probe, together
 
@@ -92,6 +97,7 @@ class _Work:
                 self.tally["waiting groups rechecked"] += review(runtime, queue, batch.stirred, self._probe)
             batch = queues.take(runtime.store, queue, limit, lease, share=share)
             self.has_put_back = bool(batch.items)  # their groups are to be reviewed again
+        self.has_room_to_offer = batch.has_room_to_offer and not (batch.is_behind and not batch.items)
         if not batch.items or queue.lane is not Lane.WRITE:
             return [batch] if batch.items else [], batch.more and bool(batch.items or share)
         runtime.catch_up()
@@ -118,7 +124,9 @@ class _Work:
             return [Outcome(batch.items[0].id, backoff=_FAULT_BACKOFF)]
 
     def settle(self, outcomes: Sequence[Outcome], taken_at: float) -> None:
-        self.has_put_back |= any(each.again or each.park for each in outcomes)
+        self.has_put_back |= any(
+            each.again or each.park or each.lane is self._queue.lane for each in outcomes
+        )
         counts = self._runtime.take_counts()
         queues.settle(self._runtime.store, self._queue, "", outcomes, taken_at=taken_at, counts=counts)
 

@@ -30,7 +30,7 @@ def review(runtime: Runtime, queue: Queue, groups: Sequence[Group], probe: Probe
     started, deadline = time.thread_time(), time.monotonic() + _LONGEST_REVIEW
     findings: dict[str, int | Park | Finding] = {}
     for group in groups:
-        findings[group.name] = _finding(runtime, queue, group, probe) if probe and group.gist else EVERYONE
+        findings[group.name] = finding_for(runtime, queue.lane, group, probe, group.first.tenant)
         if time.monotonic() > deadline:
             break
     pause = min((time.thread_time() - started) * (1 / _SHARE - 1), _LONGEST_PAUSE)
@@ -38,15 +38,24 @@ def review(runtime: Runtime, queue: Queue, groups: Sequence[Group], probe: Probe
     return len(findings)
 
 
-def _finding(runtime: Runtime, queue: Queue, group: Group, probe: Probe) -> int | Park | Finding:
+def finding_for(
+    runtime: Runtime, lane: Lane, group: Group, probe: Probe | None, account: str
+) -> int | Park | Finding:
+    """`account` is whose credit of time it uses."""
+    if not (probe and group.gist):
+        return EVERYONE
     try:
-        found = runtime.limits.run(queue.lane, group.first.tenant, partial(probe, runtime, group.first))
+        found = runtime.limits.run(lane, account, partial(probe, runtime, group.first))
     except OverTime:
-        return Finding.TOO_SLOW if queue.lane is Lane.DECIDE else EVERYONE
+        return Finding.TOO_SLOW if lane is Lane.DECIDE else EVERYONE
     except LEDGER_ERRORS:
         raise
     except Exception:
         log.exception("cannot review %s, so its group is woken", group.first.id)
         return EVERYONE
-    # Refused for another reason than before: every member is to be told.
-    return EVERYONE if isinstance(found, Park) and found.gist != group.gist else found
+    # Refused for another reason than before, or no longer alike: every member is to be decided for itself.
+    return (
+        EVERYONE
+        if isinstance(found, Park) and (found.gist, found.group) != (group.gist, group.name)
+        else found
+    )

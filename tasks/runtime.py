@@ -33,6 +33,8 @@ class Runtime:
         self.settings = settings
         self.store = store
         self.snapshot = Snapshot(settings)
+        self.offered = 0
+        """The position up to which this process has told the ledger that freed room was offered."""
         self.limits = TimeLimits()
         self.renewal = Renewal(store, fence, settings.lease_duration)
         self.writer = writer

@@ -1,24 +1,39 @@
-"""The task that places pods: take a batch, decide on the snapshot, commit, and hand on to be bound."""
+"""A pod's whole cycle, from top to bottom. The phases have kube-scheduler's names, where it has one.
 
-import re
+| Phase          | Lane            | What it does                                                      |
+|----------------|-----------------|-------------------------------------------------------------------|
+| PreEnqueue     | decide / search | Sets aside the pods that need no node: gated, ended or placed     |
+| offer          | decide / search | Lets the parked groups ahead have the free room first             |
+| Filter, Score  | decide / search | Chooses nodes on the snapshot, or else victims (PostFilter)       |
+| Reserve        | decide / search | Commits the choices to the ledger, in the order of the line       |
+| park           | decide / search | Tells each refused pod why, and parks it until that may change    |
+| PreBind, Bind  | write           | Binds volumes and devices, and then the pod: see `binding.py`     |
+
+Every attempt starts from the ledger as it is, so a worker may die between any two phases.
+"""
+
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
+from typing import NamedTuple
 
-from berth.model.cures import BOOKED
 from berth.model.hold import HoldState
 from berth.model.kinds import VMS
 from berth.model.pod import Pod
 from berth.placement.arrays import Mask
 from berth.placement.filtering import Refusal
-from berth.placement.placer import Decision, Placement, Placer
+from berth.placement.placer import Decision, Placement
 from berth.placement.preemption.placer import PreemptingPlacer
 from berth.placement.sizing import sized
 from berth.placement.time_limit import OverTime, time_limit
 from berth.settings import Lane
 from state import ledger
-from state.queue import POD_QUEUE, SLOW_POD_QUEUE, Backoff, Batch, Item, Outcome, Park
+from state.queue import POD_QUEUE, SLOW_POD_QUEUE, Backoff, Batch, Item, Outcome
+from tasks import line
 from tasks.devices.deallocation import note_refusal
 from tasks.drain import Tally, drain
+from tasks.parking import park, probe, without_vm
 from tasks.preemption import RENEWAL_SECONDS
 from tasks.refusals import tell_why
 from tasks.relists import await_list, is_really_gone
@@ -34,143 +49,215 @@ _TOO_COSTLY_BACKOFF = Backoff(600, 3600)
 
 
 def schedule(runtime: Runtime) -> str:
-    return drain(runtime, POD_QUEUE, attempt, probe)
+    return drain(runtime, POD_QUEUE, attempt, probe, when_idle=line.offer_to_all)
 
 
 def schedule_costly(runtime: Runtime) -> str:
     return drain(runtime, SLOW_POD_QUEUE, attempt, probe)
 
 
+class _Choices(NamedTuple):
+    placer: PreemptingPlacer
+    """It has the nominations that go with the decisions."""
+    decisions: list[Decision]
+    too_slow: list[Pod]
+
+    @property
+    def placements(self) -> list[Placement]:
+        return [decision for _, decision in self.decisions if isinstance(decision, Placement)]
+
+    @property
+    def nodes(self) -> set[str]:
+        nominations = (each.nomination for each in self.placer.renominations.values())
+        return {hold.node for hold in (*(each.hold for each in self.placements), *nominations) if hold}
+
+
 def attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
-    return _Attempt(runtime, batch, tally).run()
+    """A round whose commit is overtaken is made again with the turn, when nothing else can be placed."""
+    outcomes: dict[str, Outcome] = {}
+    lost_nodes: set[str] = set()
+    for round_number in range(_ROUNDS):
+        if round_number:
+            ledger.take_turn(runtime.store, batch.owner)
+        _catch_up(runtime, batch)
+        items = [item for item in batch.items if item.id not in outcomes]
+        pods, set_aside = _pre_enqueue(runtime, batch, items, tally)
+        ranks = {item.id: item.rank for item in items}
+        pods = _offer(runtime, batch, pods, ranks)
+        choices = _filter_and_score(runtime, batch, pods, ranks, lost_nodes)
+        held, is_whole = _reserve(runtime, batch, choices, ranks, has_turn=round_number > 0)
+
+        tally["placed"] += len(held or ())
+        outcomes |= {each.id: each for each in (*set_aside, *_too_slow(runtime, batch, choices, tally))}
+        outcomes |= {uid: Outcome(uid, lane=Lane.WRITE) for uid in held or ()}
+        # After a lost placement the refusals are made again too: they may rest on room that it left.
+        if is_whole:
+            refused = [(pod, each) for pod, each in choices.decisions if isinstance(each, Refusal)]
+            outcomes |= {each.id: each for each in _park(runtime, batch, choices.placer, refused, tally)}
+        if is_whole or held is None:
+            break
+        lost_nodes = choices.nodes
+    return [outcomes.get(item.id) or Outcome(item.id, again=True, lane=batch.lane) for item in batch.items]
 
 
-def probe(runtime: Runtime, item: Item) -> int | Park:
-    placer = PreemptingPlacer(runtime.snapshot, runtime.settings)
-    pod = Pod.decode(item.body)
-    measured = sized(runtime.snapshot, pod)
-    found = placer.headroom(measured) if measured else _without_vm(pod)
-    if not isinstance(found, Refusal):
-        return found
-    note_refusal(runtime, pod, found)
-    return _park(placer, pod, found)
+def _catch_up(runtime: Runtime, batch: Batch) -> None:
+    runtime.catch_up()
+    # The batches ahead may use the freed room up. Then nobody need be woken for it.
+    if batch.is_behind and line.has_hopeful(runtime):
+        line.wait_for_those_ahead(runtime, batch)
+        runtime.catch_up()
 
 
-class _Attempt:
-    def __init__(self, runtime: Runtime, batch: Batch, tally: Tally) -> None:
-        self.runtime = runtime
-        self.batch = batch
-        self.tally = tally
-        self.refused: list[tuple[Pod, str]] = []
-        self.outcomes: dict[str, Outcome] = {}
-        self.lost_nodes: set[str] = set()
-        """The nodes of the choices that another commit overtook."""
-
-    def run(self) -> list[Outcome]:
-        for round_number in range(_ROUNDS):
-            if round_number:
-                ledger.take_turn(self.runtime.store, self.batch.owner)
-            if self._decide_and_commit(has_turn=round_number > 0):
-                break
-        tell_why(self.runtime, self.refused)
-        self.tally["refused"] += len(self.refused)
-        put_off = partial(Outcome, again=True, lane=self.batch.lane)
-        return [self.outcomes.get(item.id) or put_off(item.id) for item in self.batch.items]
-
-    def _decide_and_commit(self, *, has_turn: bool) -> bool:
-        """Whether every choice stood."""
-        store, owner = self.runtime.store, self.batch.owner
-        placer = self.runtime.placer()
-        items = [item for item in self.batch.items if item.id not in self.outcomes]
-        pods = [pod for item in items if (pod := self._to_place(placer, item))]
-        with placer.snapshot.what_if():
-            if self.batch.lane is Lane.DECIDE:
-                decisions = self._decide_quickly(placer, pods)
-            elif has_turn:
-                decisions = self._search_again(placer, pods)
-            else:
-                decisions = self._search(placer, pods)
-        placements = [decision for _, decision in decisions if isinstance(decision, Placement)]
-        renominations, position = placer.renominations.values(), placer.snapshot.position
-        choices = len(placements) + len(renominations)
-        held = ledger.commit(store, owner, position, placements, renominations) if choices else set()
-        if has_turn and not choices:
-            ledger.end_turn(store, owner)
-        for hold in (each.hold for each in placements if each.hold.id in held):
-            self.outcomes[hold.id] = Outcome(hold.id, lane=Lane.WRITE)
-            self.tally["placed"] += 1
-        if len(held) < choices:
-            # The refusals go back too: they may rest on room that a lost placement did not take.
-            chosen = [each.hold for each in placements] + [each.nomination for each in renominations]
-            self.lost_nodes = {hold.node for hold in chosen if hold}
-            return False
-        for pod, decision in decisions:
-            if isinstance(decision, Refusal):
-                self._refuse(placer, pod, decision)
-        return True
-
-    def _decide_quickly(self, placer: PreemptingPlacer, pods: list[Pod]) -> list[Decision]:
-        decisions = []
-        for alike in _groups(placer, pods):
-            place = partial(_place, placer, alike)
-            try:
-                decisions += self.runtime.limits.run(Lane.DECIDE, alike[0].namespace, place, len(alike))
-            except OverTime:
-                self.outcomes |= {pod.uid: Outcome(pod.uid, lane=Lane.SEARCH) for pod in alike}
-                self.tally["moved to the search lane"] += len(alike)
-        return decisions
-
-    def _search(self, placer: PreemptingPlacer, pods: list[Pod]) -> list[Decision]:
-        """The first pod gets all the time that it needs. The others follow as far as that is quick."""
-        if not pods:
-            return []
-        first = pods[0]
-        try:
-            decisions = self.runtime.limits.run(Lane.SEARCH, "", partial(_place, placer, [first]))
-        except OverTime:
-            for pod in _groups(placer, pods)[0]:
-                self.refused.append((pod, _TOO_COSTLY))
-                self.outcomes[pod.uid] = Outcome(pod.uid, backoff=_TOO_COSTLY_BACKOFF, lane=Lane.SEARCH)
-            return []
-        return decisions + _briefly(placer, pods[1:])
-
-    def _search_again(self, placer: PreemptingPlacer, pods: list[Pod]) -> list[Decision]:
-        """Others wait for the turn, so this looks only at the nodes that the long search chose."""
-        if any(pod.shape.ticket for pod in pods):  # a consumer's slots narrow its search already
-            return _briefly(placer, pods)
-        decisions = _briefly(placer, pods, placer.snapshot.nodes.named(self.lost_nodes))
-        placer.renominations = {uid: each for uid, each in placer.renominations.items() if each.is_new}
-        return [each for each in decisions if isinstance(each[1], Placement)]
-
-    def _to_place(self, placer: PreemptingPlacer, item: Item) -> Pod | None:
-        """The pod as it will be charged, or None if it is dealt with otherwise."""
-        pod = Pod.decode(item.body)
-        hold = placer.snapshot.holds.get(item.id)
+def _pre_enqueue(
+    runtime: Runtime, batch: Batch, items: list[Item], tally: Tally
+) -> tuple[list[Pod], list[Outcome]]:
+    """The pods that need a node, as they will be charged, and the outcomes of the others."""
+    pods, outcomes, refused = [], [], []
+    for item in items:
+        pod, hold = Pod.decode(item.body), runtime.snapshot.holds.get(item.id)
         if hold and hold.state is HoldState.BINDING:
-            self.outcomes[item.id] = Outcome(item.id, lane=Lane.WRITE)  # its Binding may have been sent
+            outcomes.append(Outcome(item.id, lane=Lane.WRITE))  # its Binding may have been sent
         elif hold or pod.gated or pod.terminating:
-            self.outcomes[item.id] = Outcome(item.id)
-        elif measured := sized(placer.snapshot, pod):
-            return measured
-        elif is_really_gone(self.runtime, item, VMS):
-            self._refuse(placer, pod, _without_vm(pod))
+            outcomes.append(Outcome(item.id))
+        elif measured := sized(runtime.snapshot, pod):
+            pods.append(measured)
+        elif is_really_gone(runtime, item, VMS):
+            refused.append((pod, without_vm(pod)))
         else:
-            self.outcomes[item.id] = Outcome(item.id, park=await_list(self.runtime, item, VMS))
-            self.tally["waiting for a list of VMs"] += 1
-        return None
-
-    def _refuse(self, placer: PreemptingPlacer, pod: Pod, refusal: Refusal) -> None:
-        note_refusal(self.runtime, pod, refusal)
-        self.refused.append((pod, refusal.message))
-        renewal = self.batch.now + RENEWAL_SECONDS if pod.uid in placer.renominations else None
-        self.outcomes[pod.uid] = Outcome(pod.uid, park=_park(placer, pod, refusal), wake_at=renewal)
+            outcomes.append(Outcome(item.id, park=await_list(runtime, item, VMS)))
+            tally["waiting for a list of VMs"] += 1
+    return pods, outcomes + (_park(runtime, batch, runtime.placer(), refused, tally) if refused else [])
 
 
-def _groups(placer: Placer, pods: list[Pod]) -> list[list[Pod]]:
+def _offer(runtime: Runtime, batch: Batch, pods: list[Pod], ranks: Mapping[str, str]) -> list[Pod]:
+    """The pods that no woken group is ahead of."""
+    if not pods:
+        return []
+    first = line.offer_room(runtime, [ranks[pod.uid] for pod in pods])
+    return [pod for pod in pods if ranks[pod.uid] < first]
+
+
+def _filter_and_score(
+    runtime: Runtime, batch: Batch, pods: list[Pod], ranks: Mapping[str, str], lost_nodes: set[str]
+) -> _Choices:
+    if batch.lane is Lane.SEARCH:
+        return _search_again(runtime, pods, lost_nodes) if lost_nodes else _search(runtime, pods)
+    # Alike pods are decided fastest together. That is fair unless one goes without, behind a later one.
+    placer = runtime.placer()
     groups: dict[str, list[Pod]] = {}
     for pod in pods:
         groups.setdefault(placer.group_of(pod), []).append(pod)
-    return list(groups.values())
+    choices = _decide_quickly(runtime, placer, list(groups.values()))
+    if _is_in_order(choices, pods, ranks):
+        return choices
+    placer, too_slow = runtime.placer(), {pod.uid for pod in choices.too_slow}
+    runs = groupby((pod for pod in pods if pod.uid not in too_slow), placer.group_of)
+    again = _decide_quickly(runtime, placer, [list(run) for _, run in runs])
+    return again._replace(too_slow=choices.too_slow + again.too_slow)
+
+
+def _reserve(
+    runtime: Runtime, batch: Batch, choices: _Choices, ranks: Mapping[str, str], *, has_turn: bool
+) -> tuple[set[str] | None, bool]:
+    """The pods that now hold room, or None if others are ahead in line. And whether every choice stood."""
+    placements, renominations = choices.placements, choices.placer.renominations
+    takers = [each.hold.id for each in placements if not each.hold.slot]  # a slot is the pod's already
+    takers += [uid for uid, each in renominations.items() if each.is_new]
+    is_its_turn = not takers or line.may_commit(runtime, batch, max(ranks[uid] for uid in takers))
+    if not (is_its_turn and (placements or renominations)):
+        if has_turn:
+            ledger.end_turn(runtime.store, batch.owner)
+        return (set(), True) if is_its_turn else (None, False)
+    position = runtime.snapshot.position
+    stood = ledger.commit(runtime.store, batch.owner, position, placements, renominations.values())
+    return {each.hold.id for each in placements} & stood, len(stood) >= len(placements) + len(renominations)
+
+
+def _park(
+    runtime: Runtime,
+    batch: Batch,
+    placer: PreemptingPlacer,
+    refused: Sequence[tuple[Pod, Refusal]],
+    tally: Tally,
+) -> list[Outcome]:
+    tell_why(runtime, [(pod, refusal.message) for pod, refusal in refused])
+    tally["refused"] += len(refused)
+    outcomes, parks = [], {}
+    for pod, refusal in refused:
+        note_refusal(runtime, pod, refusal)
+        group = placer.group_of(pod)
+        if (group, id(refusal)) not in parks:
+            parks[group, id(refusal)] = park(placer, pod, refusal, group)
+        renewal = batch.now + RENEWAL_SECONDS if pod.uid in placer.renominations else None
+        outcomes.append(Outcome(pod.uid, park=parks[group, id(refusal)], wake_at=renewal))
+    return outcomes
+
+
+def _too_slow(runtime: Runtime, batch: Batch, choices: _Choices, tally: Tally) -> list[Outcome]:
+    if batch.lane is Lane.DECIDE:
+        tally["moved to the search lane"] += len(choices.too_slow)
+        return [Outcome(pod.uid, lane=Lane.SEARCH) for pod in choices.too_slow]
+    tell_why(runtime, [(pod, _TOO_COSTLY) for pod in choices.too_slow])
+    tally["refused"] += len(choices.too_slow)
+    return [Outcome(pod.uid, backoff=_TOO_COSTLY_BACKOFF, lane=Lane.SEARCH) for pod in choices.too_slow]
+
+
+# Filter and Score, within each lane's time limit
+
+
+def _decide_quickly(runtime: Runtime, placer: PreemptingPlacer, groups: list[list[Pod]]) -> _Choices:
+    decisions, too_slow = [], []
+    with placer.snapshot.what_if():
+        for alike in groups:
+            place = partial(_place, placer, alike)
+            try:
+                decisions += runtime.limits.run(Lane.DECIDE, alike[0].namespace, place, len(alike))
+            except OverTime:
+                too_slow += alike
+    return _Choices(placer, decisions, too_slow)
+
+
+def _is_in_order(choices: _Choices, pods: list[Pod], ranks: Mapping[str, str]) -> bool:
+    """Whether no pod was refused, or left undecided, after a pod behind it had been given room."""
+    last_served = ""
+    for pod, decision in choices.decisions:
+        if ranks[pod.uid] < last_served and not isinstance(decision, Placement):
+            return False
+        if isinstance(decision, Placement) or pod.uid in choices.placer.renominations:
+            last_served = max(last_served, ranks[pod.uid])
+    decided = {pod.uid for pod, _ in choices.decisions} | {pod.uid for pod in choices.too_slow}
+    return all(ranks[pod.uid] > last_served for pod in pods if pod.uid not in decided)
+
+
+def _search(runtime: Runtime, pods: list[Pod]) -> _Choices:
+    """The first pod gets all the time that it needs. The others follow as far as that is quick."""
+    placer = runtime.placer()
+    with placer.snapshot.what_if():
+        try:
+            decisions = runtime.limits.run(Lane.SEARCH, "", partial(_place, placer, pods[:1]))
+        except OverTime:
+            return _Choices(placer, [], [pod for pod in pods if pod.shape is pods[0].shape])
+        return _Choices(placer, decisions + _briefly(placer, pods[1:]), [])
+
+
+def _search_again(runtime: Runtime, pods: list[Pod], nodes: set[str]) -> _Choices:
+    """Others wait for the turn, so this looks only at the nodes that the long search chose."""
+    placer = runtime.placer()
+    with placer.snapshot.what_if():
+        if any(pod.shape.ticket for pod in pods):  # a consumer's slots narrow its search already
+            return _Choices(placer, _briefly(placer, pods), [])
+        decisions = _briefly(placer, pods, placer.snapshot.nodes.named(nodes))
+    # A refusal on these few nodes is no verdict.
+    placer.renominations = {uid: each for uid, each in placer.renominations.items() if each.is_new}
+    return _Choices(placer, [each for each in decisions if isinstance(each[1], Placement)], [])
+
+
+def _briefly(placer: PreemptingPlacer, pods: list[Pod], within: Mask | None = None) -> list[Decision]:
+    decisions: list[Decision] = []
+    with suppress(OverTime), time_limit(_FOLLOWER_SECONDS):
+        for pod in pods:
+            decisions += _place(placer, [pod], within)
+    return decisions
 
 
 def _place(placer: PreemptingPlacer, pods: list[Pod], within: Mask | None = None) -> list[Decision]:
@@ -182,25 +269,3 @@ def _place(placer: PreemptingPlacer, pods: list[Pod], within: Mask | None = None
         for pod in pods:
             placer.renominations.pop(pod.uid, None)
         raise
-
-
-def _briefly(placer: PreemptingPlacer, pods: list[Pod], within: Mask | None = None) -> list[Decision]:
-    decisions: list[Decision] = []
-    with suppress(OverTime), time_limit(_FOLLOWER_SECONDS):
-        for pod in pods:
-            decisions += _place(placer, [pod], within)
-    return decisions
-
-
-def _without_vm(pod: Pod) -> Refusal:
-    assert pod.shape.runner
-    return Refusal(f'VirtualMachine "{pod.shape.runner.vm}" not found', frozenset({VMS.name}))
-
-
-def _park(placer: Placer, pod: Pod, refusal: Refusal) -> Park:
-    # The gist leaves out the counts, which change with every pod that comes or goes.
-    gist = " ".join(sorted(set(re.findall(r"[^\s\d,.]+", refusal.message))))
-    cures = refusal.cures | {BOOKED} if pod.shape.ticket else refusal.cures
-    if pod.shape.runner:
-        cures |= {VMS.name}  # its VM sizes it
-    return Park(placer.group_of(pod), cures, placer.snapshot.position, gist)

@@ -45,6 +45,10 @@ class TimeLimits:
         # The time may have gone into an index that is now built.
         return self._charged(namespace, decide, free)
 
+    def charge(self, namespace: str, seconds: float) -> None:
+        """For work that has no free milliseconds."""
+        self._set_credit(namespace, self._credit(namespace) - seconds)
+
     def _charged(self, namespace: str, decide: Callable[[], T], free: float) -> T:
         credit, started = self._credit(namespace), time.thread_time()
         if credit < -_MOST_DEBT:
@@ -62,5 +66,6 @@ class TimeLimits:
 
     def _set_credit(self, namespace: str, credit: float) -> None:
         now = time.monotonic()
-        self._full_at = {name: at for name, at in self._full_at.items() if at > now}
+        if namespace not in self._full_at:
+            self._full_at = {name: at for name, at in self._full_at.items() if at > now}
         self._full_at[namespace] = now + (_MOST_CREDIT - credit) / _CREDIT_A_SECOND

@@ -21,6 +21,7 @@ from berth.model.storage.csi import Attachment, CsiDriver, CsiNode, StorageCapac
 from berth.model.storage.storage_class import StorageClass
 from berth.model.storage.volume import Volume
 from berth.model.vm import API_VERSION, VirtualMachine
+from berth.model.waiter import Waiter
 from berth.model.workload import CoreWorkload, Workload
 
 Model = TypeVar("Model", bound=Slim, covariant=True)
@@ -151,7 +152,8 @@ UNSERVED = Kind(Resource("v1", "APIResource", "unserved", False), SlimModel)
 """Its keys name the watched kinds that the cluster does not serve."""
 UNSETTLED_BOOKINGS = Kind(REQUESTS.resource, SlimModel, alias="unsettled-bookings")
 """Its keys are the UIDs of the requests whose booking is only partly made, changed or closed."""
+WAITERS = Kind(Resource("v1", "Waiter", "waiters", False), Waiter)
 
 STORED_KINDS: dict[str, Kind[Slim]] = KINDS | {
-    kind.name: kind for kind in (ALLOCATIONS_IN_FLIGHT, UNSERVED, UNSETTLED_BOOKINGS)
+    kind.name: kind for kind in (ALLOCATIONS_IN_FLIGHT, UNSERVED, UNSETTLED_BOOKINGS, WAITERS)
 }

@@ -15,6 +15,7 @@ from berth.model.hold import Hold, HoldState, room_only
 from berth.model.kinds import NODES, Kind
 from berth.model.node import Node
 from berth.placement.nodes import NodeTable
+from berth.placement.recent import RecentChanges
 from berth.placement.time_limit import uncharged
 from berth.settings import Settings
 
@@ -49,6 +50,7 @@ class Snapshot:
         self.position = 0
         self.lists: dict[str, int] = {}
         """For each kind, the number of the last list applied, to compare relist tokens with."""
+        self.recent = RecentChanges()
         self.nodes = NodeTable()
         self.holds: dict[str, Hold] = {}
         self.holds_at: dict[int, dict[str, Hold]] = {}

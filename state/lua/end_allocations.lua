@@ -1,5 +1,5 @@
 -- Removes the notes of allocations whose outcome the claims in the ledger now show.
 -- In: keys.
---include log
+--include queue
 
 for _, key in ipairs(input.keys) do log.put_object('allocations-in-flight', key, nil) end

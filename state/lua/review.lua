@@ -1,7 +1,7 @@
 -- Records what a review found for each stirred group: wake its first members, wait for new cures, or leave it
 -- to the search lane. A group that keeps members after a wake stays stirred, so it is reviewed again once
 -- those are placed.
--- In:  queue, lane, pause_ms, findings = [{ group, and one of wake (a count), park { cures, position, gist }, slow }].
+-- In:  queue, lane, pause_ms (for a review of stirred groups), findings = [{ group, and one of wake (a count), park { cures, position, gist }, slow }].
 -- Out: unwoken = { group: count }, for those that had more to wake than one script may.
 --include queue
 
@@ -17,26 +17,39 @@ local function wake(name, wanted)
   if wanted > most then unwoken[name] = wanted - most end
   if most == 0 then return end
   redis.call('ZADD', stirred, 'XX', whole(now), name) -- behind the groups that have yet to be reviewed
-  for _, entry in ipairs(redis.call('ZRANGE', parked, 0, most - 1)) do queue.wake(q, queue.id_of(entry)) end
+  for _, entry in ipairs(redis.call('ZRANGE', parked, 0, most - 1)) do
+    local id = queue.id_of(entry)
+    local item = queue.get(q, id)
+    local was_writing = item.parked_meanwhile
+    queue.detach(q, id, item)
+    if was_writing then -- only to say that it must wait
+      item.lane = queue.home(q)
+      queue.hashes(q).notes.set(id, nil)
+    end
+    queue.set_woken(item, item.lane == 'decide')
+    queue.enter(q, id, item)
+  end
+  queue.rerank(q, name)
   woken = woken + most
 end
 
-if input.pause_ms > 0 then
+if (input.pause_ms or 0) > 0 then
   redis.call('SET', in_lane(q, lane, 'review-pause'), '', 'PX', whole(input.pause_ms))
-else
+elseif input.pause_ms then
   redis.call('DEL', in_lane(q, lane, 'review-pause'))
 end
 for _, finding in ipairs(input.findings) do
   local name = finding.group
   if finding.wake then
     wake(name, finding.wake)
-  elseif redis.call('ZREM', stirred, name) == 1 then
-    if finding.slow then
-      queue.stir(q, 'search', { name })
-    else
-      queue.forget_group(q, name)
-      queue.await(q, name, finding.park)
-    end
+  elseif redis.call('EXISTS', at(q, 'parked:' .. name)) == 0 then
+    redis.call('ZREM', stirred, name)
+  elseif finding.slow then
+    redis.call('ZREM', stirred, name)
+    queue.rerank(q, name, true)
+    queue.stir(q, 'search', { name })
+  else
+    queue.await(q, name, finding.park, true)
   end
 end
 return { unwoken = unwoken }

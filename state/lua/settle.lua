@@ -1,9 +1,10 @@
 -- Puts taken items down. Items that the owner no longer has are left alone.
--- In: queue, outcomes. An outcome has an id, its owner, and any of: again, park { group, cures, position, gist },
+-- In: queue, lane, outcomes. An outcome has an id, its owner, and any of: again, park { group, cures, position, gist },
 --     backoff { initial, longest } in ms, wake_at, and lane (where it goes on) with a note for that lane.
---     With none of them the item is done. It may change its priority.
+--     With none of them the item is done. It may change its priority and its age.
+--     One that is handed on may be parked `meanwhile`, so that it keeps its place in line during a write.
 --     To be counted: counts = { name: increase }, and taken_at.
---include queue
+--include line
 --include timings
 
 local q = input.queue
@@ -21,16 +22,18 @@ local function back_off(id, policy)
   return backoff.due
 end
 
+local function join_group(id, item, park)
+  item.group = park.group
+  queue.save(q, id, item)
+  redis.call('ZADD', at(q, 'parked:' .. park.group), item.score, item.entry)
+  redis.call('HINCRBY', root .. 'parked', q, 1)
+  queue.await(q, park.group, park)
+end
+
 -- For an item that is nowhere.
 local function rest(id, item, park, due)
   if due then redis.call('ZADD', at(q, 'timers'), whole(due), id) end
-  if park then
-    item.group = park.group
-    redis.call('ZADD', at(q, 'parked:' .. park.group), item.score, item.entry)
-    redis.call('HINCRBY', root .. 'parked', q, 1)
-    queue.await(q, park.group, park)
-  end
-  queue.save(q, id, item)
+  if park then join_group(id, item, park) else queue.save(q, id, item) end
 end
 
 local function put_down(id, item, outcome)
@@ -49,23 +52,36 @@ local function put_down(id, item, outcome)
   item.lane = outcome.lane or queue.home(q)
   notes.set(id, outcome.note)
   if outcome.priority then item.score = whole(0 - outcome.priority) end
+  if outcome.age then item.entry = string.format('%010.0f', outcome.age) .. string.sub(item.entry, 11) end
+  if not outcome.again and item.lane ~= 'decide' or park or due then queue.set_woken(item, false) end
   item.lapses = nil
   if is_handed_on then
     -- What is to be written was decided before the change, so the item is looked at again afterwards.
     item.changed = item.lane == 'write' and was_changed or nil
+    item.parked_meanwhile = outcome.meanwhile and true
+    if outcome.meanwhile then join_group(id, item, outcome.meanwhile) end
     return queue.enter(q, id, item)
   end
   -- A cure that came during the attempt requeues the item. Twice running, it only stirs the item's group:
   -- on a busy cluster, work that cannot fit would otherwise never leave the head of the queue.
-  item.raced = park and not item.raced and queue.cured_since(park.cures, park.position) or nil
+  -- A waiter needs neither, since every worker compares its position with the cures.
+  item.raced = park and not park.wants and not item.raced and queue.cured_since(park.cures, park.position) or nil
   item.swept = outcome.again and item.swept or nil
   if outcome.again or was_changed or item.raced then queue.enter(q, id, item) else rest(id, item, park, due) end
 end
 
 queue.read_ahead(q, pluck(input.outcomes, 'id'))
+local owners = {}
 for _, outcome in ipairs(input.outcomes) do
+  owners[outcome.owner or input.owner] = true
   local item = queue.owned(q, outcome.id, outcome.owner or input.owner)
   if item then put_down(outcome.id, item, outcome) end
+end
+if input.lane == 'decide' then
+  for owner in pairs(owners) do redis.call('HDEL', root .. 'deciding', owner) end
+  for _, other in ipairs(line.QUEUES) do
+    if other ~= q and (queue.waiting_since(other, 'decide') or other == 'pods' and line.has_room_to_offer()) then ring(other) end
+  end
 end
 count('attempts_' .. q, #input.outcomes)
 for name, by in pairs(input.counts or {}) do count(name, by) end

@@ -2,9 +2,9 @@
 -- Tenants take turns: the one served longest ago comes first.
 -- In:  queue, lane, owner, limit, lease_ms, deferral, review, and optionally: tenants (at most how many),
 --      share (the most items that the caller may have of one tenant), busy = { tenant: how many it has }.
--- Out: now, shapes (by key), and items with `more` (others are left), or groups. A group is given as its
---      first member, with its name and gist.
---include queue
+-- Out: now, shapes (by key), and groups, or items with `more` (others are left). In the decide lane also
+--      is_behind (another worker has a batch that is ahead) and has_room_to_offer (see lib/line).
+--include line
 
 local q, lane = input.queue, input.lane
 local GROUPS_A_REVIEW = 500
@@ -13,31 +13,28 @@ local REPEAT_MS = 15000 -- for so long, a repeat of this call takes no second ba
 local MOST_BYTES = 2000000 -- a commit sends each pod's whole text back
 local stored, items, groups, shapes, bytes = queue.hashes(q), {}, {}, {}, 0
 
-local function view(id, item)
-  local body, note = stored.bodies.get(id), stored.notes.get(id)
-  if item.shape then shapes[item.shape] = stored.shapes.get(item.shape) end
-  bytes = bytes + #body + #(note or '') + #(shapes[item.shape] or '')
-  return {
-    id = id, body = body, note = note, shape = item.shape, tenant = item.tenant, tokens = item.tokens,
-    backoff = stored.backoff.json(id),
-  }
+local function weighed(view)
+  bytes = bytes + #view.body + #(view.note or '') + #(shapes[view.shape] or '')
+  return view
 end
 
 local function take_groups()
   for _, name in ipairs(redis.call('ZRANGE', in_lane(q, lane, 'stirred'), 0, GROUPS_A_REVIEW - 1)) do
     if bytes > MOST_BYTES then break end
-    local id = queue.id_of(redis.call('ZRANGE', at(q, 'parked:' .. name), 0, 0)[1])
-    local gist = json_at('queue:' .. q .. ':groups', name).gist
-    groups[#groups + 1] = { name = name, gist = gist, first = view(id, queue.get(q, id)) }
+    groups[#groups + 1] = queue.view_group(q, name, shapes)
+    weighed(groups[#groups].first)
   end
   redis.call('SET', in_lane(q, lane, 'review-pause'), input.owner, 'PX', REVIEW_LEASE_MS)
 end
 
+-- Quick decisions stop where the other queue is next in line.
+local rival = lane == 'decide' and line.first_active(q) or line.LAST
+local first_rank
 local limit = input.limit
 
 local function take_from(tenant, most)
-  local line, ids, taken, leases = queue.line(q, lane, tenant), {}, {}, {}
-  for index, entry in ipairs(redis.call('ZRANGE', line, 0, most - 1)) do ids[index] = queue.id_of(entry) end
+  local entries, ids, taken, leases = queue.line(q, lane, tenant), {}, {}, {}
+  for index, entry in ipairs(redis.call('ZRANGE', entries, 0, most - 1)) do ids[index] = queue.id_of(entry) end
   stored.items.read_ahead(ids)
   stored.backoff.read_ahead(ids)
   local lease_end = whole(now + input.lease_ms)
@@ -46,16 +43,18 @@ local function take_from(tenant, most)
     -- Work that outlived its lease goes in smaller batches, or it might do so every time.
     if item.lapses then limit = math.min(limit, math.ceil(input.limit / 4 ^ math.min(item.lapses, 8))) end
     if bytes > MOST_BYTES then limit = #items end
-    if #items >= limit then break end
+    if #items >= limit or rival ~= line.LAST and queue.rank(item) > rival then break end
+    first_rank = first_rank or queue.rank(item)
     item.owner = input.owner
     queue.save(q, id, item)
-    items[#items + 1], taken[index], leases[2 * index - 1], leases[2 * index] = view(id, item), id, lease_end, id
+    items[#items + 1] = weighed(queue.view(q, id, item, shapes))
+    taken[index], leases[2 * index - 1], leases[2 * index] = id, lease_end, id
   end
   if #taken == 0 then return end
   call_with('ZADD', at(q, 'taken'), leases)
   call_with('ZREM', in_lane(q, lane, 'active'), taken)
-  redis.call('ZREMRANGEBYRANK', line, 0, #taken - 1)
-  if redis.call('EXISTS', line) == 1 then
+  redis.call('ZREMRANGEBYRANK', entries, 0, #taken - 1)
+  if redis.call('EXISTS', entries) == 1 then
     redis.call('ZADD', in_lane(q, lane, 'tenants'), whole(now), tenant)
   else
     redis.call('ZREM', in_lane(q, lane, 'tenants'), tenant)
@@ -71,18 +70,28 @@ local function take_items()
   end
 end
 
-local more = false
+local result = { now = now, items = items, groups = groups, shapes = shapes, more = false }
 redis.call('HDEL', root .. 'bells', queue.bell(q, lane))
 queue.note_progress(lane)
-if not gate_is_open() then
-  return { now = now, items = items, groups = groups, shapes = shapes, more = false }
-elseif input.review and queue.review_is_due(q, lane) then
+if lane == 'decide' then redis.call('HSET', root .. 'marks', 'taken:' .. q, whole(now)) end
+if not gate_is_open() then return result end
+
+if input.review and queue.review_is_due(q, lane) then
   take_groups()
-elseif queue.has_work(q, lane, input.deferral)
+  return result
+end
+if queue.has_work(q, lane, input.deferral)
   and redis.call('SET', root .. 'taken-by:' .. input.owner, '', 'NX', 'PX', REPEAT_MS) then
   take_items()
-  more = queue.has_work(q, lane, input.deferral)
+  result.more = (#items > 0 or rival == line.LAST) and queue.has_work(q, lane, input.deferral)
   -- A caller that a tenant's share held back comes again by itself, as its writes end.
-  if more and (#items >= limit or not input.share) then ring(queue.bell(q, lane)) end
+  if result.more and (#items >= limit or not input.share) then ring(queue.bell(q, lane)) end
 end
-return { now = now, items = items, groups = groups, shapes = shapes, more = more }
+if lane == 'decide' then
+  local taken = line.first_taken()
+  result.is_behind = taken < (first_rank or line.LAST) or #items == 0 and rival ~= line.LAST
+  result.has_room_to_offer = line.has_room_to_offer()
+  if first_rank then redis.call('HSET', root .. 'deciding', input.owner, first_rank .. ' ' .. whole(now)) end
+  if rival ~= line.LAST then ring(q == 'pods' and 'requests' or 'pods') end
+end
+return result

@@ -1,6 +1,7 @@
 -- Does what is due, and rings for all work that is waiting. This is what makes a lost message harmless.
 -- In: kinds, queues = [{ name, lanes, deferral }], sweep_ms, brokers = { lane: the key of its Celery queue }.
 --include holds
+--include line
 
 local SWEPT_AT_ONCE = 500
 local LOG_AGE_MS, SHORTEST_LOG, BROKER_BACKLOG = 20000, 500, 200
@@ -81,6 +82,7 @@ for _, each in ipairs(input.queues) do
     end
   end
 end
+if line.has_room_to_offer() and gate_is_open() then ring_in('decide', 'pods') end
 for _, kind in ipairs(input.kinds) do
   if redis.call('XLEN', root .. 'stream:' .. kind) > 0 then ring_in('ingest', 'ingest:' .. kind) end
 end

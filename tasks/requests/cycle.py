@@ -2,9 +2,9 @@
 
 | Phase   | Lane            | What it does                                                   |
 |---------|-----------------|----------------------------------------------------------------|
-| accept  | write           | Writes `Accepted`, once                                        |
 | resolve | decide / search | Turns the templates into pod sets                              |
 | reserve | decide / search | Plans slots, and commits them to the ledger                    |
+| accept  | write           | Writes `Accepted`, once, and starts the cycle over             |
 | judge   | decide / search | Works out the status, and when to look at the request again    |
 | publish | write           | Writes that status, at the version that it was worked out from |
 | release | any             | Frees the room that the status no longer promises              |
@@ -25,10 +25,12 @@ from berth.model.kinds import REQUESTS, read
 from berth.model.requests.admission import Absent
 from berth.model.requests.booking import Booking, PodSet
 from berth.model.requests.request import ACCEPTED, FAILED, PROVISIONED, Request
-from berth.placement.bookings.keeping import priority_of
+from berth.model.waiter import ranked
+from berth.placement.bookings.keeping import priority_of, room_to_keep
 from berth.placement.bookings.measuring import SOURCES, Unbuildable, measured
 from berth.placement.time_limit import OverTime, time_limit
 from berth.policy.requests.planning import Decision, Planner, Wait
+from berth.policy.requests.starvation import period_of
 from berth.policy.requests.status import Status
 from berth.policy.requests.terms import may_order, serves, terms_of
 from berth.policy.requests.verdict import Obstacle, Standing, needs_room
@@ -36,7 +38,16 @@ from berth.policy.scale_up.ordering import GroupsNeeded, verdict_with_order
 from berth.settings import Lane
 from state.bookings import Recorded, read_bookings, release_recorded
 from state.node_groups import load_node_groups
-from state.queue import REQUEST_QUEUE, REQUEST_WRITE_QUEUE, SLOW_REQUEST_QUEUE, Backoff, Batch, Item, Outcome
+from state.queue import (
+    REQUEST_QUEUE,
+    REQUEST_WRITE_QUEUE,
+    SLOW_REQUEST_QUEUE,
+    Backoff,
+    Batch,
+    Item,
+    Outcome,
+    Park,
+)
 from tasks.drain import Tally, drain
 from tasks.relists import await_list, is_really_gone
 from tasks.requests import writing
@@ -77,15 +88,18 @@ class _Resolved(NamedTuple):
     """None if there is nothing to find room for."""
     decision: Decision = Decision()
     """What holds without planning."""
+    arrival: str = ""
+    """Its item's rank."""
+    age: int = 0
+    """When it was created, or 0 while it starves, which puts it first within its priority."""
 
     @property
     def priority(self) -> int | None:
         return priority_of(self.sets) if self.sets else None
 
     @property
-    def rank(self) -> tuple[bool, int, int]:
-        """What was promised comes first, then priority, then age."""
-        return not self.booking.sets, -(self.priority or 0), self.note.request.created
+    def rank(self) -> str:
+        return ranked(self.arrival, self.priority or 0, self.age)
 
 
 def decide(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
@@ -93,9 +107,9 @@ def decide(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     outcomes, ready = [], []
     for item in batch.items:
         note = Note.of(item)
-        if _awaits_acceptance(runtime, note.request):
-            outcomes.append(note.accepting())
-        elif batch.lane is Lane.DECIDE and is_large(note.request):
+        if is_large(note.request) and _awaits_acceptance(runtime, note.request):
+            outcomes.append(note.accepting())  # first, so that it is planned once
+        elif is_large(note.request) and batch.lane is Lane.DECIDE:
             outcomes.append(_to_search(runtime, note, batch.now))
         else:
             ready.append((item, note))
@@ -110,15 +124,17 @@ def decide(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
             line.append(_resolve(runtime, item, note, bookings[item.id], batch.now))
         else:
             outcomes.append(Outcome(item.id, wake_at=batch.now + _UNSETTLED_SECONDS))
-    line.sort(key=lambda each: each.rank)
-
+    line.sort(key=lambda each: (not each.booking.sets, each.rank))  # what was promised comes first
     deadline = time.monotonic() + _BATCH_SECONDS
     for number, (each, planner) in enumerate(zip(line, _planners(runtime, line, batch.now), strict=True)):
-        if number and time.monotonic() > deadline:
-            outcome = each.note.to_lane(batch.lane)
-        else:
-            outcome = _decide_one(runtime, batch, planner, each, tally)
-        outcomes.append(outcome._replace(priority=each.priority))
+        outcome = each.note.to_lane(batch.lane)
+        try:
+            if not number or time.monotonic() < deadline:
+                outcome = _decide_one(runtime, batch, planner, each, tally)
+        except Overtaken:
+            tally["overtaken"] += 1
+            deadline = 0  # those behind it go back with it
+        outcomes.append(outcome._replace(priority=each.priority, age=each.age))
     return outcomes
 
 
@@ -147,21 +163,33 @@ def _decide_one(runtime: Runtime, batch: Batch, planner: Planner, each: _Resolve
         return _to_search(runtime, note, now)
     except GroupsNeeded:
         tally["handed on"] += 1
+        if not each.age and not each.booking.sets:  # after a rebuild, nobody may get in before it is back
+            keep, ends = (
+                room_to_keep(runtime.snapshot, request, each.sets),
+                period_of(runtime.settings, request, now).ends,
+            )
+            keep_room(runtime, batch.owner, request, keep, ends - now)
+        if _awaits_acceptance(runtime, request):
+            return note.accepting()
         return note.needing_groups(now, is_costly=batch.lane is Lane.SEARCH)
     except Unsettled:
         return Outcome(request.uid, wake_at=now + _UNSETTLED_SECONDS)
-    except Overtaken:
-        tally["overtaken"] += 1
-        return note.to_lane(batch.lane)
 
-    answer = _judge(runtime, request, booking, decision, now)
+    park = decision.wait and park_for(
+        runtime.settings, request, each.sets, decision.wait, alone=bool(decision.keep)
+    )
+    in_line = park if park and park.wants else None
+    if _awaits_acceptance(runtime, request):
+        return note.accepting()._replace(meanwhile=in_line)
+
+    answer = _judge(runtime, request, booking, decision, park, now)
     ends = answer.status.ends
     keep_room(runtime, batch.owner, request, () if ends else decision.keep, decision.keep_until - now)
     tally["ended" if ends else "booked" if answer.status.holds(PROVISIONED) else "waiting"] += 1
     if decision.obstacle:
         runtime.store.count({"request_misses": 1})
     if answer.deletes or not answer.status.is_in(request):
-        return note.publishing(answer)
+        return note.publishing(answer)._replace(meanwhile=None if ends else in_line)
     return _release(runtime, answer)
 
 
@@ -177,7 +205,9 @@ def _awaits_acceptance(runtime: Runtime, request: Request) -> bool:
 
 
 def _resolve(runtime: Runtime, item: Item, note: Note, booking: Booking, now: float) -> _Resolved:
-    request, resolved = note.request, _Resolved(note, booking)
+    request = note.request
+    age = 0 if period_of(runtime.settings, request, now).keeps_room else request.created
+    resolved = _Resolved(note, booking, arrival=item.rank, age=age)
     if not needs_room(request, terms_of(runtime.settings, request), booking, now):
         return resolved
     try:
@@ -213,7 +243,7 @@ def _reserve(runtime: Runtime, batch: Batch, planner: Planner, each: _Resolved) 
         return Reserved(each.decision, each.booking)
     try:
         with time_limit(LONGEST_SEARCH):
-            return Reservation(runtime, batch, planner, request, each.booking, each.sets).run()
+            return Reservation(runtime, batch, planner, request, each.booking, each.sets, each.rank).run()
     except OverTime:
         if batch.lane is Lane.DECIDE:
             raise
@@ -245,17 +275,19 @@ def _shared_call(runtime: Runtime, item: Item) -> str:
 # Judge
 
 
-def _judge(runtime: Runtime, request: Request, booking: Booking, decision: Decision, now: float) -> Answer:
+def _judge(
+    runtime: Runtime, request: Request, booking: Booking, decision: Decision, park: Park | None, now: float
+) -> Answer:
     standing = Standing(request, terms_of(runtime.settings, request), booking, decision.obstacle)
     status = verdict_with_order(runtime.snapshot, standing, decision.order, now)
     answer = Answer(
         status=status._replace(booking=None),
         deletes=bool(request.ended_at and now >= request.ended_at + runtime.settings.request_retention),
         recorded=_recorded(request, status),
-        outcome=_next_look(runtime, standing, decision, status),
+        outcome=_next_look(runtime, standing, decision, status, park),
     )
     if status.holds(FAILED) and not request.ended_at and request.since(PROVISIONED) and not booking.has_pods:
-        if_pods_run = _judge(runtime, request, booking._replace(has_pods=True), decision, now)
+        if_pods_run = _judge(runtime, request, booking._replace(has_pods=True), decision, park, now)
         return answer.model_copy(update={"if_pods_run": if_pods_run})
     return answer
 
@@ -266,7 +298,9 @@ def _recorded(request: Request, status: Status) -> Recorded | None:
     return status.booking and Recorded(request.uid, status.booking.revision, closed=not status.booking.sets)
 
 
-def _next_look(runtime: Runtime, standing: Standing, decision: Decision, status: Status) -> Outcome:
+def _next_look(
+    runtime: Runtime, standing: Standing, decision: Decision, status: Status, park: Park | None
+) -> Outcome:
     settings, request, terms = runtime.settings, standing.request, standing.terms
     written = request.model_copy(update={"conditions": status.conditions})
     if written.ended_at:
@@ -276,7 +310,7 @@ def _next_look(runtime: Runtime, standing: Standing, decision: Decision, status:
     waits = decision.obstacle or not written.since(PROVISIONED)
     return Outcome(
         request.uid,
-        park=decision.wait and park_for(settings, request, decision.wait, alone=bool(decision.keep)),
+        park=park,
         backoff=Backoff(settings.request_initial_backoff, settings.request_max_backoff) if waits else None,
         wake_at=min((each for each in times if status.now < each < math.inf), default=None),
     )

@@ -10,17 +10,19 @@ from typing import NamedTuple
 
 from berth.model.hold import Hold
 from berth.model.requests.booking import Booking, PodSet
-from berth.model.requests.request import Request
+from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.bookings.keeping import is_same_room, kept_for
 from berth.placement.bookings.revising import Changes
 from berth.placement.time_limit import OverTime, check_time, time_limit
 from berth.policy.requests.planning import Decision, Planner
 from berth.policy.requests.terms import terms_of
 from berth.policy.requests.verdict import needs_room
+from berth.settings import Lane
 from state import ledger
 from state.bookings import Change, book, read_bookings
 from state.nominations import nominate
 from state.queue import REQUEST_QUEUE, Batch
+from tasks import line
 from tasks.runtime import Runtime
 
 MOST_QUICK_PODS = 2000
@@ -40,7 +42,7 @@ class Unsettled(Exception):
 
 
 class Overtaken(Exception):
-    """Every commit lost to another's."""
+    """Others are ahead in line, or every commit lost to another's."""
 
 
 def is_large(request: Request) -> bool:
@@ -61,7 +63,9 @@ class Reservation:
         request: Request,
         booking: Booking,
         sets: tuple[PodSet, ...],
+        rank: str,
     ) -> None:
+        self._rank = rank
         self._runtime, self._batch, self._planner = runtime, batch, planner
         self._request, self._booking, self._sets = request, booking, sets
         self._decision: Decision | None = None
@@ -120,9 +124,18 @@ class Reservation:
         snapshot, draft = self._runtime.snapshot, decision.draft
         if not draft:
             return decision
+        if not self._is_next_in_line():
+            raise Overtaken
         revision, coupled = self._booking.revision, draft.is_coupled(snapshot)
         change = Change(self._request, revision, draft.sets, draft.slots, decision.vacated, coupled)
         return decision if book(self._runtime.store, self._batch.owner, snapshot.position, [change]) else None
+
+    def _is_next_in_line(self) -> bool:
+        runtime, batch = self._runtime, self._batch
+        if self._request.since(PROVISIONED):  # its room is promised already
+            return True
+        is_first = line.offer_room(runtime, [self._rank]) > self._rank
+        return (is_first or batch.lane is Lane.SEARCH) and line.may_commit(runtime, batch, self._rank)
 
     def _refresh(self, *, rereads: bool = True) -> None:
         """Catches up with the ledger. A decision does not outlast the booking that it was made for."""

@@ -2,13 +2,16 @@
 
 import hashlib
 
+from berth.model.cures import RELEASED
+from berth.model.kinds import NODES
 from berth.model.requests.admission import Absent
-from berth.model.requests.booking import empty_slots, stand_in
+from berth.model.requests.booking import PodSet, empty_slots, stand_in
 from berth.model.requests.request import Request
+from berth.model.waiter import Wants
 from berth.placement.bookings.arrivals import ready_nodes
 from berth.placement.bookings.fitting import Fit, fit, headroom
-from berth.placement.bookings.keeping import is_same_room, kept_for, lift_kept_room, room_to_keep
-from berth.placement.bookings.measuring import Unbuildable, measured
+from berth.placement.bookings.keeping import is_same_room, kept_for, lift_kept_room, priority_of, room_to_keep
+from berth.placement.bookings.measuring import SOURCES, Unbuildable, measured
 from berth.placement.placer import Placer
 from berth.policy.requests.planning import Wait, wait_for_room
 from berth.policy.requests.starvation import period_of
@@ -18,14 +21,28 @@ from state.queue import Item, Park
 from tasks.review import EVERYONE
 from tasks.runtime import Runtime
 
+_LOCAL_CURES = frozenset({NODES.name, RELEASED, *(kind.name for kind in SOURCES.values())})
 
-def park_for(settings: Settings, request: Request, wait: Wait, *, alone: bool) -> Park:
+
+def park_for(
+    settings: Settings, request: Request, sets: tuple[PodSet, ...], wait: Wait, *, alone: bool
+) -> Park:
     """Requests for the same pods on the same nodes park as one, unless room is kept for them."""
     if not wait.is_reviewable:
         return Park(request.uid, wait.cures, wait.position)
     asked = repr((request.namespace, request.pod_sets, may_order(settings, request))).encode()
     group = request.uid if alone else hashlib.blake2b(asked, digest_size=12).hexdigest()
-    return Park(group, wait.cures, wait.position, "room")
+    # Where room is kept for it, any release there counts. Otherwise one of its pods must fit the node.
+    requests = [each.shape.requests for each in sets]
+    needs = {} if alone else {name: min(each.get(name, 0) for each in requests) for name in requests[0]}
+    wants = Wants(
+        priority=priority_of(sets),
+        cures=tuple(sorted(wait.cures)),
+        needs={name: amount for name, amount in needs.items() if amount},
+        outranks_kept_room=True,
+        is_local=wait.cures <= _LOCAL_CURES,
+    )
+    return Park(group, wait.cures, wait.position, "room", wants)
 
 
 def probe(runtime: Runtime, item: Item) -> int | Park:
@@ -49,4 +66,4 @@ def probe(runtime: Runtime, item: Item) -> int | Park:
     if keeps and not is_same_room(kept, room_to_keep(snapshot, request, sets)):
         return 1
     wait = wait_for_room(snapshot, request, sets, is_reviewable=True)
-    return park_for(runtime.settings, request, wait, alone=bool(kept))
+    return park_for(runtime.settings, request, sets, wait, alone=bool(kept))

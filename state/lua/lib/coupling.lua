@@ -1,5 +1,5 @@
 -- The log position of the last commit whose choices rested on a coupled rule: ports, affinity, volumes and so on.
---include log
+--include queue
 
 local coupling = {}
 

@@ -2,7 +2,7 @@
 -- A hold is stored as its record (JSON), a newline, and its pod (opaque).
 --include amounts
 --include hashes
---include log
+--include queue
 --include runners
 
 local holds = {}

@@ -1,5 +1,4 @@
 -- The numbered change log that snapshots follow, and the cures that its changes offer to parked work.
---include queue
 
 local log = {}
 local LONGEST_LOG, HALF_THE_BYTES = 30000, 32e6
@@ -42,14 +41,14 @@ function log.cure(cure)
 end
 
 -- Stores an object's slim model, or with nil removes it. Returns the log position, or nil if nothing changed.
-function log.put_object(kind, key, body)
+function log.put_object(kind, key, body, cures_nothing)
   local objects = root .. 'objects:' .. kind
   local old = redis.call('HGET', objects, key) or nil
   effort = effort + #(old or '') / 1000
   if old == body then return nil end
   if body then redis.call('HSET', objects, key, body) else redis.call('HDEL', objects, key) end
   log.append(kind, key, body)
-  log.cure(kind)
+  if not cures_nothing then log.cure(kind) end
   return position
 end
 
@@ -57,6 +56,6 @@ at_end(function()
   write_entry()
   for cure, offered_at in pairs(cures) do
     redis.call('HSET', root .. 'cures', cure, whole(offered_at))
-    queue.offer_cure(cure)
+    log.offer_cure(cure) -- lib/queue sets it
   end
 end)

@@ -1,6 +1,8 @@
 -- A work queue. An item is active in one lane, taken by one owner, or resting: on a timer, parked, or both.
 -- Alike items park as one group. A cure stirs the group, and a review then wakes as many as can be helped.
+-- A group of pods or requests is also a *waiter* in the log, and then the workers look after the frequent cures.
 --include hashes
+--include log
 
 local queue = {}
 local RANK_LENGTH = 28 -- an item's `entry` is its rank (age, arrival, order in this script), then its id
@@ -10,6 +12,10 @@ local arrivals, stirred = 0, 0
 
 -- The lane in which a queue's items begin, and in which its parked groups are reviewed. See state/queue.py.
 local HOMES = { pods = 'decide', requests = 'decide', migrations = 'search', shadow = 'search' }
+
+-- The cures that hand out room. Of these only a node's change stirs a waiter, whose message it may alter.
+queue.INDEXED_CURES = { 'released', 'placed', 'bound', 'nodes' }
+local IS_INDEXED = { released = true, placed = true, bound = true, nodes = true }
 
 function queue.home(q)
   return HOMES[q] or 'write'
@@ -72,6 +78,34 @@ function queue.id_of(entry)
   return string.sub(entry, RANK_LENGTH + 1)
 end
 
+-- Digits that sort as the line does. See berth/model/waiter.py.
+function queue.rank(item)
+  return string.format('%010.0f', tonumber(item.score) + 2 ^ 31) .. string.sub(item.entry, 1, RANK_LENGTH)
+end
+
+-- The item as workers get it. Its shape goes into `shapes`.
+function queue.view(q, id, item, shapes)
+  local stored = queue.hashes(q)
+  if item.shape then shapes[item.shape] = stored.shapes.get(item.shape) end
+  return {
+    id = id, body = stored.bodies.get(id), note = stored.notes.get(id), shape = item.shape, tenant = item.tenant,
+    tokens = item.tokens, backoff = stored.backoff.json(id), score = item.score, entry = item.entry,
+  }
+end
+
+local function first_member(q, name)
+  local entry = redis.call('ZRANGE', at(q, 'parked:' .. name), 0, 0)[1]
+  if entry then return queue.id_of(entry), queue.get(q, queue.id_of(entry)) end
+end
+
+function queue.view_group(q, name, shapes)
+  local id, item = first_member(q, name)
+  return id and {
+    name = name, gist = json_at('queue:' .. q .. ':groups', name).gist,
+    size = redis.call('ZCARD', at(q, 'parked:' .. name)), first = queue.view(q, id, item, shapes),
+  }
+end
+
 function queue.arrival_of(entry)
   return tonumber(string.sub(entry, 11, 23))
 end
@@ -81,14 +115,55 @@ function queue.waiting_since(q, lane)
   return tonumber(redis.call('ZRANGE', in_lane(q, lane, 'active'), 0, 0, 'WITHSCORES')[2])
 end
 
-function queue.forget_group(q, name)
-  local group = json_at('queue:' .. q .. ':groups', name)
+-- Puts the group's waiter into the log, or with `sign` -1 takes it out.
+local function index_waiter(q, name, group, sign)
+  if not (group and group.rank) then return end
+  local key = q .. '/' .. name
+  for _, cure in ipairs(group.cures) do
+    if IS_INDEXED[cure] and redis.call('HINCRBY', root .. 'waiters-for', cure, sign) == 0 then
+      redis.call('HDEL', root .. 'waiters-for', cure)
+    end
+  end
+  if sign > 0 then
+    redis.call('ZADD', root .. 'waiter-ranks', 0, group.rank .. key)
+    log.put_object('waiters', key, group.rank .. '\n' .. whole(group.position) .. '\n' .. group.wants, true)
+  else
+    redis.call('ZREM', root .. 'waiter-ranks', group.rank .. key)
+  end
+end
+
+-- Stores the group's record in place of `old`, or with nil removes it.
+local function put_group(q, name, old, group)
+  index_waiter(q, name, old, -1)
+  index_waiter(q, name, group, 1)
+  if old and old.rank and not (group and group.rank) then log.put_object('waiters', q .. '/' .. name, nil, true) end
+  if group then
+    redis.call('HSET', at(q, 'groups'), name, cjson.encode(group))
+  else
+    redis.call('HDEL', at(q, 'groups'), name)
+  end
+end
+
+local function stop_awaiting(q, name, group)
   for _, cure in ipairs(group and group.cures or {}) do
     redis.call('SREM', at(q, 'awaiting:' .. cure), name)
   end
-  redis.call('HDEL', at(q, 'groups'), name)
   redis.call('ZREM', in_lane(q, queue.home(q), 'stirred'), name)
   redis.call('ZREM', in_lane(q, 'search', 'stirred'), name)
+end
+
+local function forget_group(q, name)
+  local group = json_at('queue:' .. q .. ':groups', name)
+  stop_awaiting(q, name, group)
+  put_group(q, name, group, nil)
+end
+
+-- Gives a waiter the rank of its first member. With `is_out` it leaves the line until it is parked again.
+function queue.rerank(q, name, is_out)
+  local old, group = json_at('queue:' .. q .. ':groups', name), json_at('queue:' .. q .. ':groups', name)
+  if not (old and old.rank) then return end
+  group.rank = not is_out and queue.rank(select(2, first_member(q, name))) or nil
+  if group.rank ~= old.rank then put_group(q, name, old, group) end
 end
 
 function queue.stir(q, lane, names)
@@ -110,25 +185,54 @@ function queue.cured_since(cures, position)
   return false
 end
 
--- Makes a group wait for `park.cures`, beside those that it waits for already.
-function queue.await(q, name, park)
+local function note_missed_cure(position)
+  local marks = root .. 'marks'
+  redis.call('HSET', marks, 'missed', whole(log.position()), 'cured', whole(now))
+  if position < number_at('marks', 'offered') then redis.call('HSET', marks, 'offered', whole(position)) end
+  ring('pods')
+end
+
+-- Makes a group wait for `park.cures`. A member that joins adds its own to them, and a review replaces them.
+-- park: cures, position, gist, and for a waiter `wants` (opaque).
+function queue.await(q, name, park, is_review)
   local old = json_at('queue:' .. q .. ':groups', name)
-  local cures, seen = {}, {}
-  for _, list in ipairs({ old and old.cures or {}, park.cures }) do
+  if is_review then stop_awaiting(q, name, old) end
+  local kept = not is_review and old or nil
+  local group = { cures = {}, gist = kept and kept.gist or park.gist, wants = park.wants, position = park.position }
+  local seen, stirring, indexed = {}, {}, {}
+  for _, list in ipairs({ kept and kept.cures or {}, park.cures }) do
     for _, cure in ipairs(list) do
-      if not seen[cure] then cures[#cures + 1] = cure end
+      if not seen[cure] then group.cures[#group.cures + 1] = cure end
       seen[cure] = true
+    end
+  end
+  for _, cure in ipairs(park.cures) do
+    if park.wants and IS_INDEXED[cure] then indexed[#indexed + 1] = cure end
+    if not (park.wants and IS_INDEXED[cure]) or cure == 'nodes' then
+      stirring[#stirring + 1] = cure
       redis.call('SADD', at(q, 'awaiting:' .. cure), name)
     end
   end
-  redis.call('HSET', at(q, 'groups'), name, cjson.encode({ cures = cures, gist = old and old.gist or park.gist }))
+  group.rank = park.wants and queue.rank(select(2, first_member(q, name)))
+  -- Alike members that join behind the first change nothing that a snapshot knows.
+  local is_news = not (kept and kept.rank == group.rank and kept.wants == group.wants and #kept.cures == #group.cures)
+  if is_news then
+    -- If the earlier members want something else, they may have missed a cure that the newest has seen.
+    if kept and kept.position and kept.wants ~= group.wants then stirring = false end
+    put_group(q, name, old, group)
+    if queue.cured_since(indexed, park.position) then note_missed_cure(park.position) end
+  end
   redis.call('SADD', root .. 'parking-queues', q)
-  if queue.cured_since(park.cures, park.position) then queue.stir(q, queue.home(q), { name }) end
+  if not stirring or queue.cured_since(stirring, park.position) then queue.stir(q, queue.home(q), { name }) end
 end
 
 -- Stirs the groups that wait for the cure. If they are very many, the ticker offers it again to the rest.
 -- Gives whether this script may offer more.
 function queue.offer_cure(cure)
+  if IS_INDEXED[cure] and number_at('waiters-for', cure) > 0 then
+    redis.call('HSET', root .. 'marks', 'cured', whole(now))
+    ring('pods')
+  end
   if stirred >= MOST_STIRRED then
     redis.call('SADD', root .. 'cures-to-offer', cure)
     return false
@@ -141,6 +245,8 @@ function queue.offer_cure(cure)
   end
   return stirred < MOST_STIRRED
 end
+
+log.offer_cure = queue.offer_cure
 
 local function deactivate(q, id, item)
   local tenant = tenant_of(item)
@@ -161,9 +267,9 @@ function queue.detach(q, id, item)
   if item.group then
     redis.call('ZREM', at(q, 'parked:' .. item.group), item.entry)
     redis.call('HINCRBY', root .. 'parked', q, -1)
-    if redis.call('EXISTS', at(q, 'parked:' .. item.group)) == 0 then queue.forget_group(q, item.group) end
+    if redis.call('EXISTS', at(q, 'parked:' .. item.group)) == 0 then forget_group(q, item.group) end
   end
-  item.owner, item.group, item.changed = nil, nil, nil
+  item.owner, item.group, item.changed, item.parked_meanwhile = nil, nil, nil, nil
 end
 
 local time = whole(now)
@@ -194,6 +300,17 @@ function queue.wake(q, id, item)
     queue.save(q, id, item)
   else
     queue.activate(q, id, item)
+  end
+end
+
+-- An item that a review woke has a claim on freed room until it has been decided.
+function queue.set_woken(item, is_woken)
+  if is_woken then
+    item.woken = queue.rank(item)
+    redis.call('ZADD', root .. 'woken', 0, item.woken)
+  elseif item.woken then
+    redis.call('ZREM', root .. 'woken', item.woken)
+    item.woken = nil
   end
 end
 
@@ -234,6 +351,7 @@ function queue.remove(q, id, item)
   item = item or queue.get(q, id)
   if not item then return end
   queue.detach(q, id, item)
+  queue.set_woken(item, false)
   if item.shape then count_user(q, item.shape, -1) end
   for _, part in ipairs({ 'items', 'bodies', 'notes', 'backoff' }) do queue.hashes(q)[part].set(id, nil) end
 end

@@ -1,0 +1,54 @@
+"""Parks a refused pod with its like, and reviews such a group by its first member."""
+
+import re
+
+from berth.model.cures import BOOKED, BOUND, RELEASED
+from berth.model.hold import nomination_id
+from berth.model.kinds import NODES, VMS
+from berth.model.pod import Pod
+from berth.model.waiter import Wants
+from berth.placement.filtering import Refusal, is_coupled
+from berth.placement.placer import Placer
+from berth.placement.preemption.placer import PreemptingPlacer
+from berth.placement.sizing import sized
+from state.queue import Item, Park
+from tasks.devices.deallocation import note_refusal
+from tasks.runtime import Runtime
+
+_LOCAL_CURES = frozenset({NODES.name, RELEASED, BOUND})
+
+
+def probe(runtime: Runtime, item: Item) -> int | Park:
+    placer = PreemptingPlacer(runtime.snapshot, runtime.settings)
+    pod = Pod.decode(item.body)
+    measured = sized(runtime.snapshot, pod)
+    found = placer.headroom(measured) if measured else without_vm(pod)
+    if not isinstance(found, Refusal):
+        return found
+    note_refusal(runtime, pod, found)
+    return park(placer, measured or pod, found, placer.group_of(pod))
+
+
+def without_vm(pod: Pod) -> Refusal:
+    assert pod.shape.runner
+    return Refusal(f'VirtualMachine "{pod.shape.runner.vm}" not found', frozenset({VMS.name}))
+
+
+def park(placer: Placer, pod: Pod, refusal: Refusal, group: str) -> Park:
+    snapshot, shape = placer.snapshot, pod.shape
+    # The gist leaves out the counts, which change with every pod that comes or goes.
+    gist = " ".join(sorted(set(re.findall(r"[^\s\d,.]+", refusal.message))))
+    is_local = refusal.cures <= _LOCAL_CURES and not is_coupled(snapshot, pod)
+    cures = refusal.cures | {BOOKED} if shape.ticket else refusal.cures
+    if shape.runner:
+        cures |= {VMS.name}  # its VM sizes it
+    # Room that is promised to it does not show as free.
+    has_room = shape.ticket or group == pod.uid or nomination_id(pod.uid) in snapshot.nominations
+    wants = Wants(
+        priority=shape.priority,
+        cures=tuple(sorted(cures)),
+        needs={} if has_room else shape.requests,
+        preempts=shape.preemption_policy != "Never",
+        is_local=is_local,
+    )
+    return Park(group, cures, snapshot.position, gist, wants)

@@ -1,0 +1,1 @@
+from tests.state.conftest import redis  # noqa: F401
