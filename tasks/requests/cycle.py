@@ -176,7 +176,7 @@ def _decide_one(runtime: Runtime, batch: Batch, planner: Planner, each: _Resolve
         return Outcome(request.uid, wake_at=now + _UNSETTLED_SECONDS)
 
     park = decision.wait and park_for(
-        runtime.settings, request, each.sets, decision.wait, alone=bool(decision.keep)
+        runtime.settings, request, each.sets, decision.wait, alone=bool(decision.keep), starves=not each.age
     )
     in_line = park if park and park.wants else None
     if _awaits_acceptance(runtime, request):

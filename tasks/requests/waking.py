@@ -25,16 +25,16 @@ _LOCAL_CURES = frozenset({NODES.name, RELEASED, *(kind.name for kind in SOURCES.
 
 
 def park_for(
-    settings: Settings, request: Request, sets: tuple[PodSet, ...], wait: Wait, *, alone: bool
+    settings: Settings, request: Request, sets: tuple[PodSet, ...], wait: Wait, *, alone: bool, starves: bool
 ) -> Park:
     """Requests for the same pods on the same nodes park as one, unless room is kept for them."""
     if not wait.is_reviewable:
         return Park(request.uid, wait.cures, wait.position)
     asked = repr((request.namespace, request.pod_sets, may_order(settings, request))).encode()
     group = request.uid if alone else hashlib.blake2b(asked, digest_size=12).hexdigest()
-    # Where room is kept for it, any release there counts. Otherwise one of its pods must fit the node.
+    # Any release may change the room to keep for one that starves. Otherwise one of its pods must fit the node.
     requests = [each.shape.requests for each in sets]
-    needs = {} if alone else {name: min(each.get(name, 0) for each in requests) for name in requests[0]}
+    needs = {} if starves else {name: min(each.get(name, 0) for each in requests) for name in requests[0]}
     wants = Wants(
         priority=priority_of(sets),
         cures=tuple(sorted(wait.cures)),
@@ -66,4 +66,4 @@ def probe(runtime: Runtime, item: Item) -> int | Park:
     if keeps and not is_same_room(kept, room_to_keep(snapshot, request, sets)):
         return 1
     wait = wait_for_room(snapshot, request, sets, is_reviewable=True)
-    return park_for(runtime.settings, request, sets, wait, alone=bool(kept))
+    return park_for(runtime.settings, request, sets, wait, alone=bool(kept), starves=keeps)

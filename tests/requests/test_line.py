@@ -48,7 +48,8 @@ def test_freed_room_wakes_only_the_requests_that_it_can_help(office):
     made.ask("large", 3)
     made.run().api.delete(PODS, "old0")
     made.deliver()
-    assert made.provision().endswith("rechecked, 1 booked, 1 answer written")
+    assert made.schedule() == "1 offer of freed room taken up"
+    assert made.provision() == "1 booked, 1 answer written"
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from berth.model.hold import HoldState
 from berth.model.kinds import NODES, PODS, VMS
 from berth.model.quantity import total
+from berth.settings import Settings
 from berth_cli.sandbox.objects import node, pod, runner_pod, vm
 from state import feeds, ledger, queue
 from state.changes import _load
@@ -118,7 +119,7 @@ class Ledger(RuleBasedStateMachine):
     @invariant()
     def totals_equal_the_sum_of_holds(self):
         snapshot = self.desk.snapshot()
-        assert snapshot.holds == _load(self.desk.store).holds
+        assert snapshot.holds == _load(self.desk.store, Settings()).holds
         for name in NAMES:
             held = [each for each in snapshot.holds.values() if each.node == name]
             assert all(each.state is not HoldState.NOMINATED for each in held)
