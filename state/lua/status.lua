@@ -37,7 +37,7 @@ for _, each in ipairs(input.queues) do
   local q, active = each.name, 0
   for _, lane in ipairs(each.lanes) do
     local count, since = redis.call('ZCARD', in_lane(q, lane, 'active')), queue.waiting_since(q, lane) or now
-    local progress = math.max(number_at('marks', 'progress:' .. lane), opened_at)
+    local progress = math.max(number_at('progress', lane), opened_at)
     note(lane, count, since, queue.has_work(q, lane, each.deferral) and progress or now)
     if queue.review_is_due(q, lane) then
       local stirred = in_lane(q, lane, 'stirred')

@@ -73,7 +73,7 @@ end
 local result = { now = now, items = items, groups = groups, shapes = shapes, more = false }
 redis.call('HDEL', root .. 'bells', queue.bell(q, lane))
 queue.note_progress(lane)
-if lane == 'decide' then redis.call('HSET', root .. 'marks', 'taken:' .. q, whole(now)) end
+if lane == 'decide' then redis.call('HSET', root .. 'progress', 'taken:' .. q, whole(now)) end
 if not gate_is_open() then return result end
 
 if input.review and queue.review_is_due(q, lane) then

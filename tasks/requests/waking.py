@@ -32,7 +32,7 @@ def park_for(
         return Park(request.uid, wait.cures, wait.position)
     asked = repr((request.namespace, request.pod_sets, may_order(settings, request))).encode()
     group = request.uid if alone else hashlib.blake2b(asked, digest_size=12).hexdigest()
-    # Any release may change the room to keep for one that starves. Otherwise one of its pods must fit the node.
+    # Any release may change the room to keep for one that starves. Otherwise one of its pods must fit.
     requests = [each.shape.requests for each in sets]
     needs = {} if starves else {name: min(each.get(name, 0) for each in requests) for name in requests[0]}
     wants = Wants(

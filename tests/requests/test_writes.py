@@ -80,7 +80,8 @@ def test_a_successor_of_the_same_name_is_never_touched(cluster, berth):
         successor = cluster.create(request("train", {"train-pods": 1}, request_class="example.com"))
         finish(berth)
         assert cluster.get(KIND, "train") == successor
-        assert not slots(berth)
+    eventually(lambda: not slots(berth))
+    assert cluster.get(KIND, "train") == successor
 
 
 def test_a_late_refusal_never_overwrites_provisioned(cluster, berth):

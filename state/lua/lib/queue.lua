@@ -187,7 +187,8 @@ end
 
 local function note_missed_cure(position)
   local marks = root .. 'marks'
-  redis.call('HSET', marks, 'missed', whole(log.position()), 'cured', whole(now))
+  redis.call('HSET', marks, 'missed', whole(log.position()))
+  redis.call('HSET', root .. 'progress', 'cured', whole(now))
   if position < number_at('marks', 'offered') then redis.call('HSET', marks, 'offered', whole(position)) end
   ring('pods')
 end
@@ -230,7 +231,7 @@ end
 -- Gives whether this script may offer more.
 function queue.offer_cure(cure)
   if IS_INDEXED[cure] and number_at('waiters-for', cure) > 0 then
-    redis.call('HSET', root .. 'marks', 'cured', whole(now))
+    redis.call('HSET', root .. 'progress', 'cured', whole(now))
     ring('pods')
   end
   if stirred >= MOST_STIRRED then
@@ -365,7 +366,7 @@ end
 
 -- Some process is at work in the lane. See status.lua.
 function queue.note_progress(lane)
-  redis.call('HSET', root .. 'marks', 'progress:' .. lane, time)
+  redis.call('HSET', root .. 'progress', lane, time)
 end
 
 -- A worker sent a write that got no answer, or fell silent and may have. See leave.lua.
