@@ -1,13 +1,11 @@
 """Parks a refused pod with its like, and reviews such a group by its first member."""
 
-import re
-
 from berth.model.cures import BOOKED, BOUND, RELEASED
 from berth.model.hold import nomination_id
 from berth.model.kinds import NODES, VMS
 from berth.model.pod import Pod
 from berth.model.waiter import Wants
-from berth.placement.filtering import Refusal, is_coupled
+from berth.placement.filtering import Refusal, coupling_rules
 from berth.placement.placer import Placer
 from berth.placement.preemption.placer import PreemptingPlacer
 from berth.placement.sizing import sized
@@ -36,9 +34,7 @@ def without_vm(pod: Pod) -> Refusal:
 
 def park(placer: Placer, pod: Pod, refusal: Refusal, group: str) -> Park:
     snapshot, shape = placer.snapshot, pod.shape
-    # The gist leaves out the counts, which change with every pod that comes or goes.
-    gist = " ".join(sorted(set(re.findall(r"[^\s\d,.]+", refusal.message))))
-    is_local = refusal.cures <= _LOCAL_CURES and not is_coupled(snapshot, pod)
+    is_local = refusal.cures <= _LOCAL_CURES and not coupling_rules(snapshot, pod)
     cures = refusal.cures | {BOOKED} if shape.ticket else refusal.cures
     if shape.runner:
         cures |= {VMS.name}  # its VM sizes it
@@ -51,4 +47,4 @@ def park(placer: Placer, pod: Pod, refusal: Refusal, group: str) -> Park:
         preempts=shape.preemption_policy != "Never",
         is_local=is_local,
     )
-    return Park(group, cures, snapshot.position, gist, wants)
+    return Park(group, cures, snapshot.position, refusal.gist, wants)

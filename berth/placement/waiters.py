@@ -18,7 +18,7 @@ from berth.model.shape import shape_of
 from berth.model.waiter import LAST, Waiter, Wants
 from berth.placement.arrays import Counts, Mask
 from berth.placement.nominees import Nominees
-from berth.placement.preemption.tiers import Tiers
+from berth.placement.preemption.search import Tiers
 from berth.placement.snapshot import Snapshot, View
 
 _MOST_NEEDS = 5  # for each group; leaving others out only makes it hopeful more often

@@ -92,7 +92,7 @@ def test_the_keys_are_as_at_the_start_once_all_objects_have_gone(redis, order, s
         else:
             desk.lose(kind, *map(kind.key, manifests))
     for each in QUEUES:  # the writes that were queued meanwhile
-        batch = queue.take(desk.store, each._replace(patience=0), 100, 600)
+        batch = queue.take(desk.store, each._replace(deferral=0), 100, 600)
         assert not batch.items or each.name in ("events", "permits")
         queue.settle(desk.store, each, batch.owner, [Outcome(item.id) for item in batch.items])
     assert sizes(desk) == start
