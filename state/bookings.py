@@ -22,7 +22,7 @@ from berth.model.requests.booking import Booking, PodSet, Run, Slot, slot_hold, 
 from berth.model.requests.order import ORDER, order_in, with_order
 from berth.model.requests.record import read_runs, set_as_json, set_from_json
 from berth.model.requests.request import PROVISIONED, Request
-from berth.placement.bookings.seating import bare
+from berth.placement.bookings.consumers import bare
 from berth.policy.requests.terms import serves
 from berth.settings import Settings
 from state import booking_steps as steps

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from berth.model.hold import Hold, HoldState, hold_for, nomination_id
 from berth.model.pod import Pod
 from berth.placement.arrays import Mask
-from berth.placement.bookings.seating import seats, seats_left
+from berth.placement.bookings.consumers import slots_for, slots_left
 from berth.placement.filtering import Refusal, Verdict, coupling_rules, filter_nodes, refiltering, refusal_of
 from berth.placement.nominees import copies_fitting
 from berth.placement.profile import rules_for
@@ -47,7 +47,7 @@ class Placer:
         groups: dict[str, list[Pod]] = {}
         for pod in pods:
             groups.setdefault(self.group_of(pod), []).append(pod)
-        return [decision for alike in groups.values() for decision in self._seat_alike(alike, within)]
+        return [decision for alike in groups.values() for decision in self._use_slots(alike, within)]
 
     def group_of(self, pod: Pod) -> str:
         """The same for pods that are sure to get the same verdict."""
@@ -55,24 +55,24 @@ class Placer:
 
     def headroom(self, pod: Pod) -> int | Refusal:
         """At most how many such pods could be placed now, or why none can."""
-        if booked := seats_left(self.snapshot, pod):
+        if booked := slots_left(self.snapshot, pod):
             return booked
         verdict = filter_nodes(self.snapshot, pod)
         if not verdict.feasible.any():
             return self._prospect(pod, verdict)
         return int(copies_fitting(self.snapshot, pod)[verdict.feasible].sum())
 
-    def _seat_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
+    def _use_slots(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
         """Consumers take their slots. Those left without one are ordinary pods."""
-        snapshot, seated = self.snapshot, 0
+        snapshot, used = self.snapshot, 0
         most = len(pods) if pods[0].shape.ticket and within is None else 0
-        for slot in seats(snapshot, pods[0], most, self.seed):
-            pod, seated = pods[seated], seated + 1
+        for slot in slots_for(snapshot, pods[0], most, self.seed):
+            pod, used = pods[used], used + 1
             row = snapshot.nodes.row_of[slot.node]
             hold, coupled = self._settle(pod, row, bool(coupling_rules(snapshot, pod)), slot)
             yield pod, Placement(hold._replace(slot=slot.id), coupled)
-        if seated < len(pods):
-            yield from self._place_alike(pods[seated:], within)
+        if used < len(pods):
+            yield from self._place_alike(pods[used:], within)
 
     def _place_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
         snapshot, first = self.snapshot, pods[0]

@@ -15,7 +15,7 @@ from berth.model.requests.booking import empty_slots
 from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.arrays import Mask
 from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
-from berth.placement.bookings.measuring import Unbuildable, measured
+from berth.placement.bookings.pod_sets import Unbuildable, pod_sets_of
 from berth.placement.bookings.shortage import explain
 from berth.placement.filtering import filter_nodes, refusal_of
 from berth.placement.placer import Placer
@@ -96,7 +96,7 @@ def _of_requests(
     arrived = Counter(hold.pod.shape.ticket for hold in snapshot.holds.values())
     for request in paced(requests):
         try:
-            sets = measured(snapshot, request)
+            sets = pod_sets_of(snapshot, request)
         except (Absent, Unbuildable) as error:
             yield request.uid, Opinion(str(error))
             continue

@@ -27,7 +27,7 @@ from berth.model.requests.booking import Booking, PodSet
 from berth.model.requests.request import ACCEPTED, FAILED, PROVISIONED, Request
 from berth.model.waiter import ranked
 from berth.placement.bookings.keeping import priority_of, room_to_keep
-from berth.placement.bookings.measuring import SOURCES, Unbuildable, measured
+from berth.placement.bookings.pod_sets import SOURCES, Unbuildable, pod_sets_of
 from berth.placement.time_limit import OverTime, time_limit
 from berth.policy.requests.planning import Decision, Planner, Wait
 from berth.policy.requests.starvation import period_of
@@ -211,7 +211,7 @@ def _resolve(runtime: Runtime, item: Item, note: Note, booking: Booking, now: fl
     if not needs_room(request, terms_of(runtime.settings, request), booking, now):
         return resolved
     try:
-        return resolved._replace(sets=booking.sets or measured(runtime.snapshot, request))
+        return resolved._replace(sets=booking.sets or pod_sets_of(runtime.snapshot, request))
     except Unbuildable as error:
         return resolved._replace(
             decision=Decision(obstacle=Obstacle(str(error), "FailedToCreatePods", final=True))
@@ -295,7 +295,10 @@ def _judge(
 def _recorded(request: Request, status: Status) -> Recorded | None:
     if status.ends:
         return Recorded(request.uid, 0, ended=True)
-    return status.booking and Recorded(request.uid, status.booking.revision, closed=not status.booking.sets)
+    booking = status.booking
+    if not booking or (booking.revision == 1 and booking.sets and len(booking.slots) == booking.size):
+        return None  # a booking that is as it was made has given nothing up
+    return Recorded(request.uid, booking.revision, closed=not booking.sets)
 
 
 def _next_look(

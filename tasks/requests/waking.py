@@ -11,7 +11,7 @@ from berth.model.waiter import Wants
 from berth.placement.bookings.arrivals import ready_nodes
 from berth.placement.bookings.fitting import Fit, fit, headroom
 from berth.placement.bookings.keeping import is_same_room, kept_for, lift_kept_room, priority_of, room_to_keep
-from berth.placement.bookings.measuring import SOURCES, Unbuildable, measured
+from berth.placement.bookings.pod_sets import SOURCES, Unbuildable, pod_sets_of
 from berth.placement.placer import Placer
 from berth.policy.requests.planning import Wait, wait_for_room
 from berth.policy.requests.starvation import period_of
@@ -48,7 +48,7 @@ def park_for(
 def probe(runtime: Runtime, item: Item) -> int | Park:
     snapshot, request = runtime.snapshot, Request.decode(item.body)
     try:
-        sets = measured(snapshot, request)
+        sets = pod_sets_of(snapshot, request)
     except (Absent, Unbuildable):
         return EVERYONE
     within = ready_nodes(snapshot) if may_order(runtime.settings, request) else None

@@ -23,7 +23,7 @@ from berth.model.requests.order import Order, open_order, order_in, pending_orde
 from berth.model.requests.request import Request
 from berth.placement.bookings.arrivals import ARRIVED, Waiting, arrivals, unwanted
 from berth.placement.bookings.index import Slots
-from berth.placement.bookings.measuring import Unbuildable, measured
+from berth.placement.bookings.pod_sets import Unbuildable, pod_sets_of
 from berth.policy.requests.status import Status
 from berth.policy.requests.terms import may_order, serves
 from berth.policy.scale_up.journal import Receipt
@@ -149,7 +149,7 @@ def _demands(runtime: Runtime, requests: Sequence[Request]) -> list[Demand]:
     for request in requests:
         if (order := open_order(request)) and (booking := bookings.get(request.uid)):
             try:
-                sets = booking.sets or measured(runtime.snapshot, request)
+                sets = booking.sets or pod_sets_of(runtime.snapshot, request)
             except (Absent, Unbuildable):
                 sets = ()  # it is about to fail, unless its template comes back
             demands.append(

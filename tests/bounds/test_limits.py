@@ -9,7 +9,7 @@ from berth.model.budget import Budget
 from berth.model.pod import Pod
 from berth.model.requests.admission import Defaults
 from berth.model.requests.template import LimitRange, PodTemplate
-from berth.placement.bookings.measuring import template_shape
+from berth.placement.bookings.pod_sets import template_shape
 from berth.placement.peers.census import Census
 from berth.placement.totals import Totals
 from berth_cli.sandbox.objects import HOST, ZONE, namespace, node, pod, pod_template

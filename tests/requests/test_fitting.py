@@ -4,7 +4,7 @@ from berth.model.requests.booking import empty_slots
 from berth.model.requests.request import Request
 from berth.model.requests.template import TOPOLOGY_ANNOTATION
 from berth.placement.bookings.fitting import Fit, fit
-from berth.placement.bookings.measuring import measured
+from berth.placement.bookings.pod_sets import pod_sets_of
 from berth.placement.bookings.shortage import explain
 from berth.placement.placer import Placer
 from berth_cli.sandbox.objects import node, pod, pod_template, request
@@ -25,7 +25,7 @@ def answer(objects, sets):
     templates = [pod_template(f"s{at}", each[1], **dict(*each[2:])) for at, each in enumerate(sets)]
     world = World(*objects, *templates)
     asked = Request.cut(stored(request("r", {f"s{at}": each[0] for at, each in enumerate(sets)})))
-    pod_sets, before = measured(world.snapshot, asked), dict(world.snapshot.holds)
+    pod_sets, before = pod_sets_of(world.snapshot, asked), dict(world.snapshot.holds)
     found = fit(Placer(world.snapshot, world.settings), asked, pod_sets, empty_slots(pod_sets, 1))
     assert world.snapshot.holds == before
     if not isinstance(found, Fit):
@@ -104,6 +104,6 @@ def test_what_fits_with_ties_broken_by_name_fits_on_every_worker(seed):
     nodes = [node(name, labels={"row": at[0], "rack": at[1]}) for name, at in places.items()]
     template = pod_template("pods", 1, **APP, **avoiding(term("x", "row"), term("x", "rack")))
     world, asked = World(*nodes, template), Request.cut(stored(request("train", {"pods": 2})))
-    sets = measured(world.snapshot, asked)
+    sets = pod_sets_of(world.snapshot, asked)
     found = fit(Placer(world.snapshot, world.settings, seed), asked, sets, empty_slots(sets, 1))
     assert isinstance(found, Fit)

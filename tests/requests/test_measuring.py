@@ -6,7 +6,7 @@ from berth.model.kinds import POD_TEMPLATES
 from berth.model.requests.admission import Absent
 from berth.model.requests.request import Request
 from berth.model.shape import cut_shape
-from berth.placement.bookings.measuring import Unbuildable, measured
+from berth.placement.bookings.pod_sets import Unbuildable, pod_sets_of
 from berth_cli.sandbox.client import Refused
 from berth_cli.sandbox.objects import namespace, pod_template, request
 from tests.support.constraints import avoiding, term
@@ -31,7 +31,7 @@ def measure(world, template):
     world.put(template)
     metadata = template["metadata"]
     asked = request("r", {metadata["name"]: 1}, namespace=metadata["namespace"])
-    return measured(world.snapshot, Request.cut(stored(asked)))[0].shape
+    return pod_sets_of(world.snapshot, Request.cut(stored(asked)))[0].shape
 
 
 KATA = manifest(
@@ -99,7 +99,8 @@ def test_a_changed_limit_range_changes_the_measure():
     assert "cpu" not in measure(world, template).requests
     world.put(limit_range("default", default={"cpu": "2"}))
     assert (
-        measured(world.snapshot, Request.cut(stored(request("r", {"t": 1}))))[0].shape.requests["cpu"] == 2000
+        pod_sets_of(world.snapshot, Request.cut(stored(request("r", {"t": 1}))))[0].shape.requests["cpu"]
+        == 2000
     )
 
 

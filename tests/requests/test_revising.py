@@ -11,7 +11,7 @@ from berth.model.requests.template import TOPOLOGY_ANNOTATION
 from berth.placement import rules
 from berth.placement.bookings import revising
 from berth.placement.bookings.fitting import Fit, fit
-from berth.placement.bookings.measuring import measured
+from berth.placement.bookings.pod_sets import pod_sets_of
 from berth.placement.bookings.revising import Changes, Draft, revised, trimmed
 from berth.placement.filtering import filter_nodes
 from berth.placement.placer import Placer
@@ -40,7 +40,7 @@ class Planned:
         self.snapshot = self.world.snapshot
         self.placer = Placer(self.snapshot, self.world.settings)
         self.request = Request.cut(stored(request("r", {f"s{at}": each[0] for at, each in enumerate(sets)})))
-        pod_sets = measured(self.snapshot, self.request)
+        pod_sets = pod_sets_of(self.snapshot, self.request)
         found = fit(self.placer, self.request, pod_sets, empty_slots(pod_sets, 1))
         self.draft = Draft.of(self.snapshot, self.request, *found) if isinstance(found, Fit) else None
 

@@ -11,7 +11,7 @@ from berth.model.requests.booking import empty_slots
 from berth.model.requests.request import Request
 from berth.placement.bookings.arrivals import ready_nodes
 from berth.placement.bookings.fitting import fit
-from berth.placement.bookings.measuring import measured
+from berth.placement.bookings.pod_sets import pod_sets_of
 from berth.placement.placer import Placer
 from berth.policy.scale_up.plan import plan_nodes
 from berth.policy.scale_up.templates import daemon_pods, daemon_templates, template_of
@@ -122,7 +122,7 @@ def test_the_order(case):
     world = World(*case.cluster, *templates)
     snapshot, placer = world.snapshot, Placer(world.snapshot, world.settings)
     asked = Request.cut(stored(request("r", {f"t{index}": each[0] for index, each in enumerate(case.sets)})))
-    sets = measured(snapshot, asked)
+    sets = pod_sets_of(snapshot, asked)
     wanted, before = empty_slots(sets, 1), (dict(snapshot.holds), dict(snapshot.objects(NODES)))
     miss = fit(placer, asked, sets, wanted, ready_nodes(snapshot))
     daemons = daemon_pods(snapshot, daemon_templates(case.daemons))

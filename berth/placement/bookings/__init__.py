@@ -1,1 +1,1 @@
-"""Room for requests: measuring their templates, fitting their pod sets, and seating their consumers."""
+"""Room for requests: sizing their templates, fitting their pod sets, and finding consumers their slots."""

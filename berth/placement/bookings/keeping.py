@@ -14,7 +14,7 @@ from berth.model.quantity import Amounts, total
 from berth.model.requests.booking import OPEN, PodSet, request_of, stand_in
 from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.arrays import Counts, Mask
-from berth.placement.bookings.seating import bare
+from berth.placement.bookings.consumers import bare
 from berth.placement.columns import ABSENT
 from berth.placement.filtering import eligible
 from berth.placement.snapshot import Snapshot

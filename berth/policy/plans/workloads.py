@@ -15,7 +15,7 @@ from berth.model.requests.consumer import cut_ticket
 from berth.model.requests.record import MOST_PODS
 from berth.model.requests.request import Request
 from berth.model.requests.template import PodTemplate
-from berth.placement.bookings.measuring import defaults_in, template_shape
+from berth.placement.bookings.pod_sets import defaults_in, template_shape
 from berth.placement.profile import adjusted
 from berth.placement.snapshot import Snapshot
 from berth.policy.plans.blanks import Blanks

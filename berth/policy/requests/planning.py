@@ -12,12 +12,12 @@ from berth.model.requests.booking import Booking, PodSet, Slot, empty_slots, slo
 from berth.model.requests.order import Order
 from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.arrays import Mask
+from berth.placement.bookings.consumers import given_up
 from berth.placement.bookings.damage import damaged
 from berth.placement.bookings.fitting import Fit, Miss, fit
 from berth.placement.bookings.keeping import kept_room, lift_kept_room, room_to_keep
-from berth.placement.bookings.measuring import SOURCES
+from berth.placement.bookings.pod_sets import SOURCES
 from berth.placement.bookings.revising import Changes, Draft, revised, trimmed
-from berth.placement.bookings.seating import given_up
 from berth.placement.bookings.shortage import cures_for, explain
 from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot

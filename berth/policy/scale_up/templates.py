@@ -12,7 +12,7 @@ from berth.model.node_group import NodeGroup
 from berth.model.pod import UNREADABLE, Pod
 from berth.model.requests.template import PodTemplate
 from berth.placement.arrays import Mask
-from berth.placement.bookings.measuring import defaults_in, template_shape
+from berth.placement.bookings.pod_sets import defaults_in, template_shape
 from berth.placement.matching import wanted_by
 from berth.placement.nominees import copies_fitting
 from berth.placement.snapshot import Snapshot

@@ -19,7 +19,7 @@ from berth.model.shape import Shape, shape_of
 from berth.model.vm import VirtualMachine
 from berth.placement.bookings.arrivals import lift_arrivals
 from berth.placement.bookings.keeping import lift_kept_room
-from berth.placement.bookings.measuring import Unbuildable, measured
+from berth.placement.bookings.pod_sets import Unbuildable, pod_sets_of
 from berth.placement.sizing import sized
 from berth.placement.snapshot import Snapshot
 from berth.policy.plans.blanks import Blanks
@@ -76,7 +76,7 @@ def why_request(snapshot: Snapshot, settings: Settings, request: Request) -> Dia
         return Diagnosis(state=state, blocked=summary.state in ("Failed", "Ignored"))
     booking = read_record(request.details)
     try:
-        sets = measured(snapshot, request) if not (booking and booking.sets) else booking.sets
+        sets = pod_sets_of(snapshot, request) if not (booking and booking.sets) else booking.sets
     except Absent as error:
         return Diagnosis(
             state=state, blocked=True, changes=[f"Create the {str(error).removesuffix(' not found')}."]

@@ -18,7 +18,7 @@ from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
 
 
-def seats(snapshot: Snapshot, pod: Pod, most: int, seed: int | None = None) -> Iterator[Hold]:
+def slots_for(snapshot: Snapshot, pod: Pod, most: int, seed: int | None = None) -> Iterator[Hold]:
     """Slots for one such pod after another. Each is out of the snapshot when given: put the pod there."""
     while most:
         wanted = most
@@ -37,17 +37,17 @@ def seats(snapshot: Snapshot, pod: Pod, most: int, seed: int | None = None) -> I
             snapshot.put_hold(given_up(slot)._replace(amounts=_beyond(slot.amounts, pod.shape.requests)))
             if not (most := most - 1):
                 return
-        # A seated pod can open a slot that was barred, as when it evens out a spread.
+        # A pod that has taken its slot can open a slot that was barred, as when it evens out a spread.
         if most == wanted:
             return
 
 
-def seats_left(snapshot: Snapshot, pod: Pod) -> int:
+def slots_left(snapshot: Snapshot, pod: Pod) -> int:
     """At most how many such pods could take a slot now."""
     if not pod.shape.ticket:
         return 0
     with snapshot.what_if():
-        usable = next(seats(snapshot, pod, 1), None) is not None
+        usable = next(slots_for(snapshot, pod, 1), None) is not None
     return sum(map(len, snapshot.view(Slots).open_to(pod.shape.ticket))) if usable else 0
 
 

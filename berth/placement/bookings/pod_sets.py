@@ -1,4 +1,4 @@
-"""Measures a request's templates as the pods that the API server would store."""
+"""Sizes a request's templates as the pods that the API server would store."""
 
 from berth.model.base import Slim, qualified
 from berth.model.kinds import LIMIT_RANGES, POD_TEMPLATES, PRIORITY_CLASSES, RUNTIME_CLASSES, Kind
@@ -22,7 +22,7 @@ class Unbuildable(ValueError):
     """No pod can be made from a template."""
 
 
-class Measures(View):
+class TemplateShapes(View):
     """The shape of each template, worked out once."""
 
     def __init__(self, snapshot: Snapshot) -> None:
@@ -52,10 +52,10 @@ class Measures(View):
         return PodSet(self._shapes[key], size, template.topology)
 
 
-def measured(snapshot: Snapshot, request: Request) -> tuple[PodSet, ...]:
+def pod_sets_of(snapshot: Snapshot, request: Request) -> tuple[PodSet, ...]:
     """Raises `Absent` or `Unbuildable`."""
-    measures = snapshot.view(Measures)
-    return tuple(measures.pod_set(request.namespace, name, size) for name, size in request.pod_sets)
+    shapes = snapshot.view(TemplateShapes)
+    return tuple(shapes.pod_set(request.namespace, name, size) for name, size in request.pod_sets)
 
 
 def defaults_in(snapshot: Snapshot, namespace: str) -> Defaults:
