@@ -8,8 +8,7 @@ import pytest
 from berth.model.requests.booking import empty_slots, slot_hold
 from berth.model.requests.request import Request
 from berth.model.requests.template import TOPOLOGY_ANNOTATION
-from berth.placement import rules
-from berth.placement.bookings import revising
+from berth.placement import profile
 from berth.placement.bookings.fitting import Fit, fit
 from berth.placement.bookings.pod_sets import pod_sets_of
 from berth.placement.bookings.revising import Changes, Draft, revised, trimmed
@@ -106,12 +105,16 @@ def test_a_spread_is_planned_anew_only_after_a_change_that_bears_on_it(change, s
     assert planned.after(change) is (planned.draft if stands else None)
 
 
-def test_any_placement_bears_on_a_coupling_rule_that_it_does_not_know(monkeypatch):
+def test_any_placement_bears_on_a_coupling_rule_that_says_no_more(monkeypatch):
     class Novel(Rule):
         def couples(self, snapshot, pod):
             return True
 
-    monkeypatch.setattr(revising, "RULES", (*rules.RULES, Novel()))
+    usual = profile.profile_of
+    novel = Novel()
+    monkeypatch.setattr(
+        profile, "profile_of", lambda *asked: usual(*asked)._replace(rules=(*usual(*asked).rules, novel))
+    )
     planned = Planned(zones(), [(3, "plain")])
     assert (planned.after(), planned.after(pod("stranger", node="n11"))) == (planned.draft, None)
 
