@@ -171,3 +171,13 @@ def test_a_new_node_takes_no_volume_of_an_awaited_driver_until_its_limit_is_know
 
     eventually(lambda: sum("exceed max volume count" in refusal(cluster, name) for name in "xyz") == 2)
     assert len(eventually(cluster.placements)) == 1
+
+
+def test_a_pod_is_told_of_its_next_missing_claim(cluster, berth):
+    create(cluster, node("a"), user("p", "data-0", "data-1"))
+    berth.start()
+    eventually(lambda: '"data-0" not found' in refusal(cluster, "p"))
+
+    create(cluster, *bound("data-0"))
+
+    eventually(lambda: '"data-1" not found' in refusal(cluster, "p"))
