@@ -9,12 +9,12 @@ from berth.model.requests.booking import empty_slots
 from berth.model.requests.request import Request
 from berth.placement.bookings.fitting import Fit, fit, occupy
 from berth.placement.bookings.keeping import room_to_keep
-from berth.placement.bookings.measuring import measured
+from berth.placement.bookings.pod_sets import pod_sets_of
 from berth.placement.filtering import filter_nodes, refusal_of
 from berth.placement.placer import Placement, Placer
 from berth_cli.sandbox.objects import ZONE, node, pod, pod_template, request
 from tests.devices import objects as devices
-from tests.support.constraints import avoiding, near, skew, spread, term
+from tests.support.constraints import avoiding, liking, near, skew, spread, term
 from tests.support.world import World, stored
 from tests.volumes.objects import (
     DRIVER,
@@ -37,7 +37,7 @@ def asking(world, name, count, **template):
     world.put(pod_template(name, 1, **template))
     asked = Request.cut(stored(request(name, {name: count})))
     world.snapshot.put_object(REQUESTS, asked.uid, asked)
-    return asked, measured(world.snapshot, asked)
+    return asked, pod_sets_of(world.snapshot, asked)
 
 
 def book(world, name, count, **template):
@@ -60,6 +60,17 @@ def test_a_slot_attracts_only_its_own_bookings_pods():
 
     world.place(pod("db", consumes="db", **DB))
     assert world.verdict(pod("stranger", **near(term("db")))) == {"east"}
+
+
+@pytest.mark.parametrize(("weight", "is_felt"), [(100, False), (-100, True)])
+def test_a_preference_feels_only_a_slot_that_repels(weight, is_felt):
+    def scores(slot, asker):
+        world = World(*ZONES)
+        assert book(world, "booked", 1, **slot)
+        return world.scores(pod("p", **asker))
+
+    wish = liking(term("db"), weight)
+    assert (scores(DB, wish) != scores({}, {})) == (scores(wish, DB) != scores({}, {})) == is_felt
 
 
 def test_a_slot_fills_its_domain_but_makes_no_room_in_another():

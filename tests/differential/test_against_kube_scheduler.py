@@ -13,6 +13,7 @@ import yaml
 from berth.model.kinds import KINDS
 from berth.model.pod import Pod
 from berth.placement.peers.spreading import hard_constraints
+from berth.placement.storage.claims import claims_of
 from berth.settings import Settings
 from tests.differential.clusters import random_cluster, random_status
 from tests.differential.dice import Dice
@@ -102,7 +103,8 @@ def compare(cluster, dice, directory, config=None):
             if config:
                 pod["spec"]["schedulerName"] = dice.choice([*world.settings.scheduler_config.profiles])
             pod, theirs = judge.ask(pod)
-            yield world, pod, berth_answer(world, pod, theirs), theirs
+            ours = berth_answer(world, pod, theirs)
+            yield world, pod, None if ours != theirs and shares_a_capacity(world, pod) else ours, theirs
 
             if theirs.fits and theirs.node and dice.chance(0.7):
                 placed[f"p{index}"] = settle(cluster, dice, pod, index)
@@ -136,6 +138,12 @@ def berth_answer(world, pod, theirs):
     # A score that is the same for all nodes is one that Berth leaves out.
     offset = theirs.scores.get(min(scores), 0) - scores[min(scores)]
     return Answer(True, node, {name: score + offset for name, score in scores.items() if len(scores) > 1})
+
+
+def shares_a_capacity(world, pod):
+    """Whether several new volumes would come from one storage capacity: see `test_known_differences`."""
+    claims = claims_of(world.snapshot, Pod.cut(pod).shape)
+    return sum(each.storage_class == "tracked" and not each.volume for each in claims) > 1
 
 
 def is_miscounted(world, pod):

@@ -5,6 +5,7 @@ from tests.differential.clusters import manifest
 from tests.differential.upstream import upstream
 from tests.support.constraints import avoiding, skew, spread
 from tests.support.world import World
+from tests.volumes import objects as storage
 
 
 def test_a_selector_that_only_excludes_namespaces_excludes_them(cluster, tmp_path):
@@ -45,3 +46,20 @@ def test_the_departure_of_a_terminating_pod_is_no_cure_for_a_skew(cluster, tmp_p
 
     assert (theirs.node, theirs.victims) == ("a", {"leaving"})
     assert world.preempt(stored)[0][1:] == ("", set())
+
+
+def test_the_new_volumes_of_a_pod_must_fit_together(cluster, tmp_path):
+    """kubernetes/kubernetes#111755"""
+    manifests = [
+        *(node("small"), node("large"), pod("busy", 2, node="large")),
+        *(storage.storage_class("fast", storage.DRIVER), storage.csi_driver(storageCapacity=True)),
+        *(storage.capacity("small", "100Gi", on="small"), storage.capacity("large", "500Gi", on="large")),
+        *(storage.claim(name, "60Gi", "fast") for name in "xy"),
+    ]
+    world = World(*map(cluster.create, manifests))
+
+    with upstream(cluster, tmp_path) as judge:
+        stored, theirs = judge.ask(pod("p", scheduler="default-scheduler", volumes=storage.mounts("x", "y")))
+
+    assert max(theirs.scores, key=theirs.scores.get) == "small"
+    assert world.verdict(stored) == {"large"}

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from berth.model.hold import Hold
 from berth.model.kinds import NAMESPACES
+from berth.model.requests.booking import OPEN
 from berth.model.shape import Shape
 from berth.placement.peers.index import QueryIndex
 from berth.placement.peers.terms import Term, has_terms, terms_of
@@ -47,4 +48,7 @@ class CarriedTerms(View):
         if has_terms(hold.pod.shape):
             terms = terms_of(hold.pod.shape)
             self.repelling.add(terms.repelling, row, sign)
-            self.scoring.add(terms.preferred + terms.attracting, row, sign)
+            scoring = terms.preferred + terms.attracting
+            if hold.id.startswith(OPEN):  # a slot draws no pod to it, as its own may never come
+                scoring = tuple(term for term in scoring if term.weight < 0)
+            self.scoring.add(scoring, row, sign)

@@ -105,12 +105,13 @@ class PodAffinity(Rule):
         peers = snapshot.view(Census).count(terms.companions, with_terminating=True, attracting=pod).counts()
         gone = _matching(snapshot, evictable, terms.companions)
         may_be_first = terms.companions.matches(pod.shape, snapshot.objects(NAMESPACES))
-        joins, is_first = snapshot.nodes.present, snapshot.nodes.present & may_be_first
+        joins = is_first = snapshot.nodes.present
         for term in paced(terms.attracting):
             domains = domains_of(snapshot.nodes, term.topology_key)
             joins = joins & (domains.sums(peers) > gone)
-            is_first = is_first & domains.labelled & (peers[domains.labelled].sum() <= gone)
-        return [Rejection(_NO_PEER, ~(joins | is_first))]
+            if may_be_first:
+                is_first = is_first & domains.labelled & (peers @ domains.labelled <= gone)
+        return [Rejection(_NO_PEER, ~(joins | is_first) if may_be_first else ~joins)]
 
     def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
         return bool(pod.shape.affinity.pod_affinity.required)

@@ -135,6 +135,8 @@ class VolumeRestrictions(_VolumeRule):
 
 
 def _exclusive_claims(snapshot: Snapshot, pod: Pod) -> list[str]:
+    if not pod.shape.mounts.claims:
+        return []
     claims = claims_of(snapshot, pod.shape, ephemeral=False)
     return [claim.key for claim in claims if "ReadWriteOncePod" in claim.needs.access_modes]
 
@@ -180,7 +182,9 @@ class VolumeLimits(_VolumeRule):
         yield Rejection(_TOO_MANY, candidates & full, unresolvable=False)
 
     def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
-        rooms = (snapshot.view(Attached).room(driver) for driver in _volumes_by_driver(snapshot, pod))
+        if not (drivers := _volumes_by_driver(snapshot, pod)):
+            return False
+        rooms = (snapshot.view(Attached).room(driver) for driver in drivers)
         return any(room is not None and room.min() < UNLIMITED for room in rooms)
 
     def ineligible(self, snapshot: Snapshot, pod: Pod) -> Iterable[Mask]:
@@ -250,7 +254,7 @@ class VolumeBinding(_VolumeRule):
             yield Rejection(_NO_SPACE._replace(objects=claims), match.no_space)
 
     def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
-        return bool(_unbound(snapshot, pod))
+        return bool(pod.shape.mounts.claims and _unbound(snapshot, pod))
 
     def ineligible(self, snapshot: Snapshot, pod: Pod) -> Iterable[Mask]:
         nodes, volumes = snapshot.nodes, snapshot.objects(VOLUMES)
@@ -301,12 +305,14 @@ class VolumeZone(Rule):
     cures = frozenset({NODES.name, VOLUME_CLAIMS.name, VOLUMES.name})
 
     def pre_filter(self, snapshot: Snapshot, pod: Pod) -> Reason | None:
-        for name in _volume_names(snapshot, pod):
+        for name in _volume_names(snapshot, pod) if pod.shape.mounts.claims else ():
             if name not in snapshot.objects(VOLUMES):
                 return _NO_SUCH_VOLUME.about(volume=name)
         return None
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
+        if not pod.shape.mounts.claims:
+            return
         outside = [
             _outside(snapshot.nodes, key, value)
             for name in paced(_volume_names(snapshot, pod))

@@ -102,7 +102,11 @@ class PreferredPeers(Score):
         links = snapshot.view(CarriedTerms).scoring.aimed_at(pod.shape)
         if (hard := self.args.hard_pod_affinity_weight) != 1:
             links = [(term._replace(weight=hard) if term.required else term, at) for term, at in links]
-        links += [(term, snapshot.view(Census).count(term.query, with_terminating=True)) for term in own]
+        for term in own:
+            attracted = pod if term.weight > 0 else None
+            links.append(
+                (term, snapshot.view(Census).count(term.query, with_terminating=True, attracting=attracted))
+            )
         if not links:
             return None
         sums = weighted_sums(snapshot.nodes, links)
