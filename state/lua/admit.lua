@@ -1,6 +1,7 @@
 -- Records that the epoch holds its Leases, so that it may list, and may write until `until_ms`.
 -- In: until_ms, counted from before the renewal was sent, and leases (their UIDs, of which the first stay).
 --     covered: the serial of the last long write that the Leases, as written, allow for.
+-- Keys: :epoch, admitted, marks.
 
 -- Writes made under a Lease that this epoch lacks may still land: see propose.lua.
 if now < tonumber(redis.call('HGET', ARGV[1] .. ':epoch', 'not-before') or 0) then return end

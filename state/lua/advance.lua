@@ -1,5 +1,6 @@
 -- Goes on with the bookings' transitions, for one script's budget. Each gets its turn.
 -- Out: more (another call would find work), restoring (the gate waits for it).
+-- Keys: restoring, transitions.
 --include admission
 --include transitions
 

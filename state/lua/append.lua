@@ -2,6 +2,7 @@
 -- In:  kind, term, entry (the next number), refers_to, ends_list, version, longest_lag, most_bytes;
 --      attached, any changes.
 -- Out: result = appended | deposed (not the watcher any more, or out of step) | full (ingest is behind).
+-- Keys: feed, stream.
 
 local feed = 'feed:' .. input.kind
 if number_at(feed, 'term') ~= input.term or number_at(feed, 'last') ~= input.entry - 1 then

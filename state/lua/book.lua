@@ -5,7 +5,6 @@
 --      `revision` is the one that the change was planned on. `needs` is the sum of the new slots, by node.
 -- Out: done (uids), and if further changes of the same plan may follow, their `since`.
 --include admission
---include coupling
 --include transitions
 
 local function stands(change)
@@ -29,7 +28,7 @@ for _, change in ipairs(input.changes) do
   end
 end
 
-if input.coupled and #done > 0 then coupling.mark() end
+if input.coupled and #done > 0 then admission.mark_coupled() end
 if not (may_go_on and input.keeps_turn) then admission.end_turn(input.owner) end
 count('commits_lost', #input.changes - #done)
 return { done = done, since = may_go_on and log.position() or nil }

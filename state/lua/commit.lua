@@ -2,10 +2,9 @@
 -- In:  owner, position, coupled, placements = [{ id, hold, pod }], renominations (see lib/preemption).
 -- Out: held (ids). The others are to be decided again, if the owner still has them.
 --      whole: whether every placement was held. Only then are the renominations made, which rest on them.
+-- Keys: binding-now.
 --include admission
 --include consumers
---include coupling
---include pods
 --include preemption
 --include timings
 
@@ -14,7 +13,7 @@ local held, is_whole = {}, false
 
 if not admission.is_outdated(input.owner, input.position, input.coupled) then
   admission.read_ahead(pluck(pluck(input.placements, 'hold'), 'node'))
-  read_pods_ahead(pluck(input.placements, 'id'))
+  holds.read_ahead(pluck(input.placements, 'id'))
   for _, placement in ipairs(input.placements) do
     local id, hold = placement.id, placement.hold
     local item = queue.owned('pods', id, input.owner)
@@ -35,7 +34,7 @@ if not admission.is_outdated(input.owner, input.position, input.coupled) then
   for _, change in ipairs(is_whole and input.renominations or {}) do preemption.renominate(input.owner, change) end
 end
 
-if input.coupled and #held > 0 then coupling.mark() end
+if input.coupled and #held > 0 then admission.mark_coupled() end
 admission.end_turn(input.owner)
 count('commits_lost', #input.placements - #held)
 if #held > 0 then redis.call('SET', root .. 'binding-now', '', 'PX', BINDING_NOW_MS) end

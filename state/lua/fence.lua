@@ -2,6 +2,7 @@
 -- In:  replica, linger_ms (how long a write may take to land).
 -- Out: now, leases (the UIDs that the epoch was admitted with, or false), remaining_ms,
 --      and of long writes: how many may yet land, the last one's serial, and the last that a Lease covers.
+-- Keys: admitted, long-writes, marks, replicas.
 
 local remaining = math.max(number_at('marks', 'may-write-until') - now, 0)
 redis.call('ZREMRANGEBYSCORE', root .. 'replicas', '-inf', whole(now))

@@ -3,6 +3,7 @@
 --      recover_ms (when a worker is to finish the write, if its sender does not),
 --      and owner, if the sender is a worker that has taken the VM from the queue.
 -- Out: result = done | changed (rule again) | wait (another's commit has the turn, or others are ahead in line).
+-- Keys: guests, runners.
 --include accounts
 --include admission
 --include line
@@ -33,12 +34,7 @@ else
     -- Its owner sees its own write through. Waking it would cancel the backoff after a refusal.
     if not input.owner or item.owner ~= input.owner then queue.wake('permits', key, item) end
   else
-    queue.offer('permits', { id = key, body = input.name, digest = '', tenant = namespace_in(key), quiet = true })
-    item = queue.get('permits', key)
-    queue.detach('permits', key, item)
-    item.quiet = nil
-    queue.save('permits', key, item)
-    redis.call('ZADD', at('permits', 'timers'), whole(account.pending.due), key)
+    queue.offer_at('permits', { id = key, body = input.name, digest = '', tenant = namespace_in(key) }, account.pending.due)
   end
 end
 accounts.save(key, account)

@@ -4,6 +4,7 @@
 --      changes (those still to be applied), kinds (how many open the gate), shadow, scale_up (see lib/orders).
 -- Out: result = applied | stale (another worker took the step) | wait (a commit has the turn, and will ring);
 --      changes (how many), set_aside = [{ key, problem }].
+-- Keys: bells, feed, gate, ingesting, lists, stamps, stream, unreadable.
 --include admission
 --include shadow
 --include kinds/nodes
@@ -70,7 +71,7 @@ local function apply_changes()
       return false
     end
     if kind == 'pods' and index % READ_AHEAD == 1 then
-      read_pods_ahead({ unpack(keys, index, math.min(index + READ_AHEAD - 1, #keys)) })
+      holds.read_ahead({ unpack(keys, index, math.min(index + READ_AHEAD - 1, #keys)) })
     end
     apply(change)
   end

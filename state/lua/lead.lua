@@ -1,6 +1,7 @@
 -- Renews a watcher's leases, and takes those that have run out. Each new holder gets a new term.
 -- In:  owner, kinds, lease_ms (0 gives its leases up).
 -- Out: leads = { kind: { term, wanted } }, which is empty until the epoch may list.
+-- Keys: admitted, feed.
 
 local leads = {}
 if redis.call('EXISTS', root .. 'admitted') == 0 then return { leads = leads } end

@@ -1,6 +1,7 @@
 -- A replica has stopped. If it was the last, and no write may still land, the epoch stops writing.
 -- In:  replica, doubt_ms (for how long a write of unknown outcome may still land).
 -- Out: last, which means that the Leases may be released.
+-- Keys: long-writes, marks, queue, replicas.
 --include queue
 
 local function is_in_doubt()

@@ -1,5 +1,6 @@
 -- Keeps the latest reading of the node groups, or forgets every reading that has begun by now.
 -- In: read_at (ms) with the reading as the attachment, or outdated.
+-- Keys: node-groups.
 
 local key = root .. 'node-groups'
 if input.outdated then

@@ -1,5 +1,6 @@
 -- Keeps what operators are shown.
 -- In: counts = { name: increase }, troubles = { name: message, empty once it is over }.
+-- Keys: troubles.
 
 for name, by in pairs(input.counts) do count(name, by) end
 for name, message in pairs(input.troubles) do

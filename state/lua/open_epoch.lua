@@ -3,6 +3,7 @@
 -- In:  ARGV = prefix, a fresh id, the caller's schema version, the id of an epoch to end (or ''),
 --      the server's run_id, its master_replid2.
 -- Out: { id, schema }.
+-- Keys: :epoch, :epochs.
 
 local key, schema, server, promotion = ARGV[1] .. ':epoch', tonumber(ARGV[3]), ARGV[5], ARGV[6]
 -- Schema 2 keeps its own idea of the server in the fields `server` and `promotion`. Sharing them with it would

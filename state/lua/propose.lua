@@ -1,10 +1,11 @@
 -- Renews a watcher's proposal of settings, and starts a new epoch if the live one has other settings than the
 -- newest that any watcher still proposes. Settings are as old as their oldest proposal, so one more replica
 -- with the old settings changes nothing.
--- Keys: <prefix>:proposals (replica: { settings, since, expires }) and <prefix>:epoch, which both outlive epochs.
+-- A proposal is { settings, since, expires }, by replica. Proposals outlive epochs.
 -- In:  replica, settings, withdraws, lease_ms, fresh (an id), doubt_ms (how long a write may take to land),
 --      and in case Redis has lost them: since, and last (the settings of the last epoch that the caller knew).
 -- Out: since, settings (of the epoch that is live now), ended.
+-- Keys: :epoch, :epochs, :proposals, admitted, long-writes, marks.
 
 local epoch, proposals = ARGV[1] .. ':epoch', ARGV[1] .. ':proposals'
 

@@ -4,6 +4,7 @@
 --      also described, changed_at (a revision), unspent (a count), and unless they are too many to give here,
 --      slots (name, slot, name, slot) and bound (ids).
 --      position: that of the log.
+-- Keys: bound, revisions, slots, spent.
 --include bookings
 
 local MOST_ENTRIES, CHARACTERS_AN_ENTRY = 5000, 100

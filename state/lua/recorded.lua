@@ -1,6 +1,7 @@
 -- Frees what the requests' statuses no longer promise.
 -- In: records = [{ uid, revision, ended, closed }]. `ended`: the request has failed or expired, for good.
 --     `closed`: the status has no booking as of that revision.
+-- Keys: revisions.
 --include transitions
 
 for _, record in ipairs(input.records) do

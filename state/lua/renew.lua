@@ -1,5 +1,6 @@
 -- Extends the leases of items that a live process is still working on.
 -- In: lease_ms, batches = [{ queue, lane, owner, ids }].
+-- Keys: queue.
 --include queue
 
 for _, batch in ipairs(input.batches) do

@@ -4,7 +4,6 @@
 --      id (of the draft), number (from 0), is_last, reserved (see lib/slots), vacated (names to check), steps.
 -- Out: stands.
 --include admission
---include coupling
 --include transitions
 
 local uid = input.uid
@@ -16,7 +15,7 @@ local draft = transition.draft and transition.draft.id == input.id and transitio
 local function is_outdated()
   if not draft then return admission.is_outdated(input.owner, input.since, input.coupled) end
   return #input.reserved > 0 and (admission.is_outdated(input.owner, draft.position, input.repels)
-    or (input.coupled and coupling.any_since(draft.position)))
+    or (input.coupled and admission.any_coupled_since(draft.position)))
 end
 
 local function stands()
@@ -34,7 +33,7 @@ if draft and input.number <= draft.number then return { stands = true } end
 local has_stood = stands()
 if has_stood then
   transitions.draft(uid, transition, input)
-  if input.coupled and #input.reserved > 0 then coupling.mark(transition.draft and transition.draft.position) end
+  if input.coupled and #input.reserved > 0 then admission.mark_coupled(transition.draft and transition.draft.position) end
   if input.is_last and not queue.owned('requests', uid, input.owner) then queue.wake('requests', uid) end
 else
   if draft then transitions.abandon(uid, transition) end

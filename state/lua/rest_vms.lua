@@ -2,6 +2,7 @@
 -- In:  failures = { vm: what failed, so that it counts once }, initial_ms, longest_ms,
 --      cursor (with one, it also gives a page of those that rest).
 -- Out: resting = { vm: until }, cursor (of the next page, or '0').
+-- Keys: resting-vms.
 
 local key, resting = root .. 'resting-vms', {}
 for vm, attempt in pairs(input.failures) do

@@ -1,12 +1,13 @@
--- Records what a review found for each stirred group: wake its first members, wait for new cures, or leave it
--- to the search lane. A group that keeps members after a wake stays stirred, so it is reviewed again once
+-- Records what a review found for each group: wake its first members, wait for new cures, or leave it
+-- to the search lane. A group that keeps members after a wake stays due, so it is reviewed again once
 -- those are placed.
--- In:  queue, lane, pause_ms (for a review of stirred groups), findings = [{ group, and one of wake (a count), park { cures, position, gist }, slow }].
+-- In:  queue, lane, pause_ms (until the lane's next review), findings = [{ group, and one of wake (a count), park { cures, position, gist }, slow }].
 -- Out: unwoken = { group: count }, for those that had more to wake than one script may.
+-- Keys: queue.
 --include queue
 
 local q, lane = input.queue, input.lane
-local stirred = in_lane(q, lane, 'stirred')
+local to_review = in_lane(q, lane, 'to-review')
 local WOKEN_AT_ONCE = 1000
 local woken, unwoken = 0, {}
 
@@ -16,7 +17,7 @@ local function wake(name, wanted)
   local most = math.min(wanted, WOKEN_AT_ONCE - woken)
   if wanted > most then unwoken[name] = wanted - most end
   if most == 0 then return end
-  redis.call('ZADD', stirred, 'XX', whole(now), name) -- behind the groups that have yet to be reviewed
+  redis.call('ZADD', to_review, 'XX', whole(now), name) -- behind the groups that have yet to be reviewed
   for _, entry in ipairs(redis.call('ZRANGE', parked, 0, most - 1)) do
     local id = queue.id_of(entry)
     local item = queue.get(q, id)
@@ -43,11 +44,11 @@ for _, finding in ipairs(input.findings) do
   if finding.wake then
     wake(name, finding.wake)
   elseif redis.call('EXISTS', at(q, 'parked:' .. name)) == 0 then
-    redis.call('ZREM', stirred, name)
+    redis.call('ZREM', to_review, name)
   elseif finding.slow then
-    redis.call('ZREM', stirred, name)
+    redis.call('ZREM', to_review, name)
     queue.rerank(q, name, true)
-    queue.stir(q, 'search', { name })
+    queue.ask_review(q, 'search', { name })
   else
     queue.await(q, name, finding.park, true)
   end

@@ -2,6 +2,7 @@
 -- In:  name (namespace/name), and optionally uid.
 -- Out: now, position, open, pod_cursor, vm_lists; if exactly one hold matches, id and hold;
 --      and if its VM is known, account, vm and ceiling.
+-- Keys: feed, marks, objects, runners-named.
 --include accounts
 
 local result = {

@@ -1,6 +1,7 @@
 -- Takes in a bound pod as the API server just gave it, ahead of its event.
 -- In: change (see kinds/pods.lua), cursor (ingest's step in the pods' stream, from before the pod was read).
 -- If the cursor has moved, the pod's end may have been applied meanwhile, so nothing changes.
+-- Keys: feed, lists, stamps.
 --include admission
 --include kinds/pods
 

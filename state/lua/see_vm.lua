@@ -1,5 +1,6 @@
 -- Takes in a VM as the API server just gave it, ahead of its event. Only events add and remove VMs.
 -- In: change (see kinds/vms.lua).
+-- Keys: guests.
 --include kinds/vms
 
 local known = json_at('guests', input.change.key)

@@ -4,6 +4,7 @@
 --     With none of them the item is done. It may change its priority and its age.
 --     One that is handed on may be parked `meanwhile`, so that it keeps its place in line during a write.
 --     To be counted: counts = { name: increase }, and taken_at.
+-- Keys: deciding, parked, queue.
 --include line
 --include timings
 
@@ -62,7 +63,7 @@ local function put_down(id, item, outcome)
     if outcome.meanwhile then join_group(id, item, outcome.meanwhile) end
     return queue.enter(q, id, item)
   end
-  -- A cure that came during the attempt requeues the item. Twice running, it only stirs the item's group:
+  -- A cure that came during the attempt requeues the item. Twice running, it only has the item's group reviewed:
   -- on a busy cluster, work that cannot fit would otherwise never leave the head of the queue.
   -- A waiter needs neither, since every worker compares its position with the cures.
   item.raced = park and not park.wants and not item.raced and queue.cured_since(park.cures, park.position) or nil

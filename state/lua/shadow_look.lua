@@ -1,6 +1,7 @@
 -- Keeps what shadow mode made of the items that an owner has, and counts each finding about an item once.
 -- In:  owner, looks = [{ id, doubt (JSON), finding, difference }].
 -- Out: new (the ids whose finding was counted).
+-- Keys: shadow.
 --include queue
 
 local DIFFERENCES_KEPT = 20

@@ -1,5 +1,6 @@
 -- Reads how the ledger is doing. Changes nothing.
 -- In: kinds, queues = [{ name, lanes, deferral }].
+-- Keys: counts, gate, holds, lists, marks, parked, progress, queue, replicas, rivals, stream, troubles, unreadable.
 --include queue
 
 local function table_at(key)
@@ -40,9 +41,9 @@ for _, each in ipairs(input.queues) do
     local progress = math.max(number_at('progress', lane), opened_at)
     note(lane, count, since, queue.has_work(q, lane, each.deferral) and progress or now)
     if queue.review_is_due(q, lane) then
-      local stirred = in_lane(q, lane, 'stirred')
-      local first = redis.call('ZRANGE', stirred, 0, 0, 'WITHSCORES')
-      note(lane, redis.call('ZCARD', stirred), tonumber(first[2]), progress)
+      local to_review = in_lane(q, lane, 'to-review')
+      local first = redis.call('ZRANGE', to_review, 0, 0, 'WITHSCORES')
+      note(lane, redis.call('ZCARD', to_review), tonumber(first[2]), progress)
     end
     active = active + count
   end

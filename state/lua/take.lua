@@ -1,9 +1,10 @@
--- Leases a lane's first items to one owner, once the gate is open. Stirred groups come first, if asked for.
+-- Leases a lane's first items to one owner, once the gate is open. Groups due for review come first, if asked for.
 -- Tenants take turns: the one served longest ago comes first.
 -- In:  queue, lane, owner, limit, lease_ms, deferral, review, and optionally: tenants (at most how many),
 --      share (the most items that the caller may have of one tenant), busy = { tenant: how many it has }.
 -- Out: now, shapes (by key), and groups, or items with `more` (others are left). In the decide lane also
 --      is_behind (another worker has a batch that is ahead) and has_room_to_offer (see lib/line).
+-- Keys: bells, deciding, progress, queue, taken-by.
 --include line
 
 local q, lane = input.queue, input.lane
@@ -19,7 +20,7 @@ local function weighed(view)
 end
 
 local function take_groups()
-  for _, name in ipairs(redis.call('ZRANGE', in_lane(q, lane, 'stirred'), 0, GROUPS_A_REVIEW - 1)) do
+  for _, name in ipairs(redis.call('ZRANGE', in_lane(q, lane, 'to-review'), 0, GROUPS_A_REVIEW - 1)) do
     if bytes > MOST_BYTES then break end
     groups[#groups + 1] = queue.view_group(q, name, shapes)
     weighed(groups[#groups].first)
@@ -28,7 +29,7 @@ local function take_groups()
 end
 
 -- Quick decisions stop where the other queue is next in line.
-local rival = lane == 'decide' and line.first_active(q) or line.LAST
+local other_queue = lane == 'decide' and line.first_active(q) or line.LAST
 local first_rank
 local limit = input.limit
 
@@ -43,7 +44,7 @@ local function take_from(tenant, most)
     -- Work that outlived its lease goes in smaller batches, or it might do so every time.
     if item.lapses then limit = math.min(limit, math.ceil(input.limit / 4 ^ math.min(item.lapses, 8))) end
     if bytes > MOST_BYTES then limit = #items end
-    if #items >= limit or rival ~= line.LAST and queue.rank(item) > rival then break end
+    if #items >= limit or other_queue ~= line.LAST and queue.rank(item) > other_queue then break end
     first_rank = first_rank or queue.rank(item)
     item.owner = input.owner
     queue.save(q, id, item)
@@ -83,15 +84,15 @@ end
 if queue.has_work(q, lane, input.deferral)
   and redis.call('SET', root .. 'taken-by:' .. input.owner, '', 'NX', 'PX', REPEAT_MS) then
   take_items()
-  result.more = (#items > 0 or rival == line.LAST) and queue.has_work(q, lane, input.deferral)
+  result.more = (#items > 0 or other_queue == line.LAST) and queue.has_work(q, lane, input.deferral)
   -- A caller that a tenant's share held back comes again by itself, as its writes end.
   if result.more and (#items >= limit or not input.share) then ring(queue.bell(q, lane)) end
 end
 if lane == 'decide' then
   local taken = line.first_taken()
-  result.is_behind = taken < (first_rank or line.LAST) or #items == 0 and rival ~= line.LAST
+  result.is_behind = taken < (first_rank or line.LAST) or #items == 0 and other_queue ~= line.LAST
   result.has_room_to_offer = line.has_room_to_offer()
   if first_rank then redis.call('HSET', root .. 'deciding', input.owner, first_rank .. ' ' .. whole(now)) end
-  if rival ~= line.LAST then ring(q == 'pods' and 'requests' or 'pods') end
+  if other_queue ~= line.LAST then ring(q == 'pods' and 'requests' or 'pods') end
 end
 return result

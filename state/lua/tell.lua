@@ -1,6 +1,7 @@
 -- Notes what an agent is about to be told.
 -- In:  key, serial (of the account that the ruling rests on), runner (its UID), held, talk (opaque).
 -- Out: done. False if the account has changed, so the answer may not be given.
+-- Keys: guests.
 --include accounts
 
 local account = json_at('guests', input.key)

@@ -1,5 +1,6 @@
 -- Does what is due, and rings for all work that is waiting. This is what makes a lost message harmless.
 -- In: kinds, queues = [{ name, lanes, deferral }], sweep_ms, brokers = { lane: the key of its Celery queue }.
+-- Keys: cures-to-offer, expiries, log, marks, queue, stream.
 --include holds
 --include line
 
@@ -25,8 +26,8 @@ local function sweep(q, cursor)
     local id = page[2][index]
     local item = queue.get(q, id)
     if item.group
-      and not redis.call('ZSCORE', in_lane(q, 'decide', 'stirred'), item.group)
-      and not redis.call('ZSCORE', in_lane(q, 'search', 'stirred'), item.group) then
+      and not redis.call('ZSCORE', in_lane(q, 'decide', 'to-review'), item.group)
+      and not redis.call('ZSCORE', in_lane(q, 'search', 'to-review'), item.group) then
       item.swept = true
       queue.activate(q, id, item)
     end

@@ -1,6 +1,7 @@
 -- Takes the turn: until the owner commits or it expires, nothing else is placed and pod events wait.
 -- In:  owner, lease_ms (0 gives the turn up).
 -- Out: granted.
+-- Keys: turn.
 --include admission
 
 if admission.turn_is_anothers(input.owner) then return { granted = false } end

@@ -1,5 +1,6 @@
 -- Counts a send of a pending write that the API server refused. With none left that may land, its room is free.
 -- In: key, version (that the write named).
+-- Keys: guests.
 --include accounts
 
 local account = json_at('guests', input.key)

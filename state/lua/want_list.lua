@@ -1,5 +1,6 @@
 -- Asks for a list of a kind that begins after the event that carried `token`. Many askers share one list.
 -- In: kind, token.
+-- Keys: feed.
 
 local feed = 'feed:' .. input.kind
 if math.max(number_at(feed, 'wanted'), number_at(feed, 'begun')) > input.token then

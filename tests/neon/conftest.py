@@ -8,7 +8,7 @@ from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
 
 from berth_cli.sandbox.agent import Agent, Size
-from tasks.runtime import Host
+from tasks.runtime import Runtimes
 from tests.neon.controller import MIGRATION, Controller
 from tests.neon.objects import APPROVED
 from tests.support.waiting import eventually
@@ -30,7 +30,7 @@ class Neon:
 
     def start(self, **settings):
         self.berth.start(**settings)
-        self.host = Host(self.berth.settings, self.berth.host.store().ring)
+        self.host = Runtimes(self.berth.settings, self.berth.host.store().ring)
         self._server = web.AppRunner(make_server(self.host), access_log=None)
         self._await(self._server.setup())
         self._await(web.TCPSite(self._server, "127.0.0.1", 0).start())
@@ -77,7 +77,7 @@ class Neon:
         def rests():
             store = self.berth.host.store()
             status = self.berth.status()
-            stirred = store.redis.exists(store.key("queue:migrations:search:stirred"))
+            stirred = store.redis.exists(store.key("queue:migrations:search:to-review"))
             writes = status.queues["migration-writes"]
             return status.queues["migrations"].parked and not (stirred or writes.active or writes.taken)
 

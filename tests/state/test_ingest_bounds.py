@@ -190,9 +190,9 @@ def test_one_script_stirs_only_so_many_groups_and_the_ticks_stir_the_rest(desk):
         cure = cure_of(VOLUME_CLAIMS.name, VOLUME_CLAIMS.key(each))
         redis.sadd(key(f"queue:pods:awaiting:{cure}"), *(f"{number}-{group}" for group in range(1500)))
     desk.see(VOLUME_CLAIMS, *claims)
-    assert 0 < redis.zcard(key("queue:pods:decide:stirred")) < 10_000
+    assert 0 < redis.zcard(key("queue:pods:decide:to-review")) < 10_000
     desk.tick()
-    assert redis.zcard(key("queue:pods:decide:stirred")) == 12 * 1500
+    assert redis.zcard(key("queue:pods:decide:to-review")) == 12 * 1500
 
 
 def test_more_vms_can_rest_than_one_script_takes(desk):

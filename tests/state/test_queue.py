@@ -237,8 +237,8 @@ def test_more_groups_than_one_script_may_stir_are_all_stirred_by_the_ticker(desk
     park_all(desk, NODES.name, "first")
     redis.sadd(key("queue:pods:awaiting:nodes"), *(f"group-{number}" for number in range(4500)))
     desk.see(NODES, node("a"))
-    stirred = [redis.zcard(key("queue:pods:decide:stirred"))]
+    stirred = [redis.zcard(key("queue:pods:decide:to-review"))]
     for _ in range(2):
         desk.tick()
-        stirred.append(redis.zcard(key("queue:pods:decide:stirred")))
+        stirred.append(redis.zcard(key("queue:pods:decide:to-review")))
     assert (stirred[0], stirred[-1]) == (2000, 4501)

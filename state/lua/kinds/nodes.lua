@@ -1,4 +1,5 @@
 -- change: key, and unless the node is gone, body, allocatable and created. Its holds stay: they go with their pods.
+-- Keys: rooms.
 --include orders
 --include slots
 

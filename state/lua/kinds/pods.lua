@@ -1,7 +1,7 @@
 -- change: key, and unless the pod is gone, body, tenant, and either hold (it is bound) or offer (it is ours to place).
--- With rival (its name), it is Neon's scheduler under one of our names.
+-- With rival (its name), it is another scheduler that runs under one of our names, which shuts the gate.
+-- Keys: rivals.
 --include consumers
---include pods
 --include preemption
 --include timings
 

@@ -2,6 +2,7 @@
 --         and with a live record, stored = { revision, booking, steps }.
 -- Only the first sight of a request in an epoch restores its slots. From then on the status follows the ledger,
 -- so an event, however old, neither drops a slot nor revives one.
+-- Keys: revisions.
 --include orders
 --include transitions
 

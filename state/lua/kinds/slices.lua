@@ -1,4 +1,5 @@
 -- change: key, and unless the slice is gone, body. Bookings that may rest on its devices are checked again.
+-- Keys: bookings, objects.
 --include slots
 
 local function ingest_slice(change)

@@ -1,5 +1,6 @@
 -- change: key, and unless the VM is gone, body, account and broken (the account's fields that were unreadable).
 -- A VM's state also comes from the replies to Berth's own calls, so an event may be older than the ledger.
+-- Keys: guests.
 --include accounts
 
 local function look_for_moves(reason)

@@ -1,4 +1,5 @@
 -- VMs' accounts (see runners.lua): every change is numbered, and prices the VM's runners again.
+-- Keys: guests, ignored, marks, nominees, rooms, runners, used.
 --include slots
 
 local accounts = {}

@@ -1,4 +1,5 @@
 -- What an optimistic commit rechecks before it adds holds that were chosen on a snapshot at `position`.
+-- Keys: marks, rooms, stream, turn, used.
 --include holds
 
 local admission = {}
@@ -22,6 +23,15 @@ function admission.is_outdated(owner, position, coupled)
   return not gate_is_open()
     or admission.turn_is_anothers(owner)
     or number_at('marks', coupled and 'placed' or 'repelled') > position
+end
+
+-- Notes a commit whose choices rested on a coupled rule: ports, affinity, volumes and so on.
+function admission.mark_coupled(position)
+  redis.call('HSET', root .. 'marks', 'coupled', whole(position or log.position()))
+end
+
+function admission.any_coupled_since(position)
+  return number_at('marks', 'coupled') > position
 end
 
 -- Whether the node is as the snapshot had it, and has room for `wanted` beside its totals.

@@ -1,4 +1,5 @@
 -- What is done to a booking, in parts of bounded size. lib/transitions puts them in order.
+-- Keys: arrived, bound, reserved, revisions, slots, spent, steps, tickets.
 --include consumers
 
 local bookings = {}

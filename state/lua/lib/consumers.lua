@@ -4,6 +4,7 @@
 --   bound:<ticket>      zset: the bound ones, by log position
 --   seats               hash: id -> its slot's id
 --   seated:<uid>        set: the ids that have had one of that request's slots
+-- Keys: arrived, bound, consumers, revisions, seated, seats, tickets.
 --include slots
 
 local consumers = {}

@@ -1,22 +1,28 @@
 -- Holds. `put` and `drop` are the only code that touches a node's totals, so those equal the sum of its holds.
 -- A hold is stored as its record (JSON), a newline, and its pod (opaque).
+-- Keys: expiries, holds, marks, used.
 --include amounts
 --include hashes
 --include queue
---include runners
 
 local holds = {}
 local stored = hash('holds')
--- Any pod can name a VM as its owner, and each change to a VM prices all its runners again. A real one has
--- two at most. Those past this many are ordinary pods, of the size that the VM had when they were seen.
-local MOST_RUNNERS = 32
 
--- Reads these pods' holds and nominations in one go.
+-- The hooks for holds whose size follows from another object. The file included at the end defines them.
+--   price(hold)                     its amounts as of now
+--   before_put(id, old, hold, pod)  may alter the hold, and put or drop others
+--   on_change(id, old, hold)        for each real change, with nil for a hold that is new or gone
+--   crowds_nominees(hold)           whether its resizing may leave too little for a nomination
+local hooks = {}
+
+-- Reads in one go all that a batch of pods may have in the ledger: holds, nominations and queue items.
 function holds.read_ahead(ids)
   local nominations = {}
   for index, id in ipairs(ids) do nominations[index] = 'nominated/' .. id end
   stored.read_ahead(ids)
   stored.read_ahead(nominations)
+  queue.read_ahead('pods', ids)
+  queue.read_ahead('refusals', ids)
 end
 
 function holds.has(id)
@@ -28,10 +34,6 @@ function holds.get(id)
   if not text then return nil end
   local cut = string.find(text, '\n', 1, true)
   return cjson.decode(string.sub(text, 1, cut - 1)), string.sub(text, cut + 1)
-end
-
-function holds.price(hold)
-  return hold.vm and runners.price(hold) or hold.amounts
 end
 
 local function charge(hold, sign)
@@ -67,14 +69,7 @@ end
 
 function holds.put(id, hold, pod)
   local old, old_pod = holds.get(id)
-  hold.amounts = holds.price(hold)
-  if hold.vm and not (old and old.vm == hold.vm) and redis.call('SCARD', root .. 'runners:' .. hold.vm) >= MOST_RUNNERS then
-    hold.vm, hold.runner = nil, nil
-  end
-  if hold.vm then
-    local growth = runners.unmet_growth(hold)
-    if growth then holds.put(runners.growth_id(id), growth, pod) else holds.drop(runners.growth_id(id)) end
-  end
+  hooks.before_put(id, old, hold, pod)
   local moved = not old or old.node ~= hold.node or old.digest ~= hold.digest
   local resized = not old or not amounts.equal(old.amounts, hold.amounts)
   if not moved and not resized and old_pod == pod and same_record(old, hold) then return end
@@ -83,9 +78,7 @@ function holds.put(id, hold, pod)
   hold.since = old and old.since or now
   local text = cjson.encode(hold) .. '\n' .. pod
   effort = effort + 3 + #text / 1000
-  if old then runners.index(id, old, -1) end
-  runners.index(id, hold, 1)
-  if old and old.vm and not hold.vm then holds.drop(runners.growth_id(id)) end
+  hooks.on_change(id, old, hold)
   if hold.expires then redis.call('ZADD', root .. 'expiries', whole(hold.expires), id) end
 
   -- The old room goes last, so that an error on the way frees none.
@@ -99,7 +92,7 @@ function holds.put(id, hold, pod)
   end
   -- The two marks that optimistic commits check. A nomination is outside the totals, so it concerns them all.
   local nominated = hold.state == 'nominated'
-  if moved or (resized and (nominated or runners.is_beside_nominees(hold))) then
+  if moved or (resized and (nominated or hooks.crowds_nominees(hold))) then
     marks.placed = position
     if hold.repels or nominated then marks.repelled = position end
   end
@@ -109,8 +102,7 @@ end
 function holds.drop(id)
   local hold = holds.get(id)
   if not hold then return end
-  runners.index(id, hold, -1)
-  if hold.vm then holds.drop(runners.growth_id(id)) end
+  hooks.on_change(id, hold, nil)
   if hold.expires then redis.call('ZREM', root .. 'expiries', id) end
   charge(hold, '-')
   stored.set(id, nil)
@@ -118,3 +110,6 @@ function holds.drop(id)
   log.cure('released')
   return hold
 end
+
+--include runners
+holds.price = hooks.price

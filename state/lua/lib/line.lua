@@ -1,5 +1,6 @@
 -- The one line in which pods, requests and VM growth get room: by priority, then age. See tasks/line.py.
 -- A rank is digits that sort in that order.
+-- Keys: cures, deciding, marks, progress, waiter-ranks, waiters-for, woken.
 --include queue
 
 local line = { QUEUES = { 'pods', 'requests' }, LAST = '~' }

@@ -1,4 +1,5 @@
 -- The numbered change log that snapshots follow, and the cures that its changes offer to parked work.
+-- Keys: cures, log, marks, objects.
 
 local log = {}
 local LONGEST_LOG, HALF_THE_BYTES = 30000, 32e6

@@ -1,10 +1,11 @@
 -- Keeps each node that comes while an order is open, in the step that adds it, so that no stranger is first.
 -- `input.scale_up` = { hold, pod, lifetime_ms } is there only if there is a provider.
+-- Keys: lists, orders, rooms, tended.
 --include holds
 
 local orders = {}
 
-local function tend()
+local function wake_provider()
   queue.offer('orders', { id = 'all', body = '', digest = '' })
   queue.wake('orders', 'all')
 end
@@ -31,7 +32,7 @@ function orders.see_request(change)
   else
     redis.call('HDEL', root .. 'tended', uid)
   end
-  tend()
+  wake_provider()
 end
 
 -- For a node that has come, changed or gone.
@@ -44,7 +45,7 @@ function orders.see_node(change, is_new)
   elseif holds.get('nominated/arrived/' .. node)
     or (is_new and redis.call('EXISTS', root .. 'orders') == 1 and redis.call('HLEN', root .. 'lists') >= input.kinds) then
     keep(node, change.allocatable)
-    tend()
+    wake_provider()
   end
 end
 
@@ -57,6 +58,6 @@ function orders.resume(walk)
     local room = cjson.decode(text)
     if (room.created or 0) >= since and not holds.has('nominated/arrived/' .. node) then keep(node, room.allocatable) end
   end)
-  if is_done then tend() end
+  if is_done then wake_provider() end
   return is_done
 end

@@ -1,6 +1,8 @@
 -- Starts every script: refuses a stale epoch, and gives the input, the time and key names.
 -- The script itself is the function that `run` is given, and the table that it returns is the reply.
 -- Amounts travel as strings and bodies as opaque text, because cjson keeps only 14 digits.
+-- A header lists the keys that its own file names, by their first part. docs/architecture.md describes them.
+-- Keys: :epoch, bells, counts, gate, restoring, rivals.
 
 if redis.call('HGET', ARGV[1] .. ':epoch', 'id') ~= ARGV[2] then
   return redis.error_reply('STALE_EPOCH')

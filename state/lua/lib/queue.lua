@@ -1,19 +1,21 @@
 -- A work queue. An item is active in one lane, taken by one owner, or resting: on a timer, parked, or both.
--- Alike items park as one group. A cure stirs the group, and a review then wakes as many as can be helped.
+-- Alike items park as one group. A cure makes it due for review, and the review wakes as many as can be helped.
 -- A group of pods or requests is also a *waiter* in the log, and then the workers look after the frequent cures.
+-- Keys: binding-now, cures, cures-to-offer, marks, parked, parking-queues, progress, queue, waiter-ranks, waiters-for,
+--       woken.
 --include hashes
 --include log
 
 local queue = {}
 local RANK_LENGTH = 28 -- an item's `entry` is its rank (age, arrival, order in this script), then its id
-local STIRRED_AT_ONCE = 2000
-local MOST_STIRRED = 8000 -- by one script, however many cures it offers
-local arrivals, stirred = 0, 0
+local REVIEWS_AT_ONCE = 2000
+local MOST_REVIEWS = 8000 -- by one script, however many cures it offers
+local arrivals, reviews_asked = 0, 0
 
 -- The lane in which a queue's items begin, and in which its parked groups are reviewed. See state/queue.py.
 local HOMES = { pods = 'decide', requests = 'decide', migrations = 'search', shadow = 'search' }
 
--- The cures that hand out room. Of these only a node's change stirs a waiter, whose message it may alter.
+-- The cures that hand out room. Of these only a node's change has a waiter reviewed, as it may alter its message.
 queue.INDEXED_CURES = { 'released', 'placed', 'bound', 'nodes' }
 local IS_INDEXED = { released = true, placed = true, bound = true, nodes = true }
 
@@ -29,7 +31,7 @@ local function at(q, part)
   return root .. 'queue:' .. q .. ':' .. part
 end
 
--- Each lane has `active` (ids, by when they became so), `tenants` (by when each was last served), and `stirred`.
+-- Each lane has `active` (ids, by when they became so), `tenants` (by when each was last served), and `to-review`.
 local function in_lane(q, lane, part)
   return at(q, lane .. ':' .. part)
 end
@@ -148,8 +150,8 @@ local function stop_awaiting(q, name, group)
   for _, cure in ipairs(group and group.cures or {}) do
     redis.call('SREM', at(q, 'awaiting:' .. cure), name)
   end
-  redis.call('ZREM', in_lane(q, queue.home(q), 'stirred'), name)
-  redis.call('ZREM', in_lane(q, 'search', 'stirred'), name)
+  redis.call('ZREM', in_lane(q, queue.home(q), 'to-review'), name)
+  redis.call('ZREM', in_lane(q, 'search', 'to-review'), name)
 end
 
 local function forget_group(q, name)
@@ -166,15 +168,15 @@ function queue.rerank(q, name, is_out)
   if group.rank ~= old.rank then put_group(q, name, old, group) end
 end
 
-function queue.stir(q, lane, names)
+function queue.ask_review(q, lane, names)
   local scored, time = {}, whole(now)
   for index, name in ipairs(names) do scored[2 * index - 1], scored[2 * index] = time, name end
-  redis.call('ZADD', in_lane(q, lane, 'stirred'), 'NX', unpack(scored))
+  redis.call('ZADD', in_lane(q, lane, 'to-review'), 'NX', unpack(scored))
   if redis.call('EXISTS', in_lane(q, lane, 'review-pause')) == 0 then ring(queue.bell(q, lane)) end
 end
 
 function queue.review_is_due(q, lane)
-  return redis.call('EXISTS', in_lane(q, lane, 'stirred')) == 1
+  return redis.call('EXISTS', in_lane(q, lane, 'to-review')) == 1
     and redis.call('EXISTS', in_lane(q, lane, 'review-pause')) == 0
 end
 
@@ -200,7 +202,7 @@ function queue.await(q, name, park, is_review)
   if is_review then stop_awaiting(q, name, old) end
   local kept = not is_review and old or nil
   local group = { cures = {}, gist = kept and kept.gist or park.gist, wants = park.wants, position = park.position }
-  local seen, stirring, indexed = {}, {}, {}
+  local seen, reviewed_on, indexed = {}, {}, {}
   for _, list in ipairs({ kept and kept.cures or {}, park.cures }) do
     for _, cure in ipairs(list) do
       if not seen[cure] then group.cures[#group.cures + 1] = cure end
@@ -210,7 +212,7 @@ function queue.await(q, name, park, is_review)
   for _, cure in ipairs(park.cures) do
     if park.wants and IS_INDEXED[cure] then indexed[#indexed + 1] = cure end
     if not (park.wants and IS_INDEXED[cure]) or cure == 'nodes' then
-      stirring[#stirring + 1] = cure
+      reviewed_on[#reviewed_on + 1] = cure
       redis.call('SADD', at(q, 'awaiting:' .. cure), name)
     end
   end
@@ -219,32 +221,32 @@ function queue.await(q, name, park, is_review)
   local is_news = not (kept and kept.rank == group.rank and kept.wants == group.wants and #kept.cures == #group.cures)
   if is_news then
     -- If the earlier members want something else, they may have missed a cure that the newest has seen.
-    if kept and kept.position and kept.wants ~= group.wants then stirring = false end
+    if kept and kept.position and kept.wants ~= group.wants then reviewed_on = false end
     put_group(q, name, old, group)
     if queue.cured_since(indexed, park.position) then note_missed_cure(park.position) end
   end
   redis.call('SADD', root .. 'parking-queues', q)
-  if not stirring or queue.cured_since(stirring, park.position) then queue.stir(q, queue.home(q), { name }) end
+  if not reviewed_on or queue.cured_since(reviewed_on, park.position) then queue.ask_review(q, queue.home(q), { name }) end
 end
 
--- Stirs the groups that wait for the cure. If they are very many, the ticker offers it again to the rest.
+-- Asks for a review of the groups that wait for the cure. If they are very many, the ticker sees to the rest.
 -- Gives whether this script may offer more.
 function queue.offer_cure(cure)
   if IS_INDEXED[cure] and number_at('waiters-for', cure) > 0 then
     redis.call('HSET', root .. 'progress', 'cured', whole(now))
     ring('pods')
   end
-  if stirred >= MOST_STIRRED then
+  if reviews_asked >= MOST_REVIEWS then
     redis.call('SADD', root .. 'cures-to-offer', cure)
     return false
   end
   for _, q in ipairs(redis.call('SMEMBERS', root .. 'parking-queues')) do
-    local names = redis.call('SPOP', at(q, 'awaiting:' .. cure), STIRRED_AT_ONCE)
-    if #names > 0 then queue.stir(q, queue.home(q), names) end
-    if #names == STIRRED_AT_ONCE then redis.call('SADD', root .. 'cures-to-offer', cure) end
-    stirred = stirred + #names
+    local names = redis.call('SPOP', at(q, 'awaiting:' .. cure), REVIEWS_AT_ONCE)
+    if #names > 0 then queue.ask_review(q, queue.home(q), names) end
+    if #names == REVIEWS_AT_ONCE then redis.call('SADD', root .. 'cures-to-offer', cure) end
+    reviews_asked = reviews_asked + #names
   end
-  return stirred < MOST_STIRRED
+  return reviews_asked < MOST_REVIEWS
 end
 
 log.offer_cure = queue.offer_cure
@@ -346,6 +348,17 @@ function queue.offer(q, offer)
     item.digest, item.tokens, item.shape, item.swept = offer.digest, offer.tokens, offer.shape, nil
     queue.wake(q, offer.id, item)
   end
+end
+
+-- Adds a new item that rests until `due`.
+function queue.offer_at(q, offer, due)
+  offer.quiet = true
+  queue.offer(q, offer)
+  local item = queue.get(q, offer.id)
+  queue.detach(q, offer.id, item)
+  item.quiet = nil
+  queue.save(q, offer.id, item)
+  redis.call('ZADD', at(q, 'timers'), whole(due), offer.id)
 end
 
 function queue.remove(q, id, item)

@@ -1,12 +1,14 @@
--- Prices the holds of runner pods, and keeps the indexes that grants read.
+-- The hooks of lib/holds, which includes this: they price runner pods, and keep the indexes that grants read.
 -- A VM's account, in `guests`, has its newest known state and two things that no event can lower:
 --   pending: a permit whose write, at the account's version, may yet land;
 --   held:    what the agent of the runner `heard` was last told.
---include amounts
---include queue
+-- Keys: guests, ignored, nominees, runners, runners-named.
 
 local runners = {}
 runners.RESOURCES = { 'cpu', 'memory' }
+-- Any pod can name a VM as its owner, and each change to a VM prices all its runners again. A real one has
+-- two at most. Those past this many are ordinary pods, of the size that the VM had when they were seen.
+local MOST_RUNNERS = 32
 
 local function namespace_in(key)
   return string.match(key, '^[^/]*')
@@ -47,14 +49,15 @@ local function guest_size(hold, account)
 end
 
 -- The larger of the pod's own requests and its guest, which its own annotations size while the VM is missing.
-function runners.price(hold)
+function hooks.price(hold)
+  if not hold.vm then return hold.amounts end
   local account = runners.account_of(hold) or (not next(hold.runner.guest) and json_at('guests', hold.vm))
   local guest = account and account.use and overcommitted(guest_size(hold, account), account)
   return amounts.larger(hold.runner.requests, guest or hold.runner.guest)
 end
 
 -- A nomination for what the priced hold lacks of its agent's last request, or nil. Queues the VM for it.
-function runners.unmet_growth(hold)
+local function unmet_growth(hold)
   local account = runners.account_of(hold)
   if not (account and account.requested and account.permit and account.unit) or account.problem
     or hold.runner.terminating or not may_grow(hold, account) then
@@ -72,14 +75,22 @@ function runners.unmet_growth(hold)
   }
 end
 
--- Then its growth may leave too little for them, and a pod that was chosen meanwhile must be chosen again.
-function runners.is_beside_nominees(hold)
+function hooks.before_put(id, old, hold, pod)
+  if not hold.vm then return end
+  hold.amounts = hooks.price(hold)
+  if not (old and old.vm == hold.vm) and redis.call('SCARD', root .. 'runners:' .. hold.vm) >= MOST_RUNNERS then
+    hold.vm, hold.runner = nil, nil
+    return
+  end
+  local growth = unmet_growth(hold)
+  if growth then holds.put(runners.growth_id(id), growth, pod) else holds.drop(runners.growth_id(id)) end
+end
+
+function hooks.crowds_nominees(hold)
   return hold.vm and redis.call('EXISTS', root .. 'nominees:' .. hold.node) == 1
 end
 
--- Notes that a hold came (+1) or went (-1).
-function runners.index(id, hold, sign)
-  local verb = sign > 0 and 'SADD' or 'SREM'
+local function index_hold(verb, id, hold)
   if hold.vm then
     redis.call(verb, root .. 'runners:' .. hold.vm, id)
     redis.call(verb, root .. 'runners-named:' .. hold.runner.name, id)
@@ -87,4 +98,10 @@ function runners.index(id, hold, sign)
     redis.call(verb, root .. 'nominees:' .. hold.node, id)
   end
   if hold.ignored then redis.call(verb, root .. 'ignored:' .. hold.node, id) end
+end
+
+function hooks.on_change(id, old, hold)
+  if old then index_hold('SREM', id, old) end
+  if hold then index_hold('SADD', id, hold) end
+  if old and old.vm and not (hold and hold.vm) then holds.drop(runners.growth_id(id)) end
 end

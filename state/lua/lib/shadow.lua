@@ -1,6 +1,7 @@
 -- Shadow mode's part of ingest: queues what others have decided, to be judged.
 -- A decision in favour is judged only if its object was seen waiting: a pod that was born with a node met no
 -- scheduler, and what was decided before Berth looked rests on a cluster that Berth never saw.
+-- Keys: shadow.
 --include holds
 
 local shadow = {}

@@ -2,6 +2,7 @@
 --   open   neither `by` nor `spent`; with an empty node it has no room
 --   lent   `by` a pod that is being bound, and open again if that Binding fails
 --   spent  used or given up at that revision; its room is held until the request's status has that revision
+-- Keys: booked, bookings, objects, open, slots, spent.
 --include holds
 
 local slots = {}

@@ -1,4 +1,5 @@
 -- Latency histograms, whose buckets double from 1 ms. A script writes each bucket that it touched once.
+-- Keys: timings.
 
 local timings = {}
 local observed = {}

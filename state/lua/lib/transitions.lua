@@ -7,6 +7,7 @@
 --   steps:<uid>       list: the steps to write (see `bookings.write`)
 --   reserved:<uid>    list: the ids of the holds that stand for slots yet to be written
 --   restoring         set: the uids that keep the gate shut
+-- Keys: bound, gate, reserved, restoring, revisions, spent, steps, transitions.
 --include bookings
 --include timings
 
