@@ -26,7 +26,7 @@ def margin_seconds(settings: Settings) -> float:
     return settings.lease_duration * (1 - WRITABLE_SHARE) + EXTRA_SECONDS
 
 
-class Standing(NamedTuple):
+class FenceState(NamedTuple):
     now: float
     leases: Sequence[str]
     """The UIDs of the Leases that the epoch first held, or none if it has yet to."""
@@ -54,15 +54,15 @@ class Fence:
         if not self.is_open() or time.monotonic() - self._asked_at > _REFRESH_SECONDS:
             self.refresh()
 
-    def refresh(self) -> Standing:
+    def refresh(self) -> FenceState:
         asked_at = time.monotonic()  # before the call, so that a slow answer only shortens the time
         result = self._store.run("fence", replica=REPLICA, linger_ms=milliseconds(self._write_timeout))
         leases = (result["leases"] or "").split()
         long_writes = (result[name] for name in ("long_writes", "announced", "covered"))
-        standing = Standing(result["now"] / 1000, leases, result["remaining_ms"] / 1000, *long_writes)
-        self._covered = standing.covered
-        self._asked_at, self._open_until = asked_at, asked_at + standing.remaining
-        return standing
+        state = FenceState(result["now"] / 1000, leases, result["remaining_ms"] / 1000, *long_writes)
+        self._covered = state.covered
+        self._asked_at, self._open_until = asked_at, asked_at + state.remaining
+        return state
 
     def announce_long_write(self, lifetime: float) -> int | None:
         """Gives its serial. The Leases stay extended until it is ended, or for `lifetime` seconds."""

@@ -20,7 +20,7 @@ from state.bookings import explain_request
 from state.feeds import Change, brief
 from state.holds import in_text, record_of
 from state.orders import scale_up_terms
-from state.shadow import overheard
+from state.shadow import for_comparison
 from state.store import Store, present
 from state.vms import explain_vm, hold_flags, is_rival
 
@@ -82,7 +82,7 @@ def translated(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tok
         model = kind.model.decode(change.body)
         fields |= _EXPLAINERS[kind](settings, model, tokens)
         if settings.shadow:
-            return overheard(settings, model, fields)
+            return for_comparison(settings, model, fields)
     return fields
 
 

@@ -33,7 +33,7 @@ class Look(NamedTuple):
     difference: str | None = None
 
 
-def overheard(settings: Settings, model: object, fields: Fields) -> Fields:
+def for_comparison(settings: Settings, model: object, fields: Fields) -> Fields:
     """A change as `lib/shadow.lua` needs it, and with no work for Berth in it."""
     fields = {name: value for name, value in fields.items() if name not in _OWN_WORK}
     if isinstance(model, Pod):

@@ -19,7 +19,7 @@ from state.store import REPLICA, Ring
 from tasks.broker import broker_settings
 from tasks.jobs import JOBS, Job, job_for
 from tasks.pool import LanePool, processes_by_lane
-from tasks.runtime import Host
+from tasks.runtime import Runtimes
 from tasks.watchdog import watchdog
 
 log = logging.getLogger(__name__)
@@ -65,19 +65,21 @@ def doorbell(app: Celery) -> Ring:
 def run_worker(settings: Settings) -> None:
     """Answers the bells of `settings.lanes`, until SIGTERM."""
     app, sizes = make_app(settings), processes_by_lane(settings)
-    host: Host
+    runtimes: Runtimes
 
     def on_fork(lane: Lane) -> None:
-        nonlocal host
-        host = Host(settings, doorbell(app), lane)
+        nonlocal runtimes
+        runtimes = Runtimes(settings, doorbell(app), lane)
         if lane is not Lane.INGEST:
-            threading.Thread(target=keep_warm, args=(host, lane), name="snapshot", daemon=True).start()
+            threading.Thread(target=keep_warm, args=(runtimes, lane), name="snapshot", daemon=True).start()
         if lane is Lane.WRITE:
-            signals.worker_process_shutdown.connect(lambda **_: host.close(_WRITES_GRACE_SECONDS), weak=False)
+            signals.worker_process_shutdown.connect(
+                lambda **_: runtimes.close(_WRITES_GRACE_SECONDS), weak=False
+            )
 
     def register(job: Job) -> None:
         def task(*arguments: str) -> str:
-            return answer(host, job, *arguments)
+            return answer(runtimes, job, *arguments)
 
         app.task(name=job.task, shared=False)(task)
 
@@ -105,16 +107,16 @@ def run_worker(settings: Settings) -> None:
         raise SystemExit(worker.exitcode)
 
 
-def answer(host: Host, job: Job, *arguments: str) -> str:
+def answer(runtimes: Runtimes, job: Job, *arguments: str) -> str:
     try:
-        with host.runtime() as runtime:
+        with runtimes.runtime() as runtime:
             return runtime.call(partial(job.run, runtime, *arguments))
     except LEDGER_ERRORS as error:
         log.warning("%s was interrupted: %s", job.task, masked(str(error)))
         return f"interrupted, to be redone: {masked(str(error))}"
 
 
-def keep_warm(host: Host, lane: Lane) -> None:
+def keep_warm(runtimes: Runtimes, lane: Lane) -> None:
     """Follows the change log while the process is idle, so that its next task need not reload the ledger.
 
     Many clusters never need the search lane, so there it begins only once a task has read the ledger.
@@ -122,7 +124,7 @@ def keep_warm(host: Host, lane: Lane) -> None:
     while True:
         time.sleep(_FOLLOW_SECONDS)
         try:
-            with host.runtime() as runtime:
+            with runtimes.runtime() as runtime:
                 if runtime.snapshot.position or lane is not Lane.SEARCH:
                     runtime.call(runtime.catch_up)
         except LEDGER_ERRORS:

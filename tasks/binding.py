@@ -21,7 +21,7 @@ from state.queue import BINDING_QUEUE, Backoff, Batch, Item, Outcome, Park
 from tasks.devices.allocation import AllocateDevices
 from tasks.devices.negotiation.reservation import NegotiateDevices
 from tasks.drain import Tally, drain
-from tasks.preparation import GiveUp, Preparation, Results, Wait
+from tasks.pre_bind import GiveUp, PreBindPlugin, Results, Wait
 from tasks.refusals import not_scheduled, reread
 from tasks.runtime import Runtime
 from tasks.vms.first_permit import RecordFirstPermit
@@ -29,7 +29,7 @@ from tasks.volumes import BindVolumes
 
 log = logging.getLogger(__name__)
 
-PREPARATIONS: dict[PreBind, Preparation] = {
+PRE_BIND_PLUGINS: dict[PreBind, PreBindPlugin] = {
     PreBind.BIND_VOLUMES: BindVolumes(),
     PreBind.ALLOCATE_DEVICES: AllocateDevices(),
     PreBind.NEGOTIATE_DEVICES: NegotiateDevices(),
@@ -70,7 +70,7 @@ class Binder:
         self.backoff = Backoff(runtime.settings.pod_initial_backoff, runtime.settings.pod_max_backoff)
 
     def bind(self, holds: list[Hold]) -> list[Outcome]:
-        held_back = self._prepare(holds)
+        held_back = self._pre_bind(holds)
         return [*self._send([hold for hold in holds if hold.id not in held_back]), *held_back.values()]
 
     def _send(self, holds: list[Hold]) -> list[Outcome]:
@@ -79,7 +79,7 @@ class Binder:
         replies = self.runtime.api.send_all([_binding(hold) for hold in holds])
         return [self._conclude(hold, reply) for hold, reply in zip(holds, replies, strict=True)]
 
-    def _prepare(self, holds: list[Hold]) -> dict[str, Outcome]:
+    def _pre_bind(self, holds: list[Hold]) -> dict[str, Outcome]:
         """The outcomes of those that may not be bound now."""
         nodes = self.runtime.snapshot.objects(NODES)
         results: Results = {
@@ -87,9 +87,9 @@ class Binder:
         }
         results |= {hold.id: GiveUp("the pod is being deleted") for hold in holds if hold.pod.terminating}
         steps = {hold.id: self._steps(hold) for hold in holds}
-        for step, preparation in PREPARATIONS.items():
+        for step, plugin in PRE_BIND_PLUGINS.items():
             if due := [hold for hold in holds if hold.id not in results and step in steps[hold.id]]:
-                results |= preparation.prepare_all(self.runtime, due, self.batch.now)
+                results |= plugin.pre_bind_all(self.runtime, due, self.batch.now)
         return {hold.id: self._hold_back(hold, results[hold.id]) for hold in holds if hold.id in results}
 
     def _steps(self, hold: Hold) -> list[PreBind]:
@@ -157,7 +157,7 @@ class Binder:
 
     def _release(self, hold: Hold, outcome: Outcome) -> Outcome:
         for step in self._steps(hold):
-            PREPARATIONS[step].undo(self.runtime, hold)
+            PRE_BIND_PLUGINS[step].unreserve(self.runtime, hold)
         ledger.release(self.runtime.store, self.batch.owner, hold)
         return outcome
 

@@ -1,4 +1,4 @@
-"""Reviews the parked groups that a cure has stirred, each by its first member, and wakes as many as fit."""
+"""Reviews the parked groups for which a cure has come, each by its first member, and wakes as many as fit."""
 
 import logging
 import time
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 EVERYONE = 2**31
 
-_SHARE = 0.1  # of one process's time, however many groups are parked and however often they are stirred
+_SHARE = 0.1  # of one process's time, however many groups are parked and however many cures come
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 30
 _LONGEST_REVIEW = 0.2  # well within a review's lease, or other workers would repeat it
 
@@ -25,7 +25,7 @@ Probe = Callable[[Runtime, Item], int | Park]
 
 
 def review(runtime: Runtime, queue: Queue, groups: Sequence[Group], probe: Probe | None) -> int:
-    """Gives how many of the groups it had time for. The others stay stirred, and come first next time."""
+    """Gives how many of the groups it had time for. The others stay due, and come first next time."""
     runtime.catch_up()
     started, deadline = time.thread_time(), time.monotonic() + _LONGEST_REVIEW
     findings: dict[str, int | Park | Finding] = {}

@@ -75,7 +75,7 @@ class Runtime:
         self._api.close()
 
 
-class Host:
+class Runtimes:
     """Keeps a process's runtime, and replaces it when its epoch ends. Make it after any fork."""
 
     def __init__(self, settings: Settings, ring: Ring, lane: Lane | None = None) -> None:

@@ -15,14 +15,14 @@ from berth.model.kinds import VOLUME_CLAIMS, VOLUMES
 from berth.model.storage.claim import SELECTED_NODE
 from berth.placement.storage.claims import Choice, choices_in
 from berth.placement.storage.progress import Failure, Stage, progress
-from tasks.preparation import GiveUp, Preparation, Results, Wait
+from tasks.pre_bind import GiveUp, PreBindPlugin, Results, Wait
 from tasks.runtime import Runtime
 
 _OVERTAKEN = (404, 409)  # the change that overtook the write is on its way as an event
 
 
-class BindVolumes(Preparation):
-    def prepare_all(self, runtime: Runtime, holds: Sequence[Hold], now: float) -> Results:
+class BindVolumes(PreBindPlugin):
+    def pre_bind_all(self, runtime: Runtime, holds: Sequence[Hold], now: float) -> Results:
         plans = {hold.id: _plan(runtime, hold, now) for hold in holds}
         replies = iter(runtime.api.send_all([call for _, calls in plans.values() for call in calls]))
         return {

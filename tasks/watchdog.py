@@ -8,7 +8,7 @@ from types import FrameType
 
 log = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 60  # well over one attempt to reach Redis through silent Sentinels
+TIMEOUT_SECONDS = 60  # well over one attempt to reach Redis through silent Sentinels
 _STEP_SECONDS = 3  # silence is counted in steps, so a process that was stopped loses only one
 
 
@@ -35,7 +35,7 @@ class Watchdog:
     def _count_silence(self, _: int, frame: FrameType | None) -> None:
         self._silent_seconds += _STEP_SECONDS
         signal.alarm(_STEP_SECONDS)
-        if self._silent_seconds < PATIENCE_SECONDS + self._extra_seconds:
+        if self._silent_seconds < TIMEOUT_SECONDS + self._extra_seconds:
             return
         signal.signal(signal.SIGALRM, _give_up)  # the log may be what hangs
         try:

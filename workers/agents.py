@@ -16,7 +16,7 @@ from berth.model.quantity import Amounts
 from berth.settings import masked
 from berth.text import one_line
 from state.connection import LEDGER_ERRORS
-from tasks.runtime import Host
+from tasks.runtime import Runtimes
 from tasks.vms.agents import NeedsApi, Refused, permit_for
 
 log = logging.getLogger(__name__)
@@ -29,8 +29,8 @@ _LEDGER_THREADS = 4  # for calls that need only Redis, so that a slow API server
 
 
 class Agents:
-    def __init__(self, host: Host, registry: CollectorRegistry) -> None:
-        self._host = host
+    def __init__(self, runtimes: Runtimes, registry: CollectorRegistry) -> None:
+        self._runtimes = runtimes
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="agents")
         self._ledger_threads = ThreadPoolExecutor(_LEDGER_THREADS, thread_name_prefix="agents-ledger")
         self._shares = WeakValueDictionary[str, asyncio.Semaphore]()
@@ -67,10 +67,10 @@ class Agents:
                 return await asyncio.wrap_future(self._threads.submit(permit, ledger_only=False))
 
     def _permit(self, call: AgentCall, deadline: float, *, ledger_only: bool) -> Amounts:
-        if self._host.settings.shadow:
+        if self._runtimes.settings.shadow:
             raise Refused(503, "Berth is in shadow mode, and grants nothing")
         try:
-            with self._host.shared() as runtime:
+            with self._runtimes.shared() as runtime:
                 return permit_for(runtime, call, deadline, ledger_only=ledger_only)
         except LEDGER_ERRORS as error:
             raise Refused(503, f"Berth is not ready: {masked(str(error))}") from None

@@ -16,7 +16,7 @@ from berth.placement.shadowing import Finding
 from state.connection import LEDGER_ERRORS
 from state.status import Status, read_status
 from state.timings import Timing, read_timings
-from tasks.runtime import Host
+from tasks.runtime import Runtimes
 
 COUNTS = {
     "pods_bound": "Pods that Berth bound.",
@@ -41,17 +41,17 @@ _BATCH_BOUNDS = (*_BOUNDS[1:16:2], math.inf)
 
 
 class LedgerMetrics(Collector):
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, runtimes: Runtimes) -> None:
+        self._runtimes = runtimes
 
     def collect(self) -> Iterable[Metric]:
         try:
-            store = self._host.store()
+            store = self._runtimes.store()
             status, timings = read_status(store), read_timings(store)
         except LEDGER_ERRORS:
             return [_redis_up(False)]
         metrics = [_redis_up(True), *_gauges(status), *_counters(status), *_histograms(status, timings)]
-        if self._host.settings.shadow:
+        if self._runtimes.settings.shadow:
             findings = {each.value: status.counts.get(f"shadow_{each}", 0) for each in Finding}
             metrics.append(_counter("shadow_findings", "What shadow mode found.", "finding", findings))
         return metrics

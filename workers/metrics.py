@@ -2,13 +2,13 @@
 
 from prometheus_client import CollectorRegistry
 
-from tasks.runtime import Host
+from tasks.runtime import Runtimes
 from workers.ledger_metrics import LedgerMetrics
 from workers.neon_gauges import NeonGauges
 
 
-def make_registry(host: Host) -> CollectorRegistry:
+def make_registry(runtimes: Runtimes) -> CollectorRegistry:
     registry = CollectorRegistry()
-    registry.register(NeonGauges(host))
-    registry.register(LedgerMetrics(host))
+    registry.register(NeonGauges(runtimes))
+    registry.register(LedgerMetrics(runtimes))
     return registry

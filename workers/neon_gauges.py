@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from berth.policy.accounting import node_loads
 from state.connection import LEDGER_ERRORS
 from state.permits import serves_vms
-from tasks.runtime import Host
+from tasks.runtime import Runtimes
 
 _GAUGES = {"cpu": ("cpu", "cores", 1000), "memory": ("mem", "bytes", 1)}
 
@@ -17,13 +17,13 @@ _GAUGES = {"cpu": ("cpu", "cores", 1000), "memory": ("mem", "bytes", 1)}
 class NeonGauges(Collector):
     """Silent on a cluster without NeonVM, and while the ledger is away or incomplete."""
 
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, runtimes: Runtimes) -> None:
+        self._runtimes = runtimes
 
     def collect(self) -> Iterable[Metric]:
-        exported = dict(self._host.settings.node_metric_labels)
+        exported = dict(self._runtimes.settings.node_metric_labels)
         try:
-            with self._host.runtime() as runtime:
+            with self._runtimes.runtime() as runtime:
                 if not serves_vms(runtime.store):
                     return []
                 loads = list(node_loads(runtime.catch_up(), runtime.settings))

@@ -11,7 +11,7 @@ from berth.placement.profile import ignored_fields, load_profiles
 from berth.settings import Settings
 from state import connection
 from workers import collector, flower, logs, preflight, server, shadow_summary, watcher, worker
-from workers.keeper import doubt_seconds
+from workers.leases import doubt_seconds
 from workers.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
@@ -54,12 +54,12 @@ def run_alone(role: str, settings: Settings) -> None:
     _run(role, settings)
 
 
-def run_together(roles: Collection[str], settings: Settings, tend: Callable[[], None] = lambda: None) -> None:
+def run_together(roles: Collection[str], settings: Settings, poll: Callable[[], None] = lambda: None) -> None:
     """Supervise roles that passed `check`, until a stop signal."""
     logs.configure(settings, "up")
     _describe_profiles(settings)
     watcher.propose(settings)
-    since_crash = Supervisor({role: partial(_run, role, settings) for role in roles}).run(tend)
+    since_crash = Supervisor({role: partial(_run, role, settings) for role in roles}).run(poll)
     if settings.shadow:
         print(shadow_summary.summary(settings), flush=True)
     # A role that just crashed may have left a write on its way: only the Lease's expiry waits that out.

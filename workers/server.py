@@ -10,16 +10,16 @@ from berth.settings import Settings, masked
 from state.connection import LEDGER_ERRORS
 from state.status import read_status
 from tasks.app import doorbell, make_app
-from tasks.runtime import Host
+from tasks.runtime import Runtimes
 from workers.agents import Agents
 from workers.metrics import make_registry
 
-HOST = web.AppKey("host", Host)
+RUNTIMES = web.AppKey("runtimes", Runtimes)
 REGISTRY = web.AppKey("registry", CollectorRegistry)
 
 
 def run(settings: Settings) -> None:
-    asyncio.run(_serve(make_server(Host(settings, doorbell(make_app(settings)))), settings))
+    asyncio.run(_serve(make_server(Runtimes(settings, doorbell(make_app(settings)))), settings))
 
 
 async def _serve(app: web.Application, settings: Settings) -> None:
@@ -35,11 +35,11 @@ async def _serve(app: web.Application, settings: Settings) -> None:
         await runner.cleanup()
 
 
-def make_server(host: Host) -> web.Application:
+def make_server(runtimes: Runtimes) -> web.Application:
     app = web.Application()
-    app[HOST] = host
-    app[REGISTRY] = make_registry(host)
-    agents = Agents(host, app[REGISTRY])
+    app[RUNTIMES] = runtimes
+    app[REGISTRY] = make_registry(runtimes)
+    agents = Agents(runtimes, app[REGISTRY])
     app.router.add_get("/healthz", _healthz)
     app.router.add_get("/readyz", _readyz)
     app.router.add_get("/metrics", _metrics)
@@ -54,7 +54,7 @@ async def _healthz(request: web.Request) -> web.Response:
 
 
 async def _readyz(request: web.Request) -> web.Response:
-    waiting_for = await asyncio.to_thread(_waiting_for, request.app[HOST])
+    waiting_for = await asyncio.to_thread(_waiting_for, request.app[RUNTIMES])
     if waiting_for:
         return web.Response(status=503, text="".join(f"waiting for {each}\n" for each in waiting_for))
     return web.Response(text="ok\n")
@@ -65,8 +65,8 @@ async def _metrics(request: web.Request) -> web.Response:
     return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
 
-def _waiting_for(host: Host) -> list[str]:
+def _waiting_for(runtimes: Runtimes) -> list[str]:
     try:
-        return read_status(host.store()).waiting_for()
+        return read_status(runtimes.store()).waiting_for()
     except LEDGER_ERRORS as error:
         return [f"Redis: {masked(str(error))}"]

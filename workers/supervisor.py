@@ -48,8 +48,8 @@ class Supervisor:
         self._grace = grace
         self._stop_signals = 0
 
-    def run(self, tend: Callable[[], None] = lambda: None) -> dict[str, float]:
-        """Supervise until a stop signal, calling `tend` often.
+    def run(self, poll: Callable[[], None] = lambda: None) -> dict[str, float]:
+        """Supervise until a stop signal, calling `poll` often.
 
         Returns how many seconds ago each role last crashed or had to be killed: infinity if it never did.
         """
@@ -61,7 +61,7 @@ class Supervisor:
             while not self._stop_signals:
                 for child in self._children:
                     self._keep_running(child)
-                tend()
+                poll()
                 time.sleep(_POLL_SECONDS)
         finally:
             self._stop()

@@ -21,8 +21,8 @@ from state.ledger_settings import Proposal, in_force
 from state.store import REPLICA, Ring, Store
 from state.upkeep import tick
 from tasks.app import broker_keys, doorbell, make_app
-from workers.follower import Follower
-from workers.keeper import Keeper, Sightings, doubt_seconds
+from workers.leases import LeaseHolder, ObservedLeases, doubt_seconds
+from workers.reflector import Reflector
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def release(settings: Settings) -> None:
     """Call it once all of this replica's processes have ended."""
     with suppress(ApiError, *LEDGER_ERRORS), Api.of(settings) as api:
         store = Store(connect(settings.redis_url or "", settings.key_prefix), settings.key_prefix)
-        Keeper(in_force(store, settings), api, store, Sightings()).release()
+        LeaseHolder(in_force(store, settings), api, store, ObservedLeases()).release()
 
 
 class Watcher:
@@ -56,8 +56,8 @@ class Watcher:
         self._owner = f"{REPLICA}/{secrets.token_hex(2)}"
         self._api = Api.of(settings)
         self._redis = connect(settings.redis_url or "", settings.key_prefix)
-        self._followers: dict[str, Follower] = {}
-        self._sightings = Sightings()
+        self._reflectors: dict[str, Reflector] = {}
+        self._observed = ObservedLeases()
         self._proposal = Proposal(settings, doubt_seconds(settings))
 
     def run(self, stopping: threading.Event) -> None:
@@ -68,12 +68,12 @@ class Watcher:
             self._repeat(self._ticking, TICK_SECONDS, stopping)
         finally:
             stopping.set()
-            followers = list(self._followers.values())
+            reflectors = list(self._reflectors.values())
             self._follow(None, {})
             keeping.join()
             self._api.close()  # which ends their reads
-            for follower in followers:
-                follower.join()
+            for reflector in reflectors:
+                reflector.join()
             with suppress(*LEDGER_ERRORS):
                 store = Store(self._redis, self._settings.key_prefix)
                 feeds.lead(store, self._owner, lease=0)
@@ -111,7 +111,7 @@ class Watcher:
     def _keeping(self, store: Store) -> Callable[[], None]:
         log.info("the ledger is in epoch %s", store.epoch)
         delete_retired(store.redis, store.prefix)
-        return Keeper(in_force(store, self._settings), self._api, store, self._sightings).keep
+        return LeaseHolder(in_force(store, self._settings), self._api, store, self._observed).keep
 
     def _ticking(self, store: Store) -> Callable[[], None]:
         self._follow(None, {})
@@ -127,13 +127,13 @@ class Watcher:
         return step
 
     def _follow(self, store: Store | None, leads: dict[str, feeds.Lead]) -> None:
-        """Has one live follower for each of these leads, and no other."""
-        for kind, follower in list(self._followers.items()):
-            if kind in leads and leads[kind].term == follower.lead.term and follower.is_alive():
-                follower.lead = leads[kind]
+        """Has one live reflector for each of these leads, and no other."""
+        for kind, reflector in list(self._reflectors.items()):
+            if kind in leads and leads[kind].term == reflector.lead.term and reflector.is_alive():
+                reflector.lead = leads[kind]
             else:
-                self._followers.pop(kind).stopping.set()
-        for kind in leads.keys() - self._followers.keys():
+                self._reflectors.pop(kind).stopping.set()
+        for kind in leads.keys() - self._reflectors.keys():
             assert store
-            self._followers[kind] = Follower(self._api, store, KINDS[kind], leads[kind])
-            self._followers[kind].start()
+            self._reflectors[kind] = Reflector(self._api, store, KINDS[kind], leads[kind])
+            self._reflectors[kind].start()

@@ -13,15 +13,15 @@ from berth.placement.devices.allocation import allocation_for
 from berth.placement.devices.needs import IN_USE, Unmet
 from state import allocations
 from tasks.devices.edits import Users, edit_all, is_bound, reservation, reservations, results_for, undo_all
-from tasks.preparation import Preparation, Results
+from tasks.pre_bind import PreBindPlugin, Results
 from tasks.runtime import Runtime
 
 FINALIZER = "resource.kubernetes.io/delete-protection"
 DEALLOCATED = {"status": {"allocation": None, "reservedFor": None, "devices": None}}
 
 
-class AllocateDevices(Preparation):
-    def prepare_all(self, runtime: Runtime, holds: Sequence[Hold], now: float) -> Results:
+class AllocateDevices(PreBindPlugin):
+    def pre_bind_all(self, runtime: Runtime, holds: Sequence[Hold], now: float) -> Results:
         """Pods that share a claim are written into it together."""
         users: Users = {}
         takes: dict[str, Take] = {}
@@ -33,11 +33,11 @@ class AllocateDevices(Preparation):
                     takes[take.claim] = take
                     users.setdefault(take.claim, []).append(hold)
             else:  # chosen before and after the claim was allocated anew
-                later |= self.prepare_all(runtime, [hold], now)
+                later |= self.pre_bind_all(runtime, [hold], now)
         edits = {key: partial(_allocate, runtime, takes[key], each) for key, each in users.items()}
         return later | results_for(users, edit_all(runtime, CLAIMS.resource, edits))
 
-    def undo(self, runtime: Runtime, hold: Hold) -> None:
+    def unreserve(self, runtime: Runtime, hold: Hold) -> None:
         edits = {take.claim: partial(_withdraw, runtime, take, hold.pod) for take in device_takes(hold.takes)}
         undo_all(runtime, CLAIMS.resource, edits)
 

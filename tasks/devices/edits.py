@@ -9,7 +9,7 @@ from berth.model.hold import Hold
 from berth.model.pod import Pod
 from berth.model.resource import Resource
 from berth.placement.devices.needs import Unmet
-from tasks.preparation import GiveUp, Results
+from tasks.pre_bind import GiveUp, Results
 from tasks.refusals import reread
 from tasks.runtime import Runtime
 

@@ -7,17 +7,17 @@ from berth.model.guest import size_text
 from berth.model.hold import Hold
 from berth.model.vm import ANNOTATIONS, VirtualMachine
 from berth.placement.sizing import vm_of
-from tasks.preparation import GiveUp, Preparation, Results
+from tasks.pre_bind import GiveUp, PreBindPlugin, Results
 from tasks.runtime import Runtime
 from tasks.vms.records import VmGone, annotate, conclude
 
 _ROUNDS = 3
 
 
-class RecordFirstPermit(Preparation):
+class RecordFirstPermit(PreBindPlugin):
     """The permit is the guest's use, which the hold covers already. One that is there is left alone."""
 
-    def prepare_all(self, runtime: Runtime, holds: Sequence[Hold], now: float) -> Results:
+    def pre_bind_all(self, runtime: Runtime, holds: Sequence[Hold], now: float) -> Results:
         results: Results = {}
         found = {hold.id: vm_of(runtime.snapshot, hold.pod) for hold in holds}
         lacking = {runner: vm for runner, vm in found.items() if vm and _lacks_permit(vm)}

@@ -22,7 +22,7 @@ def grant_growth(runtime: Runtime) -> str:
 
 
 def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
-    return [_tend(runtime, item, batch.owner, tally) for item in batch.items]
+    return [_grow(runtime, item, batch.owner, tally) for item in batch.items]
 
 
 def _probe(runtime: Runtime, item: Item) -> int | Park:
@@ -32,7 +32,7 @@ def _probe(runtime: Runtime, item: Item) -> int | Park:
     return _park(item, reading) if lacks_room else 1
 
 
-def _tend(runtime: Runtime, item: Item, owner: str, tally: Tally) -> Outcome:
+def _grow(runtime: Runtime, item: Item, owner: str, tally: Tally) -> Outcome:
     reading = read_runner(runtime.store, item.body)
     account = reading.account
     if account is None:

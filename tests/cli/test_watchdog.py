@@ -10,7 +10,7 @@ from tests.support.waiting import eventually
 
 PROGRAM = """
 import os, threading, celery.signals, kombu, berth_cli.main, tasks.watchdog
-tasks.watchdog.PATIENCE_SECONDS = 12
+tasks.watchdog.TIMEOUT_SECONDS = 12
 {hook}
 berth_cli.main.main()
 """
@@ -43,21 +43,21 @@ kombu.Connection._establish_connection = counted
 STOPPING_AMID_A_LONG_TASK = """
 import signal, time, tasks.app
 
-def outlast_the_patience(*_):
+def outlast_the_timeout(*_):
     os.kill(os.getppid(), signal.SIGTERM)
-    time.sleep(tasks.watchdog.PATIENCE_SECONDS + 4)
+    time.sleep(tasks.watchdog.TIMEOUT_SECONDS + 4)
     print("finished", flush=True)
 
 @celery.signals.worker_ready.connect
 def ring(sender, **_):
     tasks.app.doorbell(sender.app)("ingest:pods")
 
-tasks.app.answer = outlast_the_patience
+tasks.app.answer = outlast_the_timeout
 """
 
 WATCHED = """
 import os, signal, sys, tasks.watchdog
-tasks.watchdog.PATIENCE_SECONDS = {patience}
+tasks.watchdog.TIMEOUT_SECONDS = {timeout}
 tasks.watchdog.watchdog.start()
 {then}
 """
@@ -80,7 +80,7 @@ def test_a_worker_whose_event_loop_hangs_says_where_and_is_started_again(
 
 
 def test_a_worker_that_is_idle_or_waits_for_redis_is_left_alone(cluster, launch, redis_url, redis_server):
-    """Eight heartbeats outlast the patience, and so do three attempts on a silent Redis."""
+    """Eight heartbeats outlast the timeout, and so do three attempts on a silent Redis."""
     hook = FREEZING_REDIS_UNDER_THE_EIGHTH_HEARTBEAT.format(stop=int(signal.SIGSTOP))
     worker = start(launch, "worker", hook, cluster, redis_url, REDIS=redis_server.process.pid)
     try:
@@ -97,7 +97,7 @@ def test_a_worker_that_was_told_to_stop_may_finish_a_long_task(cluster, launch, 
 
 
 def test_time_for_which_the_process_was_stopped_is_not_held_against_it(launch):
-    program = WATCHED.format(patience=6, then="os.kill(os.getpid(), signal.SIGSTOP)")
+    program = WATCHED.format(timeout=6, then="os.kill(os.getpid(), signal.SIGSTOP)")
     process = launch(program=("-c", program))
 
     def is_alarm_pending():
@@ -111,7 +111,7 @@ def test_time_for_which_the_process_was_stopped_is_not_held_against_it(launch):
 
 
 def test_a_process_that_hangs_in_its_log_is_ended_too():
-    program = WATCHED.format(patience=3, then="while True: os.write(2, b'.')")
+    program = WATCHED.format(timeout=3, then="while True: os.write(2, b'.')")
     with subprocess.Popen([sys.executable, "-u", "-c", program], stderr=subprocess.PIPE, cwd=ROOT) as process:
         try:
             eventually(lambda: process.poll() is not None)

@@ -24,7 +24,7 @@ from berth_cli.sandbox.objects import node, pod
 from berth_cli.sandbox.process import LOOPBACK, Process, free_port
 from state.feeds import LONGEST_LAG
 from state.status import STALL_SECONDS
-from tasks.runtime import Host
+from tasks.runtime import Runtimes
 from tests.requests.helpers import answer, ask
 from tests.support.processes import ROOT
 from tests.support.waiting import eventually
@@ -106,7 +106,7 @@ def test_an_update_that_falls_back_to_an_apply_is_counted(cluster, berth):
 
 
 def test_without_redis_the_metrics_say_only_that():
-    host = Host(Settings(redis_url=f"redis://{LOOPBACK}:{free_port()}"), print)
+    host = Runtimes(Settings(redis_url=f"redis://{LOOPBACK}:{free_port()}"), print)
     assert samples(make_registry(host)) == {("berth_redis_up",): 0}
 
 

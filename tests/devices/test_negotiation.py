@@ -153,7 +153,7 @@ def test_the_driver_is_asked_to_deallocate_a_claim_on_a_node_that_was_lost(clust
 
 
 def test_pods_are_told_what_they_wait_for(cluster, berth, driver, monkeypatch):
-    monkeypatch.setattr(reservation, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(reservation, "TIMEOUT_SECONDS", 0.5)
     cluster.create_all(
         [resource_class("far", suitableNodes=only("z")), resource_class("new", structuredParameters=True)]
     )

@@ -11,7 +11,7 @@ from state.status import read_status
 from tests.support.desk import Desk
 from tests.support.stub_api import StubApi, answer, write_kubeconfig
 from tests.support.waiting import eventually
-from workers.follower import Follower
+from workers.reflector import Reflector
 
 
 @pytest.fixture
@@ -26,13 +26,13 @@ def test_its_404_is_no_empty_list(api, redis_url, kind):
     with connect(redis_url, "berth") as redis:
         desk = Desk(redis).open_gate()
         desk.see(PODS, pod("running", 1, nodeName="n"))
-        follower = Follower(api, desk.store, kind, Lead(term=1, wanted=0))
-        follower.start()
+        reflector = Reflector(api, desk.store, kind, Lead(term=1, wanted=0))
+        reflector.start()
         try:
             eventually(lambda: desk.ingest(kind) or kind.name in read_status(desk.store).troubles, timeout=10)
         finally:
-            follower.stopping.set()
-            follower.join()
+            reflector.stopping.set()
+            reflector.join()
         desk.ingest(kind)
         assert desk.snapshot().lists[kind.name] == 1
         assert desk.used("n")["cpu"] == 1000

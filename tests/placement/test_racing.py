@@ -10,7 +10,7 @@ import pytest
 
 from berth_cli.sandbox.objects import HOST, node, pod
 from state import ledger
-from tasks.runtime import Host
+from tasks.runtime import Runtimes
 from tests.support.constraints import avoiding, listening, near, skew, spread, term
 from tests.support.waiting import eventually
 
@@ -65,7 +65,7 @@ def test_a_choice_is_made_again_if_another_worker_commits_first(cluster, berth, 
     def overtaken(*arguments):
         monkeypatch.undo()
         cluster.create(pod("quick", **ON_A | quick))
-        with closing(Host(berth.settings, lambda bell: None)) as rival:
+        with closing(Runtimes(berth.settings, lambda bell: None)) as rival:
             eventually(lambda: berth.answer("pods", rival) and cluster.node_of("quick"))
         return commit(*arguments)
 

@@ -4,7 +4,7 @@ from itertools import count
 
 from berth_cli.sandbox.objects import ATOMIC_SCALE_UP, node, pod_template, request
 from tasks.jobs import job_for
-from tasks.runtime import Host
+from tasks.runtime import Runtimes
 from tests.requests.helpers import KIND
 from tests.scale_up.helpers import ask, order, targets
 from tests.support.waiting import eventually
@@ -18,7 +18,7 @@ class Mortal:
     """A worker that can die before or after any write. Its lease on its batch then runs out."""
 
     def __init__(self, berth):
-        self.host = Host(berth.settings, lambda bell: None)
+        self.host = Runtimes(berth.settings, lambda bell: None)
         self.chances = 0
         with self.host.runtime() as runtime:
             self.runtime, api = runtime, runtime.api

@@ -15,8 +15,8 @@ _SHARED_IN_LUA = re.compile(rf"ARGV\[1\] \.\. ':{_NAME}")
 _IN_PYTHON = re.compile(rf"\b(?:store|self)\.key\(f?\"{_NAME}")
 _SHARED_IN_PYTHON = re.compile(rf"prefix}}:{_NAME}")
 _QUEUE_PART = re.compile(
-    rf"(?:\bat\([^,()]+, |\bin_lane\([^,()]+, (?:[^,()]+|queue\.home\(q\)), )'{_NAME}|queue\.hashes\(q\)\.{_NAME}"
-    rf"|\bstored\.(shapes|users)\."
+    rf"(?:\bat\([^,()]+, |\bin_lane\([^,()]+, (?:[^,()]+|queue\.home\(q\)), )'{_NAME}"
+    rf"|queue\.hashes\(q\)\.{_NAME}|\bstored\.(shapes|users)\."
 )
 
 

@@ -13,7 +13,7 @@ from state.status import read_status
 from tasks.app import answer
 from tasks.jobs import JOBS, job_for
 from tasks.pool import processes_by_lane
-from tasks.runtime import Host
+from tasks.runtime import Runtimes
 from tests.support.waiting import eventually
 from workers.watcher import Watcher
 
@@ -40,7 +40,7 @@ class Rig:
 
     def start(self, *, wait=True, **settings):
         self.settings = Settings(**self._base | settings)
-        self.host = Host(self.settings, self._ring)
+        self.host = Runtimes(self.settings, self._ring)
         self._stopping = threading.Event()
         self._spawn(Watcher(self.settings, self._ring).run, self._stopping)
         for lane, size in processes_by_lane(self.settings).items():
@@ -129,7 +129,7 @@ class Rig:
         return False
 
     def _work(self, lane, stopping):
-        host = Host(self.settings, self._ring, lane)
+        host = Runtimes(self.settings, self._ring, lane)
         if lane is Lane.WRITE:
             self._writing = host
         while not stopping.is_set():

@@ -14,16 +14,16 @@ from berth.placement.devices.proposal import require_suitable
 from state import queue
 from state.queue import CONTEXT_QUEUE, Offer
 from tasks.devices.edits import Users, edit_all, is_bound, reservation, reservations, results_for, undo_all
-from tasks.preparation import GiveUp, Preparation, Results, Wait
+from tasks.pre_bind import GiveUp, PreBindPlugin, Results, Wait
 from tasks.runtime import Runtime
 
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 """How long a pod keeps its room while no driver allocates."""
 _CURES = frozenset({CONTEXTS.name, DRIVER_CLAIMS.name, RESOURCE_CLASSES.name})
 
 
-class NegotiateDevices(Preparation):
-    def prepare_all(self, runtime: Runtime, holds: Sequence[Hold], now: float) -> Results:
+class NegotiateDevices(PreBindPlugin):
+    def pre_bind_all(self, runtime: Runtime, holds: Sequence[Hold], now: float) -> Results:
         results: Results = {}
         users: Users = {}
         uids, offers = {}, []
@@ -38,7 +38,7 @@ class NegotiateDevices(Preparation):
                 for key, claim in claims.items():
                     uids[key] = claim.uid
                     users.setdefault(key, []).append(hold)
-            elif (left := hold.since + PATIENCE_SECONDS - now) > 0:
+            elif (left := hold.since + TIMEOUT_SECONDS - now) > 0:
                 offers.append(
                     Offer(
                         hold.id,
@@ -49,14 +49,14 @@ class NegotiateDevices(Preparation):
                 )
                 results[hold.id] = Wait(_CURES, left)
             else:
-                results[hold.id] = GiveUp(f"no driver allocated claim {min(pending)} in {PATIENCE_SECONDS} s")
+                results[hold.id] = GiveUp(f"no driver allocated claim {min(pending)} in {TIMEOUT_SECONDS} s")
         queue.offer(runtime.store, CONTEXT_QUEUE, offers)
         left_out: set[str] = set()
         edits = {key: partial(_reserve, uids[key], each, left_out) for key, each in users.items()}
         results |= results_for(users, edit_all(runtime, DRIVER_CLAIMS.resource, edits))
         return {hold_id: GiveUp(IN_USE) for hold_id in left_out} | results
 
-    def undo(self, runtime: Runtime, hold: Hold) -> None:
+    def unreserve(self, runtime: Runtime, hold: Hold) -> None:
         pod = hold.pod
         edits = {
             ref.key(pod.namespace): partial(_withdraw, runtime, pod) for ref in pod.shape.claims if ref.claim

@@ -23,7 +23,7 @@ def doubt_seconds(settings: Settings) -> float:
     return settings.write_timeout + margin_seconds(settings)
 
 
-class Sightings:
+class ObservedLeases:
     """When this process first saw each Lease as it now is. It outlives epochs, to shorten the next's wait."""
 
     def __init__(self) -> None:
@@ -50,30 +50,30 @@ class Sightings:
         return self._first_seen[lease.name][0] if lease.name in self._first_seen else None
 
 
-class _InTheWay(Exception):
+class _Unavailable(Exception):
     """Says what keeps this epoch from a Lease."""
 
 
-class Keeper:
-    def __init__(self, settings: Settings, api: Api, store: Store, sightings: Sightings) -> None:
+class LeaseHolder:
+    def __init__(self, settings: Settings, api: Api, store: Store, observed: ObservedLeases) -> None:
         self._settings = settings
         self._api = api
         self._store = store
         self._fence = Fence(store, settings.write_timeout)
         self._names = () if settings.shadow else lease_names(settings.scheduler_names)
-        self._sightings = sightings
+        self._observed = observed
         self._trouble = ""
 
     def keep(self) -> None:
         """Renews or takes the Leases, unless another replica has just done so."""
         duration = self._settings.lease_duration
-        standing = self._fence.refresh()
+        state = self._fence.refresh()
         trouble = ""
-        if standing.remaining < duration * (WRITABLE_SHARE - 0.2) or standing.announced > standing.covered:
+        if state.remaining < duration * (WRITABLE_SHARE - 0.2) or state.announced > state.covered:
             try:
-                leases = self._hold_all(standing.leases)
-                admit(self._store, standing.now + duration * WRITABLE_SHARE, leases, standing.announced)
-            except _InTheWay as obstacle:
+                leases = self._hold_all(state.leases)
+                admit(self._store, state.now + duration * WRITABLE_SHARE, leases, state.announced)
+            except _Unavailable as obstacle:
                 trouble = str(obstacle)
             except ApiError as error:
                 if error.status == 409:  # another replica got there first, or the Lease has just been deleted
@@ -105,7 +105,7 @@ class Keeper:
         for name in self._names:
             try:
                 uids.append(self._hold(name, first_held).uid)
-            except _InTheWay as obstacle:
+            except _Unavailable as obstacle:
                 obstacles.append(obstacle)
         if obstacles:
             raise obstacles[0]
@@ -113,22 +113,22 @@ class Keeper:
 
     def _hold(self, name: str, first_held: Sequence[str]) -> Lease:
         """The Lease, now ours."""
-        settings, epoch, sightings = self._settings, self._store.epoch, self._sightings
-        lease = sightings.with_last_holder(read_lease(self._api, settings.lease_namespace, name))
+        settings, epoch, observed = self._settings, self._store.epoch, self._observed
+        lease = observed.with_last_holder(read_lease(self._api, settings.lease_namespace, name))
         title = f"the Lease {lease.namespace}/{name}"
         ours = lease._replace(epoch=epoch, held=True, duration=self._duration())
-        went_back = sightings.went_back(lease)
-        expired = sightings.unchanged_for(lease) > lease.duration + settings.write_timeout + EXTRA_SECONDS
+        went_back = observed.went_back(lease)
+        expired = observed.unchanged_for(lease) > lease.duration + settings.write_timeout + EXTRA_SECONDS
         if first_held and (lease.uid not in first_held or lease.epoch != epoch or went_back):
             # Another epoch may have written since we last did, or this is another cluster. Start over.
             if not lease.version:
                 write_lease(self._api, ours)  # so that the next epoch waits for our writes in flight
             self._store.end_epoch()
-            raise _InTheWay(f"{title}, which this epoch lost")
+            raise _Unavailable(f"{title}, which this epoch lost")
         if lease.epoch != epoch and lease.held and not expired:
-            raise _InTheWay(
+            raise _Unavailable(
                 f"{title}, which epoch {lease.epoch} holds: an earlier ledger, or another installation"
             )
         written = write_lease(self._api, ours)
-        sightings.unchanged_for(written)
+        observed.unchanged_for(written)
         return written

@@ -1,4 +1,4 @@
-"""Follows one kind onto its stream, for as long as this replica leads that kind."""
+"""Lists and watches one kind onto its stream, for as long as this replica leads that kind."""
 
 import logging
 import threading
@@ -20,7 +20,7 @@ _DISCOVERY_SECONDS = 2.0
 _LONGEST_RETRY_SECONDS = 4.0
 
 
-class Follower(threading.Thread):
+class Reflector(threading.Thread):
     def __init__(self, api: Api, store: Store, kind: Kind[Slim], lead: Lead) -> None:
         super().__init__(name=f"watch-{kind.name}", daemon=True)
         self.lead = lead
@@ -44,7 +44,7 @@ class Follower(threading.Thread):
                 except ApiError as error:
                     self._wait_out(error)
         except (Deposed, *LEDGER_ERRORS):
-            return  # the watcher starts another follower, from the checkpoint
+            return  # the watcher starts another reflector, from the checkpoint
         except Exception:
             if not self.stopping.is_set():  # once it is, the client may be closed under us
                 raise

@@ -1,5 +1,6 @@
 import pytest
 
+import workers.leases
 from berth.kube.api import Api, ApiError
 from berth.kube.leases import Lease, read_lease, write_lease
 from berth.settings import Settings
@@ -7,8 +8,7 @@ from state.connection import connect
 from state.epochs import StaleEpoch
 from state.status import read_status
 from state.store import Store
-from workers import keeper
-from workers.keeper import Keeper, Sightings
+from workers.leases import LeaseHolder, ObservedLeases
 
 
 class Clock:
@@ -20,42 +20,42 @@ class Clock:
 
 @pytest.fixture
 def keep(cluster, redis_url):
-    """One round of the live epoch's keeper. Gives the store."""
+    """One round of the live epoch's holder. Gives the store."""
     with Api(str(cluster.kubeconfig)) as api, connect(redis_url, "berth") as redis:
 
-        def once(sightings, **settings):
+        def once(observed, **settings):
             store = Store(redis, "berth")
             redis.hdel(store.key("marks"), "may-write-until")  # so that a renewal is due
-            Keeper(Settings(**settings), api, store, sightings).keep()
+            LeaseHolder(Settings(**settings), api, store, observed).keep()
             return store
 
         yield once
 
 
 def test_a_new_epoch_waits_out_the_old_lease_counting_from_its_last_renewal(keep, monkeypatch):
-    monkeypatch.setattr(keeper, "time", clock := Clock())
-    sightings = Sightings()
-    keep(sightings).redis.flushall()
+    monkeypatch.setattr(workers.leases, "time", clock := Clock())
+    observed = ObservedLeases()
+    keep(observed).redis.flushall()
     clock.now = 15.9
-    assert not read_status(keep(sightings)).may_write
+    assert not read_status(keep(observed)).may_write
     clock.now = 16.1
-    assert not read_status(keep(Sightings())).may_write
-    assert read_status(keep(sightings)).may_write
+    assert not read_status(keep(ObservedLeases())).may_write
+    assert read_status(keep(observed)).may_write
 
 
 def test_a_lease_that_went_back_to_an_older_version_ends_the_epoch(keep):
-    sightings = Sightings()
-    store = keep(sightings)
-    assert keep(sightings).is_live()
-    sightings.unchanged_for(Lease("kube-system", "berth-berth", version=str(10**15)))
+    observed = ObservedLeases()
+    store = keep(observed)
+    assert keep(observed).is_live()
+    observed.unchanged_for(Lease("kube-system", "berth-berth", version=str(10**15)))
     with pytest.raises(StaleEpoch):
-        keep(sightings)
+        keep(observed)
     assert not store.is_live()
 
 
 def test_a_renewal_does_not_bring_back_a_lease_deleted_since_it_was_read(keep, cluster, monkeypatch):
-    sightings = Sightings()
-    store = keep(sightings)
+    observed = ObservedLeases()
+    store = keep(observed)
 
     def read_just_before_deletion(api, namespace, name):
         lease = read_lease(api, namespace, name)
@@ -63,28 +63,28 @@ def test_a_renewal_does_not_bring_back_a_lease_deleted_since_it_was_read(keep, c
         return lease
 
     with monkeypatch.context() as racing:
-        racing.setattr(keeper, "read_lease", read_just_before_deletion)
-        keep(sightings)
+        racing.setattr(workers.leases, "read_lease", read_just_before_deletion)
+        keep(observed)
     assert not cluster.find("Lease", "berth-berth", "kube-system")
     with pytest.raises(StaleEpoch):
-        keep(sightings)
+        keep(observed)
     assert not store.is_live()
 
 
 def test_a_new_epoch_waits_out_a_lease_that_was_deleted_while_another_held_it(keep, cluster, monkeypatch):
-    monkeypatch.setattr(keeper, "time", clock := Clock())
-    keep(Sightings()).redis.flushall()
-    sightings = Sightings()
-    keep(sightings)
+    monkeypatch.setattr(workers.leases, "time", clock := Clock())
+    keep(ObservedLeases()).redis.flushall()
+    observed = ObservedLeases()
+    keep(observed)
     cluster.delete("Lease", "berth-berth", "kube-system")
     for clock.now in (10, 25.9):
-        assert not read_status(keep(sightings)).may_write
+        assert not read_status(keep(observed)).may_write
     clock.now = 26.1
-    assert read_status(keep(sightings)).may_write
+    assert read_status(keep(observed)).may_write
 
 
 def test_an_epoch_ends_though_it_missed_the_answer_to_recreating_its_lease(keep, cluster, monkeypatch):
-    store = keep(Sightings())
+    store = keep(ObservedLeases())
     cluster.delete("Lease", "berth-berth", "kube-system")
 
     def unanswered(api, lease):
@@ -92,18 +92,18 @@ def test_an_epoch_ends_though_it_missed_the_answer_to_recreating_its_lease(keep,
         raise ApiError(504, "timed out")
 
     with monkeypatch.context() as losing:
-        losing.setattr(keeper, "write_lease", unanswered)
-        keep(Sightings())
+        losing.setattr(workers.leases, "write_lease", unanswered)
+        keep(ObservedLeases())
     with pytest.raises(StaleEpoch):
-        keep(Sightings())
+        keep(ObservedLeases())
     assert not store.is_live()
 
 
 def test_several_leases_are_waited_out_together(keep, monkeypatch):
-    monkeypatch.setattr(keeper, "time", clock := Clock())
+    monkeypatch.setattr(workers.leases, "time", clock := Clock())
     names = {"scheduler_names": ("berth", "gpu")}
-    keep(Sightings(), **names).redis.flushall()
-    sightings = Sightings()
-    assert not read_status(keep(sightings, **names)).may_write
+    keep(ObservedLeases(), **names).redis.flushall()
+    observed = ObservedLeases()
+    assert not read_status(keep(observed, **names)).may_write
     clock.now = 16.1
-    assert read_status(keep(sightings, **names)).may_write
+    assert read_status(keep(observed, **names)).may_write

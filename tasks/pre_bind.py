@@ -1,4 +1,4 @@
-"""Work that must be done between a pod's commit and its Binding, such as binding its volumes."""
+"""PreBind plugins: what must be written between a pod's commit and its Binding, such as for its volumes."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,7 +16,7 @@ class Wait(NamedTuple):
 
 
 class GiveUp(NamedTuple):
-    """Undo the preparations, release the hold, and decide the pod again after a backoff."""
+    """Undo what was written, release the hold, and decide the pod again after a backoff."""
 
     reason: str
 
@@ -25,23 +25,23 @@ Results = dict[str, Wait | GiveUp | ApiError]
 """By hold, for those that may not be bound now."""
 
 
-class Preparation:
-    """Any worker may repeat a step at any time, so each must be safe to repeat."""
+class PreBindPlugin:
+    """Any worker may repeat a call at any time, so each must be safe to repeat."""
 
-    def prepare(self, runtime: Runtime, hold: Hold, now: float) -> Wait | GiveUp | None:
+    def pre_bind(self, runtime: Runtime, hold: Hold, now: float) -> Wait | GiveUp | None:
         """None once the pod may be bound. An `ApiError` keeps the hold, and asks again after a backoff."""
         raise NotImplementedError
 
-    def prepare_all(self, runtime: Runtime, holds: Sequence[Hold], now: float) -> Results:
-        """Prepares each in turn. A step that can write for several at once defines this instead."""
+    def pre_bind_all(self, runtime: Runtime, holds: Sequence[Hold], now: float) -> Results:
+        """Takes each in turn. A plugin that can write for several at once defines this instead."""
         results: Results = {}
         for hold in holds:
             try:
-                if result := self.prepare(runtime, hold, now):
+                if result := self.pre_bind(runtime, hold, now):
                     results[hold.id] = result
             except ApiError as error:
                 results[hold.id] = error
         return results
 
-    def undo(self, runtime: Runtime, hold: Hold) -> None:
+    def unreserve(self, runtime: Runtime, hold: Hold) -> None:
         """Called once the Binding can no longer land, before the hold is released."""
