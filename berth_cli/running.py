@@ -18,7 +18,14 @@ from berth.settings import Settings
 from berth_cli.sandbox.process import private_directory
 
 _NOTE = "running.json"
-_UNSHARED = {"context", "flower_auth", "flower_password_file", "kubeconfig", "neon_config"}
+_UNSHARED = {
+    "context",
+    "flower_auth",
+    "flower_password_file",
+    "kubeconfig",
+    "neon_config",
+    "scheduler_config",
+}
 
 
 class Running(BaseModel):

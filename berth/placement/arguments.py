@@ -49,7 +49,7 @@ class Ratio(Section):
 
 
 class ScoringStrategy(Section):
-    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
+    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
     resources: Resources = _CPU_AND_MEMORY
     requested_to_capacity_ratio: Ratio | None = None
 
@@ -63,7 +63,7 @@ class ScoringStrategy(Section):
 class FitArgs(Arguments):
     ignored_resources: frozenset[str] = frozenset()
     ignored_resource_groups: frozenset[str] = frozenset()
-    scoring_strategy: ScoringStrategy = ScoringStrategy()
+    scoring_strategy: ScoringStrategy = ScoringStrategy(type="LeastAllocated")
 
     @field_validator("ignored_resource_groups")
     @classmethod

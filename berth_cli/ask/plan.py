@@ -17,7 +17,7 @@ from berth.policy.room import counted
 from berth.policy.survey import survey
 from berth.settings import Settings
 from berth_cli.ask.output import Cell, Page, note, print_data, styled
-from berth_cli.ask.site import cluster_of, listed, namespace_of
+from berth_cli.ask.site import cluster_of, listed, namespace_of, with_running_profiles
 from berth_cli.manifests.objects import Reader, reading_of
 
 MOST_WORKLOAD_MIB = 64
@@ -37,6 +37,7 @@ def run(
         documents = _documents(paths, namespace or "default")
         readings, unseen = _saved_cluster(saved)
     else:
+        settings = with_running_profiles(settings)
         with cluster_of(settings) as api:
             documents = _documents(paths, namespace_of(api, namespace))
             readings, unseen = listed(api, KINDS.values())

@@ -79,11 +79,23 @@ def picture(settings: Settings, kinds: Iterable[Kind[Slim]] = KINDS.values()) ->
     """The running Berth's ledger or, failing that, what the API server says of these kinds."""
     with ledger_of(settings) as store:
         if store and is_current(store):
-            return catch_up(store, Snapshot(with_ledger_profiles(store, settings)))
+            return catch_up(store, Snapshot(settings))
     with cluster_of(settings) as api:
         found = listed(api, kinds)
     note("no running Berth was found, so this is read from the API server alone")
     return survey(found.readings, settings).snapshot
+
+
+def with_running_profiles(settings: Settings) -> Settings:
+    """Unless the user has named a file of their own, to try it out."""
+    if settings.scheduler_config:
+        return settings
+    try:
+        with ledger_of(settings) as store:
+            return with_ledger_profiles(store, settings) if store else settings
+    except UserError as error:
+        note(f"all pods get the default profile: {error}")
+        return settings
 
 
 def listed(api: Api, kinds: Iterable[Kind[Slim]]) -> Listing:

@@ -12,7 +12,7 @@ from berth.policy.why import subjects
 from berth.policy.why.diagnosis import Diagnosis
 from berth.settings import Settings
 from berth_cli.ask.output import Page, print_data, styled
-from berth_cli.ask.site import cluster_of, namespace_of, picture
+from berth_cli.ask.site import cluster_of, namespace_of, picture, with_running_profiles
 
 JOBS = Resource("batch/v1", "Job", "jobs", namespaced=True)
 _SHORT_NAMES = {
@@ -41,7 +41,7 @@ def run(settings: Settings, target: str, namespace: str | None, form: str) -> No
         namespace = namespace_of(api, namespace)
         if (raw := api.get(resource.path(namespace, name))) is None:
             raise UserError(f'{short} "{name}" not found in namespace {namespace}')
-        found = _diagnose(api, settings, resource, raw)
+        found = _diagnose(api, with_running_profiles(settings), resource, raw)
     if form in ("json", "yaml"):
         print_data(found, form)
     else:

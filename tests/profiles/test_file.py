@@ -109,6 +109,7 @@ def test_filters_that_are_named_run_first_and_unknown_fields_always_stop_a_pod(t
         (profile(Coscheduling={}), 'pluginConfig[0].name: unknown plugin "Coscheduling"'),
         (profile(NodePorts={"any": 1}), "pluginConfig[0].args.any: unknown field"),
         (profile(NodeResourcesFit={"kind": "Other"}), "args.kind: expected NodeResourcesFitArgs"),
+        (profile(NodeResourcesFit={"scoringStrategy": {}}), "scoringStrategy.type: it is required"),
         (profile(NodeResourcesFit={"scoringStrategy": {"type": "Most"}}), "args.scoringStrategy.type: "),
         (
             profile(NodeResourcesFit={"scoringStrategy": {"type": "RequestedToCapacityRatio"}}),

@@ -33,14 +33,14 @@ class Allocation(NodeScore):
         nodes, shape, strategy = snapshot.nodes, pod.shape, self.args.scoring_strategy
         if shape.runner:
             return None
-        weights = tuple([(r.name, r.weight) for r in strategy.resources if _is_scored(shape, r.name)])
+        weights = tuple([each for each in self._weights if _is_scored(shape, each[0])])
         if strategy.type == "RequestedToCapacityRatio":
             return self._by_ratio(nodes, shape, copies, weights)
         points = np.zeros(nodes.size)
         for resource, weight in weights:
             part = _capped_use(nodes, shape, copies, resource)
             if strategy.type == "LeastAllocated":
-                np.subtract(nodes.allocatable[resource], part, out=part)
+                np.subtract(_allocatable(nodes, resource), part, out=part)
             percent = _percent(nodes, resource, part)
             points += percent if weight == 1 else weight * percent
         points /= _weight_on_offer(nodes, weights)
@@ -60,6 +60,10 @@ class Allocation(NodeScore):
             points += weight * own
             counted += weight * (own > 0)
         return np.floor(points / np.maximum(counted, 1) + 0.5)
+
+    @cached_property
+    def _weights(self) -> Weights:
+        return tuple((each.name, each.weight) for each in self.args.scoring_strategy.resources)
 
     @cached_property
     def _curve(self) -> Scores:
@@ -85,8 +89,8 @@ class BalancedAllocation(NodeScore):
     def points_with(self, snapshot: Snapshot, pod: Pod, copies: Copies) -> Scores | None:
         nodes, shape = snapshot.nodes, pod.shape
         names = [each.name for each in self.args.resources if _is_scored(shape, each.name)]
-        is_asked = any(name in shape.requests or name not in _ALWAYS_SCORED for name in names)
-        if shape.runner or len(names) < 2 or not is_asked:
+        asks_for_none = shape.requests.keys().isdisjoint(names) and set(names).issubset(_ALWAYS_SCORED)
+        if shape.runner or len(names) < 2 or asks_for_none:
             return None
         shares = [_share(nodes, shape, copies, name) for name in names]
         if len(names) == 2:
@@ -102,15 +106,16 @@ class BalancedAllocation(NodeScore):
 
 
 def _is_scored(shape: Shape, resource: str) -> bool:
-    is_asked = resource in shape.requests or resource in shape.padding
-    return resource in _ALWAYS_SCORED or (is_asked and resource != "pods")
+    if resource in _ALWAYS_SCORED:
+        return True
+    return resource != "pods" and (resource in shape.requests or resource in shape.padding)
 
 
 def _capped_use(nodes: NodeTable, shape: Shape, copies: Copies, resource: str) -> Scores:
     """With padding, in a new array."""
     added = copies * float(shape.requests.get(resource, 0) + shape.padding.get(resource, 0))
     use: Scores = np.add(nodes.used[resource] + nodes.padding[resource], added)
-    return np.minimum(use, nodes.allocatable[resource], out=use)
+    return np.minimum(use, _allocatable(nodes, resource), out=use)
 
 
 def _share(nodes: NodeTable, shape: Shape, copies: Copies, resource: str) -> Scores:
@@ -142,6 +147,11 @@ def _percent(nodes: NodeTable, resource: str, part: Scores) -> Scores:
     part *= 100
     part /= _divisor(nodes, resource)
     return np.floor(part, out=part)
+
+
+def _allocatable(nodes: NodeTable, resource: str) -> Scores:
+    """As floats, since arithmetic on mixed types is slower."""
+    return nodes.memo(("allocatable", resource), lambda: nodes.allocatable[resource].astype(float))
 
 
 def _divisor(nodes: NodeTable, resource: str) -> Scores:
