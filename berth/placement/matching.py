@@ -1,10 +1,12 @@
-"""Which nodes a selector matches. Results are shared: do not alter them."""
+"""Which nodes a pod selects, and whose taints it tolerates. Results are shared: do not alter them."""
 
 import numpy as np
 
+from berth.model.constraints import Toleration
+from berth.model.node import Taint
 from berth.model.selectors import NodeSelector, NodeTerm, Requirement
 from berth.model.shape import Shape
-from berth.placement.arrays import Mask
+from berth.placement.arrays import Counts, Mask
 from berth.placement.columns import ABSENT, Column
 from berth.placement.nodes import NodeTable
 from berth.placement.per_shape import digest, per_shape
@@ -81,3 +83,21 @@ def named_nodes(shape: Shape) -> set[str] | None:
             return None
         names |= set.intersection(*lists)
     return names
+
+
+def barred(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Mask:
+    return nodes.memo(
+        ("barred", tolerations), lambda: untolerated(nodes, tolerations, ("NoSchedule", "NoExecute")) > 0
+    )
+
+
+def untolerated(nodes: NodeTable, tolerations: tuple[Toleration, ...], effects: tuple[str, ...]) -> Counts:
+    """How many of each node's taints with these effects are not tolerated."""
+
+    def count(taints: tuple[Taint, ...] | None) -> int:
+        return sum(
+            taint.effect in effects and not any(each.tolerates(taint) for each in tolerations)
+            for taint in paced(taints or ())
+        )
+
+    return nodes.column("taints", lambda node: node.taints).measure(count)

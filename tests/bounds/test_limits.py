@@ -10,7 +10,7 @@ from berth.model.pod import Pod
 from berth.model.requests.admission import Defaults
 from berth.model.requests.template import LimitRange, PodTemplate
 from berth.placement.bookings.pod_sets import template_shape
-from berth.placement.peers.census import Census
+from berth.placement.peers.counts import PodCounts
 from berth.placement.totals import Totals
 from berth_cli.sandbox.objects import HOST, ZONE, namespace, node, pod, pod_template
 from tests.devices.objects import claim, device_class, resource_slice, user, wanting
@@ -188,11 +188,11 @@ def test_counts_that_every_placement_must_keep_up_go_soon_after_their_last_use()
     for each in names(10):
         selectors = ({"matchExpressions": [expression(f"{each}.{key}", "DoesNotExist")]} for key in names(64))
         world.verdict(pod("p", **avoiding(*(term("", labelSelector=one) for one in selectors))))
-    assert len(world.snapshot.view(Census).tallies) == 640
+    assert len(world.snapshot.view(PodCounts).tallies) == 640
 
     world.put(*(pod(each, node="a", labels={"app": each}) for each in names(200)))
 
-    assert not world.snapshot.view(Census).tallies
+    assert not world.snapshot.view(PodCounts).tallies
 
 
 def test_label_keys_that_no_node_has_share_a_column_until_one_has():

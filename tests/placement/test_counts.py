@@ -6,9 +6,8 @@ import pytest
 
 from berth.model.pod import Pod
 from berth.model.selectors import Selector
-from berth.placement.peers import census
-from berth.placement.peers.carried import CarriedTerms
-from berth.placement.peers.census import Census
+from berth.placement.peers import counts as counts_module
+from berth.placement.peers.counts import ExistingTerms, PodCounts
 from berth.placement.placer import Placement
 from berth_cli.sandbox.objects import namespace, node, pod
 from tests.differential import pods
@@ -86,7 +85,7 @@ def test_counts_go_with_their_last_pod():
     only = loner("web", "only", node="a")
     world = World(node("a"), only)
     world.verdict(loner("web"))
-    kept = world.snapshot.view(Census).tallies, world.snapshot.view(CarriedTerms).repelling.tallies
+    kept = world.snapshot.view(PodCounts).tallies, world.snapshot.view(ExistingTerms).repelling.tallies
     assert list(map(len, kept)) == [1, 1]
 
     world.remove(only)
@@ -95,7 +94,7 @@ def test_counts_go_with_their_last_pod():
 
 
 def test_a_count_that_nobody_asks_for_is_dropped(monkeypatch):
-    monkeypatch.setattr(census, "IDLE_CHANGES", 5)
+    monkeypatch.setattr(counts_module, "IDLE_CHANGES", 5)
     world = World(node("a"), pod("target", node="a", labels={"app": "web"}))
     world.verdict(loner("web"))
 
@@ -103,17 +102,17 @@ def test_a_count_that_nobody_asks_for_is_dropped(monkeypatch):
         world.verdict(loner("db"))
         world.put(pod(f"p{index}", node="a"))
 
-    assert ["db" in each.query.text for each in world.snapshot.view(Census).tallies] == [True]
+    assert ["db" in each.query.text for each in world.snapshot.view(PodCounts).tallies] == [True]
 
 
 def test_counts_are_bounded(monkeypatch):
-    monkeypatch.setattr(census, "MOST_COUNTS", 5)
+    monkeypatch.setattr(counts_module, "MOST_COUNTS", 5)
     world = World(node("a"))
 
     for index in range(20):
         world.verdict(loner(f"app{index}"))
 
-    assert len(world.snapshot.view(Census).tallies) == 5
+    assert len(world.snapshot.view(PodCounts).tallies) == 5
 
 
 def test_a_pod_is_not_compared_with_unrelated_selectors():

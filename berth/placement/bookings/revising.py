@@ -24,7 +24,7 @@ from berth.placement.arrays import Counts, Mask
 from berth.placement.bookings.fitting import Fit, fit, occupy
 from berth.placement.filtering import coupling_rules, feasible_later
 from berth.placement.nominees import HoldsByShape, room_for
-from berth.placement.peers.spreading import ground_of, hard_constraints
+from berth.placement.peers.spreading import counted_nodes, hard_constraints
 from berth.placement.per_shape import per_shape
 from berth.placement.placer import Placement, Placer
 from berth.placement.profile import rules_for
@@ -289,7 +289,10 @@ def _bases(snapshot: Snapshot, request: Request, sets: Sequence[PodSet]) -> list
 def _spread_domains(snapshot: Snapshot, shape: Shape) -> tuple[frozenset[str], ...]:
     found = []
     for constraint in hard_constraints(shape):
-        nodes = (snapshot.nodes.nodes[row] for row in ground_of(snapshot.nodes, shape, constraint).delegates)
+        nodes = (
+            snapshot.nodes.nodes[row]
+            for row in counted_nodes(snapshot.nodes, shape, constraint).one_per_domain
+        )
         found.append(frozenset(node.labels[constraint.written.topology_key] for node in nodes if node))
     return tuple(found)
 
@@ -298,7 +301,9 @@ def _peer_traits(snapshot: Snapshot, sets: Sequence[PodSet]) -> list[Counts | Ma
     """All that the sets' spread and affinity see of a node: its domains, and whether its pods count."""
     nodes, shapes = snapshot.nodes, [each.shape for each in sets]
     keys = {key for shape in shapes for key in _peer_keys(shape)}
-    counted = [ground_of(nodes, shape, each).eligible for shape in shapes for each in hard_constraints(shape)]
+    counted = [
+        counted_nodes(nodes, shape, each).eligible for shape in shapes for each in hard_constraints(shape)
+    ]
     return [*(nodes.label(key).codes for key in keys), *counted]
 
 

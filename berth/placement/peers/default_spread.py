@@ -7,8 +7,7 @@ from berth.model.kinds import REPLICA_SETS, REPLICATION_CONTROLLERS, SERVICES, S
 from berth.model.shape import Shape
 from berth.model.workload import Workload
 from berth.placement.arguments import SpreadArgs
-from berth.placement.peers.index import QueryIndex
-from berth.placement.peers.query import Scope, query_for
+from berth.placement.peers.query import QueryIndex, Scope, query_for
 from berth.placement.peers.spreading import Constraint, constraint_for
 from berth.placement.snapshot import Snapshot, View
 

@@ -36,7 +36,7 @@ class Domains:
         """How many domains these nodes are in. Nodes without the label make one more."""
         return int(np.count_nonzero(np.logical_or.reduceat(among.take(self._order), self._starts)))
 
-    def delegates(self, among: Mask) -> Counts:
+    def one_per_domain(self, among: Mask) -> Counts:
         """One row for each domain that these nodes are in."""
         rows = np.flatnonzero(among)
         chosen = np.full(len(self._sizes), -1)

@@ -1,13 +1,14 @@
-"""A question about pods: are they in these namespaces, and do they carry these labels?"""
+"""Selects pods by namespace and labels, and finds the queries that match a pod without trying them all."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from berth.model.limits import LABELS
 from berth.model.namespace import Namespace
 from berth.model.selectors import Selector
 from berth.model.shape import Shape
+from berth.placement.time_limit import paced
 
 Namespaces = Mapping[str, Namespace]
 Label = tuple[str, str | None]
@@ -57,8 +58,8 @@ class Query:
         """In proportion to the work of one test."""
         return 1 + len(self.text) // 64
 
-    def homes(self) -> tuple[str, ...]:
-        """Each matching pod has exactly one of these among its `homes_of`."""
+    def namespace_keys(self) -> tuple[str, ...]:
+        """Each matching pod has exactly one of these among its `namespace_keys_of`."""
         lists = (scope.names for scope in self.scopes if scope.selector is None)
         return next((names for names in lists if len(names) <= _MOST_LISTED), (ANY_NAMESPACE,))
 
@@ -74,7 +75,7 @@ class Query:
         return anchors or [[ANY_LABELS]]
 
 
-def homes_of(shape: Shape) -> tuple[str, str]:
+def namespace_keys_of(shape: Shape) -> tuple[str, str]:
     return shape.namespace, ANY_NAMESPACE
 
 
@@ -106,3 +107,84 @@ def _spelled(selector: Selector) -> list[tuple[str, str, tuple[str, ...]]]:
 
 
 NOBODY = Query("", (Scope(()),), Selector())
+
+
+Item = TypeVar("Item", bound=Hashable)
+
+
+class LabelIndex(Generic[Item]):
+    """Items filed by namespace and label. An empty bucket takes no memory."""
+
+    def __init__(self) -> None:
+        self.namespace_keys: dict[str, dict[Label, set[Item]]] = {}
+
+    def add(self, namespace_keys: tuple[str, ...], labels: list[Label], item: Item) -> None:
+        for namespace in namespace_keys:
+            buckets = self.namespace_keys.setdefault(namespace, {})
+            for label in labels:
+                buckets.setdefault(label, set()).add(item)
+
+    def remove(self, namespace_keys: tuple[str, ...], labels: list[Label], item: Item) -> None:
+        for namespace in namespace_keys:
+            buckets = self.namespace_keys[namespace]
+            for label in labels:
+                buckets[label].remove(item)
+                if not buckets[label]:
+                    del buckets[label]
+            if not buckets:
+                del self.namespace_keys[namespace]
+
+    def at(self, namespace_keys: tuple[str, ...], labels: list[Label]) -> list[set[Item]]:
+        return [
+            buckets[label]
+            for namespace in namespace_keys
+            if (buckets := self.namespace_keys.get(namespace))
+            for label in labels
+            if label in buckets
+        ]
+
+    def rarest_anchor(self, query: Query) -> list[Label]:
+        """The query's anchor with the fewest items, so that a label that all share does not pile them up."""
+        namespace_keys = query.namespace_keys()
+        return min(query.anchors(), key=lambda labels: sum(map(len, self.at(namespace_keys, labels))))
+
+
+class QueryIndex(Generic[Item]):
+    """Items, each filed under one query."""
+
+    def __init__(self) -> None:
+        self._index = LabelIndex[Item]()
+        self._filed: dict[Item, tuple[Query, list[Label]]] = {}
+        self._last_shape = ""
+        self._by_labels: list[tuple[Item, Query]] = []
+
+    def add(self, item: Item, query: Query) -> None:
+        anchor = self._index.rarest_anchor(query)
+        self._filed[item] = query, anchor
+        self._index.add(query.namespace_keys(), anchor, item)
+        self._last_shape = ""
+
+    def remove(self, item: Item) -> None:
+        query, anchor = self._filed.pop(item)
+        self._index.remove(query.namespace_keys(), anchor, item)
+        self._last_shape = ""
+
+    def matching(self, shape: Shape, namespaces: Namespaces) -> list[Item]:
+        if not self._filed:
+            return []
+        if shape.key != self._last_shape:  # alike pods come in runs
+            near = paced(self.near(shape))
+            self._by_labels = [(item, query) for item, query in near if query.selector.matches(shape.labels)]
+            self._last_shape = shape.key
+        return [item for item, query in paced(self._by_labels) if query.reaches(shape.namespace, namespaces)]
+
+    def near(self, shape: Shape) -> Iterator[tuple[Item, Query]]:
+        """Those that may match."""
+        if not self._filed:
+            return iter(())
+        buckets: Iterable[Iterable[Item]] = (
+            [self._filed]
+            if has_many_labels(shape)
+            else self._index.at(namespace_keys_of(shape), labels_of(shape))
+        )
+        return ((item, self._filed[item][0]) for bucket in buckets for item in bucket)

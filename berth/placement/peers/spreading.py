@@ -7,15 +7,14 @@ from berth.model.constraints import Spread
 from berth.model.selectors import Selector
 from berth.model.shape import Shape
 from berth.placement.arrays import Counts, Mask
-from berth.placement.matching import wanted_by, wants_digest
+from berth.placement.matching import barred, wanted_by, wants_digest
 from berth.placement.nodes import NodeTable
-from berth.placement.peers.census import Census
+from berth.placement.peers.counts import PodCounts
 from berth.placement.peers.domains import Domains, domains_of
 from berth.placement.peers.query import NOBODY, Query, Scope, query_for
 from berth.placement.per_shape import digest, per_shape
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced
-from berth.placement.tolerating import barred
 
 
 class Constraint(NamedTuple):
@@ -24,16 +23,16 @@ class Constraint(NamedTuple):
     counts_itself: bool
     needed_keys: tuple[str, ...]
     """A node that lacks one of these labels takes no part."""
-    ground_key: bytes
+    nodes_key: bytes
     """The same for constraints that count on the same nodes, whatever their pods' other differences."""
 
 
-class Ground(NamedTuple):
+class CountedNodes(NamedTuple):
     """The nodes whose pods count for a constraint."""
 
     domains: Domains
     eligible: Mask
-    delegates: Counts
+    one_per_domain: Counts
 
 
 @per_shape
@@ -47,32 +46,32 @@ def soft_constraints(shape: Shape) -> tuple[Constraint, ...]:
 
 
 def constraint_for(shape: Shape, written: Spread, peers: Query, needed_keys: tuple[str, ...]) -> Constraint:
-    ground_key = digest(
+    nodes_key = digest(
         written.topology_key,
         needed_keys,
         written.node_affinity_policy == "Honor" and wants_digest(shape).hex(),
         written.node_taints_policy == "Honor" and shape.tolerations,
     )
-    return Constraint(written, peers, peers.matches(shape, {}), needed_keys, ground_key)
+    return Constraint(written, peers, peers.matches(shape, {}), needed_keys, nodes_key)
 
 
-def ground_of(nodes: NodeTable, shape: Shape, constraint: Constraint) -> Ground:
-    def compute() -> Ground:
+def counted_nodes(nodes: NodeTable, shape: Shape, constraint: Constraint) -> CountedNodes:
+    def compute() -> CountedNodes:
         eligible = labelled_with(nodes, constraint.needed_keys)
         if constraint.written.node_affinity_policy == "Honor":
             eligible = eligible & wanted_by(nodes, shape)
         if constraint.written.node_taints_policy == "Honor":
             eligible = eligible & ~barred(nodes, shape.tolerations)
         domains = domains_of(nodes, constraint.written.topology_key)
-        return Ground(domains, eligible, domains.delegates(eligible))
+        return CountedNodes(domains, eligible, domains.one_per_domain(eligible))
 
-    return nodes.memo(("ground", constraint.ground_key), compute)
+    return nodes.memo(("counted", constraint.nodes_key), compute)
 
 
-def peers_by_domain(snapshot: Snapshot, constraint: Constraint, ground: Ground) -> Counts:
+def peers_by_domain(snapshot: Snapshot, constraint: Constraint, counted: CountedNodes) -> Counts:
     """For each node, how many of the constraint's pods are in its domain."""
-    tally = snapshot.view(Census).count(constraint.peers, with_terminating=False)
-    return ground.domains.sums(tally.counts() * ground.eligible)
+    tally = snapshot.view(PodCounts).count(constraint.peers, with_terminating=False)
+    return counted.domains.sums(tally.counts() * counted.eligible)
 
 
 def labelled_with(nodes: NodeTable, keys: Iterable[str]) -> Mask:

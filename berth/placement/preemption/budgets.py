@@ -9,8 +9,7 @@ from berth.model.hold import Hold
 from berth.model.kinds import BUDGETS, Kind
 from berth.model.limits import MOST_BUDGETS
 from berth.model.pod import Pod
-from berth.placement.peers.index import QueryIndex
-from berth.placement.peers.query import Scope, query_for
+from berth.placement.peers.query import QueryIndex, Scope, query_for
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import paced
 

@@ -11,11 +11,10 @@ from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.placement.arguments import FitArgs, NodeAffinityArgs
 from berth.placement.arrays import Mask
-from berth.placement.matching import matching_selector, named_nodes, wanted_by
+from berth.placement.matching import barred, matching_selector, named_nodes, wanted_by
 from berth.placement.nominees import room_for
 from berth.placement.rule import PostFilter, Reason, Rejection, Rule
 from berth.placement.snapshot import Snapshot
-from berth.placement.tolerating import barred
 
 _UNSUPPORTED = Reason("Unsupported", "{problem}")
 _CONFLICT = Reason("NodeNamesConflict", "pod affinity terms conflict")

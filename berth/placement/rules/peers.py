@@ -14,12 +14,11 @@ from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.placement.arguments import SpreadArgs
 from berth.placement.arrays import Counts, Mask
-from berth.placement.peers.carried import CarriedTerms
-from berth.placement.peers.census import Census
+from berth.placement.peers.counts import ExistingTerms, PodCounts
 from berth.placement.peers.default_spread import SELECTING_KINDS, Workloads
 from berth.placement.peers.domains import domains_of, weighted_sums
 from berth.placement.peers.query import Query
-from berth.placement.peers.spreading import Constraint, ground_of, hard_constraints
+from berth.placement.peers.spreading import Constraint, counted_nodes, hard_constraints
 from berth.placement.peers.terms import terms_of
 from berth.placement.rule import Reason, Rejection, Rule
 from berth.placement.snapshot import Snapshot
@@ -57,20 +56,20 @@ class TopologySpread(Rule):
         return self.after_evictions(snapshot, pod, ()) if self.couples(snapshot, pod) else ()
 
     def after_evictions(self, snapshot: Snapshot, pod: Pod, evictable: Sequence[Hold]) -> Iterator[Rejection]:
-        census = snapshot.view(Census)
+        pod_counts = snapshot.view(PodCounts)
         passing = snapshot.nodes.present  # a node reports only the first constraint that it fails
         for constraint in paced(self.constraints(snapshot, pod.shape)):
-            ground, written = ground_of(snapshot.nodes, pod.shape, constraint), constraint.written
-            yield Rejection(_UNLABELLED, passing & ~ground.domains.labelled)
-            passing = within_skew = passing & ground.domains.labelled
-            enough_domains = len(ground.delegates) >= max(written.min_domains, 1)
+            counted, written = counted_nodes(snapshot.nodes, pod.shape, constraint), constraint.written
+            yield Rejection(_UNLABELLED, passing & ~counted.domains.labelled)
+            passing = within_skew = passing & counted.domains.labelled
+            enough_domains = len(counted.one_per_domain) >= max(written.min_domains, 1)
             gone = _matching(snapshot, evictable, constraint.peers)
-            everyone = census.count(constraint.peers, with_terminating=False)
-            certain = census.count(constraint.peers, with_terminating=False, attracting=pod)
+            everyone = pod_counts.count(constraint.peers, with_terminating=False)
+            certain = pod_counts.count(constraint.peers, with_terminating=False, attracting=pod)
             # The skew must hold whether or not other bookings' pods come.
             for tally in (everyone,) if certain.total == everyone.total else (everyone, certain):
-                peers = ground.domains.sums(tally.counts() * ground.eligible)
-                fewest = int(peers.take(ground.delegates).min()) if enough_domains else 0
+                peers = counted.domains.sums(tally.counts() * counted.eligible)
+                fewest = int(peers.take(counted.one_per_domain).min()) if enough_domains else 0
                 within_skew = within_skew & (
                     peers <= fewest + written.max_skew - constraint.counts_itself + gone
                 )
@@ -102,7 +101,9 @@ class PodAffinity(Rule):
         if not self.couples(snapshot, pod):
             return []
         terms = terms_of(pod.shape)
-        peers = snapshot.view(Census).count(terms.companions, with_terminating=True, attracting=pod).counts()
+        peers = (
+            snapshot.view(PodCounts).count(terms.companions, with_terminating=True, attracting=pod).counts()
+        )
         gone = _matching(snapshot, evictable, terms.companions)
         may_be_first = terms.companions.matches(pod.shape, snapshot.objects(NAMESPACES))
         joins = is_first = snapshot.nodes.present
@@ -133,13 +134,13 @@ class PodAntiAffinity(Rule):
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
         if pod.shape.repels:
-            census, terms = snapshot.view(Census), terms_of(pod.shape).repelling
-            rivals = [(term, census.count(term.query, with_terminating=True)) for term in terms]
+            pod_counts, terms = snapshot.view(PodCounts), terms_of(pod.shape).repelling
+            rivals = [(term, pod_counts.count(term.query, with_terminating=True)) for term in terms]
             yield Rejection(_AVOIDED, weighted_sums(snapshot.nodes, rivals) > 0, unresolvable=False)
 
     def after_evictions(self, snapshot: Snapshot, pod: Pod, evictable: Sequence[Hold]) -> Iterable[Rejection]:
         for term in terms_of(pod.shape).repelling:
-            rivals = snapshot.view(Census).count(term.query, with_terminating=True).counts()
+            rivals = snapshot.view(PodCounts).count(term.query, with_terminating=True).counts()
             in_domain = domains_of(snapshot.nodes, term.topology_key).sums(rivals)
             yield Rejection(_AVOIDED, in_domain > _matching(snapshot, evictable, term.query))
 
@@ -160,11 +161,11 @@ class OthersAntiAffinity(Rule):
     cures = PodAntiAffinity.cures
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
-        if rivals := snapshot.view(CarriedTerms).repelling.aimed_at(pod.shape):
+        if rivals := snapshot.view(ExistingTerms).repelling.matching(pod.shape):
             yield Rejection(_REPELLED, weighted_sums(snapshot.nodes, rivals) > 0, unresolvable=False)
 
     def after_evictions(self, snapshot: Snapshot, pod: Pod, evictable: Sequence[Hold]) -> Iterable[Rejection]:
-        for term, tally in paced(snapshot.view(CarriedTerms).repelling.aimed_at(pod.shape)):
+        for term, tally in paced(snapshot.view(ExistingTerms).repelling.matching(pod.shape)):
             rivals = tally.counts()
             yield Rejection(_REPELLED, domains_of(snapshot.nodes, term.topology_key).sums(rivals) > rivals)
 

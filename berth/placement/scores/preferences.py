@@ -11,14 +11,13 @@ from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.placement.arguments import HOSTNAME, NodeAffinityArgs, PodAffinityArgs, SpreadArgs
 from berth.placement.arrays import Counts, Mask, Scores
-from berth.placement.matching import matching_term
-from berth.placement.peers.carried import CarriedTerms
-from berth.placement.peers.census import Census
+from berth.placement.matching import matching_term, untolerated
+from berth.placement.peers.counts import ExistingTerms, PodCounts
 from berth.placement.peers.default_spread import Workloads
 from berth.placement.peers.domains import weighted_sums
 from berth.placement.peers.spreading import (
     Constraint,
-    ground_of,
+    counted_nodes,
     labelled_with,
     peers_by_domain,
     soft_constraints,
@@ -28,7 +27,6 @@ from berth.placement.per_shape import digest, per_shape
 from berth.placement.score import Score, Weights, normalized
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced
-from berth.placement.tolerating import untolerated
 
 _SOFT = ("PreferNoSchedule",)
 
@@ -99,13 +97,16 @@ class PreferredPeers(Score):
         own = terms_of(pod.shape).preferred if has_terms(pod.shape) else ()
         if not own and self.args.ignore_preferred_terms_of_existing_pods:
             return None  # as for kube-scheduler, their required terms are then ignored too
-        links = snapshot.view(CarriedTerms).scoring.aimed_at(pod.shape)
+        links = snapshot.view(ExistingTerms).scoring.matching(pod.shape)
         if (hard := self.args.hard_pod_affinity_weight) != 1:
             links = [(term._replace(weight=hard) if term.required else term, at) for term, at in links]
         for term in own:
             attracted = pod if term.weight > 0 else None
             links.append(
-                (term, snapshot.view(Census).count(term.query, with_terminating=True, attracting=attracted))
+                (
+                    term,
+                    snapshot.view(PodCounts).count(term.query, with_terminating=True, attracting=attracted),
+                )
             )
         if not links:
             return None
@@ -141,11 +142,11 @@ class SoftSpread(Score):
             return None
         crowding = np.zeros(nodes.size)
         for constraint in paced(constraints):
-            ground = ground_of(nodes, pod.shape, constraint)
+            counted = counted_nodes(nodes, pod.shape, constraint)
             by_host = constraint.written.topology_key == HOSTNAME
-            per_peer = math.log((np.count_nonzero(ranked) if by_host else ground.domains.count(ranked)) + 2)
-            crowding += peers_by_domain(snapshot, constraint, ground) * per_peer
-            crowding += ground.domains.labelled * float(constraint.written.max_skew - 1)
+            per_peer = math.log((np.count_nonzero(ranked) if by_host else counted.domains.count(ranked)) + 2)
+            crowding += peers_by_domain(snapshot, constraint, counted) * per_peer
+            crowding += counted.domains.labelled * float(constraint.written.max_skew - 1)
         crowding = np.rint(crowding)
         contenders = crowding[ranked]
         lowest, highest = contenders.min(), contenders.max()

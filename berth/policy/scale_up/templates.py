@@ -13,11 +13,10 @@ from berth.model.pod import UNREADABLE, Pod
 from berth.model.requests.template import PodTemplate
 from berth.placement.arrays import Mask
 from berth.placement.bookings.pod_sets import defaults_in, template_shape
-from berth.placement.matching import wanted_by
+from berth.placement.matching import barred, wanted_by
 from berth.placement.nominees import copies_fitting
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
-from berth.placement.tolerating import barred
 
 HOSTNAME = "kubernetes.io/hostname"
 _PASSING_TAINTS = (

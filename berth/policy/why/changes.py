@@ -1,11 +1,16 @@
 """The single changes that would let a whole workload in, the least disruptive first."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
+
+import orjson
 
 from berth.model.hold import Hold
 from berth.model.kinds import NODES
+from berth.model.node import Taint
 from berth.model.quantity import spelled
 from berth.model.shape import Shape
 from berth.placement.placer import Placer
@@ -15,11 +20,10 @@ from berth.policy.plans.growth import grow
 from berth.policy.plans.workloads import Workload
 from berth.policy.room import counted
 from berth.policy.why.holders import fewest_to_leave, holder_of
-from berth.policy.why.loosening import loosenings
 from berth.settings import Settings
 
 # A change that gives up a share of the workload costs that share, from 0 to 1. The others cost these:
-_UNCORDON, _ONE_HOLDER, _LOOSEN, _ADD_NODES = 0.2, 0.3, 0.5, 0.7
+_UNCORDON, _ONE_HOLDER, _RELAX, _ADD_NODES = 0.2, 0.3, 0.5, 0.7
 _MOST_SHOWN = 4
 _MOST_TRIED = 16
 _STEPS = {"cpu": 50, "memory": 64 << 20, "ephemeral-storage": 64 << 20}
@@ -36,7 +40,7 @@ def changes_for(snapshot: Snapshot, settings: Settings, missed: Attempt) -> list
         *search.fewer(),
         *search.smaller(),
         *search.uncordoned(),
-        *search.looser(),
+        *search.relaxed(),
         *search.freed(),
         *search.more_nodes(),
     ]
@@ -75,10 +79,10 @@ class _Search:
                 yield Change(_UNCORDON, f"Uncordon node {node.name}.")
                 return
 
-    def looser(self) -> Iterator[Change]:
-        for text, loosen in loosenings(self._snapshot, self._shape):
-            if self._fits(self._reshaped(loosen)):
-                yield Change(_LOOSEN, text)
+    def relaxed(self) -> Iterator[Change]:
+        for text, relax in _relaxations(self._snapshot, self._shape):
+            if self._fits(self._reshaped(relax)):
+                yield Change(_RELAX, text)
 
     def freed(self) -> Iterator[Change]:
         if gone := self._leavers():
@@ -148,3 +152,42 @@ class _Search:
         with self._snapshot.what_if():
             attempt.advance(Placer(self._snapshot, self._settings))
         return not attempt.short
+
+
+_MOST_TAINTS = 8
+_AFFINITIES = ("nodeAffinity", "podAffinity", "podAntiAffinity")
+
+
+def _relaxations(snapshot: Snapshot, shape: Shape) -> Iterator[tuple[str, Callable[[Shape], Shape]]]:
+    """Each way to give up one of the pod's own constraints, as a sentence and as a change to a shape."""
+    taints = Counter(
+        taint
+        for _, node in sorted(snapshot.objects(NODES).items())
+        for taint in node.taints
+        if taint.effect != "PreferNoSchedule"
+        and not taint.key.startswith("node.kubernetes.io/")  # these tell of a node's health
+        and not any(each.tolerates(taint) for each in shape.tolerations)
+    )
+    for taint, _ in taints.most_common(_MOST_TAINTS):
+        value = f"={taint.value}" if taint.value else ""
+        yield f"Tolerate the taint {taint.key}{value}:{taint.effect}.", partial(_tolerating, taint)
+    for key, value in sorted(shape.node_selector.items()):
+        yield f"Drop {key}={value} from its nodeSelector.", partial(_without_key, "nodeSelector", key)
+    for side in _AFFINITIES:
+        if side in orjson.loads(shape.text).get("affinity", ()):
+            yield f"Make its {side} preferred instead of required.", partial(_without_key, "affinity", side)
+    if shape.topology_spread_constraints:
+        text = "Set whenUnsatisfiable: ScheduleAnyway in its topologySpreadConstraints."
+        yield text, lambda each: each.changed(topologySpreadConstraints=None)
+    if shape.ports:
+        ports = ", ".join(str(each.port) for each in shape.ports)
+        yield f"Do without hostPort {ports}.", lambda each: each.changed(ports=None)
+
+
+def _tolerating(taint: Taint, shape: Shape) -> Shape:
+    return shape.changed(tolerations=[each.model_dump() for each in (*shape.tolerations, taint)])
+
+
+def _without_key(field: str, key: str, shape: Shape) -> Shape:
+    given = orjson.loads(shape.text).get(field, {})
+    return shape.changed(**{field: {name: value for name, value in given.items() if name != key}})
