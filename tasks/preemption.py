@@ -2,19 +2,22 @@
 
 Nothing is decided here, so any worker may repeat any step. The status comes first because it is what
 remains if Redis is lost: a pod that has victims is always known to be waiting for them.
+
+A victim that the API server will not delete is marked so for a while, and its preemptor chooses again.
 """
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from berth.kube import writes
-from berth.kube.api import Call, Json
-from berth.model.hold import Hold, nomination_id
+from berth.kube.api import Call, Json, Reply
+from berth.model.hold import NOTHING, Hold, nomination_id
 from berth.model.kinds import PODS
 from berth.model.pod import Pod
-from berth.model.victims import victims_of
-from state.queue import PREEMPTION_QUEUE, Backoff, Batch, Outcome
+from berth.model.victims import undeletable, victims_of
+from state.nominations import nominate
+from state.queue import POD_QUEUE, PREEMPTION_QUEUE, Backoff, Batch, Outcome, offer
 from tasks.drain import Tally, drain
 from tasks.events import Event, about_pod, announce
 from tasks.runtime import Runtime
@@ -23,6 +26,8 @@ log = logging.getLogger(__name__)
 
 RENEWAL_SECONDS = 100
 """How often a waiting preemptor renews its nomination, which lasts three times as long."""
+UNDELETABLE_SECONDS = 60
+_MOST_TRIES = 7  # at a victim whose deletion fails for what may be a passing reason: about 6 s
 _DELETION_SECONDS = 8
 _FIRST_RETRY_SECONDS = 0.05  # most failures are conflicts, with the pod's refusal or a kubelet's report
 
@@ -32,10 +37,11 @@ def preempt(runtime: Runtime) -> str:
 
 
 def attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
-    work = _Work(runtime, batch.now)
+    work = _Work(runtime, batch.now, {item.id for item in batch.items if item.misses >= _MOST_TRIES})
     nominations = work.publish([Pod.decode(item.body) for item in batch.items])
     events = work.evict(nominations)
     announce(runtime, events)
+    tally["victims that cannot be deleted"] += work.choose_again(nominations)
     unfinished = work.failed | {each.pod.uid for each in nominations if work.failed & {*victims_of(each)}}
     tally["pods evicted"] += len(events)
     tally["to be retried"] += sum(item.id in unfinished for item in batch.items)
@@ -44,12 +50,15 @@ def attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
 
 
 class _Work:
-    def __init__(self, runtime: Runtime, now: float) -> None:
+    def __init__(self, runtime: Runtime, now: float, impatient: set[str]) -> None:
+        """The `impatient` preemptors give up on a victim at any failure."""
         self.runtime = runtime
         self.now = now
         self.failed: set[str] = set()
         """The pods for which a call must be made again."""
+        self._impatient = impatient
         self._pods: dict[str, Pod] = {}
+        self._undeletable: dict[str, Reply] = {}
 
     def publish(self, preemptors: list[Pod]) -> list[Hold]:
         """Makes each status agree with the ledger. Gives the nominations that a status now shows."""
@@ -70,16 +79,36 @@ class _Work:
         named = {uid for each in nominations for uid in victims_of(each) if uid in holds}
         running = self._read([holds[uid].pod for uid in named if not holds[uid].pod.terminating])
         causes = self._still_doomed(nominations, running)
-        marked = self._send({uid: self._mark(running[uid], each.pod) for uid, each in causes.items()})
+        # Nobody is evicted in vain: where several must go, a dry run first shows that all can.
+        several = [uid for uid, each in causes.items() if len(victims_of(each)) > 1]
+        self._send({uid: _deletion(running[uid], dry_run=True) for uid in several}, causes)
+        causes = {uid: each for uid, each in causes.items() if self.failed.isdisjoint(victims_of(each))}
+        marks = {uid: self._mark(running[uid], each.pod) for uid, each in causes.items()}
+        marked = self._send(marks, causes)
         # Marking may take long, and a worker may stall. Neither may delete for a nomination that has ended.
         expires = time.monotonic() + _DELETION_SECONDS
-        deletions = {
-            uid: writes.pod_deletion(*_address(marked[uid]), uid, _version(marked[uid]))._replace(
-                expires=expires
-            )
-            for uid in self._still_doomed(nominations, marked)
-        }
-        return [self._event(self._pods[uid], causes[uid]) for uid in self._send(deletions)]
+        doomed = self._still_doomed(nominations, marked)
+        deleted = self._send(
+            {uid: _deletion(marked[uid])._replace(expires=expires) for uid in doomed}, causes
+        )
+        self._send({uid: self._mark(marked[uid], None) for uid in self._undeletable.keys() & marked})
+        return [self._event(self._pods[uid], causes[uid]) for uid in deleted]
+
+    def choose_again(self, nominations: list[Hold]) -> int:
+        """Ends the nominations that name a victim that cannot be deleted. Gives the number of those."""
+        store, holds, refused = self.runtime.store, self.runtime.snapshot.holds, self._undeletable
+        stuck = {each.pod.uid: each for each in nominations if refused.keys() & victims_of(each)}
+        marks = [undeletable(holds[uid]) for uid in refused if uid in holds]
+        nominate(store, marks, UNDELETABLE_SECONDS, dropped=list(stuck))
+        offer(store, POD_QUEUE, woken=list(stuck))
+        events = [
+            self._warning(each.pod, uid)
+            for each in stuck.values()
+            for uid in refused.keys() & victims_of(each)
+        ]
+        announce(self.runtime, events)
+        self.failed -= refused.keys()
+        return len(refused)
 
     def _still_doomed(self, nominations: list[Hold], uids: Iterable[str]) -> dict[str, Hold]:
         """Those of the pods that the ledger still names as victims, each with its nomination."""
@@ -101,8 +130,8 @@ class _Work:
             if raw["metadata"]["uid"] == uid and not raw["metadata"].get("deletionTimestamp")
         }
 
-    def _send(self, calls: dict[str, Call]) -> dict[str, Json]:
-        """The answers to the calls that succeeded, by their pod's UID."""
+    def _send(self, calls: dict[str, Call], causes: Mapping[str, Hold] = NOTHING) -> dict[str, Json]:
+        """The answers to the calls that succeeded, by their pod's UID. `causes` are victims' nominations."""
         answers = {}
         for (uid, call), reply in zip(
             calls.items(), self.runtime.api.send_all([*calls.values()]), strict=True
@@ -111,28 +140,41 @@ class _Work:
                 answers[uid] = reply.json()
             elif reply.status != 404:
                 self.failed.add(uid)
-                level = logging.DEBUG if reply.status == 409 else logging.WARNING
-                title = self._pods[uid].title
-                log.log(
-                    level, "preemption: %s of pod %s will be retried: %s", call.method, title, reply.message
-                )
+                is_conflict, cause = reply.status == 409, causes.get(uid)
+                if cause and not is_conflict and (cause.pod.uid in self._impatient or not reply.may_yet_work):
+                    self._undeletable[uid] = reply
+                level, title = logging.DEBUG if is_conflict else logging.WARNING, self._pods[uid].title
+                log.log(level, "preemption: %s of pod %s failed: %s", call.method, title, reply.message)
         return answers
 
-    def _mark(self, victim: Json, preemptor: Pod) -> Call:
+    def _mark(self, victim: Json, preemptor: Pod | None) -> Call:
+        """With no preemptor, takes the mark back."""
         condition = {
             "type": "DisruptionTarget",
-            "status": "True",
+            "status": "True" if preemptor else "False",
             "reason": "PreemptionByScheduler",
-            "message": f"{preemptor.scheduler}: preempting to accommodate a higher priority pod",
+            "message": (
+                f"{preemptor.scheduler}: preempting to accommodate a higher priority pod"
+                if preemptor
+                else "not preempted, since its deletion was refused"
+            ),
             "lastTransitionTime": writes.timestamp(self.now),
         }
         return writes.pod_condition(*_address(victim), _version(victim), condition)
+
+    def _warning(self, preemptor: Pod, victim: str) -> Event:
+        note = f"Cannot preempt pod {self._pods[victim].title}: {self._undeletable[victim].message}"
+        return about_pod(preemptor, "Warning", "FailedPreemption", "Preempting", note, self.now)
 
     def _event(self, victim: Pod, cause: Hold) -> Event:
         log.info("preempted pod %s on %s for pod %s", victim.title, cause.node, cause.pod.title)
         note = f"Preempted by pod {cause.pod.uid} on node {cause.node}"
         event = about_pod(victim, "Normal", "Preempted", "Preempting", note, self.now)
         return event._replace(controller=cause.pod.scheduler)
+
+
+def _deletion(raw: Json, *, dry_run: bool = False) -> Call:
+    return writes.pod_deletion(*_address(raw), raw["metadata"]["uid"], _version(raw), dry_run=dry_run)
 
 
 def _address(raw: Json) -> tuple[str, str]:

@@ -46,9 +46,9 @@ def nominated_node(namespace: str, name: str, version: str, node: str) -> Call:
     return Call("PATCH", PODS.resource.path(namespace, name, "status"), body, MERGE_PATCH)
 
 
-def pod_deletion(namespace: str, name: str, uid: str, version: str) -> Call:
+def pod_deletion(namespace: str, name: str, uid: str, version: str, *, dry_run: bool = False) -> Call:
     """Delete this very pod with its own grace period, unless it has changed since `version`."""
-    body = {"preconditions": {"uid": uid, "resourceVersion": version}}
+    body = {"preconditions": {"uid": uid, "resourceVersion": version}, "dryRun": ["All"] if dry_run else []}
     return Call("DELETE", PODS.resource.path(namespace, name), body)
 
 

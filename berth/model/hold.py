@@ -56,6 +56,11 @@ def nomination_id(holder: str) -> str:
     return f"nominated/{holder}"
 
 
+def is_growth(hold: Hold) -> bool:
+    """Whether it keeps room for what a VM has asked and not yet got. `lib/runners.lua` makes these."""
+    return hold.id.startswith("nominated/growth/")
+
+
 def nomination_for(holder: str, pod: Pod, node: str, amounts: Amounts | None = None) -> Hold:
     """Keeps `amounts`, by default the pod's requests, from pods of the pod's priority or lower."""
     kept = pod.shape.requests if amounts is None else amounts

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from berth.model.hold import Hold, nomination_for
+from berth.model.hold import Hold, nomination_for, nomination_id
 from berth.model.pod import Pod
 
 _VICTIMS = "victims"
+_UNDELETABLE = "undeletable"
 
 
 class Renomination(NamedTuple):
@@ -31,3 +32,12 @@ def is_preemptors(nomination: Hold) -> bool:
 def victims_of(nomination: Hold) -> list[str]:
     """Their UIDs."""
     return list(nomination.takes.get(_VICTIMS, ()))
+
+
+def undeletable(victim: Hold) -> Hold:
+    """Marks a pod that the API server would not delete. It is a nomination of nothing, so that it expires."""
+    return nomination_for(f"{_UNDELETABLE}/{victim.id}", victim.pod, victim.node, {})
+
+
+def undeletable_id(uid: str) -> str:
+    return nomination_id(f"{_UNDELETABLE}/{uid}")

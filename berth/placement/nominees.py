@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from berth.model.hold import Hold, nomination_id
+from berth.model.hold import Hold, is_growth, nomination_id
 from berth.model.pod import Pod
 from berth.model.victims import victims_of
 from berth.placement.arrays import Counts
@@ -61,6 +61,7 @@ class Nominees(View):
         self._kept: dict[int, Totals] = {}
         """By the nominees' priority."""
         self._number = Counter[int]()
+        self._growth: dict[str, Hold] = {}
         for row, holds in snapshot.nominations_at.items():
             for hold in holds.values():
                 self.nomination_changed(hold, row, +1)
@@ -73,6 +74,10 @@ class Nominees(View):
             del self._number[priority], self._kept[priority]
         if not hold.pod.node:  # a pod that only grows is counted by the other rules already
             self._unbound.add(hold, sign)
+        if is_growth(hold) and sign > 0:
+            self._growth[hold.id] = hold
+        else:
+            self._growth.pop(hold.id, None)
         for victim in victims_of(hold):
             self.victims[victim] += sign
             if not self.victims[victim]:
@@ -85,9 +90,18 @@ class Nominees(View):
                 for resource in filter(kept.__contains__, room):
                     room[resource] -= kept[resource]
         own = self.snapshot.nominations.get(nomination_id(pod.uid))
-        if own and own.pod.shape.priority >= pod.shape.priority:
-            for resource in room.keys() & own.amounts.keys():
-                room[resource][self.snapshot.nodes.row_of[own.node]] += own.amounts[resource]
+        usable = [own] if own and own.pod.shape.priority >= pod.shape.priority else []
+        for hold in usable + self.growth_behind(pod):
+            for resource in room.keys() & hold.amounts.keys():
+                room[resource][self.snapshot.nodes.row_of[hold.node]] += hold.amounts[resource]
+
+    def growth_behind(self, pod: Pod) -> list[Hold]:
+        """What VMs of its priority asked for after it was created. It is ahead of those in line."""
+        return [
+            hold
+            for hold in self._growth.values()
+            if 0 < pod.created < int(hold.since) and hold.pod.shape.priority == pod.shape.priority
+        ]
 
     def rivals(self, pod: Pod, rules: Sequence[Rule]) -> list[Hold]:
         """The nominations that count against the pod in rules other than resources."""

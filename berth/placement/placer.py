@@ -1,7 +1,7 @@
 """Chooses nodes for a batch of pods, each choice resting on those before it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from berth.model.hold import Hold, HoldState, hold_for, nomination_id
@@ -9,7 +9,7 @@ from berth.model.pod import Pod
 from berth.placement.arrays import Mask
 from berth.placement.bookings.consumers import slots_for, slots_left
 from berth.placement.filtering import Refusal, Verdict, coupling_rules, filter_nodes, refiltering, refusal_of
-from berth.placement.nominees import copies_fitting
+from berth.placement.nominees import Nominees, copies_fitting
 from berth.placement.profile import rules_for
 from berth.placement.ranking import Ranking
 from berth.placement.score import Weights
@@ -47,7 +47,8 @@ class Placer:
         groups: dict[str, list[Pod]] = {}
         for pod in pods:
             groups.setdefault(self.group_of(pod), []).append(pod)
-        return [decision for alike in groups.values() for decision in self._use_slots(alike, within)]
+        runs = (run for alike in groups.values() for run in self._by_age(alike))
+        return [decision for run in runs for decision in self._use_slots(run, within)]
 
     def group_of(self, pod: Pod) -> str:
         """The same for pods that are sure to get the same verdict."""
@@ -61,6 +62,14 @@ class Placer:
         if not verdict.feasible.any():
             return self._prospect(pod, verdict)
         return int(copies_fitting(self.snapshot, pod)[verdict.feasible].sum())
+
+    def _by_age(self, alike: list[Pod]) -> list[list[Pod]]:
+        """Alike pods differ in one thing: which VMs' growth they are ahead of."""
+        if not self.snapshot.nominations:
+            return [alike]
+        growth_behind = self.snapshot.view(Nominees).growth_behind
+        seconds = [list(run) for _, run in groupby(alike, lambda pod: pod.created)]
+        return [list(chain(*runs)) for _, runs in groupby(seconds, lambda run: len(growth_behind(run[0])))]
 
     def _use_slots(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
         """Consumers take their slots. Those left without one are ordinary pods."""

@@ -141,7 +141,7 @@ class _Sort:
         }
         if snapshot.nominations:
             shape = shape_of({"namespace": "-", "priority": wants.priority + wants.outranks_kept_room})
-            snapshot.view(Nominees).deduct(free, Pod(shape, "", ""))
+            snapshot.view(Nominees).deduct(free, Pod(shape, "", "", created=1))  # as old as any
         for tier in snapshot.view(Tiers).below(wants.priority) if wants.preempts else ():
             for name, column in free.items():
                 column += tier.used[name]

@@ -25,7 +25,7 @@ from tests.volumes.objects import claim, volume
 
 SIZE_COMMANDS = {"hash": "HLEN", "set": "SCARD", "zset": "ZCARD", "stream": "XLEN", "list": "LLEN"}
 # The log is trimmed by age. The others have a field for each name in the code, or for 4,096 buckets.
-FIXED = {"log", "marks", "counts", "timings", "cures", "bells", "parked", "parking-queues"}
+FIXED = {"log", "marks", "counts", "timings", "cures", "bells", "parked", "parking-queues", "progress"}
 
 
 @pytest.fixture

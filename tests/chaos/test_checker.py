@@ -148,3 +148,17 @@ def test_a_ledger_with_a_lost_hold_a_leaked_one_or_a_wrong_total_is_found():
         (Books(truth.holds, {}), f"{HERE} totals"),
     ):
         assert next(differences(ledger, truth, "it")).startswith(finding)
+
+
+@pytest.mark.parametrize(
+    ("priority", "cpu", "is_found"), [(-1, "2", True), (0, "2", False), (-1, "1", False)], ids=str
+)
+def test_a_pod_that_takes_the_room_that_a_higher_priority_waits_for_is_found(priority, cpu, is_found):
+    (refused,) = pod("plain", "urgent")
+    refused["status"] = {"conditions": [{"type": "PodScheduled", "reason": "Unschedulable"}]}
+    leaving, taker = pod("plain", "leaving", HERE), pod("plain", "taker", HERE, cpu)
+    for each in taker:
+        each["spec"]["priority"] = priority
+    ended = leaving[-1] | {"status": {"phase": "Succeeded"}}
+    found = judged([*HALF, *leaving, refused, ended, *taker], [HERE]).out_of_order
+    assert found == (["taker passed over urgent"] if is_found else [])

@@ -2,9 +2,11 @@
 
 import pytest
 
+from berth_cli.sandbox import objects
+from tests.chaos.checker.picture import name_of
 from tests.chaos.faults import FAULTS
 from tests.chaos.harness import manifests
-from tests.chaos.harness.stage import QUICK, control_plane, staged, without_capacity_check
+from tests.chaos.harness.stage import QUICK, control_plane, staged, without_capacity_check, without_line
 from tests.chaos.harness.traps import REQUEST
 from tests.chaos.rounds import play
 from tests.support.cluster import Cluster
@@ -77,3 +79,34 @@ def test_the_checker_catches_a_commit_that_does_not_recheck_capacity(cluster, tm
 
     found = [violation.partition(", ")[2] for violation in stage.checker.violations]
     assert found == (["pods/default/slow: node-0 is over: 6 of 4 cpu"] if is_broken else [])
+
+
+@pytest.mark.parametrize("is_broken", [False, True], ids=["as it is", "without the line"])
+def test_the_checker_catches_a_berth_that_passes_over_a_higher_priority(cluster, tmp_path, is_broken):
+    """kubernetes/kubernetes#126479: 300 pods with a label each wait, and one that may not preempt."""
+    source = without_line(tmp_path) if is_broken else ROOT
+    patient = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "patient"}}
+    cluster.create(patient | {"value": 1000, "preemptionPolicy": "Never"})
+
+    def waiting():
+        return {name_of(each): each.get("status", {}).get("conditions") for each in stage.look().waiting()}
+
+    with staged(cluster.sandbox, tmp_path, replicas=1 if is_broken else 2, source=source) as stage:
+        nodes = list(stage.look().objects["Node"])
+        cluster.create_all(objects.pod(f"on-{node}", 4, node=node) for node in nodes)
+        cluster.create_all(
+            objects.pod(f"low-{index}", 4, labels={"index": str(index)}) for index in range(300)
+        )
+        for trial, node in enumerate(nodes[:3]):
+            cluster.create(objects.pod(f"urgent-{trial}", 4, priorityClassName="patient"))
+            count = len(eventually(lambda: all((found := waiting()).values()) and found))
+            cluster.delete("Pod", f"on-{node}")
+            eventually(lambda count=count: len(waiting()) < count)
+            if is_broken:
+                break
+
+    assert stage.checker.violations == []
+    assert [each.partition(" ")[2] for each in stage.checker.out_of_order] == [
+        "passed over urgent-0"
+    ] * is_broken
+    assert is_broken or all(cluster.node_of(f"urgent-{trial}") for trial in range(3))

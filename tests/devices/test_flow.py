@@ -24,6 +24,7 @@ from tests.devices.objects import (
     wanting,
 )
 from tests.devices.reading import NO_DEVICES, allocations, refusal
+from tests.support.policies import allow, forbid
 from tests.support.waiting import eventually
 
 
@@ -31,25 +32,6 @@ def finish(cluster, name):
     """Ends a pod and clears its claim, as kube-controller-manager would."""
     cluster.delete("Pod", name)
     cluster.patch_status("ResourceClaim", name, {"allocation": None, "reservedFor": None})
-
-
-def forbid(cluster, probe, resource, group="", condition="false"):
-    """Has the API server refuse these writes, and returns once `probe`, a dry run of one, is refused."""
-    api = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "forbid"}}
-    rule = {"apiGroups": [group], "apiVersions": ["*"], "operations": ["*"], "resources": [resource]}
-    policy = {
-        "matchConstraints": {"resourceRules": [rule]},
-        "validations": [{"expression": condition, "message": "not today"}],
-    }
-    cluster.create(api | {"kind": "ValidatingAdmissionPolicy", "spec": policy})
-    binding = {"policyName": "forbid", "validationActions": ["Deny"]}
-    cluster.create(api | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding})
-    eventually(lambda: b"not today" in cluster.send(*probe)[1])
-
-
-def allow(cluster, probe):
-    cluster.delete("ValidatingAdmissionPolicyBinding", "forbid")
-    eventually(lambda: b"not today" not in cluster.send(*probe)[1])
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import orjson
 import pytest
 
 from berth.kube.api import Api
+from berth.kube.writes import timestamp
 from berth.model.hold import nomination_for
 from berth.model.kinds import VMS
 from berth.model.pod import Pod
@@ -145,13 +146,13 @@ def test_a_permit_that_the_agent_holds_is_counted_though_the_node_is_then_over(n
     assert (neon.approved("db"), neon.cpus()) == (Size(3), 6)
 
 
-def test_unmet_growth_gets_freed_room_before_a_waiting_pod_of_its_priority(neon, cluster, berth):
+def test_unmet_growth_gets_freed_room_before_a_younger_pod_of_its_priority(neon, cluster, berth):
     cluster.create_all([node("a"), pod("first", 2, node="a"), pod("second", 1, node="a")])
     runner = neon.run(scaling("db", approved=1), node="a")
     agent = neon.start().agent(runner)
+    assert agent.ask(Size(3)) == Size(1)
     cluster.create(pod("waiting", 1))
     eventually(lambda: neon.refusal("waiting"))
-    assert agent.ask(Size(3)) == Size(1)
 
     with berth.holding("permits"):
         cluster.delete("Pod", "first")
@@ -164,6 +165,28 @@ def test_unmet_growth_gets_freed_room_before_a_waiting_pod_of_its_priority(neon,
     cluster.delete("Pod", "second")
     eventually(lambda: cluster.node_of("waiting") or cluster.node_of("new"))
     eventually(lambda: not berth.snapshot().nominations and not berth.status().queues["permits"].parked)
+
+
+@pytest.mark.parametrize("by", ["age", "priority"])
+def test_a_pod_that_is_ahead_in_line_gets_freed_room_before_unmet_growth(neon, cluster, by):
+    urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}}
+    cluster.create_all(
+        [node("a"), pod("leaving", 3, node="a"), urgent | {"value": 9, "preemptionPolicy": "Never"}]
+    )
+    agent = neon.start().agent(neon.run(scaling("db", approved=1), node="a"))
+    if by == "age":
+        created = cluster.create(pod("ahead", 1))["metadata"]["creationTimestamp"]
+        eventually(lambda: timestamp(time.time()) > created)  # ages are whole seconds
+    eventually(lambda: neon.cpus() == 4)
+    assert agent.ask(Size(4)) == Size(1)
+    if by == "priority":
+        cluster.create(pod("ahead", 1, priorityClassName="urgent"))
+    cluster.create(pod("behind", 1))
+    eventually(lambda: neon.refusal("ahead") and neon.refusal("behind"))
+
+    cluster.delete("Pod", "leaving")
+    eventually(lambda: cluster.node_of("ahead") and neon.approved("db") == Size(3))
+    assert not cluster.node_of("behind")
 
 
 def test_a_withdrawn_request_keeps_no_room_and_a_nominees_room_is_not_granted(neon, cluster, berth):

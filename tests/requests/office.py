@@ -95,7 +95,8 @@ class MemoryApi:
         if raw is None:
             return Reply(404)
         if call.method == "DELETE":
-            self.delete(KINDS[plural], name)
+            if not (call.body or {}).get("dryRun"):
+                self.delete(KINDS[plural], name)
         elif call.method != "GET":
             if call.body["metadata"]["resourceVersion"] != raw["metadata"]["resourceVersion"]:
                 return Reply(409)

@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.model.cures import BOUND
+from berth.model.cures import BOUND, RELEASED
 from berth.model.hold import Hold, HoldState
 from berth.model.pod import Pod
+from berth.model.victims import undeletable_id
 from berth.placement.arrays import Counts, Mask
 from berth.placement.filtering import Cause, Verdict, filter_nodes
 from berth.placement.nodes import NodeTable
@@ -32,6 +33,7 @@ MOST_CANDIDATES = 100
 """How many are compared, as upstream does at least. More are if every one so far breaks a budget."""
 _NOT_HELPFUL = Reason("PreemptionNotHelpful", "Preemption is not helpful for scheduling")
 _NO_VICTIMS = Reason("NoVictims", "No preemption victims found for incoming pod")
+_UNDELETABLE = Reason("UndeletableVictim", "node(s) had a victim that the API server refused to delete")
 _LOWEST_PRIORITY = -(2**31)
 
 
@@ -197,17 +199,32 @@ class Search:
         lower = [
             hold for hold in snapshot.holds_at[row].values() if is_evictable(hold, self._pod.shape.priority)
         ]
-        leaving = [hold for hold in lower if hold.id in self._leaving_anyway]
-        others = sorted((hold for hold in lower if hold.id not in self._leaving_anyway), key=importance)
+        staying, leaving, others = self._by_fate(lower)
         protected = budgets.broken_by(others)
         others.sort(key=lambda hold: hold.id not in protected)
         spare = {resource: int(amounts[row]) for resource, amounts in self._spare.items()}
         with snapshot.what_if():
             if any(hold.id in self._affecting for hold in lower) and not self._fits_without(lower, row):
                 return None
+            if not all(self._spares(hold, row, spare) for hold in staying):
+                self._note(PLUGIN, _UNDELETABLE, snapshot.nodes.only(row))
+                self.cures.add(RELEASED)
+                return None
             victims = [hold for hold in paced(others) if not self._spares(hold, row, spare)]
         violations = sum(hold.id in protected for hold in victims)
         return Candidate(snapshot.nodes.names[row], victims, leaving, violations)
+
+    def _by_fate(self, lower: list[Hold]) -> tuple[list[Hold], list[Hold], list[Hold]]:
+        """Those that cannot be deleted, those that leave anyway, and the others by importance."""
+        staying, leaving, others = [], [], []
+        for hold in lower:
+            if undeletable_id(hold.id) in self._snapshot.nominations and not hold.pod.terminating:
+                staying.append(hold)
+            elif hold.id in self._leaving_anyway:
+                leaving.append(hold)
+            else:
+                others.append(hold)
+        return staying, leaving, sorted(others, key=importance)
 
     def _fits_without(self, holds: list[Hold], row: int) -> bool:
         for hold in paced(holds):

@@ -4,6 +4,7 @@ import threading
 from collections import Counter, defaultdict
 
 from tests.chaos.checker import picture as read
+from tests.chaos.checker.order import Order
 from tests.chaos.checker.picture import PERMIT, Picture, name_of, node_of
 
 
@@ -12,9 +13,11 @@ class Checker:
 
     def __init__(self):
         self.violations = []
+        self.out_of_order = []
         self.seen = Counter()
         """How many promises of each sort it has judged."""
         self._picture = Picture()
+        self._order = Order()
         self._stored = {}
         self._taken = defaultdict(Counter)
         self._lock = threading.Lock()
@@ -34,6 +37,10 @@ class Checker:
         judge = new and _JUDGES.get(new["kind"])
         found = [*self._overdrawn(), *(judge(self._picture, old, new, self.seen) if judge else ())]
         self.violations += [f"revision {revision}, {key}: {each}" for each in found]
+        if new and new["kind"] == "Pod":
+            self.out_of_order += [
+                f"{name_of(new)} {each}" for each in self._order.judge(self._picture, old, new)
+            ]
 
     def _overdrawn(self):
         before, self._taken = self._taken, self._picture.taken()

@@ -126,12 +126,21 @@ def staged(sandbox, directory, *, seed=0, deletions=True, replicas=2, **options)
         yield Stage(sandbox, traps, api, redis, fleet, checker, followed, users)
 
 
-def without_capacity_check(directory):
-    """A copy of Berth whose commits do not add up what a node already holds."""
+def broken_copy(directory, file, right, wrong):
+    """A copy of Berth with one fault."""
     for package in _PACKAGES:
         shutil.copytree(ROOT / package, directory / package)
-    script = directory / "state/lua/lib/admission.lua"
-    before, check, after = script.read_text().partition("tonumber(used[index] or 0) + ")
-    assert check, f"the capacity check has moved from {script.name}"
-    script.write_text(before + after)
+    text = (ROOT / file).read_text()
+    assert right in text, f"{right!r} has moved from {file}"
+    (directory / file).write_text(text.replace(right, wrong))
     return directory
+
+
+def without_capacity_check(directory):
+    """Its commits do not add up what a node already holds."""
+    return broken_copy(directory, "state/lua/lib/admission.lua", "tonumber(used[index] or 0) + ", "")
+
+
+def without_line(directory):
+    """It offers freed room to the last in line first."""
+    return broken_copy(directory, "berth/placement/waiters.py", "each[1].rank)[:most]", "each[1].rank)[-1:]")
