@@ -13,6 +13,8 @@ from berth.model.cures import cure_of
 from berth.model.hold import Hold
 from berth.model.kinds import VOLUME_CLAIMS, VOLUMES
 from berth.model.storage.claim import SELECTED_NODE
+from berth.placement.arguments import VolumeBindingArgs
+from berth.placement.profile import profile_of
 from berth.placement.storage.claims import Choice, choices_in
 from berth.placement.storage.progress import Failure, Stage, progress
 from tasks.pre_bind import GiveUp, PreBindPlugin, Results, Wait
@@ -41,7 +43,8 @@ def _plan(runtime: Runtime, hold: Hold, now: float) -> tuple[Wait | GiveUp | Non
     pending = [choice.claim for choice, stage in stages.items() if stage is not Stage.BOUND]
     if not pending:
         return None, []
-    timeout = runtime.settings.volume_bind_timeout
+    own = profile_of(runtime.snapshot, hold.pod.shape).arguments(VolumeBindingArgs).bind_timeout_seconds
+    timeout = runtime.settings.volume_bind_timeout if own is None else own
     if (left := hold.since + timeout - now) <= 0:
         return GiveUp(f"binding volumes: {', '.join(pending)} still unbound after {timeout:g} s"), []
     calls = [_write(choice, hold.node) for choice, stage in stages.items() if stage is Stage.UNWRITTEN]

@@ -154,3 +154,13 @@ class SpreadArgs(Arguments):
 class PodAffinityArgs(Arguments):
     hard_pod_affinity_weight: int = Field(1, ge=0, le=100)
     ignore_preferred_terms_of_existing_pods: bool = False
+
+
+class VolumeBindingArgs(Arguments):
+    ignored = frozenset({"shape"})  # for a score that is off by default
+
+    bind_timeout_seconds: int | None = Field(None, ge=0, le=10**9)
+
+
+class DevicesArgs(Arguments):
+    ignored = frozenset({"filterTimeout"})  # every search has Berth's own time limit

@@ -20,6 +20,7 @@ from berth.placement.snapshot import Snapshot
 from berth.scheduler_config import API_VERSION, PluginSet, Point, ProfileConfig, SchedulerConfig
 from berth.settings import Settings
 
+A = TypeVar("A", bound=Arguments)
 P = TypeVar("P", bound=Plugin)
 
 _ALL = "*"
@@ -46,6 +47,10 @@ class Profile(NamedTuple):
     """In the order in which they run."""
     scoring: Scoring
     preempts: bool
+
+    def arguments(self, sort: type[A]) -> A:
+        """For the writes that follow a decision."""
+        return next((rule.args for rule in self.rules if isinstance(rule.args, sort)), None) or sort()
 
 
 class Profiles(NamedTuple):

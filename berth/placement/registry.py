@@ -75,7 +75,7 @@ def _fault_in(part: type[Plugin]) -> str:
         return "its `Args` must be a subclass of berth.plugin.Arguments"
     if not part.opt_in and any(field.is_required() for field in part.Args.model_fields.values()):
         return "give each of its arguments a default, or set `opt_in = True`"
-    for name in ("annotations", "cures"):
+    for name in ("annotations", "cures", "labels"):
         if not _is_names(getattr(part, name, ())):
             return f"its `{name}` must be a collection of strings"
     if issubclass(part, Score):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 import yaml
@@ -183,3 +184,15 @@ def test_names_add_up_and_variables_override_the_files_backoff(tmp_path, monkeyp
     assert settings.scheduler_names == ("a", "default-scheduler", "b")
     assert (settings.pod_initial_backoff, settings.pod_max_backoff) == (3, 20)
     assert load_settings(**settings.model_dump(mode="json", exclude_defaults=True)) == settings
+
+
+def test_the_defaults_that_kube_scheduler_writes_out_are_berths_default_profile(sandbox, tmp_path):
+    def parts(mine):
+        scores = {(type(score), weight) for score, weight in mine.scoring.alone + mine.scoring.relative}
+        return [type(rule) for rule in mine.rules], scores, mine.preempts
+
+    path = tmp_path / "written.yaml"
+    flags = [f"--kubeconfig={sandbox.kubeconfig}", "--secure-port=0", f"--write-config-to={path}"]
+    subprocess.run([sandbox.bin / "kube-scheduler", *flags], check=True, capture_output=True)
+    named, default = load_profiles(load_settings(scheduler_config=path))
+    assert parts(named["default-scheduler"]) == parts(default)

@@ -14,6 +14,8 @@ from tests.support.constraints import REQUIRED, expression
 from tests.support.processes import ROOT
 from tests.support.waiting import eventually
 from tests.support.world import World, stored
+from tests.volumes.objects import DRIVER, claim, create, storage_class
+from tests.volumes.pods import user
 
 LICENCE = "example.com/licence"
 PACKING = profile("packing", NodeResourcesFit={"scoringStrategy": {"type": "MostAllocated"}})
@@ -115,6 +117,14 @@ def test_a_template_is_booked_by_its_profile_and_a_pod_wakes_when_its_service_go
     refused(cluster, "second")
     cluster.delete("Service", "web")
     assert eventually(lambda: cluster.node_of("second")) == "a"
+
+
+def test_a_profile_has_its_own_time_for_volumes_to_be_bound(cluster, berth, tmp_path):
+    create(cluster, node("a"), storage_class("fast", DRIVER), claim("x", of="fast"))
+    cluster.create(user("p", "x", scheduler="mine"))
+    berth.start(scheduler_config=written(tmp_path, profile("mine", VolumeBinding={"bindTimeoutSeconds": 1})))
+    refused(cluster, "p")
+    assert cluster.condition("Pod", "p", "PodScheduled")["message"].endswith("still unbound after 1 s")
 
 
 def test_a_changed_file_wakes_parked_pods_and_binds_the_old_replica_too(cluster, replicas, tmp_path):

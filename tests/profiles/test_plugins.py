@@ -141,7 +141,9 @@ def test_only_the_annotations_that_a_plugin_reads_are_kept(install):
     assert world.snapshot.holds["uid-p"].pod.shape.annotations == {"a/read": "1"}
 
 
-def test_the_example_once_installed_is_obeyed_by_berth_up(cluster, replicas, tmp_path, monkeypatch):
+def test_the_example_once_installed_is_obeyed_by_berth_up_and_by_every_feature(
+    cluster, replicas, tmp_path, monkeypatch
+):
     monkeypatch.setenv("PYTHONPATH", str(pip_install_example(tmp_path)))
     cluster.create_all(NODES)
     config = written(tmp_path, profile("plain", {"score": off("CheapNodes")}), parallelism=4)
@@ -162,6 +164,11 @@ def test_the_example_once_installed_is_obeyed_by_berth_up(cluster, replicas, tmp
     eventually(lambda: all(map(cluster.node_of, wanted)))
     assert cluster.placements() == wanted
     assert replica.output().count("mean nothing to Berth: parallelism") == 1
+
+    replica.kill()
+    chosen = ["tests/contract/test_every_rule.py", "-k", "DriverVersion", "-p", "no:cacheprovider"]
+    done = subprocess.run([sys.executable, "-m", "pytest", *chosen], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout  # it is 5 if no test was found
 
 
 def test_a_broken_plugin_stops_berth_up_with_one_line(install, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from berth.model.hold import Hold
 from berth.model.pod import Pod
 from berth.model.selectors import NodeSelector
 from berth.model.shape import Shape
+from berth.placement.arguments import DevicesArgs
 from berth.placement.arrays import Mask
 from berth.placement.devices.fit import Fits
 from berth.placement.devices.inventory import Inventory
@@ -38,6 +39,7 @@ _STILL = Reason("StillUnschedulable", "still not schedulable")
 
 class Devices(Rule):
     plugin = "DynamicResources"
+    Args = DevicesArgs
     cures = frozenset(
         {
             RELEASED,

@@ -24,6 +24,7 @@ from berth.model.shape import Shape
 from berth.model.storage.attachable import Attachable
 from berth.model.storage.claim import Claim
 from berth.model.storage.mounts import ClaimMount, Disk
+from berth.placement.arguments import VolumeBindingArgs
 from berth.placement.arrays import Mask
 from berth.placement.columns import ABSENT
 from berth.placement.nodes import NodeTable
@@ -214,6 +215,7 @@ def _volumes_by_driver(snapshot: Snapshot, pod: Pod) -> dict[str, list[Attachabl
 class VolumeBinding(_VolumeRule):
     """A node must reach the pod's bound volumes, and have a volume, old or new, for each unbound claim."""
 
+    Args = VolumeBindingArgs
     cures = frozenset(
         {
             NODES.name,
