@@ -12,13 +12,10 @@
 --include kinds/requests
 --include kinds/slices
 --include kinds/vms
---include kinds/volumes
 
 local kind = input.kind
 local special = {
   nodes = ingest_node,
-  persistentvolumeclaims = ingest_with_own_cure,
-  persistentvolumes = ingest_with_own_cure,
   pods = ingest_pod,
   provisioningrequests = ingest_request,
   resourceslices = ingest_slice,
@@ -43,7 +40,11 @@ local applied, set_aside = 0, {}
 
 local function handle(change)
   if change.body or not change.problem then
-    if special[kind] then special[kind](change) else log.put_object(kind, change.key, change.body) end
+    if special[kind] then
+      special[kind](change)
+    elseif log.put_object(kind, change.key, change.body) and change.cure then
+      log.cure(change.cure) -- the object's own, beside its kind's
+    end
     if input.shadow then shadow.see(kind, change) end
   elseif change.stand_in and not holds.has(change.key) then
     holds.put(change.key, change.stand_in.hold, change.stand_in.pod)

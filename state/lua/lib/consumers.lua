@@ -61,14 +61,14 @@ local function spend(uid, name, slot, id)
   queue.wake('requests', uid)
 end
 
--- 0 for the same size, more the more they differ, and most if the pod is the larger.
+-- 0 for the same size, more the more they differ, and most if the pod is the larger. A worker orders sets alike.
 local function unlikeness(wanted, booked)
-  local sum = 0
+  local sum, is_larger = 0, false
   for resource, larger in pairs(amounts.larger(wanted, booked)) do
     local difference = tonumber(wanted[resource] or 0) - tonumber(booked[resource] or 0)
-    sum = sum + math.abs(difference) / tonumber(larger) + (difference > 0 and 1000 or 0)
+    sum, is_larger = sum + math.abs(difference) / tonumber(larger), is_larger or difference > 0
   end
-  return sum
+  return sum + (is_larger and 1000 or 0)
 end
 
 -- Spends a slot for a pod that was bound without one: of the set most like it, and on its node if there is one.

@@ -28,7 +28,8 @@ local function overcommitted(size, account)
   local result = {}
   for resource, value in pairs(size) do
     local factor = tonumber((account.overcommit or {})[resource] or 1000)
-    local charged = math.min(math.floor(tonumber(value) * 1000 / factor), 2 ^ 50)
+    local times, rest = math.floor(value / factor), value % factor -- apart, or a double would round a large size
+    local charged = math.min(times * 1000 + math.floor(rest * 1000 / factor), 2 ^ 50)
     if charged > 0 then result[resource] = whole(charged) end
   end
   return result
