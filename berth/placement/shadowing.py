@@ -74,7 +74,7 @@ def of_waiting_pod(snapshot: Snapshot, pod: Pod, nodes: Collection[str] = (), si
 
 
 def of_requests(placer: Placer, asked: Mapping[str, Collection[str]]) -> dict[str, Opinion]:
-    """Judges the requests with these UIDs, each on the nodes given for it, or with none on all.
+    """Fits the requests with these UIDs, each on the nodes given for it, or on all if none are given.
 
     Provisioned requests take their room in the order of their provisioning, and the others get what is left.
     """

@@ -6,7 +6,7 @@ from berth.model.kinds import PODS, REQUESTS
 from berth_cli.sandbox.objects import node, pod, pod_template, request
 from state.queue import REQUEST_QUEUE, offer
 from state.status import read_status
-from tests.support.constraints import avoiding, listening, term
+from tests.support.constraints import avoiding, listening, near, term
 
 OLD_ANNOTATION = {"cluster-autoscaler.kubernetes.io/consume-provisioning-request": "train"}
 THEIRS = {"scheduler": "default-scheduler"}
@@ -163,3 +163,13 @@ def test_a_failed_request_whose_status_is_cleared_is_tried_again(office):
     assert made.run().state("train") == ["CapacityIsNotFound"]
     made.run(node("a"), made.api.objects[REQUESTS.name, "train"] | {"status": {}})
     assert made.state("train") == ["CapacityIsFound"]
+
+
+def test_a_pod_that_must_be_near_a_booked_pod_waits_until_that_has_come(office):
+    made, db = office(node("a", cpu=4)), {"labels": {"app": "db"}}
+    made.ask("train", 1, template=db)
+    made.run().api.put(pod("stranger", **near(term("db"))))
+    assert (made.run().slots(), bool(made.node_of("stranger"))) == ({"a": 1}, False)
+
+    made.api.put(pod("db", 1, consumes="train", **db))
+    assert (made.run().node_of("db"), made.node_of("stranger")) == ("a", "a")

@@ -39,7 +39,7 @@ def class_of(snapshot: Snapshot, claim: Claim) -> StorageClass | None:
 
 
 def awaits_node(snapshot: Snapshot, claim: Claim) -> bool:
-    """Whether its volume is chosen along with the pod's node. A template's is judged so in any class."""
+    """Whether its volume is chosen along with the pod's node. For a template's claim it always is."""
     if claim.volume:
         return False
     storage_class = class_of(snapshot, claim)
