@@ -10,8 +10,8 @@ from berth.manifests.files import STANDARD_INPUT
 from berth.model.base import Slim
 from berth.model.kinds import KINDS, NODES, PODS, STORAGE_CLASSES, Kind, Reading
 from berth.placement.snapshot import Snapshot
-from berth.policy.plans.blanks import Blanks
 from berth.policy.plans.plan import Outcome, Plan, make_plan
+from berth.policy.plans.unseen import UnseenKinds
 from berth.policy.plans.workloads import Workload, is_workload, workload_of
 from berth.policy.room import counted
 from berth.policy.survey import survey
@@ -52,7 +52,7 @@ def run(
         note(f"pods are bound to {counted(len(absent), 'node')} that the cluster lacks, such as {absent[0]}")
     if snapshot.objects(STORAGE_CLASSES):
         unseen = [kind for kind in unseen if kind is not STORAGE_CLASSES]
-    plan = make_plan(snapshot, settings, _workloads(snapshot, documents, Blanks(unseen)))
+    plan = make_plan(snapshot, settings, _workloads(snapshot, documents, UnseenKinds(unseen)))
     if form in ("json", "yaml"):
         print_data(plan, form)
     else:
@@ -100,20 +100,22 @@ def _saved_cluster(paths: Sequence[str]) -> tuple[list[Reading], list[Kind[Slim]
     return readings, [kind for kind in KINDS.values() if kind not in seen]
 
 
-def _workloads(snapshot: Snapshot, documents: Sequence[Document], blanks: Blanks) -> list[Workload]:
+def _workloads(
+    snapshot: Snapshot, documents: Sequence[Document], unseen_kinds: UnseenKinds
+) -> list[Workload]:
     workloads, pods, titles = [], 0, Counter[str]()
     for document in documents:
         if is_workload(document.raw):
             titles[document.title] += 1
             with document.blamed():
-                workloads.append(workload_of(snapshot, document.raw, blanks, titles[document.title]))
+                workloads.append(workload_of(snapshot, document.raw, unseen_kinds, titles[document.title]))
                 if (pods := pods + workloads[-1].size) > MOST_PLANNED_PODS:
                     raise Mistake((), f"with this, the plan passes its limit of {MOST_PLANNED_PODS:,} pods")
             if not _NAME.fullmatch(document.raw["metadata"]["name"]):
                 note(f"{document.title}: the API server takes only names of a-z, 0-9, '-' and '.'")
             if any(0 < each.shape.requests.get("memory", 0) < 1 << 20 for each in workloads[-1].sets):
                 note(f"{document.title} asks for under 1Mi of memory: 512m is half a byte, 512Mi is usual")
-    for text in sorted(blanks.notes):
+    for text in sorted(unseen_kinds.notes):
         note(text)
     return workloads
 

@@ -18,7 +18,7 @@ from berth.model.requests.template import PodTemplate
 from berth.placement.bookings.pod_sets import defaults_in, template_shape
 from berth.placement.profile import adjusted
 from berth.placement.snapshot import Snapshot
-from berth.policy.plans.blanks import Blanks
+from berth.policy.plans.unseen import UnseenKinds
 
 WORKLOAD_VERSIONS = {
     "Pod": "v1",
@@ -52,11 +52,11 @@ def is_workload(raw: Raw) -> bool:
     return bool(WORKLOAD_VERSIONS.get(raw["kind"]) == raw["apiVersion"])
 
 
-def workload_of(snapshot: Snapshot, raw: Raw, blanks: Blanks, number: int = 0) -> Workload:
+def workload_of(snapshot: Snapshot, raw: Raw, unseen_kinds: UnseenKinds, number: int = 0) -> Workload:
     """`number` tells apart workloads of one `generateName`. Raises `Mistake`."""
     kind, metadata = raw["kind"], raw["metadata"]
     namespace, name = metadata["namespace"], metadata["name"]
-    measurer = _Measurer(snapshot, namespace, blanks)
+    measurer = _Measurer(snapshot, namespace, unseen_kinds)
     if kind == "ProvisioningRequest":
         named = measurer.request(raw)
     else:
@@ -73,7 +73,7 @@ def workload_of(snapshot: Snapshot, raw: Raw, blanks: Blanks, number: int = 0) -
 class _Measurer(NamedTuple):
     snapshot: Snapshot
     namespace: str
-    blanks: Blanks
+    unseen_kinds: UnseenKinds
 
     def request(self, raw: Raw) -> list[tuple[str, PodSet]]:
         named = []
@@ -134,7 +134,7 @@ class _Measurer(NamedTuple):
 
     def _measured(self, template: PodTemplate, count: int, path: FieldPath) -> PodSet:
         try:
-            template = self.blanks.overlook(self.snapshot, template)
+            template = self.unseen_kinds.leave_out(self.snapshot, template)
             shape = template_shape(template, defaults_in(self.snapshot, self.namespace))
         except Absent as error:
             raise Mistake(path, f"{error}, in the files or in the cluster") from None

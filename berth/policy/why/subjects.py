@@ -22,7 +22,7 @@ from berth.placement.bookings.keeping import lift_kept_room
 from berth.placement.bookings.pod_sets import Unbuildable, pod_sets_of
 from berth.placement.sizing import sized
 from berth.placement.snapshot import Snapshot
-from berth.policy.plans.blanks import Blanks
+from berth.policy.plans.unseen import UnseenKinds
 from berth.policy.plans.workloads import Workload, workload_of
 from berth.policy.requests.summary import summarise
 from berth.policy.room import counted
@@ -98,7 +98,7 @@ def why_unstarted(snapshot: Snapshot, settings: Settings, raw: Raw, cause: str) 
     """For a Job or a VM that has no pods: whether those of its template would fit."""
     with snapshot.what_if():
         try:
-            workload = workload_of(snapshot, raw, Blanks())
+            workload = workload_of(snapshot, raw, UnseenKinds())
         except Mistake as mistake:
             return Diagnosis(state=f"{cause} None can be made: {mistake.cause}.", blocked=True)
         return (

@@ -13,14 +13,14 @@ _CLASSES: dict[str, tuple[Kind[Slim], str]] = {
 }
 
 
-class Blanks:
+class UnseenKinds:
     """Leaves out of a template what only an unseen kind could settle, and notes that it did."""
 
     def __init__(self, unseen: Collection[Kind[Slim]] = ()) -> None:
         self._unseen = unseen
         self.notes: set[str] = set()
 
-    def overlook(self, snapshot: Snapshot, template: PodTemplate) -> PodTemplate:
+    def leave_out(self, snapshot: Snapshot, template: PodTemplate) -> PodTemplate:
         spec = dict(template.spec)
         for field, (kind, what) in _CLASSES.items():
             name = spec.get(field)
