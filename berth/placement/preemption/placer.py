@@ -57,7 +57,7 @@ class PreemptingPlacer(Placer):
 
     def _place_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
         if self._must_stop():
-            return  # they might take room that a pod before them is about to count on
+            return  # they could take room that an earlier pod, left for the next batch, needs
         self._has_begun = True
         if (row := self._nominated_row(pods[0])) is not None:
             own = self.snapshot.nodes.only(row)
@@ -73,9 +73,8 @@ class PreemptingPlacer(Placer):
             elif candidate := (search := self._search(pod, verdict)).best():
                 self._nominate(pod, candidate)
                 yield pod, refusal_of(self.snapshot, verdict)
-                verdict = filter_nodes(
-                    self.snapshot, pod._replace(uid="")
-                )  # as the next pod of its shape sees it
+                # With no UID, the new nomination counts against it as it does against the next such pod.
+                verdict = filter_nodes(self.snapshot, pod._replace(uid=""))
                 if self._must_stop() or verdict.feasible.any():
                     return
                 continue

@@ -126,7 +126,7 @@ class Attached(View):
     def _measure(self, node: str) -> None:
         nodes = self.snapshot.nodes
         if (row := nodes.row_of.get(node)) is None:
-            return  # it is measured when it comes
+            return  # the Node is not known yet, and its arrival calls this again
         csi_node = self.snapshot.objects(CSI_NODES).get(node)
         limits = csi_node.limits if csi_node else {}
         for driver in limits.keys() - self._room.keys():

@@ -90,7 +90,7 @@ class FreeStorage(View):
         return ""
 
     def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
-        # A pod is bound only after its claims, so by then the objects themselves say who has what.
+        # A pod is bound only after its claims, so by then each claim names its volume.
         if TAKES not in hold.takes or hold.state is HoldState.BOUND:
             return
         for choice in choices_in(hold):
@@ -213,7 +213,7 @@ class VolumeMatch:
         if volume := held or self._free.set_aside_for(claim):
             rows = reached(nodes, volume.reach)
             self._reserved[claim.key] = volume, rows
-            if held:  # provisioning elsewhere would pull the claim two ways
+            if held:  # another pod has chosen it, so the claim cannot be provisioned elsewhere
                 self.no_volume |= ~rows
             return rows
         volumes, earlier = (

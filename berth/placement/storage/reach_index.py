@@ -126,7 +126,7 @@ class ReachIndex(Generic[Item]):
         picks: Counts = np.full(nodes.size, NOTHING)
         for layer in self._layers.values():
             offers = layer.offers(nodes, ranks)
-            for _ in range(len(besides) + 1):  # earlier picks can spoil no more offers than their number
+            for _ in range(len(besides) + 1):  # each earlier pick rules out at most one offer
                 check_time()
                 offer = next(offers)
                 for earlier in besides:

@@ -24,7 +24,8 @@ def grow(snapshot: Snapshot, settings: Settings, attempts: Sequence[Attempt]) ->
     """How many copies of which nodes were added. Pods that no copy would take are left in their attempts."""
     grower = _Grower(snapshot, settings, attempts)
     short = None
-    while short != (short := sum(attempt.short for attempt in attempts)):  # one pod may draw another after it
+    # Again while pods are placed, since one pod's affinity may wait for another.
+    while short != (short := sum(attempt.short for attempt in attempts)):
         for attempt in attempts:
             attempt.advance(grower.placer, in_part=True)
             for index in range(len(attempt.sets)):

@@ -92,9 +92,8 @@ def _rank(snapshot: Snapshot, workload: Workload) -> tuple[bool, int, bool, int,
     places = min(headroom(snapshot, each, stand_in(request, each.shape, "rank")) for each in sets)
     shapes = [f"{each.shape.key}{each.size}" for each in sets]
     is_request = workload.kind == REQUESTS.resource.kind
-    keeps_apart = any(
-        each.shape.repels or each.shape.ports for each in sets
-    )  # it needs a little of many nodes
+    # Pods that cannot share a node need many nodes, so they go before others have filled those.
+    keeps_apart = any(each.shape.repels or each.shape.ports for each in sets)
     return not is_request, -priority_of(sets), not keeps_apart, places, request.title, shapes, workload.kind
 
 

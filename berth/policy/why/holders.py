@@ -41,7 +41,7 @@ def fewest_to_leave(snapshot: Snapshot, pod: Pod, fixed: frozenset[str] = frozen
         return max(1 - int(free[row]) / requests[name] for name, free in room.items()), nodes.names[row]
 
     nearest = sorted(usable.nonzero()[0].tolist(), key=lack)[:_MOST_NODES]
-    # Sparing the small leaves few to go; sparing the large may leave one small one.
+    # Both orders are tried: keeping small pods first evicts the fewest, and keeping large ones the least.
     found = (_to_leave(snapshot, pod, row, fixed, sign) for row in nearest for sign in (1, -1))
     return min(filter(None, found), key=lambda holds: (len(holds), _weight(pod, holds)), default=[])
 
