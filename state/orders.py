@@ -15,7 +15,9 @@ def scale_up_terms(settings: Settings) -> dict[str, object]:
     if settings.provider == "none":
         return {}
     hold = record_of(nomination_for("", KEEPER, "", {}))
-    lifetime = milliseconds(2 * settings.node_provision_time)  # a net: it is released long before
+    lifetime = milliseconds(
+        2 * settings.node_provision_time
+    )  # only a fallback: it is normally released long before
     return {"scale_up": {"hold": hold, "pod": KEEPER.encode(), "lifetime_ms": lifetime}}
 
 

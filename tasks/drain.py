@@ -1,4 +1,4 @@
-"""Works through a queue: the loop that every queue's task shares.
+"""The loops that all tasks run: one applies a kind's events, and one works through a queue.
 
 An item that raises an error holds up no other: it is singled out, and retried after a growing delay.
 """
@@ -10,9 +10,11 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 
+from berth.model.kinds import KINDS
 from berth.settings import Lane
 from state import queue as queues
 from state.connection import LEDGER_ERRORS
+from state.ingest import apply_next
 from state.queue import SHADOW_QUEUE, Backoff, Batch, Item, Outcome, Queue, Share
 from tasks.review import Probe, review
 from tasks.runtime import Runtime
@@ -22,12 +24,24 @@ log = logging.getLogger(__name__)
 SLICE_SECONDS = 0.25
 """How long a task keeps taking batches before it lets other bells be answered."""
 
+_INGEST_SLICE_SECONDS = 0.05  # then the kind goes behind the others, which share this process
 _FAULT_BACKOFF = Backoff(1, 60)
 
 Tally = Counter[str]
 Attempt = Callable[[Runtime, Batch, Tally], list[Outcome]]
 Together = Callable[[Runtime, Item], Hashable]
 """The same for items that write to one object, and so are attempted in one batch."""
+
+
+def ingest(runtime: Runtime, kind: str) -> str:
+    applied = 0
+    deadline = time.monotonic() + _INGEST_SLICE_SECONDS
+    while (changes := apply_next(runtime.store, runtime.settings, KINDS[kind])) is not None:
+        applied += changes
+        if time.monotonic() > deadline:
+            runtime.store.ring(f"ingest:{kind}")
+            break
+    return summary(Tally({f"changes to {kind}": applied}))
 
 
 def drain(

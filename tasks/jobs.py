@@ -10,8 +10,8 @@ from tasks import binding, schedule
 from tasks.devices.deallocation import deallocate
 from tasks.devices.in_flight import confirm_allocations
 from tasks.devices.negotiation.contexts import write_contexts
+from tasks.drain import ingest
 from tasks.events import write_events
-from tasks.ingest import ingest
 from tasks.preemption import preempt
 from tasks.refusals import write_refusals
 from tasks.requests.cycle import answer_costly_requests, answer_requests, write_requests

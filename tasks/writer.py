@@ -67,9 +67,6 @@ class Writer:
             flight = self._flights[queue] = _Flight(work)
         return flight.take()
 
-    def queues_in_flight(self) -> list[Queue]:
-        return [queue for queue, flight in list(self._flights.items()) if not flight.settling.done()]
-
     def close(self, grace: float = 0) -> None:
         """Takes no more items, and gives those in flight so many seconds to finish."""
         asyncio.run_coroutine_threadsafe(self._stop(grace), self._loop).result()

@@ -1,6 +1,7 @@
 """Lists and watches one kind onto its stream, for as long as this replica leads that kind."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterable
@@ -12,12 +13,28 @@ from berth.model.kinds import KINDS, PODS, Kind
 from state.connection import LEDGER_ERRORS
 from state.feeds import Change, Deposed, Feed, Lead, change_of
 from state.store import Store
-from workers.pace import Pace
 
 log = logging.getLogger(__name__)
 
 _DISCOVERY_SECONDS = 2.0
 _LONGEST_RETRY_SECONDS = 4.0
+_LONGEST_PAUSE = 0.2
+_HEAVY_FLOW = 60  # events a second, from which the pause is the longest
+_MEMORY_SECONDS = 0.5
+
+
+class Pace:
+    """Lets events gather for longer as their flow grows, since an append costs a few tasks at any size."""
+
+    def __init__(self) -> None:
+        self._flow = 0.0
+        self._as_of = 0.0
+
+    def pause(self, events: int, now: float) -> float:
+        """Counts the events just appended, and gives the seconds to let more gather."""
+        self._flow = self._flow * math.exp((self._as_of - now) / _MEMORY_SECONDS) + events / _MEMORY_SECONDS
+        self._as_of = now
+        return _LONGEST_PAUSE * min(self._flow / _HEAVY_FLOW, 1) ** 2
 
 
 class Reflector(threading.Thread):

@@ -10,7 +10,8 @@ from berth.errors import UserError
 from berth.placement.profile import ignored_fields, load_profiles
 from berth.settings import Settings
 from state import connection
-from workers import collector, flower, logs, preflight, server, shadow_summary, watcher, worker
+from tasks.app import run_worker
+from workers import collector, flower, logs, preflight, server, shadow_summary, watcher
 from workers.leases import doubt_seconds
 from workers.supervisor import Supervisor
 
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 
 ROLES: dict[str, Callable[[Settings], None]] = {
     "watcher": watcher.run,
-    "worker": worker.run,
+    "worker": run_worker,
     "server": server.run,
     "flower": flower.run,
 }

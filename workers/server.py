@@ -12,7 +12,8 @@ from state.status import read_status
 from tasks.app import doorbell, make_app
 from tasks.runtime import Runtimes
 from workers.agents import Agents
-from workers.metrics import make_registry
+from workers.ledger_metrics import LedgerMetrics
+from workers.neon_gauges import NeonGauges
 
 RUNTIMES = web.AppKey("runtimes", Runtimes)
 REGISTRY = web.AppKey("registry", CollectorRegistry)
@@ -33,6 +34,14 @@ async def _serve(app: web.Application, settings: Settings) -> None:
         await stopping.wait()
     finally:
         await runner.cleanup()
+
+
+def make_registry(runtimes: Runtimes) -> CollectorRegistry:
+    """A collector that reads the ledger gives the same figures on every replica."""
+    registry = CollectorRegistry()
+    registry.register(NeonGauges(runtimes))
+    registry.register(LedgerMetrics(runtimes))
+    return registry
 
 
 def make_server(runtimes: Runtimes) -> web.Application:

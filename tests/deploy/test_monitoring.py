@@ -28,8 +28,7 @@ from tasks.runtime import Runtimes
 from tests.requests.helpers import answer, ask
 from tests.support.processes import ROOT
 from tests.support.waiting import eventually
-from workers.metrics import make_registry
-from workers.server import REGISTRY, make_server
+from workers.server import REGISTRY, make_registry, make_server
 
 ALERTS = (ROOT / "deploy/monitoring/alerts.yaml").read_text()
 DASHBOARD = json.loads((ROOT / "deploy/monitoring/dashboard.json").read_text())

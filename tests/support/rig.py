@@ -125,7 +125,8 @@ class Rig:
 
     def _is_writing(self, bells):
         with suppress(AttributeError):
-            return any(queue.bell in bells for queue in self._writing._runtime.writer.queues_in_flight())
+            flights = list(self._writing._runtime.writer._flights.items())
+            return any(queue.bell in bells and not flight.settling.done() for queue, flight in flights)
         return False
 
     def _work(self, lane, stopping):

@@ -1,6 +1,6 @@
 import pytest
 
-from workers.pace import Pace
+from workers.reflector import Pace
 
 
 def steady_pause(pace, flow, seconds=10):

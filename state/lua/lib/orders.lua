@@ -1,4 +1,4 @@
--- Keeps each node that comes while an order is open, in the step that adds it, so that no stranger is first.
+-- Reserves each node that comes while an order is open, in the step that adds it, so that no other pod gets there first.
 -- `input.scale_up` = { hold, pod, lifetime_ms } is there only if there is a provider.
 -- Keys: lists, orders, rooms, tended.
 --include holds
