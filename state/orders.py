@@ -15,16 +15,14 @@ def scale_up_terms(settings: Settings) -> dict[str, object]:
     if settings.provider == "none":
         return {}
     hold = record_of(nomination_for("", KEEPER, "", {}))
-    lifetime = milliseconds(
-        2 * settings.node_provision_time
-    )  # only a fallback: it is normally released long before
+    lifetime = milliseconds(2 * settings.node_provision_time)  # a fallback: it is released long before
     return {"scale_up": {"hold": hold, "pod": KEEPER.encode(), "lifetime_ms": lifetime}}
 
 
 def explain_order(settings: Settings, request: Request) -> dict[str, object]:
-    """`tended` changes whenever the provider may have something to do for the request."""
+    """`upkeep` changes whenever the provider may have something to do for the request."""
     order = open_order(request)
     is_guarded = settings.provider == "placeholders"
     details = sorted(request.details.items()) if is_guarded else request.details.get(ORDER)
-    tended = hashlib.blake2b(f"{details}{order is None}".encode(), digest_size=8).hexdigest()
-    return present(ordered=order and order.created, tended=tended if details else None)
+    upkeep = hashlib.blake2b(f"{details}{order is None}".encode(), digest_size=8).hexdigest()
+    return present(ordered=order and order.created, upkeep=upkeep if details else None)

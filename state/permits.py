@@ -15,7 +15,7 @@ from berth.model.kinds import PODS, VMS
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts
 from berth.model.vm import ANNOTATIONS, VirtualMachine
-from berth.policy.grants import Grant, Standing, Talk
+from berth.policy.grants import AgentState, Grant, RunnerState
 from berth.settings import Settings
 from berth.waiting import sleep
 from state.feeds import Change
@@ -43,7 +43,7 @@ class Account(NamedTuple):
     runner: str
     runner_uid: str
     serial: int
-    standing: Standing
+    state: RunnerState
     pending: Pending | None
     foreign: bool
     """Another scheduler answers for it."""
@@ -87,7 +87,7 @@ def book(store: Store, account: Account, grant: Grant | None, owner: str | None)
         assert account.pending
         annotations = account.pending.annotations
     fields = {
-        "key": account.standing.vm.key,
+        "key": account.state.vm.key,
         "serial": account.serial,
         "name": account.runner,
         "owner": owner,
@@ -106,14 +106,14 @@ def note_refused(store: Store, vm: VirtualMachine) -> None:
     store.run("ungrant", key=vm.key, version=vm.version)
 
 
-def tell(store: Store, account: Account, talk: Talk) -> bool:
+def tell(store: Store, account: Account, agent: AgentState) -> bool:
     result = store.run(
         "tell",
-        key=account.standing.vm.key,
+        key=account.state.vm.key,
         serial=account.serial,
         runner=account.runner_uid,
-        held=in_text(talk.held),
-        talk=talk.model_dump_json(),
+        held=in_text(agent.held),
+        agent=agent.model_dump_json(),
     )
     return bool(result["done"])
 
@@ -154,15 +154,17 @@ def serves_vms(store: Store) -> bool:
 def _account(name: str, found: dict[str, Any]) -> Account:
     hold, account = found["hold"], found["account"]
     ceiling: Amounts = {resource: int(value) for resource, value in found["ceiling"].items()}
-    standing = Standing(
+    state = RunnerState(
         VirtualMachine.decode(found["vm"]),
         ceiling,
         now=found["now"] / 1000,
         known_since=account["since"] / 1000,
-        talk=Talk.model_validate_json(account["talk"]) if account.get("heard") == found["id"] else None,
+        agent=AgentState.model_validate_json(account["agent"])
+        if account.get("heard") == found["id"]
+        else None,
         frozen="role" in hold["runner"] or "terminating" in hold["runner"],
         other_agent=account.get("heard", found["id"]) != found["id"],
     )
     write = account.get("pending")
     pending = Pending(orjson.loads(write["write"]), write["due"] / 1000) if write else None
-    return Account(name, found["id"], account["serial"], standing, pending, "foreign" in hold)
+    return Account(name, found["id"], account["serial"], state, pending, "foreign" in hold)

@@ -15,7 +15,7 @@ from tasks.events import write_events
 from tasks.preemption import preempt
 from tasks.refusals import write_refusals
 from tasks.requests.cycle import answer_costly_requests, answer_requests, write_requests
-from tasks.scale_up.orders import tend_orders
+from tasks.scale_up.orders import reconcile_orders
 from tasks.shadow import compare_decisions
 from tasks.vms.growth import grant_growth
 from tasks.vms.migrations import list_migrations, migrate, write_migrations
@@ -38,7 +38,7 @@ _BY_QUEUE: dict[Queue, tuple[str, Callable[..., str]]] = {
     queue.REQUEST_QUEUE: ("answer_requests", answer_requests),
     queue.SLOW_REQUEST_QUEUE: ("answer_costly_requests", answer_costly_requests),
     queue.REQUEST_WRITE_QUEUE: ("write_requests", write_requests),
-    queue.ORDER_QUEUE: ("tend_scale_ups", tend_orders),
+    queue.ORDER_QUEUE: ("tend_scale_ups", reconcile_orders),
     queue.REFUSAL_QUEUE: ("write_refusals", write_refusals),
     queue.PERMIT_QUEUE: ("grant_vm_growth", grant_growth),
     queue.MIGRATION_QUEUE: ("migrate_vms", migrate),

@@ -16,7 +16,7 @@ ECHO_SECONDS = 30
 """How long a call about an earlier permit is taken for a late one. An agent gives up on a call after 10."""
 
 
-class Talk(Part):
+class AgentState(Part):
     """What Berth remembers of one runner's agent."""
 
     held: Amounts
@@ -29,7 +29,7 @@ class Talk(Part):
     """Permits that it held lately, each with the time until which a call may still name it."""
 
 
-class Standing(NamedTuple):
+class RunnerState(NamedTuple):
     """One runner and its VM, as the ledger has them."""
 
     vm: VirtualMachine
@@ -37,7 +37,7 @@ class Standing(NamedTuple):
     """The most that its guest could be charged: its hold and the room beside it."""
     now: float
     known_since: float
-    talk: Talk | None = None
+    agent: AgentState | None = None
     frozen: bool = False
     """It is migrating or ending, so it may not grow."""
     other_agent: bool = False
@@ -58,37 +58,37 @@ class Grant(NamedTuple):
 
 
 class Ruling(NamedTuple):
-    """The answer may be given once the grant is recorded in the VM, and the talk in the ledger."""
+    """The answer may be given once the grant is recorded in the VM, and the agent's state in the ledger."""
 
     answer: Amounts
     grant: Grant | None = None
-    talk: Talk | None = None
+    agent: AgentState | None = None
 
 
-def rule_on(call: AgentCall, standing: Standing) -> Ruling:
-    """`grant` and `talk` are None where nothing changes."""
-    vm, now = standing.vm, standing.now
-    talk = standing.talk or Talk(held=vm.permit, since=standing.known_since)
+def rule_on(call: AgentCall, state: RunnerState) -> Ruling:
+    """`grant` and `agent` are None where nothing changes."""
+    vm, now = state.vm, state.now
+    agent = state.agent or AgentState(held=vm.permit, since=state.known_since)
     # A guest that is larger than its permit shows that its agent does still hold an earlier one.
-    has_outgrown = larger(vm.use, talk.held) != talk.held
-    is_late = call.last_permit != talk.held and _is_echo(call.last_permit, talk, now) and not has_outgrown
-    if vm.permit and (is_late or (standing.frozen and standing.other_agent)):
-        return Ruling(_smaller(call.wanted, larger(vm.use, _smaller(vm.permit, talk.held))))
+    has_outgrown = larger(vm.use, agent.held) != agent.held
+    is_late = call.last_permit != agent.held and _is_echo(call.last_permit, agent, now) and not has_outgrown
+    if vm.permit and (is_late or (state.frozen and state.other_agent)):
+        return Ruling(_smaller(call.wanted, larger(vm.use, _smaller(vm.permit, agent.held))))
 
-    kept = {} if _may_lower(call, standing, talk) else talk.held
+    kept = {} if _may_lower(call, state, agent) else agent.held
     # What the agent really holds needs no room. Only before Berth's first answer can that be news.
-    credible = talk.held if standing.talk else larger(vm.most, vm.size)
+    credible = agent.held if state.agent else larger(vm.most, vm.size)
     owed = larger(vm.use, kept, _smaller(call.wanted, call.last_permit, credible))
-    grant = _toward(call.wanted, call.unit, owed, standing)
+    grant = _toward(call.wanted, call.unit, owed, state)
     answer = _smaller(call.wanted, grant.permit)
 
     held = larger(answer, kept)
     told = None
-    if held != talk.held or not standing.talk:
-        echoes = {permit: until for permit, until in talk.echoes.items() if until > now}
-        ended = [permit for permit in (talk.held, call.last_permit) if permit and permit != held]
+    if held != agent.held or not state.agent:
+        echoes = {permit: until for permit, until in agent.echoes.items() if until > now}
+        ended = [permit for permit in (agent.held, call.last_permit) if permit and permit != held]
         echoes |= {size_text(permit): now + ECHO_SECONDS for permit in ended}
-        told = Talk(held=held, since=now, generation=vm.generation, echoes=echoes)
+        told = AgentState(held=held, since=now, generation=vm.generation, echoes=echoes)
     return Ruling(answer, None if grant.is_recorded_in(vm) else grant, told)
 
 
@@ -96,37 +96,37 @@ def unmet(vm: VirtualMachine) -> bool:
     return bool(vm.unit and vm.permit) and larger(vm.size, vm.requested) != vm.size
 
 
-def further_growth(standing: Standing) -> Grant | None:
+def further_growth(state: RunnerState) -> Grant | None:
     """What can be granted now of the agent's last request, if anything."""
-    vm = standing.vm
+    vm = state.vm
     if not unmet(vm) or vm.broken:
         return None
-    grant = _toward(vm.requested, vm.unit, vm.size, standing)
+    grant = _toward(vm.requested, vm.unit, vm.size, state)
     return grant if grant.needs else None
 
 
-def _may_lower(call: AgentCall, standing: Standing, talk: Talk) -> bool:
-    if larger(call.wanted, standing.vm.use) != call.wanted:
+def _may_lower(call: AgentCall, state: RunnerState, agent: AgentState) -> bool:
+    if larger(call.wanted, state.vm.use) != call.wanted:
         return False  # an agent shrinks the guest before it says so
-    if standing.now > talk.since + ECHO_SECONDS:
+    if state.now > agent.since + ECHO_SECONDS:
         return True
-    if not standing.talk:
-        return not call.last_permit or larger(call.last_permit, talk.held) == call.last_permit
-    held_before = _is_echo(call.last_permit, talk, standing.now)
-    return call.last_permit == talk.held and (not held_before or standing.vm.generation > talk.generation)
+    if not state.agent:
+        return not call.last_permit or larger(call.last_permit, agent.held) == call.last_permit
+    held_before = _is_echo(call.last_permit, agent, state.now)
+    return call.last_permit == agent.held and (not held_before or state.vm.generation > agent.generation)
 
 
-def _is_echo(permit: Amounts, talk: Talk, now: float) -> bool:
-    return bool(permit) and talk.echoes.get(size_text(permit), 0) > now
+def _is_echo(permit: Amounts, agent: AgentState, now: float) -> bool:
+    return bool(permit) and agent.echoes.get(size_text(permit), 0) > now
 
 
-def _toward(wanted: Amounts, unit: Amounts, owed: Amounts, standing: Standing) -> Grant:
+def _toward(wanted: Amounts, unit: Amounts, owed: Amounts, state: RunnerState) -> Grant:
     """Moves each resource toward `wanted`: never below `owed`, and up by whole units of the room."""
-    vm = standing.vm
+    vm = state.vm
     permit = larger(owed, _smaller(wanted, vm.permit))
     grown = {}
-    for resource in () if standing.frozen else RESOURCES:
-        room = standing.ceiling[resource] * vm.overcommit.get(resource, PLAIN) // PLAIN - permit[resource]
+    for resource in () if state.frozen else RESOURCES:
+        room = state.ceiling[resource] * vm.overcommit.get(resource, PLAIN) // PLAIN - permit[resource]
         step = min(wanted[resource] - permit[resource], room // unit[resource] * unit[resource])
         if step > 0:
             grown[resource] = permit[resource] + step

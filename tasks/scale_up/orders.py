@@ -48,7 +48,7 @@ _UNSETTLED_SECONDS, _BUSY_SECONDS, _IDLE_SECONDS = 2, 15, 300
 _CONFLICT_SECONDS = (0.02, 0.2)
 
 
-def tend_orders(runtime: Runtime) -> str:
+def reconcile_orders(runtime: Runtime) -> str:
     return drain(runtime, ORDER_QUEUE, _attempt)
 
 
@@ -62,7 +62,7 @@ def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
         if item.id == _SURVEY:
             due = _survey(runtime, provider)
         elif item.id.startswith(_UPKEEP):
-            due = provider.tend(item.id.removeprefix(_UPKEEP), _booked(runtime))
+            due = provider.maintain(item.id.removeprefix(_UPKEEP), _booked(runtime))
         else:
             _carry_out(runtime, provider, item, tally)
     except ApiError as error:
@@ -127,7 +127,7 @@ def _survey(runtime: Runtime, provider: Provider) -> float:
     orders = [
         Offer(_ORDER + uid, "", digest, tenant=namespace) for (uid, namespace), digest in digests.items()
     ]
-    upkeep = [Offer(_UPKEEP + part, "", tenant=part) for part in sorted(provider.untended(booked))]
+    upkeep = [Offer(_UPKEEP + part, "", tenant=part) for part in sorted(provider.needing_upkeep(booked))]
     queue.offer(runtime.store, ORDER_QUEUE, orders + upkeep, woken=[each.id for each in upkeep])
     return due
 

@@ -71,7 +71,7 @@ class _Answer:
 
     def _rule(self, account: Account) -> Amounts | None:
         """None if the account must be read again."""
-        call, vm = self.call, account.standing.vm
+        call, vm = self.call, account.state.vm
         is_fixed = account.foreign or not vm.autoscaling
         is_unusable = "use" in vm.broken or "overcommit" in vm.broken
         # These rest on the VM's spec, whose event may still be on its way.
@@ -85,9 +85,9 @@ class _Answer:
             return {resource: min(call.wanted[resource], vm.size[resource]) for resource in RESOURCES}
         elif account.pending:
             record(self.runtime, account, None)
-        elif (ruling := rule_on(call, account.standing)).grant:
+        elif (ruling := rule_on(call, account.state)).grant:
             record(self.runtime, account, ruling.grant)
-        elif not ruling.talk or permits.tell(self.store, account, ruling.talk):
+        elif not ruling.agent or permits.tell(self.store, account, ruling.agent):
             return ruling.answer
         return None
 

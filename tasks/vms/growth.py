@@ -5,7 +5,7 @@ import logging
 from berth.kube.api import ApiError
 from berth.model.cures import RELEASED
 from berth.model.kinds import NODES
-from berth.policy.grants import Standing, further_growth, unmet
+from berth.policy.grants import RunnerState, further_growth, unmet
 from state.permits import Reading, read_runner
 from state.queue import PERMIT_QUEUE, Backoff, Batch, Item, Outcome, Park
 from tasks.drain import Tally, drain
@@ -28,7 +28,7 @@ def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
 def _probe(runtime: Runtime, item: Item) -> int | Park:
     reading = read_runner(runtime.store, item.body)
     account = reading.account
-    lacks_room = account and _is_waiting(account.standing) and not further_growth(account.standing)
+    lacks_room = account and _is_waiting(account.state) and not further_growth(account.state)
     return _park(item, reading) if lacks_room else 1
 
 
@@ -37,12 +37,12 @@ def _grow(runtime: Runtime, item: Item, owner: str, tally: Tally) -> Outcome:
     account = reading.account
     if account is None:
         return Outcome(item.id)
-    standing, pending = account.standing, account.pending
-    if pending and pending.due > standing.now:
+    state, pending = account.state, account.pending
+    if pending and pending.due > state.now:
         return Outcome(item.id, wake_at=pending.due)
-    grant = None if pending or account.foreign else further_growth(standing)
+    grant = None if pending or account.foreign else further_growth(state)
     if not pending and not grant:
-        return Outcome(item.id, park=_park(item, reading) if _is_waiting(standing) else None)
+        return Outcome(item.id, park=_park(item, reading) if _is_waiting(state) else None)
     try:
         record(runtime, account, grant, owner)
     except VmGone:
@@ -55,8 +55,8 @@ def _grow(runtime: Runtime, item: Item, owner: str, tally: Tally) -> Outcome:
     return Outcome(item.id, again=True)
 
 
-def _is_waiting(standing: Standing) -> bool:
-    return unmet(standing.vm) and not standing.frozen
+def _is_waiting(state: RunnerState) -> bool:
+    return unmet(state.vm) and not state.frozen
 
 
 def _park(item: Item, reading: Reading) -> Park:

@@ -30,7 +30,7 @@ def record(runtime: Runtime, account: Account, grant: Grant | None, owner: str |
     annotations = permits.book(runtime.store, account, grant, owner)
     if annotations is None:
         return
-    vm = account.standing.vm
+    vm = account.state.vm
     reply = runtime.api.send(annotate(vm, annotations))
     try:
         conclude(runtime, vm, reply)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from berth.model.agent import AgentCall, answer_text
 from berth.model.vm import VirtualMachine
-from berth.policy.grants import ECHO_SECONDS, Standing, rule_on
+from berth.policy.grants import ECHO_SECONDS, RunnerState, rule_on
 
 GI = 2**30
 
@@ -28,29 +28,29 @@ class Ledger:
     def __init__(self, use=1, permit=1, ceiling=8, overcommit=None, frozen=False):
         sizes = {"use": size(use), "permit": size(permit), "most": size(6), "overcommit": overcommit or {}}
         vm = VirtualMachine(namespace="default", name="db", autoscaling=True, **sizes)
-        self.standing = Standing(vm, size(ceiling, 8), now=0, known_since=0, frozen=frozen)
+        self.state = RunnerState(vm, size(ceiling, 8), now=0, known_since=0, frozen=frozen)
 
     @property
     def permit(self):
-        return self.standing.vm.permit["cpu"] / 1000
+        return self.state.vm.permit["cpu"] / 1000
 
     def answer(self, request):
-        ruling = rule_on(request, self.standing)
+        ruling = rule_on(request, self.state)
         if ruling.grant:
             self.change(unit=ruling.grant.unit, requested=ruling.grant.requested, permit=ruling.grant.permit)
-            ruling = rule_on(request, self.standing)
+            ruling = rule_on(request, self.state)
         assert ruling.grant is None, "a ruling settles once it is recorded"
-        self.standing = self.standing._replace(talk=ruling.talk or self.standing.talk)
+        self.state = self.state._replace(agent=ruling.agent or self.state.agent)
         return ruling.answer["cpu"] / 1000
 
     def resize(self, cpus):
-        self.change(use=size(cpus), generation=self.standing.vm.generation + 1)
+        self.change(use=size(cpus), generation=self.state.vm.generation + 1)
 
     def change(self, **fields):
-        self.standing = self.standing._replace(vm=self.standing.vm.model_copy(update=fields))
+        self.state = self.state._replace(vm=self.state.vm.model_copy(update=fields))
 
     def wait(self):
-        self.standing = self.standing._replace(now=self.standing.now + ECHO_SECONDS + 1)
+        self.state = self.state._replace(now=self.state.now + ECHO_SECONDS + 1)
 
 
 FIRST_CALLS = {
@@ -101,8 +101,8 @@ def test_an_agent_that_missed_the_answer_to_its_shrink_and_grew_back_is_heard():
 
 def test_a_late_call_about_a_migrations_source_leaves_the_targets_permit_alone():
     ledger = Ledger(permit=3, frozen=True)
-    ledger.standing = ledger.standing._replace(other_agent=True)
-    assert (ledger.answer(call(1)), ledger.permit, ledger.standing.talk) == (1, 3, None)
+    ledger.state = ledger.state._replace(other_agent=True)
+    assert (ledger.answer(call(1)), ledger.permit, ledger.state.agent) == (1, 3, None)
 
 
 def test_a_guest_that_swings_between_two_sizes_is_followed_at_once():

@@ -51,14 +51,14 @@ class Placeholders(Provider):
     def close(self, receipt: Receipt, order: Order | None, retire: Retire) -> None:
         self._delete(list(self._pending[receipt].values()))
 
-    def untended(self, booked: Booked) -> set[str]:
+    def needing_upkeep(self, booked: Booked) -> set[str]:
         """Its parts are the namespaces."""
         missing, needless = self._guards("", booked)
         return {request.namespace for request, _ in missing} | {
             raw["metadata"]["namespace"] for raw in needless
         }
 
-    def tend(self, part: str, booked: Booked) -> None:
+    def maintain(self, part: str, booked: Booked) -> None:
         missing, needless = self._guards(part, [each for each in booked if each[0].namespace == part])
         self._delete(needless)
         self._create(

@@ -70,11 +70,11 @@ class Provider(ABC):
         """Takes back what the order did not use: all of it, unless it was delivered."""
 
     @abstractmethod
-    def untended(self, booked: Booked) -> set[str]:
+    def needing_upkeep(self, booked: Booked) -> set[str]:
         """Names the parts, such as groups, that need upkeep. It writes nothing."""
 
     @abstractmethod
-    def tend(self, part: str, booked: Booked) -> float | None:
+    def maintain(self, part: str, booked: Booked) -> float | None:
         """Does one part's upkeep, and says when to go on with it."""
 
 

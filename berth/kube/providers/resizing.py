@@ -127,10 +127,10 @@ class Resizing(Provider):
             self._note(group, journal.closing(receipt.key, group.size, count, members))
             self._finish(group)
 
-    def untended(self, booked: Booked) -> set[str]:
+    def needing_upkeep(self, booked: Booked) -> set[str]:
         return {name for name, group in self.by_name.items() if group.journal.move}
 
-    def tend(self, part: str, booked: Booked) -> float | None:
+    def maintain(self, part: str, booked: Booked) -> float | None:
         """Finishes a resize that was left half done."""
         if part in self.by_name:
             self._finish(self.by_name[part])

@@ -59,13 +59,13 @@ class Sandbox(Resizing):
     def removal(self, group: Group, member: Member) -> Call:
         return Call("DELETE", NODES.resource.path(name=member.name), {"preconditions": {"uid": member.uid}})
 
-    def untended(self, booked: Booked) -> set[str]:
+    def needing_upkeep(self, booked: Booked) -> set[str]:
         short = {name for name, group in self.by_name.items() if group.size > len(group.members)}
-        return super().untended(booked) | short
+        return super().needing_upkeep(booked) | short
 
-    def tend(self, part: str, booked: Booked) -> float | None:
+    def maintain(self, part: str, booked: Booked) -> float | None:
         """Plays the cloud."""
-        super().tend(part, booked)
+        super().maintain(part, booked)
         if (group := self.by_name.get(part)) is None:
             return None
         missing = group.size - len(group.members)

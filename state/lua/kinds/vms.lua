@@ -17,7 +17,7 @@ local function ingest_vm(change)
   account.since = old and old.since or now
   if old then
     for _, field in ipairs(change.broken) do account[field] = old[field] or account[field] end
-    if account.autoscaling then account.heard, account.held, account.talk = old.heard, old.held, old.talk end
+    if account.autoscaling then account.heard, account.held, account.agent = old.heard, old.held, old.agent end
     -- At any later version, a pending write has landed or never will.
     if account.version == old.version then
       account.pending = old.pending

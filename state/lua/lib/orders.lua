@@ -1,6 +1,6 @@
 -- Reserves each node that comes while an order is open, in the step that adds it, so that no other pod gets there first.
 -- `input.scale_up` = { hold, pod, lifetime_ms } is there only if there is a provider.
--- Keys: lists, orders, rooms, tended.
+-- Keys: lists, orders, rooms, upkeep.
 --include holds
 
 local orders = {}
@@ -17,7 +17,7 @@ local function keep(node, allocatable)
   holds.put('nominated/arrived/' .. node, hold, input.scale_up.pod)
 end
 
--- change: as for a request, with `ordered` (when) while its order is open, and `tended`.
+-- change: as for a request, with `ordered` (when) while its order is open, and `upkeep`.
 function orders.see_request(change)
   if not input.scale_up then return end
   local uid = change.key
@@ -26,11 +26,11 @@ function orders.see_request(change)
   else
     redis.call('ZREM', root .. 'orders', uid)
   end
-  if (redis.call('HGET', root .. 'tended', uid) or nil) == change.tended then return end
-  if change.tended then
-    redis.call('HSET', root .. 'tended', uid, change.tended)
+  if (redis.call('HGET', root .. 'upkeep', uid) or nil) == change.upkeep then return end
+  if change.upkeep then
+    redis.call('HSET', root .. 'upkeep', uid, change.upkeep)
   else
-    redis.call('HDEL', root .. 'tended', uid)
+    redis.call('HDEL', root .. 'upkeep', uid)
   end
   wake_provider()
 end
