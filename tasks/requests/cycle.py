@@ -4,10 +4,11 @@
 |---------|-----------------|----------------------------------------------------------------|
 | resolve | decide / search | Turns the templates into pod sets                              |
 | reserve | decide / search | Plans slots, and commits them to the ledger                    |
-| accept  | write           | Writes `Accepted`, once, and starts the cycle over             |
 | judge   | decide / search | Works out the status, and when to look at the request again    |
 | publish | write           | Writes that status, at the version that it was worked out from |
 | release | any             | Frees the room that the status no longer promises              |
+
+`Accepted` goes out with the first answer. If that takes long or meets a conflict, it is written on its own.
 
 A request goes from lane to lane as one queue item, with a `Note`. A note only saves work: every cycle can
 start over from the request and the ledger as they are, so a worker may die between any two steps.
@@ -18,6 +19,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from berth.kube.api import ApiError, Reply
@@ -52,7 +54,16 @@ from tasks.drain import Tally, drain
 from tasks.relists import await_list, is_really_gone
 from tasks.requests import writing
 from tasks.requests.notes import Answer, Note, Step
-from tasks.requests.reserving import Overtaken, Reservation, Reserved, Unsettled, is_large, keep_room
+from tasks.requests.reserving import (
+    Ask,
+    Overtaken,
+    Reservation,
+    Reserved,
+    Unsettled,
+    book_first_fits,
+    is_large,
+    keep_room,
+)
 from tasks.requests.waking import park_for, probe
 from tasks.runtime import Runtime
 from tasks.scale_up.node_groups import read_node_groups
@@ -126,14 +137,20 @@ def decide(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
             outcomes.append(Outcome(item.id, wake_at=batch.now + _UNSETTLED_SECONDS))
     line.sort(key=lambda each: (not each.booking.sets, each.rank))  # what was promised comes first
     deadline = time.monotonic() + _BATCH_SECONDS
+    booked = None
     for number, (each, planner) in enumerate(zip(line, _planners(runtime, line, batch.now), strict=True)):
-        outcome = each.note.to_lane(batch.lane)
+        if booked is None and not each.booking.sets:
+            booked = _reserve_together(runtime, batch, line[number:], deadline)
+        outcome = None
         try:
-            if not number or time.monotonic() < deadline:
+            if booked and (booking := booked.get(each.note.request.uid)):
+                outcome = _answer(runtime, batch, each, Reserved(Decision(), booking), tally)
+            elif not number or time.monotonic() < deadline:
                 outcome = _decide_one(runtime, batch, planner, each, tally)
         except Overtaken:
             tally["overtaken"] += 1
             deadline = 0  # those behind it go back with it
+        outcome = outcome or each.note.to_lane(batch.lane)
         outcomes.append(outcome._replace(priority=each.priority, age=each.age))
     return outcomes
 
@@ -157,7 +174,7 @@ def write(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
 def _decide_one(runtime: Runtime, batch: Batch, planner: Planner, each: _Resolved, tally: Tally) -> Outcome:
     note, request, now = each.note, each.note.request, batch.now
     try:
-        decision, booking = _reserve(runtime, batch, planner, each)
+        reserved = _reserve(runtime, batch, planner, each)
     except OverTime:
         tally["handed on"] += 1
         return _to_search(runtime, note, now)
@@ -174,15 +191,16 @@ def _decide_one(runtime: Runtime, batch: Batch, planner: Planner, each: _Resolve
         return note.needing_groups(now, is_costly=batch.lane is Lane.SEARCH)
     except Unsettled:
         return Outcome(request.uid, wake_at=now + _UNSETTLED_SECONDS)
+    return _answer(runtime, batch, each, reserved, tally)
 
+
+def _answer(runtime: Runtime, batch: Batch, each: _Resolved, reserved: Reserved, tally: Tally) -> Outcome:
+    (decision, booking), note, request, now = reserved, each.note, each.note.request, batch.now
     park = decision.wait and park_for(
         runtime.settings, request, each.sets, decision.wait, alone=bool(decision.keep), starves=not each.age
     )
     in_line = park if park and park.wants else None
-    if _awaits_acceptance(runtime, request):
-        return note.accepting()._replace(meanwhile=in_line)
-
-    answer = _judge(runtime, request, booking, decision, park, now)
+    answer = _judge(runtime, _accepted(runtime, request, now), booking, decision, park, now)
     ends = answer.status.ends
     keep_room(runtime, batch.owner, request, () if ends else decision.keep, decision.keep_until - now)
     tally["ended" if ends else "booked" if answer.status.holds(PROVISIONED) else "waiting"] += 1
@@ -199,6 +217,12 @@ def _decide_one(runtime: Runtime, batch: Batch, planner: Planner, each: _Resolve
 def _awaits_acceptance(runtime: Runtime, request: Request) -> bool:
     is_open = not (request.ended_at or request.since(ACCEPTED) or request.since(PROVISIONED))
     return is_open and not terms_of(runtime.settings, request).fault
+
+
+def _accepted(runtime: Runtime, request: Request, now: float) -> Request:
+    if not _awaits_acceptance(runtime, request):
+        return request
+    return request.model_copy(update={"conditions": Status.of(request, now).accepted().conditions})
 
 
 # Resolve
@@ -249,6 +273,16 @@ def _reserve(runtime: Runtime, batch: Batch, planner: Planner, each: _Resolved) 
             raise
     obstacle = Obstacle(_TOO_COSTLY, final=not terms_of(runtime.settings, request).retries)
     return Reserved(Decision(obstacle=obstacle), each.booking)
+
+
+def _reserve_together(
+    runtime: Runtime, batch: Batch, line: Sequence[_Resolved], deadline: float
+) -> dict[str, Booking]:
+    """A burst costs one commit. Whatever this leaves is reserved singly."""
+    new = takewhile(lambda each: each.booking == Booking(), (each for each in line if each.sets))
+    asks = [Ask(each.note.request, each.sets, each.rank) for each in new]
+    is_burst = len(asks) > 1 and batch.lane is Lane.DECIDE
+    return book_first_fits(runtime, batch, asks, deadline) if is_burst else {}
 
 
 def _planners(runtime: Runtime, line: Sequence[_Resolved], now: float) -> Iterator[Planner]:
@@ -351,7 +385,8 @@ def _start_over(runtime: Runtime, item: Item, reply: Reply, now: float, tally: T
     queued = Request.decode(item.body)
     found = read(REQUESTS, reply.json())[0] if reply.ok else None
     if found and found.uid == item.id and not found.terminating and serves(runtime.settings, found):
-        return Note(request=found, queued_version=queued.version).to_lane(Lane.DECIDE)
+        note = Note(request=found, queued_version=queued.version)
+        return note.accepting() if _awaits_acceptance(runtime, found) else note.to_lane(Lane.DECIDE)
     return _put_off(runtime, queued, reply, now, tally)  # if it is gone, its own event is about to say so
 
 

@@ -4,12 +4,15 @@ A plan is made once, with nobody waiting. If other commits overtake it, it is br
 nobody waiting. Only then does it take the turn, for a last short update and the commit.
 """
 
+import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from berth.model.hold import Hold
-from berth.model.requests.booking import Booking, PodSet
+from berth.model.requests.booking import Booking, PodSet, slot_hold
 from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.bookings.keeping import is_same_room, kept_for
 from berth.placement.bookings.revising import Changes
@@ -17,6 +20,7 @@ from berth.placement.time_limit import OverTime, check_time, time_limit
 from berth.policy.requests.planning import Decision, Planner
 from berth.policy.requests.terms import terms_of
 from berth.policy.requests.verdict import needs_room
+from berth.policy.scale_up.ordering import GroupsNeeded
 from berth.settings import Lane
 from state import ledger
 from state.bookings import Change, book, read_bookings
@@ -147,6 +151,40 @@ class Reservation:
             if (new.revision, new.has_pods) != (old.revision, old.has_pods):
                 self._decision = None
         self._changes.record(runtime.snapshot, runtime.catch_up)
+
+
+class Ask(NamedTuple):
+    """A request that has no booking yet."""
+
+    request: Request
+    sets: tuple[PodSet, ...]
+    rank: str
+
+
+def book_first_fits(
+    runtime: Runtime, batch: Batch, asks: Sequence[Ask], deadline: float
+) -> dict[str, Booking]:
+    """Books requests in their order and in one commit, as far as each simply fits. Gives their bookings."""
+    snapshot, changes = runtime.snapshot, []
+    planner = Planner(runtime.settings, batch.now, None, threading.get_native_id())
+    first_woken = line.offer_room(runtime, [each.rank for each in asks])
+    with snapshot.what_if(), suppress(OverTime, GroupsNeeded):
+        for request, sets, rank in asks:
+            if rank > first_woken or time.monotonic() > deadline or kept_for(snapshot, request.uid):
+                break
+            plan = partial(planner.plan, snapshot, request, Booking(), sets)
+            decision = runtime.limits.run(batch.lane, request.namespace, plan, pod_count(request))
+            if not (draft := decision.draft) or not draft.places or decision != Decision(draft, []):
+                break
+            changes.append(Change(request, 0, draft.sets, draft.slots, (), draft.is_coupled(snapshot)))
+            for slot in draft.slots:
+                snapshot.put_hold(slot_hold(request, draft.sets[slot.set].shape, slot))
+    if not changes or not line.may_commit(runtime, batch, asks[len(changes) - 1].rank):
+        return {}
+    done = book(runtime.store, batch.owner, snapshot.position, changes)
+    found = read_bookings(runtime.store, [each.request for each in changes if each.request.uid in done])
+    runtime.catch_up()
+    return {uid: booking for uid, booking in found.items() if booking.sets and not booking.roomless}
 
 
 def keep_room(runtime: Runtime, owner: str, request: Request, keep: Sequence[Hold], seconds: float) -> None:

@@ -191,3 +191,12 @@ def test_nothing_is_left_of_a_group_whose_members_have_gone(redis):
     office.api.delete(NODES, "a")
     office.run()
     assert not [key for key in redis.keys("*") if "waiter" in key or key.endswith(("woken", "deciding"))]
+
+
+def test_a_burst_of_requests_is_booked_in_order_and_one_that_does_not_fit_holds_up_nobody(redis):
+    office = Office(redis, node("a", 4))
+    for age, (name, cpu) in enumerate([("last", 1), ("after", 1), ("huge", 3), ("second", 1), ("first", 2)]):
+        office.ask(name, 1, cpu, age=10 + age)
+    office.run()
+    booked = {name for name in ("first", "second", "huge", "after", "last") if office.state(name)}
+    assert booked == {"first", "second", "after"}

@@ -4,12 +4,11 @@ import sys
 
 import pytest
 
-from berth.model.kinds import POD_TEMPLATES, REQUESTS
-from berth.model.requests.request import ACCEPTED
+from berth.model.kinds import POD_TEMPLATES
 from berth_cli.sandbox.objects import ATOMIC_SCALE_UP, node, request
 from state import queue as queues
 from state.queue import REQUEST_QUEUE, REQUEST_WRITE_QUEUE
-from tasks.requests import cycle
+from tasks.requests import cycle, writing
 from tests.preemption.steps import run, take
 from tests.requests.helpers import KIND, answer, ask, conditions, recorded, settled, slots
 from tests.support.waiting import eventually
@@ -46,10 +45,14 @@ def finish(berth):
         pass
 
 
-@pytest.mark.parametrize(
-    ("contended", "applies"), [(False, 0), (True, 1)], ids=["uncontended", "conflicting"]
-)
-def test_accepted_costs_one_update_and_on_a_conflict_one_apply(cluster, berth, contended, applies):
+@pytest.mark.parametrize("contended", [False, True], ids=["uncontended", "conflicting"])
+def test_the_first_answer_costs_one_update_and_accepted_survives_conflicts(
+    cluster, berth, monkeypatch, contended
+):
+    def accept_after_another_change(*arguments, accept=writing.accept):
+        cluster.patch(KIND, "train", {"metadata": {"labels": {"changed": "again"}}})
+        return accept(*arguments)
+
     berth.start()
     with berth.holding("requests"):
         queued(cluster, berth)
@@ -57,11 +60,13 @@ def test_accepted_costs_one_update_and_on_a_conflict_one_apply(cluster, berth, c
         if contended:
             theirs = THEIRS | {"lastTransitionTime": "2020-01-01T00:00:00Z"}
             cluster.patch_status(KIND, "train", {"conditions": [theirs]})
+            monkeypatch.setattr(writing, "accept", accept_after_another_change)
         before = writes(cluster)
         write(berth)
-        eventually(lambda: writes(cluster) == [before[0] + 1, before[1] + applies])
+        write(berth)
+        eventually(lambda: writes(cluster) == [before[0] + 1 + contended, before[1] + contended])
         assert conditions(cluster, "train") == {"Accepted": "True"} | (
-            {"Audited": "True"} if contended else {}
+            {"Audited": "True"} if contended else {"Provisioned": "False"}
         )
 
         finish(berth)
@@ -88,15 +93,13 @@ def test_a_late_refusal_never_overwrites_provisioned(cluster, berth):
     berth.start()
     with berth.holding("requests"):
         queued(cluster, berth)
-        for step in (decide, write, decide):
-            step(berth)
+        decide(berth)
         batch = take(berth, REQUEST_WRITE_QUEUE)
         # The refusal is decided. Before it is sent, the lease runs out and another worker finds room.
         (item,) = batch.items
         assert "0 of 1 pods fit" in item.note
         cluster.create(node("a"))
         eventually(lambda: berth.snapshot().nodes.present.any())
-        eventually(lambda: berth.snapshot().objects(REQUESTS)[item.id].since(ACCEPTED))
         queues.settle(berth.host.store(), REQUEST_QUEUE, batch.owner, [queues.Outcome(item.id, again=True)])
         finish(berth)
         late = [cluster.get(KIND, "train")]
@@ -115,13 +118,11 @@ def test_a_booking_whose_worker_died_before_announcing_it_is_announced_not_repea
     berth.start()
     with berth.holding("requests"):
         queued(cluster, berth, 2)
-        decide(berth)
-        write(berth)
         monkeypatch.setattr(cycle, "_judge", lambda *_: sys.exit())
         with pytest.raises(SystemExit):
             decide(berth)
         monkeypatch.undo()
-        assert (slots(berth), conditions(cluster, "train")) == ({"a": 2}, {"Accepted": "True"})
+        assert (slots(berth), conditions(cluster, "train")) == ({"a": 2}, {})
         store = berth.host.store()
         uid = cluster.get(KIND, "train")["metadata"]["uid"]
         store.redis.zadd(store.key("queue:requests:taken"), {uid: 0})  # its lease runs out
