@@ -1,6 +1,7 @@
 """ResourceClaims and their templates under `resource.k8s.io/v1`, without their opaque configuration."""
 
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Self
 
 from berth.model.base import Part, Raw, SlimModel
 from berth.model.devices import config_flaw, expressions, unknown_field
@@ -186,3 +187,29 @@ def _match(constraint: Raw) -> Match:
 def _check(raw: Raw, known: set[str]) -> None:
     if field := unknown_field(raw, known):
         raise _Unsupported(field)
+
+
+DEVICES = "devices"
+"""The key of a hold's devices in `Hold.takes`."""
+
+
+class Take(NamedTuple):
+    """The devices of one of a pod's claims."""
+
+    name: str
+    """The pod's name for the claim."""
+    claim: str
+    """The claim's key. It and `uid` are empty in a slot for a claim that is yet to be made."""
+    uid: str
+    grants: tuple[Grant, ...]
+
+
+def as_takes(takes: Iterable[Take]) -> dict[str, Any]:
+    return {DEVICES: [[*take[:3], [list(grant) for grant in take.grants]] for take in takes]}
+
+
+def device_takes(takes: Mapping[str, Any]) -> list[Take]:
+    return [
+        Take(name, claim, uid, tuple(Grant(*grant) for grant in grants))
+        for name, claim, uid, grants in takes.get(DEVICES, ())
+    ]

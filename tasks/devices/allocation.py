@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from berth.kube.api import Json
-from berth.model.claim_takes import Take, device_takes
-from berth.model.claims import MOST_USERS, AllocationInFlight, ResourceClaim
+from berth.model.claims import MOST_USERS, AllocationInFlight, ResourceClaim, Take, device_takes
 from berth.model.hold import Hold
 from berth.model.kinds import CLAIMS
 from berth.model.pod import Pod

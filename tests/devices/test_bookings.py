@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.model.claim_takes import device_takes
+from berth.model.claims import device_takes
 from berth.model.requests.record import read_record
 from berth_cli.sandbox.objects import node, pod
 from tests.devices.objects import claim, claim_template, device_class, from_template, resource_slice, user

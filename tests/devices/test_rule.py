@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from berth.model.claim_takes import device_takes
+from berth.model.claims import device_takes
 from berth.model.pod import Pod
 from berth.placement.devices import fit
 from berth.placement.devices.cel.evaluator import Evaluation

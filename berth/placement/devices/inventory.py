@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from berth.model.base import Slim
-from berth.model.claim_takes import device_takes
-from berth.model.claims import AllocationInFlight, DeviceId, Grant, ResourceClaim
+from berth.model.claims import AllocationInFlight, DeviceId, Grant, ResourceClaim, device_takes
 from berth.model.devices import ResourceSlice
 from berth.model.hold import Hold
 from berth.model.kinds import ALLOCATIONS_IN_FLIGHT, CLAIMS, NODES, SLICES, Kind

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from berth.model import kinds
-from berth.model.claim_takes import DEVICES, Take, as_takes, device_takes
+from berth.model.claims import DEVICES, Take, as_takes, device_takes
 from berth.model.cures import RELEASED
 from berth.model.hold import Hold
 from berth.model.pod import Pod
