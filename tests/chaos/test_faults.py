@@ -3,7 +3,7 @@
 import pytest
 
 from berth_cli.sandbox import objects
-from tests.chaos.checker.picture import name_of
+from tests.chaos.checker.picture import holds_true, name_of
 from tests.chaos.faults import FAULTS
 from tests.chaos.harness import manifests
 from tests.chaos.harness.stage import QUICK, control_plane, staged, without_capacity_check, without_line
@@ -110,3 +110,26 @@ def test_the_checker_catches_a_berth_that_passes_over_a_higher_priority(cluster,
         "passed over urgent-0"
     ] * is_broken
     assert is_broken or all(cluster.node_of(f"urgent-{trial}") for trial in range(3))
+
+
+def test_room_that_is_kept_for_a_starving_request_stays_kept_when_redis_is_emptied(cluster, tmp_path):
+    def is_refused(name):
+        return cluster.condition("Pod", name, "PodScheduled").get("status") == "False"
+
+    settings = QUICK | {"keep_room_after": 1, "keep_room_for": 3600}
+    with staged(cluster.sandbox, tmp_path, **settings) as stage:
+        first, *others = stage.look().objects["Node"]
+        cluster.create_all(objects.pod(f"on-{node}", 4, node=node) for node in others)
+        cluster.create_all([objects.pod("staying", 1, node=first), objects.pod_template("whole", 4)])
+        cluster.create(objects.request("starving", {"whole": 1}))
+        redis = stage.redis.primary().client
+        eventually(lambda: list(redis.hscan_iter(f"berth:{stage.epoch()}:holds", "nominated/*")))
+        cluster.create_all(objects.pod(f"small-{index}", 1) for index in range(3))
+        eventually(lambda: is_refused("small-2"))
+
+        redis.flushall()
+        cluster.create(objects.pod("after", 1))
+        eventually(lambda: cluster.condition("Pod", "after", "PodScheduled"))
+        assert all(map(is_refused, ["small-0", "small-1", "small-2", "after"]))
+        cluster.delete("Pod", "staying")
+        eventually(lambda: holds_true(stage.look().find("ProvisioningRequest", "starving"), "Provisioned"))

@@ -142,5 +142,7 @@ def without_capacity_check(directory):
 
 
 def without_line(directory):
-    """It offers freed room to the last in line first."""
-    return broken_copy(directory, "berth/placement/waiters.py", "each[1].rank)[:most]", "each[1].rank)[-1:]")
+    """It offers freed room only to the pods of priority 0."""
+    everyone = "in self._sorts.values()"
+    some = f"{everyone} if not sort._wants.priority"
+    return broken_copy(directory, "berth/placement/waiters.py", everyone, some)
