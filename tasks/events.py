@@ -80,6 +80,6 @@ def _parse(item: Item) -> Event:
         return Event(*orjson.loads(item.body))
     # Queued by the script that saw our Binding land: the time in milliseconds, then the pod less its shape.
     _, at, own = item.body.split("\n", 2)
-    pod = Pod(shape_of({"namespace": item.tenant}), *orjson.loads(own))
+    pod = Pod.decode_own(own, shape_of({"namespace": item.tenant}))
     note = f"Successfully assigned {pod.title} to {pod.node}"
     return about_pod(pod, "Normal", "Scheduled", "Binding", note, int(at) / 1000)

@@ -144,10 +144,7 @@ def _filter_and_score(
         return _search_again(runtime, pods, lost_nodes) if lost_nodes else _search(runtime, pods)
     # Alike pods are decided fastest together. That is fair unless one goes without, behind a later one.
     placer = runtime.placer()
-    groups: dict[str, list[Pod]] = {}
-    for pod in pods:
-        groups.setdefault(placer.group_of(pod), []).append(pod)
-    choices = _decide_quickly(runtime, placer, list(groups.values()))
+    choices = _decide_quickly(runtime, placer, placer.grouped(pods))
     if _is_in_order(choices, pods, ranks):
         return choices
     placer, too_slow = runtime.placer(), {pod.uid for pod in choices.too_slow}
@@ -236,7 +233,7 @@ def _search(runtime: Runtime, pods: list[Pod]) -> _Choices:
         try:
             decisions = runtime.limits.run(Lane.SEARCH, "", partial(_place, placer, pods[:1]))
         except OverTime:
-            return _Choices(placer, [], [pod for pod in pods if pod.shape is pods[0].shape])
+            return _Choices(placer, [], placer.grouped(pods)[0])
         return _Choices(placer, decisions + _briefly(placer, pods[1:]), [])
 
 

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from berth.model.base import Raw, qualified, seconds
 from berth.model.effective import effective_requests
-from berth.model.shape import Shape, cut_shape, limited_shape, parse_shape
+from berth.model.shape import Shape, cut_shape, limited_shape, parse_shape, with_numbered
 
 UNREADABLE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 """What reading a malformed object raises."""
@@ -78,12 +78,23 @@ class Pod(NamedTuple):
         return _CHECKED.validate_python(fields)
 
     def encode(self) -> str:
-        return f"{orjson.dumps(self[1:]).decode()}\n{self.shape.text}"
+        return f"{self.encode_own()}\n{self.shape.common_text}"
+
+    def encode_own(self) -> str:
+        """All but its common shape."""
+        numbered = self.shape.numbered
+        return orjson.dumps((*self[1:], numbered) if numbered else self[1:]).decode()
 
     @classmethod
     def decode(cls, text: str) -> "Pod":
-        own, _, shape = text.partition("\n")
-        return cls(parse_shape(shape), *orjson.loads(own))
+        own, _, common = text.partition("\n")
+        return cls.decode_own(own, parse_shape(common))
+
+    @classmethod
+    def decode_own(cls, text: str, common: Shape) -> "Pod":
+        own = orjson.loads(text)
+        shape = with_numbered(common, own.pop()) if isinstance(own[-1], dict) else common
+        return cls(shape, *own)
 
 
 _CHECKED = TypeAdapter(Pod)

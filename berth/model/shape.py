@@ -1,10 +1,15 @@
 """A pod's shape: everything that decides where it may go, and nothing that tells it from its twins.
 
-Pods of one shape get the same verdict, so they are decided and parked together. A shape is parsed once
-per process however many pods share it.
+A shape keeps all of a pod's labels, since a selector that reads one may appear at any time. Which of them tell
+pending pods apart is for `placement/alike.py` to say.
+
+Controllers number their pods in labels, so a shape is stored and parsed in two parts: those few labels, and
+the *common* shape that has all the rest. That split never alters a verdict.
 """
 
 import hashlib
+import re
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
@@ -29,12 +34,18 @@ from berth.scheduler_config import DEFAULT_SCHEDULER
 
 MOST_RECENT = 512
 _LONGEST_RECENT = 16 * 1024
+_NUMBERED = re.compile(r"(.*-)?[0-9]+")
+_MOST_NUMBERED = 8
 _COPIED = ("affinity", "nodeSelector", "preemptionPolicy", "priority", "topologySpreadConstraints")
 
 
 class Shape(Part):
     key: str
-    text: str
+    common_text: str
+    numbered: dict[str, str] = {}
+    """Those of its labels that the common shape lacks."""
+    origin: "Shape | None" = None
+    """The common shape, unless that is this one."""
 
     namespace: str
     scheduler: str = DEFAULT_SCHEDULER
@@ -67,6 +78,17 @@ class Shape(Part):
         """Whether placing it restricts pods that have no rules of their own."""
         return bool(self.affinity.pod_anti_affinity.required)
 
+    @property
+    def common(self) -> "Shape":
+        return self.origin or self
+
+    @cached_property
+    def text(self) -> str:
+        """The whole shape as JSON."""
+        if not self.numbered:
+            return self.common_text
+        return _written(orjson.loads(self.common_text) | {"labels": self.labels}).decode()
+
     @cached_property
     def derived(self) -> dict[object, Any]:
         """For what others work out from it, so that this goes when the shape does."""
@@ -78,6 +100,11 @@ class Shape(Part):
 
 
 _in_use = WeakValueDictionary[str, Shape]()
+"""By key."""
+
+
+def shape_in_use(key: str) -> Shape | None:
+    return _in_use.get(key)
 
 
 def parse_shape(text: str) -> Shape:
@@ -86,13 +113,38 @@ def parse_shape(text: str) -> Shape:
 
 
 def _parse(text: str) -> Shape:
-    if (shape := _in_use.get(text)) is None:
-        key = hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
-        shape = _in_use[text] = Shape.model_validate(orjson.loads(text) | {"key": key, "text": text})
+    if (shape := _in_use.get(key := _key_of(text.encode()))) is not None:
+        return shape
+    fields = orjson.loads(text)
+    if numbered := _numbered_among(labels := fields.get("labels") or {}):
+        rest = {name: value for name, value in labels.items() if name not in numbered}
+        return with_numbered(shape_of(fields | {"labels": rest}), numbered)
+    shape = _in_use[key] = Shape.model_validate(fields | {"key": key, "commonText": text})
     return shape
 
 
 _parse_recent = lru_cache(maxsize=MOST_RECENT)(_parse)
+
+
+def _key_of(text: bytes) -> str:
+    return hashlib.blake2b(text, digest_size=12).hexdigest()
+
+
+def _numbered_among(labels: Mapping[str, str]) -> dict[str, str]:
+    """None of them if they are many, which no controller would have added."""
+    numbered = {name: value for name, value in labels.items() if _NUMBERED.fullmatch(value)}
+    return numbered if len(numbered) <= _MOST_NUMBERED else {}
+
+
+def with_numbered(common: Shape, numbered: dict[str, str]) -> Shape:
+    """It shares every other part with the common shape, and so needs no parsing."""
+    key = _key_of(common.key.encode() + orjson.dumps(numbered))
+    if (shape := _in_use.get(key)) is None:
+        own = {"key": key, "labels": common.labels | numbered, "numbered": numbered, "origin": common}
+        shape = _in_use[key] = common.model_copy(update=own)
+        for cached in ("text", "derived"):
+            vars(shape).pop(cached, None)
+    return shape
 
 
 def shape_of(fields: Raw) -> Shape:

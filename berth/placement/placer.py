@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from berth.model.hold import Hold, HoldState, hold_for, nomination_id
 from berth.model.pod import Pod
+from berth.placement.alike import Likeness
 from berth.placement.arrays import Mask
 from berth.placement.bookings.consumers import slots_for, slots_left
 from berth.placement.filtering import Refusal, Verdict, coupling_rules, filter_nodes, refiltering, refusal_of
@@ -44,15 +45,26 @@ class Placer:
 
     def place(self, pods: Iterable[Pod], within: Mask | None = None) -> list[Decision]:
         """Decides each pod, in the order given, except that alike pods follow the first of their kind."""
+        decisions: list[Decision] = []
+        for group in self.grouped(pods):
+            # The pods placed meanwhile may read more of its labels.
+            for alike in self.grouped(group) if decisions else [group]:
+                for run in self._by_age(alike):
+                    decisions += self._use_slots(run, within)
+        return decisions
+
+    def grouped(self, pods: Iterable[Pod]) -> list[list[Pod]]:
         groups: dict[str, list[Pod]] = {}
         for pod in pods:
             groups.setdefault(self.group_of(pod), []).append(pod)
-        runs = (run for alike in groups.values() for run in self._by_age(alike))
-        return [decision for run in runs for decision in self._use_slots(run, within)]
+        return list(groups.values())
 
     def group_of(self, pod: Pod) -> str:
-        """The same for pods that are sure to get the same verdict."""
-        return pod.uid if nomination_id(pod.uid) in self.snapshot.nominations else pod.shape.key
+        """The same for pods that are sure to get the same verdict on the snapshot as it is."""
+        snapshot = self.snapshot
+        if snapshot.nominations and nomination_id(pod.uid) in snapshot.nominations:
+            return pod.uid
+        return snapshot.view(Likeness).name_of(pod)
 
     def headroom(self, pod: Pod) -> int | Refusal:
         """At most how many such pods could be placed now, or why none can."""

@@ -18,6 +18,8 @@ class Plugin:
     """Those that share a name and take arguments share this too."""
     annotations: ClassVar[tuple[str, ...]] = ()
     """The annotations that it reads, of pods or of nodes. Berth keeps no others."""
+    labels: ClassVar[tuple[str, ...]] = ()
+    """The keys of the pod labels that it reads. Pods that differ only in other labels are decided as one."""
     opt_in: ClassVar[bool] = False
     """Whether it runs only in the profiles that enable it."""
 

@@ -67,8 +67,6 @@ class Rule(Plugin):
 
     cures: frozenset[str] = frozenset({NODES.name})
     """The changes that can turn its refusal into a pass. With no RELEASED or PLACED, it reads no pods."""
-    labels: ClassVar[tuple[str, ...]] = ()
-    """The keys of the pod labels that it reads, other than through a selector in a pod's spec."""
     sums: ClassVar[bool] = False
     """It only compares requests with the nodes' totals, which the ledger checks again at every commit."""
     runs_first: ClassVar[bool] = False

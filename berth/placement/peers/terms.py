@@ -25,8 +25,12 @@ class Terms(NamedTuple):
     """Those of anti-affinity have negative weights."""
 
 
-@per_shape
 def terms_of(shape: Shape) -> Terms:
+    return _terms_of(shape.common)  # they do not depend on the pod's labels
+
+
+@per_shape
+def _terms_of(shape: Shape) -> Terms:
     def query(terms: Sequence[PodTerm]) -> Query:
         return query_for((_scope(each, shape) for each in terms), (each.label_selector for each in terms))
 
