@@ -27,8 +27,9 @@ _RESOURCES_A_SLOT = 8
 
 
 def weight_of(sets: Sequence[PodSet], runs: Iterable[Run]) -> int:
-    """How many ordinary slots one of these costs a script, since each hold has its shape and resources."""
-    characters = max(len(each.shape.text) for each in sets) + max((len(run.takes) for run in runs), default=0)
+    """How many ordinary slots one of these costs a script, since each has its own takes and resources."""
+    labels = max(len(str(each.shape.numbered)) for each in sets)
+    characters = labels + max((len(run.takes) for run in runs), default=0)
     resources = max(len(each.shape.requests) for each in sets)
     return 1 + characters // _CHARACTERS_A_SLOT + resources // _RESOURCES_A_SLOT
 

@@ -277,14 +277,16 @@ def _booking(request: Request, sets: tuple[PodSet, ...], weight: int) -> dict[st
 def _mould(request: Request, pod_set: PodSet) -> dict[str, object]:
     """A set's hold, with its pod's text cut where a script puts the slot's name."""
     hold = slot_hold(request, pod_set.shape, Slot(_NAME, 0))
-    before, _, after = hold.pod.encode().partition(_NAME)
+    before, _, after = hold.pod.encode_own().partition(_NAME)
     remainder = stand_in(request, bare(pod_set.shape), _NAME)
     return {
         "hold": record_of(hold),
+        "shape": pod_set.shape.common_text,
         "before": before,
         "after": after,
         "bare_digest": remainder.shape.key,
-        "bare_after": remainder.encode().partition(_NAME)[2],
+        "bare_shape": remainder.shape.common_text,
+        "bare_after": remainder.encode_own().partition(_NAME)[2],
     }
 
 

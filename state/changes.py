@@ -14,6 +14,7 @@ from redis import RedisError
 from berth.model.kinds import PODS, STORED_KINDS
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
+from state.connection import LEDGER_ERRORS
 from state.feeds import brief
 from state.holds import parse_hold, parse_room_only
 from state.store import Store
@@ -26,18 +27,42 @@ _BEFORE_EACH_CHANGE = "\x1e"
 _HASHES = {"list": "lists"} | {kind: f"objects:{kind}" for kind in STORED_KINDS} | {"hold": "holds"}
 
 
+class _ShapeGone(Exception):
+    """No hold has it any more. So the log goes on to replace the hold that named it."""
+
+
+class _Shapes:
+    """The texts of the holds' shapes. A snapshot that is in step finds each in the log instead."""
+
+    def __init__(self, store: Store) -> None:
+        self.gone = 0
+        self._store = store
+        self._texts: dict[str, str] = {}
+
+    def read_ahead(self) -> None:
+        for page in pages(self._store, "shapes"):
+            self._texts |= page
+
+    def text_of(self, key: str) -> str:
+        if text := self._texts.get(key) or self._store.redis.hget(self._store.key("shapes"), key):
+            return str(text)
+        self.gone += 1
+        raise _ShapeGone
+
+
 def catch_up(store: Store, snapshot: Snapshot) -> Snapshot:
     """The snapshot as of now. It is a new one if the log no longer reaches back to the one given."""
     while snapshot.set_aside:
         _report(store, PODS.name, *snapshot.set_aside.popitem())
-    while not _follow(store, snapshot):
+    while not _follow(store, snapshot, _Shapes(store)):
         snapshot = _load(store, snapshot.settings)
         snapshot.recent.known_since = snapshot.position
     return snapshot
 
 
-def _follow(store: Store, snapshot: Snapshot) -> bool:
+def _follow(store: Store, snapshot: Snapshot, shapes: _Shapes) -> bool:
     while True:
+        gone = shapes.gone
         page = store.redis.xrange(store.key("log"), snapshot.position + 1, count=_LOG_PAGE)
         entries = cast(list[tuple[str, dict[str, str]]], page)
         for entry_id, entry in entries:
@@ -47,9 +72,9 @@ def _follow(store: Store, snapshot: Snapshot) -> bool:
                 return False
             for change in changes[-unseen:]:
                 what, key, state = change.split("\n", 2)
-                _apply(store, snapshot, what, orjson.loads(key), state)
+                _apply(store, snapshot, shapes, what, orjson.loads(key), state)
                 snapshot.position += 1
-        if len(entries) < _LOG_PAGE:
+        if len(entries) < _LOG_PAGE and shapes.gone == gone:
             return True
 
 
@@ -60,11 +85,14 @@ def _load(store: Store, settings: Settings) -> Snapshot:
     """
     snapshot = Snapshot(settings)
     snapshot.position = int(store.redis.hget(store.key("marks"), "position") or 0)
+    shapes = _Shapes(store)
     for what, name in _HASHES.items():
+        if what == "hold":
+            shapes.read_ahead()
         for page in pages(store, name):
             for key, state in page.items():
-                _apply(store, snapshot, what, key, state)
-            if not _follow(store, snapshot):
+                _apply(store, snapshot, shapes, what, key, state)
+            if not _follow(store, snapshot, shapes):
                 return snapshot  # the caller meets the same gap
     return snapshot
 
@@ -82,12 +110,12 @@ def pages(store: Store, name: str) -> Iterator[dict[str, str]]:
             count = max(min(fitting, 4 * count, _LONGEST_PAGE), 1)
 
 
-def _apply(store: Store, snapshot: Snapshot, what: str, key: str, state: str) -> None:
+def _apply(store: Store, snapshot: Snapshot, shapes: _Shapes, what: str, key: str, state: str) -> None:
     if what == "list":
         snapshot.lists[key] = int(state)
     elif what == "hold":
         before = snapshot.holds.get(key) or snapshot.nominations.get(key)
-        _apply_hold(store, snapshot, key, state)
+        _apply_hold(store, snapshot, shapes, key, state)
         after = snapshot.holds.get(key) or snapshot.nominations.get(key)
         snapshot.recent.note_hold(before, after, snapshot.position + 1)
     else:
@@ -101,12 +129,16 @@ def _apply(store: Store, snapshot: Snapshot, what: str, key: str, state: str) ->
             snapshot.put_object(kind, key, old if state else None)
 
 
-def _apply_hold(store: Store, snapshot: Snapshot, key: str, state: str) -> None:
+def _apply_hold(store: Store, snapshot: Snapshot, shapes: _Shapes, key: str, state: str) -> None:
     try:
         if state:
-            snapshot.put_hold(parse_hold(key, state))
+            snapshot.put_hold(parse_hold(key, state, shapes.text_of))
         else:
             snapshot.drop_hold(key)
+    except _ShapeGone:
+        snapshot.put_hold(parse_room_only(key, state))
+    except LEDGER_ERRORS:
+        raise
     except Exception as error:
         _report(store, PODS.name, key, error)
         if state:

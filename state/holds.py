@@ -1,6 +1,8 @@
 """A hold as the scripts store it."""
 
+from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import orjson
 
@@ -9,6 +11,7 @@ from berth.model.pod import Pod
 from berth.model.quantity import Amounts
 from berth.model.requests.consumer import needs_exact_size
 from berth.model.runner import Runner
+from berth.model.shape import parse_shape, shape_in_use
 
 _STATES = {state.value: state for state in HoldState}
 
@@ -25,6 +28,7 @@ def record_of(hold: Hold) -> dict[str, object]:
         "state": hold.state,
         "amounts": in_text(hold.amounts),
         "digest": f"{shape.key}-" if pod.terminating else shape.key,  # all that other pods' rules can see
+        "shape": shape.common.key,
     }
     if shape.repels:
         record["repels"] = True
@@ -56,18 +60,26 @@ def _runner_record(pod: Pod, runner: Runner) -> dict[str, object]:
 
 
 def parse_room_only(hold_id: str, text: str) -> Hold:
-    return room_only(parse_hold(hold_id, text.partition("\n")[0] + "\n" + UNKNOWN_POD.encode()))
+    record_text, _, _ = text.partition("\n")
+    return room_only(_hold(hold_id, orjson.loads(record_text), UNKNOWN_POD))
 
 
-def parse_hold(hold_id: str, text: str) -> Hold:
-    record_text, _, pod = text.partition("\n")
+def parse_hold(hold_id: str, text: str, text_of_shape: Callable[[str], str]) -> Hold:
+    """`text_of_shape` is asked, by key, only for a shape that neither the text nor this process has."""
+    record_text, own, *inline = text.split("\n")
     record = orjson.loads(record_text)
+    key = record["shape"]
+    common = shape_in_use(key) or parse_shape(inline[0] if inline else text_of_shape(key))
+    return _hold(hold_id, record, Pod.decode_own(own, common))
+
+
+def _hold(hold_id: str, record: dict[str, Any], pod: Pod) -> Hold:
     return Hold(
         hold_id,
         record["node"],
         _STATES[record["state"]],
         _in_numbers(tuple(dict(record["amounts"]).items())),
-        Pod.decode(pod),
+        pod,
         orjson.loads(record["takes"]) if "takes" in record else NOTHING,
         record.get("version", ""),
         record["since"] / 1000,

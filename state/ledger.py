@@ -1,7 +1,8 @@
 """Commits to the ledger. They are optimistic: a script rechecks each choice, and the loser chooses again."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from berth.model.hold import Hold
 from berth.model.victims import Renomination
@@ -11,6 +12,7 @@ from state.store import Store, milliseconds, present
 
 TURN_SECONDS = 2.0
 TURN_POLL_SECONDS = 0.003
+_OWN_FIELDS = ("node", "version", "digest")
 
 
 def commit(
@@ -27,12 +29,22 @@ def commit(
         position=position,
         coupled=any(each.coupled for each in placements) or any(each.is_new for each in renominations),
         renominations=[_renomination(each) for each in renominations],
-        placements=[
-            {"id": each.hold.id, "hold": record_of(each.hold), "pod": each.hold.pod.encode()}
-            for each in placements
-        ],
+        shapes={each.hold.pod.shape.common.key: each.hold.pod.shape.common_text for each in placements},
+        runs=_runs(each.hold for each in placements),
     )
     return {*result["held"], *(each.pod.uid for each in renominations if result["whole"])}
+
+
+def _runs(holds: Iterable[Hold]) -> list[dict[str, Any]]:
+    """Holds whose records differ only in node, version and digest follow one copy of the rest."""
+    runs: list[dict[str, Any]] = []
+    for hold in holds:
+        record = record_of(hold)
+        own = hold.id, hold.pod.encode_own(), *(record.pop(name, False) for name in _OWN_FIELDS)
+        if not runs or runs[-1]["shared"] != record:
+            runs.append({"shared": record, "placements": []})
+        runs[-1]["placements"].append(own)
+    return runs
 
 
 def _renomination(change: Renomination) -> dict[str, object]:

@@ -7,6 +7,8 @@ compares it with the position of each cure's last change.
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from berth.model.waiter import Wants
@@ -129,7 +131,7 @@ class Outcome(NamedTuple):
     """For settling several batches at once."""
 
 
-_DONE = Outcome("")[1:]
+_ALL_BUT_THE_ID = itemgetter(slice(1, None))
 
 
 class Group(NamedTuple):
@@ -237,7 +239,7 @@ def settle(
             queue=queue.name,
             lane=queue.lane,
             owner=owner,
-            outcomes=[_outcome(each) for each in outcomes],
+            outcomes=[_outcome(list(run)) for _, run in groupby(outcomes, _ALL_BUT_THE_ID)],
             taken_at=taken_at and milliseconds(taken_at),
             counts=counts,
         )
@@ -270,13 +272,11 @@ def _finding(found: int | Park | Finding) -> dict[str, object]:
     return {"slow": True} if found is Finding.TOO_SLOW else {"wake": found}
 
 
-def _item(fields: dict[str, Any], shapes: Mapping[str, str]) -> Item:
-    body = fields["body"] + shapes[fields["shape"]] if "shape" in fields else fields["body"]
-    backoff = fields.get("backoff")
+def _item(view: list[Any], shapes: Mapping[str, str]) -> Item:
+    entry, score, body, shape, tenant, note, tokens, backoff = view
     misses, ends = (int(backoff["misses"]), backoff["due"] / 1000) if backoff else (0, 0)
-    tenant, note = fields.get("tenant", ""), fields.get("note", "")
-    rank = f"{int(fields['score']) + 2**31:010}{fields['entry'][:_ENTRY_DIGITS]}"
-    return Item(fields["id"], body, fields.get("tokens") or {}, misses, ends, tenant, note, rank)
+    id, rank = entry[_ENTRY_DIGITS:], f"{int(score) + 2**31:010}{entry[:_ENTRY_DIGITS]}"
+    return Item(id, body + shapes[shape] if shape else body, tokens or {}, misses, ends, tenant, note, rank)
 
 
 def _park(park: Park) -> dict[str, object]:
@@ -284,12 +284,10 @@ def _park(park: Park) -> dict[str, object]:
     return present(**park._asdict() | {"cures": sorted(park.cures), "wants": wants})
 
 
-def _outcome(outcome: Outcome) -> dict[str, object]:
-    if outcome[1:] == _DONE:
-        return {"id": outcome.id}
-    backoff = outcome.backoff
+def _outcome(alike: list[Outcome]) -> dict[str, object]:
+    outcome, backoff = alike[0], alike[0].backoff
     return present(
-        id=outcome.id,
+        ids=[each.id for each in alike],
         again=outcome.again or None,
         priority=outcome.priority,
         age=outcome.age,

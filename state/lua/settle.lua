@@ -1,5 +1,5 @@
 -- Puts taken items down. Items that the owner no longer has are left alone.
--- In: queue, lane, outcomes. An outcome has an id, its owner, and any of: again, park { group, cures, position, gist },
+-- In: queue, lane, outcomes. An outcome has ids, their owner, and any of: again, park { group, cures, position, gist },
 --     backoff { initial, longest } in ms, wake_at, and lane (where it goes on) with a note for that lane.
 --     With none of them the item is done. It may change its priority and its age.
 --     One that is handed on may be parked `meanwhile`, so that it keeps its place in line during a write.
@@ -71,12 +71,18 @@ local function put_down(id, item, outcome)
   if outcome.again or was_changed or item.raced then queue.enter(q, id, item) else rest(id, item, park, due) end
 end
 
-queue.read_ahead(q, pluck(input.outcomes, 'id'))
-local owners = {}
+local ids, owners = {}, {}
 for _, outcome in ipairs(input.outcomes) do
-  owners[outcome.owner or input.owner] = true
-  local item = queue.owned(q, outcome.id, outcome.owner or input.owner)
-  if item then put_down(outcome.id, item, outcome) end
+  for _, id in ipairs(outcome.ids) do ids[#ids + 1] = id end
+end
+queue.read_ahead(q, ids)
+for _, outcome in ipairs(input.outcomes) do
+  local owner = outcome.owner or input.owner
+  owners[owner] = true
+  for _, id in ipairs(outcome.ids) do
+    local item = queue.owned(q, id, owner)
+    if item then put_down(id, item, outcome) end
+  end
 end
 if input.lane == 'decide' then
   for owner in pairs(owners) do redis.call('HDEL', root .. 'deciding', owner) end
@@ -84,7 +90,7 @@ if input.lane == 'decide' then
     if other ~= q and (queue.waiting_since(other, 'decide') or other == 'pods' and line.has_room_to_offer()) then ring(other) end
   end
 end
-count('attempts_' .. q, #input.outcomes)
+count('attempts_' .. q, #ids)
 for name, by in pairs(input.counts or {}) do count(name, by) end
 if input.counts and input.counts.writes_unknown then queue.note_unknown_write() end
 if input.taken_at then timings.observe('batch_' .. q, now - input.taken_at) end

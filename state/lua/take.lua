@@ -11,19 +11,18 @@ local q, lane = input.queue, input.lane
 local GROUPS_A_REVIEW = 500
 local REVIEW_LEASE_MS = lane == 'search' and 70000 or 1000
 local REPEAT_MS = 15000 -- for so long, a repeat of this call takes no second batch
-local MOST_BYTES = 2000000 -- a commit sends each pod's whole text back
+local MOST_BYTES = 2000000 -- a worker's time for a batch grows with its text
 local stored, items, groups, shapes, bytes = queue.hashes(q), {}, {}, {}, 0
 
-local function weighed(view)
-  bytes = bytes + #view.body + #(view.note or '') + #(shapes[view.shape] or '')
+local function weighed(view, size)
+  bytes = bytes + size
   return view
 end
 
 local function take_groups()
   for _, name in ipairs(redis.call('ZRANGE', in_lane(q, lane, 'to-review'), 0, GROUPS_A_REVIEW - 1)) do
     if bytes > MOST_BYTES then break end
-    groups[#groups + 1] = queue.view_group(q, name, shapes)
-    weighed(groups[#groups].first)
+    groups[#groups + 1] = weighed(queue.view_group(q, name, shapes))
   end
   redis.call('SET', in_lane(q, lane, 'review-pause'), input.owner, 'PX', REVIEW_LEASE_MS)
 end
@@ -38,6 +37,11 @@ local function take_from(tenant, most)
   for index, entry in ipairs(redis.call('ZRANGE', entries, 0, most - 1)) do ids[index] = queue.id_of(entry) end
   stored.items.read_ahead(ids)
   stored.backoff.read_ahead(ids)
+  local has_short_bodies = q == 'pods' or q == 'events' -- others are read one by one, up to MOST_BYTES
+  if has_short_bodies then
+    stored.bodies.read_ahead(ids)
+    stored.notes.read_ahead(ids)
+  end
   local lease_end = whole(now + input.lease_ms)
   for index, id in ipairs(ids) do
     local item = queue.get(q, id)

@@ -1,8 +1,6 @@
 -- The hashes that a batch goes through. A command costs several times more than a field of one, so these
 -- are read ahead and written behind, many fields at a time. A script that writes one uses no other way to it.
 
-local FIELDS_AT_ONCE = 2000 -- `unpack` fails near 8,000; even, so that no pair is split
-
 -- Runs the command with all the arguments, in as few calls as Lua allows.
 local function call_with(command, key, arguments)
   for first = 1, #arguments, FIELDS_AT_ONCE do
@@ -10,7 +8,7 @@ local function call_with(command, key, arguments)
   end
 end
 
-local hashes, has_written = {}, false
+local hashes = {}
 
 local function open_hash(key)
   local self, known, unwritten = {}, {}, {} -- false stands for a missing field
@@ -45,7 +43,6 @@ local function open_hash(key)
     if has_written then
       unwritten[field] = value
     else
-      -- A full Redis refuses a script at its first write or never, and that must come before any other.
       if value then redis.call('HSET', key, field, value) else redis.call('HDEL', key, field) end
       has_written = true
     end
@@ -71,6 +68,15 @@ end
 local function hash(name)
   hashes[name] = hashes[name] or open_hash(root .. name)
   return hashes[name]
+end
+
+-- Keeps a text in `texts` while its count in `users` is above zero. Gives whether this was its first user.
+local function count_user(texts, users, key, by, text)
+  local number = tonumber(users.get(key) or 0) + by
+  local is_first = number == by
+  if is_first or number == 0 then texts.set(key, is_first and text or nil) end
+  users.set(key, number > 0 and whole(number) or nil)
+  return is_first
 end
 
 local function pluck(list, field)

@@ -1,12 +1,14 @@
 -- Holds. `put` and `drop` are the only code that touches a node's totals, so those equal the sum of its holds.
--- A hold is stored as its record (JSON), a newline, and its pod (opaque).
--- Keys: expiries, holds, marks, used.
+-- A hold is stored as its record (JSON), a newline, and its pod's own line (opaque). The record names the pod's
+-- common shape, whose text is stored once for all holds, and goes into the log with the first of them.
+-- Keys: expiries, holds, marks, shape-users, shapes, used.
 --include amounts
 --include hashes
 --include queue
 
 local holds = {}
 local stored = hash('holds')
+local shape_texts = {}
 
 -- The hooks for holds whose size follows from another object. The file included at the end defines them.
 --   price(hold)                     its amounts as of now
@@ -67,7 +69,23 @@ local function same_record(a, b)
   return a.state == b.state and a.version == b.version and a.takes == b.takes and a.expires == b.expires
 end
 
+-- For `put`, which needs a shape's text unless some hold has that shape already.
+function holds.know_shape(key, text)
+  shape_texts[key] = text
+end
+
+local function count_shape(hold, by)
+  return count_user(hash('shapes'), hash('shape-users'), hold.shape, by, shape_texts[hold.shape])
+end
+
+-- The pod is its own line, which the text of its shape may follow.
 function holds.put(id, hold, pod)
+  local cut = string.find(pod, '\n', 1, true)
+  if cut then
+    shape_texts[hold.shape] = shape_texts[hold.shape] or string.sub(pod, cut + 1)
+    pod, effort = string.sub(pod, 1, cut - 1), effort + #pod / 1000
+  end
+  assert(shape_texts[hold.shape] or hash('shape-users').get(hold.shape), 'a hold has an unknown shape')
   local old, old_pod = holds.get(id)
   hooks.before_put(id, old, hold, pod)
   local moved = not old or old.node ~= hold.node or old.digest ~= hold.digest
@@ -85,6 +103,10 @@ function holds.put(id, hold, pod)
   if moved or resized then charge(hold, '') end
   if old and (moved or resized) then charge(old, '-') end
   stored.set(id, text)
+  if not old or old.shape ~= hold.shape then
+    if count_shape(hold, 1) then text = text .. '\n' .. shape_texts[hold.shape] end
+    if old then count_shape(old, -1) end
+  end
   local position = log.append('hold', id, text)
   if moved or resized then
     log.cure('placed')
@@ -106,6 +128,7 @@ function holds.drop(id)
   if hold.expires then redis.call('ZREM', root .. 'expiries', id) end
   charge(hold, '-')
   stored.set(id, nil)
+  count_shape(hold, -1)
   log.append('hold', id)
   log.cure('released')
   return hold

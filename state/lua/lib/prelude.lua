@@ -11,12 +11,39 @@ end
 -- What the script has cost so far: one for each command, and for each kilobyte that it read in bulk.
 -- Redis's clock may stand still in a script, so this is how one that can stop early knows when to.
 local effort, call = 0, redis.call
+
+local FIELDS_AT_ONCE = 2000 -- `unpack` fails near 8,000; even, so that no pair is split
+local has_written = false -- a full Redis refuses a script at its first write or never, so that one is never put off
+local put_off = {} -- by key: the arguments of one command
+
+local function write_put_off(key)
+  local arguments = put_off[key]
+  put_off[key] = nil
+  call(arguments.command, key, unpack(arguments))
+end
+
 local redis = setmetatable({
-  call = function(...)
+  call = function(command, key, ...)
     effort = effort + 1
-    return call(...)
+    if put_off[key] then write_put_off(key) end
+    return call(command, key, ...)
   end,
 }, { __index = redis })
+
+-- For a write that takes any number of members, or of pairs. A run of them on one key becomes one command, which is
+-- sent before any other whose first key that is.
+local function call_later(command, key, first, second)
+  local arguments = put_off[key]
+  if not (arguments and arguments.command == command and #arguments < FIELDS_AT_ONCE) then
+    if arguments then write_put_off(key) end
+    arguments = { command = command }
+    put_off[key] = arguments
+  end
+  local length = #arguments
+  arguments[length + 1], arguments[length + 2], effort = first, second, effort + 1
+  if not has_written then write_put_off(key) end
+  has_written = true
+end
 
 local function has_run_long()
   return effort > 8000
@@ -28,7 +55,7 @@ end
 
 local input, attachment = cjson.decode(ARGV[3]), ARGV[4]
 local root = ARGV[1] .. ':' .. ARGV[2] .. ':'
-local clock = redis.call('TIME')
+local clock = call('TIME')
 local now = tonumber(clock[1]) * 1000 + math.floor(tonumber(clock[2]) / 1000)
 
 local function whole(number)
@@ -79,6 +106,7 @@ end
 local function run(script)
   local has_worked, result = pcall(script)
   for _, step in ipairs(last_steps) do step() end
+  for key in pairs(put_off) do write_put_off(key) end
   if not has_worked then return redis.error_reply(message_of(result)) end
   for name, by in pairs(counted) do redis.call('HINCRBY', root .. 'counts', name, whole(by)) end
   result = result or {}

@@ -45,6 +45,7 @@ local function tenant_of(item)
   return item.lane ~= 'decide' and item.tenant or ''
 end
 
+local BY_ID = { 'items', 'bodies', 'notes', 'backoff' }
 local opened = {}
 
 -- The queue's hashes. By id: `items`, their `bodies`, the `notes` that one lane leaves for the next, and
@@ -85,14 +86,18 @@ function queue.rank(item)
   return string.format('%010.0f', tonumber(item.score) + 2 ^ 31) .. string.sub(item.entry, 1, RANK_LENGTH)
 end
 
--- The item as workers get it. Its shape goes into `shapes`.
+-- The item as workers get it, and its size in bytes. Its shape goes into `shapes`.
+-- It is a list, which is quicker to write: see `_item` in state/queue.py.
 function queue.view(q, id, item, shapes)
   local stored = queue.hashes(q)
-  if item.shape then shapes[item.shape] = stored.shapes.get(item.shape) end
-  return {
-    id = id, body = stored.bodies.get(id), note = stored.notes.get(id), shape = item.shape, tenant = item.tenant,
-    tokens = item.tokens, backoff = stored.backoff.json(id), score = item.score, entry = item.entry,
-  }
+  local body, note, shape = stored.bodies.get(id), stored.notes.get(id) or '', item.shape
+  local bytes = #body + #note
+  if shape then
+    shapes[shape] = shapes[shape] or stored.shapes.get(shape)
+    bytes = bytes + #shapes[shape]
+  end
+  local tokens, backoff = item.tokens or false, stored.backoff.json(id) or false
+  return { item.entry, item.score, body, shape or false, item.tenant or '', note, tokens, backoff }, bytes
 end
 
 local function first_member(q, name)
@@ -102,10 +107,10 @@ end
 
 function queue.view_group(q, name, shapes)
   local id, item = first_member(q, name)
-  return id and {
-    name = name, gist = json_at('queue:' .. q .. ':groups', name).gist,
-    size = redis.call('ZCARD', at(q, 'parked:' .. name)), first = queue.view(q, id, item, shapes),
-  }
+  if not id then return nil end
+  local first, bytes = queue.view(q, id, item, shapes)
+  local gist = json_at('queue:' .. q .. ':groups', name).gist
+  return { name = name, gist = gist, size = redis.call('ZCARD', at(q, 'parked:' .. name)), first = first }, bytes
 end
 
 function queue.arrival_of(entry)
@@ -261,7 +266,7 @@ end
 -- Takes the item out of wherever it is. The caller puts it somewhere else, and saves it.
 function queue.detach(q, id, item)
   if item.owner then
-    redis.call('ZREM', at(q, 'taken'), id)
+    call_later('ZREM', at(q, 'taken'), id)
   elseif redis.call('ZREM', in_lane(q, item.lane, 'active'), id) == 1 then
     deactivate(q, id, item)
   else
@@ -280,9 +285,11 @@ local time = whole(now)
 -- For an item that is nowhere.
 function queue.enter(q, id, item)
   local lane, tenant = item.lane, tenant_of(item)
-  redis.call('ZADD', in_lane(q, lane, 'active'), time, id)
-  redis.call('ZADD', queue.line(q, lane, tenant), item.score, item.entry)
-  redis.call('ZADD', in_lane(q, lane, 'tenants'), 'NX', time, tenant)
+  local line = queue.line(q, lane, tenant)
+  -- While entries wait to be added to its line, nothing has taken the tenant off the list.
+  if not put_off[line] then redis.call('ZADD', in_lane(q, lane, 'tenants'), 'NX', time, tenant) end
+  call_later('ZADD', in_lane(q, lane, 'active'), time, id)
+  call_later('ZADD', line, item.score, item.entry)
   queue.save(q, id, item)
   if not item.quiet then ring(queue.bell(q, lane)) end
 end
@@ -317,11 +324,9 @@ function queue.set_woken(item, is_woken)
   end
 end
 
-local function count_user(q, key, by, text)
+local function count_shape(q, key, by, text)
   local stored = queue.hashes(q)
-  local users = tonumber(stored.users.get(key) or 0) + by
-  if users == 0 or text and users == 1 then stored.shapes.set(key, text) end
-  stored.users.set(key, users > 0 and whole(users) or nil)
+  count_user(stored.shapes, stored.users, key, by, text)
 end
 
 -- offer: id, body, digest, and optionally tenant (a namespace), priority, age, tokens, quiet (leave the ringing
@@ -332,11 +337,11 @@ function queue.offer(q, offer)
   local old_shape = item and item.shape
   if offer.shape then
     local cut = string.find(body, '\n', 1, true)
-    if offer.shape ~= old_shape then count_user(q, offer.shape, 1, string.sub(body, cut + 1)) end
+    if offer.shape ~= old_shape then count_shape(q, offer.shape, 1, string.sub(body, cut + 1)) end
     body = string.sub(body, 1, cut)
   end
   queue.hashes(q).bodies.set(offer.id, body)
-  if old_shape and old_shape ~= offer.shape then count_user(q, old_shape, -1) end
+  if old_shape and old_shape ~= offer.shape then count_shape(q, old_shape, -1) end
   if not item then
     arrivals = (arrivals + 1) % 100000
     queue.enter(q, offer.id, {
@@ -366,8 +371,9 @@ function queue.remove(q, id, item)
   if not item then return end
   queue.detach(q, id, item)
   queue.set_woken(item, false)
-  if item.shape then count_user(q, item.shape, -1) end
-  for _, part in ipairs({ 'items', 'bodies', 'notes', 'backoff' }) do queue.hashes(q)[part].set(id, nil) end
+  if item.shape then count_shape(q, item.shape, -1) end
+  local stored = queue.hashes(q)
+  for _, part in ipairs(BY_ID) do stored[part].set(id, nil) end
 end
 
 -- Whether an item may be taken now. A queue with `deferral` gives way to Bindings for that long.

@@ -71,7 +71,7 @@ local function unmet_growth(hold)
     tenant = namespace_in(hold.vm),
   })
   return {
-    node = hold.node, state = 'nominated', amounts = lacking, digest = 'growth', growth = true,
+    node = hold.node, state = 'nominated', amounts = lacking, digest = 'growth', shape = hold.shape, growth = true,
     priority = hold.runner.priority,
   }
 end

@@ -9,7 +9,7 @@ local slots = {}
 local known = {}
 local may_be_any = redis.call('EXISTS', root .. 'bookings') == 1
 
--- { tickets, created, sets = [{ hold, before, after, bare_digest, bare_after }], described, weight, revision }, or nil.
+-- { tickets, created, sets = [{ hold, shape, before, after, bare_digest, bare_shape, bare_after }], described, weight, revision }, or nil.
 -- `revision` is that of its last change. One of its slots costs a script `weight` ordinary ones.
 function slots.booking(uid)
   if known[uid] == nil then known[uid] = json_at('bookings', uid) or false end
@@ -76,6 +76,7 @@ end
 local function whole_room(set, slot)
   local hold = { node = slot.node, takes = slot.takes, amounts = slot.amounts }
   for field, value in pairs(set.hold) do hold[field] = hold[field] or value end
+  holds.know_shape(hold.shape, set.shape)
   return hold
 end
 
@@ -92,6 +93,8 @@ local function room_of(uid, name, slot)
   local consumer = slot.by and holds.get(slot.by)
   if not consumer or consumer.node ~= slot.node then return hold, set.before .. name .. set.after end
   hold.amounts, hold.digest, hold.repels = amounts.beyond(hold.amounts, consumer.amounts), set.bare_digest, nil
+  hold.shape = set.bare_digest
+  holds.know_shape(hold.shape, set.bare_shape)
   if next(hold.amounts) or hold.takes then return hold, set.before .. name .. set.bare_after end
 end
 
