@@ -1,8 +1,8 @@
 """Which pending pods are alike: those whose shapes differ only in labels that nothing reads.
 
-A pod's label is read if a plugin declares it, or if it is in a selector that bears on the pod: one of its own,
-that of a Service or controller in its namespace, or a term of a placed or nominated pod. A budget selects only
-among placed pods, and those keep all their labels.
+A pod's label is read if a plugin declares it, or if it is in a selector that bears on the pod: one of its
+own, that of a Service or controller in its namespace, or a term of a placed or nominated pod. A budget
+selects only among placed pods, and those keep all their labels.
 
 A group's name has the keys of the labels that it leaves out. So it changes for every member at once when
 one of those comes to be read, and a review of the first member notices it.

@@ -23,7 +23,7 @@ NAMES = ["a", "bad", "c", "d", "e"]
 
 @pytest.fixture
 def runtime(desk):
-    desk.see(PODS, *(pod(name, 1, labels={"own": name}) for name in NAMES))
+    desk.see(PODS, *(pod(name, 1, nodeSelector={"own": name}) for name in NAMES))
     return Runtime(desk.settings, desk.store, SimpleNamespace(take_counts=dict), fence=None)
 
 

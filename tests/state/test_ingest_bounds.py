@@ -134,14 +134,13 @@ def test_a_sweep_takes_several_steps_and_the_list_ends_with_the_last(desk):
     assert (desk.used("a"), desk.snapshot().lists["pods"]) == ({"cpu": 1000, "pods": 1}, 2)
 
 
-def test_large_objects_come_and_go_a_few_at_a_time(desk):
+def test_large_pods_come_a_few_at_a_time_and_go_without_being_read(desk):
     names = [f"p{number}" for number in range(60)]
     for start in range(0, len(names), 10):
         desk.send(PODS, *(large(name, node="a") for name in names[start : start + 10]))
         assert steps(desk, PODS) == [2] * 5
     desk.feeds[PODS].append([Change(name) for name in names])
-    taken = steps(desk, PODS)
-    assert (len(taken) > 1, sum(taken), desk.used("a")) == (True, 60, {})
+    assert (steps(desk, PODS), desk.used("a")) == ([60], {})
 
 
 def test_each_entry_of_a_long_batch_has_its_own_checkpoint(desk, monkeypatch):
