@@ -29,7 +29,7 @@ class NoApi(Api):
 
 
 def place_all(store, settings):
-    """Up to the hand-over to the write lane. The release's function of this name also stops at the Binding."""
+    """Up to the hand-over to the write lane. The release's also stops short of the Binding."""
     runtime = Runtime(settings, store, NoApi(), Fence(store, settings.write_timeout))
     runtime.catch_up()
     while schedule(runtime) != "nothing to do":

@@ -1,7 +1,7 @@
 """A pod's shape: everything that decides where it may go, and nothing that tells it from its twins.
 
-A shape keeps all of a pod's labels, since a selector that reads one may appear at any time. Which of them tell
-pending pods apart is for `placement/alike.py` to say.
+A shape keeps all of a pod's labels, since a selector that reads one may appear at any time. Which of them
+tell pending pods apart is for `placement/alike.py` to say.
 
 Controllers number their pods in labels, so a shape is stored and parsed in two parts: those few labels, and
 the *common* shape that has all the rest. That split never alters a verdict.
