@@ -1,6 +1,6 @@
-"""One trial of `deciding`, as a program: it reads its input as JSON, and prints what each pod got and the cost.
+"""One trial of `deciding`, as a program. It reads JSON, and prints what each pod got and what that cost.
 
-It is run by its path, with this tree or an earlier release's on PYTHONPATH. So it imports only what both have.
+It is run by its path, with this tree or a release's on PYTHONPATH. So it imports only what both have.
 """
 
 import json
