@@ -1,4 +1,5 @@
 # Given to both Berth and kube-scheduler. Between them, the profiles use every argument that Berth honours.
+# None disables NodePorts: kube-scheduler forgets a port when one of two pods that share it leaves.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 parallelism: 4
@@ -7,7 +8,7 @@ profiles:
     plugins:
       multiPoint:
         enabled: [{name: NodeResourcesFit, weight: 4}, {name: TaintToleration}]
-        disabled: [{name: ImageLocality}, {name: NodePorts}]
+        disabled: [{name: ImageLocality}, {name: VolumeZone}]
     pluginConfig:
       - name: NodeResourcesFit
         args:

@@ -1,16 +1,18 @@
 """What a profile changes. `tests/differential` compares its scores and messages with kube-scheduler's."""
 
+import pytest
+
 from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.placement.profile import profile_of
-from berth_cli.sandbox.objects import ZONE, node, pod
+from berth_cli.sandbox.objects import HOST, ZONE, node, pod
 from tests.differential.clusters import random_node
 from tests.differential.dice import Dice
 from tests.differential.pods import random_pod
 from tests.placement.test_scores import workload
 from tests.profiles.configs import off, profile, written
 from tests.requests.helpers import answer, ask, recorded, refused
-from tests.support.constraints import REQUIRED, expression
+from tests.support.constraints import REQUIRED, expression, liking, near, skew, spread, term
 from tests.support.processes import ROOT
 from tests.support.waiting import eventually
 from tests.support.world import World, stored
@@ -60,6 +62,22 @@ def test_hard_default_constraints_hold_within_a_batch_and_can_be_cured_by_preemp
     placed = [each.hold.node for each in world.place(*pods) if hasattr(each, "hold")]
     assert sorted(placed) == ["a", "a", "b"]
     assert world.preempt(pods[-1])[0][1:] == ("b", {"old"})
+
+
+@pytest.mark.parametrize(("weight", "chosen"), [(0, "b"), (1, "b"), (80, "a")])
+def test_a_placed_pods_required_affinity_attracts_by_the_profiles_weight(tmp_path, weight, chosen):
+    config = written(tmp_path, profile("mine", InterPodAffinity={"hardPodAffinityWeight": weight}))
+    placed = pod("needs", node="a", **near(term("web"))), pod("likes", node="b", **liking(term("web"), 50))
+    world = World(node("a"), node("b"), *placed, scheduler_config=config)
+    assert world.choice(pod("new", labels={"app": "web"}, scheduler="mine")) == chosen
+
+
+def test_peers_count_on_a_tainted_node_that_the_profile_lets_a_pod_use(tmp_path):
+    config = written(tmp_path, profile("mine", {"filter": off("TaintToleration")}))
+    nodes = node("a", 64, taints=[{"key": "spot", "effect": "NoSchedule"}]), node("b")
+    world = World(*nodes, pod("peer", node="a", labels={"app": "web"}), scheduler_config=config)
+    soft = skew("web", HOST, whenUnsatisfiable="ScheduleAnyway", nodeTaintsPolicy="Honor")
+    assert world.choice(pod("new", scheduler="mine", **spread(soft))) == "b"
 
 
 def test_each_score_reads_only_the_fields_that_it_declares():

@@ -144,6 +144,8 @@ class SoftSpread(Score):
         for constraint in paced(constraints):
             counted = counted_nodes(nodes, pod.shape, constraint)
             by_host = constraint.written.topology_key == HOSTNAME
+            if by_host:  # kube-scheduler counts a node's own pods whatever the constraint's policies say
+                counted = counted._replace(eligible=nodes.present)
             per_peer = math.log((np.count_nonzero(ranked) if by_host else counted.domains.count(ranked)) + 2)
             crowding += peers_by_domain(snapshot, constraint, counted) * per_peer
             crowding += counted.domains.labelled * float(constraint.written.max_skew - 1)
