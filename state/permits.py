@@ -154,14 +154,13 @@ def serves_vms(store: Store) -> bool:
 def _account(name: str, found: dict[str, Any]) -> Account:
     hold, account = found["hold"], found["account"]
     ceiling: Amounts = {resource: int(value) for resource, value in found["ceiling"].items()}
+    has_called = account.get("heard") == found["id"]
     state = RunnerState(
         VirtualMachine.decode(found["vm"]),
         ceiling,
         now=found["now"] / 1000,
         known_since=account["since"] / 1000,
-        agent=AgentState.model_validate_json(account["agent"])
-        if account.get("heard") == found["id"]
-        else None,
+        agent=AgentState.model_validate_json(account["agent"]) if has_called else None,
         frozen="role" in hold["runner"] or "terminating" in hold["runner"],
         other_agent=account.get("heard", found["id"]) != found["id"],
     )
