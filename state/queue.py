@@ -146,7 +146,7 @@ class Batch(NamedTuple):
     now: float
     """Redis's time, in seconds."""
     items: list[Item]
-    stirred: list[Group]
+    to_review: list[Group]
     lane: Lane = Lane.DECIDE
     more: bool = False
     """Whether active items are left."""
@@ -183,7 +183,7 @@ def offer(
 def take(
     store: Store, queue: Queue, limit: int, lease: float, *, review: bool = False, share: Share | None = None
 ) -> Batch:
-    """Leases the first items, in the search lane of one tenant. With `review`, any stirred groups instead."""
+    """Leases the first items, in the search lane of one tenant. With `review`, any groups that are due."""
     owner = secrets.token_hex(8)
     result = store.run(
         "take",

@@ -106,9 +106,9 @@ class _Work:
         runtime, queue, lease = self._runtime, self._queue, self._runtime.settings.lease_duration
         self.has_put_back = False
         batch = queues.take(runtime.store, queue, limit, lease, review=True, share=share)
-        if batch.stirred:
+        if batch.to_review:
             with self.keeping(batch):
-                self.tally["waiting groups rechecked"] += review(runtime, queue, batch.stirred, self._probe)
+                self.tally["waiting groups rechecked"] += review(runtime, queue, batch.to_review, self._probe)
             batch = queues.take(runtime.store, queue, limit, lease, share=share)
             self.has_put_back = bool(batch.items)  # their groups are to be reviewed again
         self.has_room_to_offer = batch.has_room_to_offer and not (batch.is_behind and not batch.items)

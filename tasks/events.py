@@ -18,7 +18,7 @@ from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-COURTESY_BACKOFF = Backoff(1, 30)
+WRITE_BACKOFF = Backoff(1, 30)
 
 
 class Event(NamedTuple):
@@ -72,7 +72,7 @@ def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     if not (reply.ok or reply.may_yet_work or reply.status == 409):
         log.warning("the API server refused an Event: %s", reply.message)
     tally["Events written"] += reply.ok
-    return [Outcome(item.id, backoff=COURTESY_BACKOFF if reply.may_yet_work else None)]
+    return [Outcome(item.id, backoff=WRITE_BACKOFF if reply.may_yet_work else None)]
 
 
 def _parse(item: Item) -> Event:

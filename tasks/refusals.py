@@ -12,7 +12,7 @@ from berth.model.shape import shape_of
 from state import queue
 from state.queue import REFUSAL_QUEUE, Batch, Offer, Outcome
 from tasks.drain import Tally, drain
-from tasks.events import COURTESY_BACKOFF, about_pod, announce
+from tasks.events import WRITE_BACKOFF, about_pod, announce
 from tasks.runtime import Runtime
 
 
@@ -58,7 +58,7 @@ def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
         announce(runtime, [about_pod(pod, "Warning", "FailedScheduling", "Scheduling", message, batch.now)])
         tally["refusals written"] += 1
     is_settled = reply is None or reply.ok or reply.status == 404
-    return [Outcome(pod.uid, backoff=None if is_settled else COURTESY_BACKOFF)]
+    return [Outcome(pod.uid, backoff=None if is_settled else WRITE_BACKOFF)]
 
 
 def _retry(runtime: Runtime, pod: Pod, message: str, now: float) -> Reply | None:

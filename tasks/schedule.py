@@ -41,7 +41,7 @@ from tasks.runtime import Runtime
 from tasks.time_limits import LONGEST_SEARCH
 
 _ROUNDS = 3
-_FOLLOWER_SECONDS = 0.4  # in the search lane, for all but a batch's first pod, and for all under the turn
+_BRIEF_SECONDS = 0.4  # in the search lane, for all but a batch's first pod, and for all under the turn
 _TOO_COSTLY = (
     f"Berth gave up on this pod after {LONGEST_SEARCH} s of CPU: its constraints cost too much to judge"
 )
@@ -251,7 +251,7 @@ def _search_again(runtime: Runtime, pods: list[Pod], nodes: set[str]) -> _Choice
 
 def _briefly(placer: PreemptingPlacer, pods: list[Pod], within: Mask | None = None) -> list[Decision]:
     decisions: list[Decision] = []
-    with suppress(OverTime), time_limit(_FOLLOWER_SECONDS):
+    with suppress(OverTime), time_limit(_BRIEF_SECONDS):
         for pod in pods:
             decisions += _place(placer, [pod], within)
     return decisions

@@ -18,7 +18,7 @@ from tasks.devices.allocation import DEALLOCATED
 from tasks.devices.edits import guarded
 from tasks.devices.negotiation.contexts import ask_to_deallocate
 from tasks.drain import Tally, drain
-from tasks.events import COURTESY_BACKOFF
+from tasks.events import WRITE_BACKOFF
 from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     failed = [reply for reply in replies if not reply.ok and reply.status not in (404, 409)]
     for reply in failed:
         log.warning("cannot deallocate a claim of pod %s: %s", pod.title, reply.message)
-    return [Outcome(item.id, backoff=COURTESY_BACKOFF if failed else None)]
+    return [Outcome(item.id, backoff=WRITE_BACKOFF if failed else None)]
 
 
 def _unchanged(

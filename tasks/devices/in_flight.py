@@ -12,7 +12,7 @@ from state import allocations
 from state.queue import ALLOCATION_QUEUE, Batch, Outcome, Park
 from tasks.devices.edits import guarded
 from tasks.drain import Tally, drain
-from tasks.events import COURTESY_BACKOFF
+from tasks.events import WRITE_BACKOFF
 from tasks.runtime import Runtime
 
 ABANDONED = "berth/allocation-abandoned"
@@ -37,7 +37,7 @@ def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
             if item.backoff_ends <= batch.now:
                 touch = {"metadata": {"annotations": {ABANDONED: f"{timestamp(batch.now)} {note.version}"}}}
                 touches.append(guarded(CLAIMS.resource, note.claim, note.version, touch))
-            outcomes.append(Outcome(item.id, park=park, backoff=COURTESY_BACKOFF))
+            outcomes.append(Outcome(item.id, park=park, backoff=WRITE_BACKOFF))
     allocations.end(runtime.store, decided)
     tally["allocations confirmed"] += len(decided)
     tally["allocations abandoned"] += sum(reply.ok for reply in runtime.api.send_all(touches))

@@ -35,7 +35,7 @@ from berth.policy.requests.planning import Decision, Planner, Wait
 from berth.policy.requests.starvation import period_of
 from berth.policy.requests.status import Status
 from berth.policy.requests.terms import may_order, serves, terms_of
-from berth.policy.requests.verdict import Obstacle, Standing, needs_room
+from berth.policy.requests.verdict import Obstacle, RequestState, needs_room
 from berth.policy.scale_up.ordering import GroupsNeeded, verdict_with_order
 from berth.settings import Lane
 from state.bookings import Recorded, read_bookings, release_recorded
@@ -312,13 +312,13 @@ def _shared_call(runtime: Runtime, item: Item) -> str:
 def _judge(
     runtime: Runtime, request: Request, booking: Booking, decision: Decision, park: Park | None, now: float
 ) -> Answer:
-    standing = Standing(request, terms_of(runtime.settings, request), booking, decision.obstacle)
-    status = verdict_with_order(runtime.snapshot, standing, decision.order, now)
+    state = RequestState(request, terms_of(runtime.settings, request), booking, decision.obstacle)
+    status = verdict_with_order(runtime.snapshot, state, decision.order, now)
     answer = Answer(
         status=status._replace(booking=None),
         deletes=bool(request.ended_at and now >= request.ended_at + runtime.settings.request_retention),
         recorded=_recorded(request, status),
-        outcome=_next_look(runtime, standing, decision, status, park),
+        outcome=_next_look(runtime, state, decision, status, park),
     )
     if status.holds(FAILED) and not request.ended_at and request.since(PROVISIONED) and not booking.has_pods:
         if_pods_run = _judge(runtime, request, booking._replace(has_pods=True), decision, park, now)
@@ -336,9 +336,9 @@ def _recorded(request: Request, status: Status) -> Recorded | None:
 
 
 def _next_look(
-    runtime: Runtime, standing: Standing, decision: Decision, status: Status, park: Park | None
+    runtime: Runtime, state: RequestState, decision: Decision, status: Status, park: Park | None
 ) -> Outcome:
-    settings, request, terms = runtime.settings, standing.request, standing.terms
+    settings, request, terms = runtime.settings, state.request, state.terms
     written = request.model_copy(update={"conditions": status.conditions})
     if written.ended_at:
         due = written.ended_at + settings.request_retention

@@ -77,9 +77,9 @@ class Neon:
         def rests():
             store = self.berth.host.store()
             status = self.berth.status()
-            stirred = store.redis.exists(store.key("queue:migrations:search:to-review"))
+            due = store.redis.exists(store.key("queue:migrations:search:to-review"))
             writes = status.queues["migration-writes"]
-            return status.queues["migrations"].parked and not (stirred or writes.active or writes.taken)
+            return status.queues["migrations"].parked and not (due or writes.active or writes.taken)
 
         eventually(rests)
 

@@ -28,7 +28,7 @@ def runtime(desk):
 
 
 @pytest.fixture
-def stirred(desk, runtime):
+def due(desk, runtime):
     """Each pod is parked in a group of its own, and a cure has come."""
     batch = desk.take()
     park = Park("", frozenset({NODES.name}), desk.snapshot().position, "gist")
@@ -55,7 +55,7 @@ def test_an_item_that_raises_backs_off_alone_and_fails_the_task(desk, runtime):
     assert (pods.active, pods.taken, pods.backing_off) == (0, 0, 1)
 
 
-def test_a_group_whose_review_raises_is_woken_and_the_others_are_reviewed(runtime, stirred):
+def test_a_group_whose_review_raises_is_woken_and_the_others_are_reviewed(runtime, due):
     def probe(runtime, item):
         if item.id == "bad":
             raise KeyError(item.id)
@@ -67,13 +67,13 @@ def test_a_group_whose_review_raises_is_woken_and_the_others_are_reviewed(runtim
     assert sorted(done) == NAMES
 
 
-def test_a_slow_review_stops_early_and_leaves_the_other_groups_stirred(desk, runtime, stirred, monkeypatch):
+def test_a_slow_review_stops_early_and_leaves_the_other_groups_due(desk, runtime, due, monkeypatch):
     def slow(runtime, item):
         monkeypatch.setattr(review, "time", SimpleNamespace(monotonic=lambda: 1e18, thread_time=lambda: 0))
         return Park(item.id, frozenset({RELEASED}), runtime.snapshot.position, "gist")
 
     drain(runtime, POD_QUEUE, finishing([]), slow)
-    assert [group.name for group in desk.take(review=True).stirred] == NAMES[1:]
+    assert [group.name for group in desk.take(review=True).to_review] == NAMES[1:]
 
 
 def test_a_batch_that_is_slow_to_decide_settles_its_first_pods_and_puts_off_the_rest(

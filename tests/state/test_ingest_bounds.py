@@ -181,7 +181,7 @@ def test_a_vm_has_few_runners_however_many_pods_claim_to_be_one(desk):
     assert (desk.used("a"), desk.store.redis.keys(desk.store.key("runners*"))) == ({}, [])
 
 
-def test_one_script_stirs_only_so_many_groups_and_the_ticks_stir_the_rest(desk):
+def test_one_script_asks_for_only_so_many_reviews_and_the_ticks_for_the_rest(desk):
     redis, key = desk.store.redis, desk.store.key
     claims = [claim(f"data-{number}") for number in range(12)]
     redis.sadd(key("parking-queues"), "pods")

@@ -65,30 +65,30 @@ def test_in_any_order_a_refused_pod_is_looked_at_again_if_and_only_if_a_cure_fol
         else:
             desk.settle(spare["AB".index(uid)], parked(uid, attempts[uid]))
 
-    stirred = {group.first.id for group in desk.take(review=True, limit=1, lease=0).stirred}
+    due = {group.first.id for group in desk.take(review=True, limit=1, lease=0).to_review}
     desk.tick()
-    assert stirred | set(ids(desk.take())) == helped
+    assert due | set(ids(desk.take())) == helped
 
 
-def test_a_pod_that_races_a_cure_twice_running_stirs_its_group_instead_of_spinning(desk):
+def test_a_pod_that_races_a_cure_twice_running_has_its_group_reviewed_instead_of_spinning(desk):
     desk.see(PODS, pod("p"))
     for index in range(2):
         batch, position = desk.take(), desk.snapshot().position
         desk.see(NODES, node(f"n{index}"))
         desk.settle(batch, parked("p", position))
     assert ids(desk.take()) == []
-    assert [group.name for group in desk.take(review=True).stirred] == ["p"]
+    assert [group.name for group in desk.take(review=True).to_review] == ["p"]
 
 
 def test_a_review_wakes_only_as_many_of_a_group_as_it_asks_for(desk):
     desk.see(PODS, pod("filler", node="a"), pod("p"), pod("q"), pod("r"))
     park_all(desk, RELEASED, "alike")
     desk.lose(PODS, "filler")
-    assert [group.first.id for group in desk.take(review=True).stirred] == ["p"]
+    assert [group.first.id for group in desk.take(review=True).to_review] == ["p"]
 
     queue.review(desk.store, POD_QUEUE, {"alike": 2})
     assert ids(desk.take()) == ["p", "q"]
-    assert [group.first.id for group in desk.take(review=True).stirred] == ["r"]
+    assert [group.first.id for group in desk.take(review=True).to_review] == ["r"]
 
 
 @pytest.mark.parametrize("cured_meanwhile", [False, True])
@@ -101,7 +101,7 @@ def test_a_reviewed_group_rests_unless_a_cure_came_during_the_review(desk, cured
     if cured_meanwhile:
         desk.see(NODES, node("large"))
     queue.review(desk.store, POD_QUEUE, {"alike": finding})
-    assert bool(desk.take(review=True).stirred) == cured_meanwhile
+    assert bool(desk.take(review=True).to_review) == cured_meanwhile
 
 
 def test_a_parked_pod_is_woken_by_a_change_to_its_shape_and_not_by_its_own_refusal(desk):
@@ -231,14 +231,14 @@ def test_pods_of_one_shape_store_it_once_and_it_goes_with_the_last(desk):
     assert redis.keys(key("queue:pods:*")) == []
 
 
-def test_more_groups_than_one_script_may_stir_are_all_stirred_by_the_ticker(desk):
+def test_more_groups_than_one_script_may_handle_all_become_due_by_the_ticker(desk):
     desk.see(PODS, pod("p"))
     redis, key = desk.store.redis, desk.store.key
     park_all(desk, NODES.name, "first")
     redis.sadd(key("queue:pods:awaiting:nodes"), *(f"group-{number}" for number in range(4500)))
     desk.see(NODES, node("a"))
-    stirred = [redis.zcard(key("queue:pods:decide:to-review"))]
+    due = [redis.zcard(key("queue:pods:decide:to-review"))]
     for _ in range(2):
         desk.tick()
-        stirred.append(redis.zcard(key("queue:pods:decide:to-review")))
-    assert (stirred[0], stirred[-1]) == (2000, 4501)
+        due.append(redis.zcard(key("queue:pods:decide:to-review")))
+    assert (due[0], due[-1]) == (2000, 4501)

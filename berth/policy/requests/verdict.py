@@ -17,7 +17,7 @@ class Obstacle(NamedTuple):
     final: bool = False
 
 
-class Standing(NamedTuple):
+class RequestState(NamedTuple):
     request: Request
     terms: Terms
     booking: Booking
@@ -40,8 +40,8 @@ def needs_room(request: Request, terms: Terms, booking: Booking, now: float) -> 
     return not terms.fault and (now < terms.deadline or booking.has_pods)
 
 
-def verdict(standing: Standing, nodes: Mapping[str, Node], now: float) -> Status:
-    request, terms, booking = standing[:3]
+def verdict(state: RequestState, nodes: Mapping[str, Node], now: float) -> Status:
+    request, terms, booking = state[:3]
     status = Status.of(request, now)
     until = terms.booked_until(request)
     if request.ended_at:
@@ -49,40 +49,40 @@ def verdict(standing: Standing, nodes: Mapping[str, Node], now: float) -> Status
     if until and now >= until:
         return status.expired("CapacityReservationTimeExpired", "The booking's time is over")
     if booking.sets and (until or not booking.roomless):
-        return _booked(status, standing, nodes)
-    return status if until else _waiting(status, standing)
+        return _booked(status, state, nodes)
+    return status if until else _waiting(status, state)
 
 
-def _booked(status: Status, standing: Standing, nodes: Mapping[str, Node]) -> Status:
-    booking, obstacle = standing.booking, standing.obstacle
+def _booked(status: Status, state: RequestState, nodes: Mapping[str, Node]) -> Status:
+    booking, obstacle = state.booking, state.obstacle
     loss = ""
     if lost := len(booking.roomless):
         if obstacle is None:
             return status  # another worker has just changed the booking, and the request is to be seen again
         loss = f"{lost} of its {booking.size} pods lost their room. Of those, {obstacle.message}"
-        if not standing.has_begun:
+        if not state.has_begun:
             return status.failed("FailedToBookCapacity", loss)
-    booked = status.provisioned(booking, nodes, standing.reason).degraded(loss)
+    booked = status.provisioned(booking, nodes, state.reason).degraded(loss)
     if not booking.slots:
         return booked.expired("CapacityBookingConsumed", "All its pods have come")
     if sum(map(len, booked.details.values())) > LONGEST_RECORD:
         message = "The booking is too large to store in the status: split the request"
-        end = status.expired if standing.has_begun else status.failed
+        end = status.expired if state.has_begun else status.failed
         return end("FailedToBookCapacity", message)
     return booked
 
 
-def _waiting(status: Status, standing: Standing) -> Status:
-    request, terms, booking, obstacle, _ = standing
+def _waiting(status: Status, state: RequestState) -> Status:
+    request, terms, booking, obstacle, _ = state
     if terms.fault:
         obstacle = Obstacle(f"The request is not valid: {terms.fault}", "InvalidRequest", final=True)
-    elif status.now >= terms.deadline and not standing.has_begun:
+    elif status.now >= terms.deadline and not state.has_begun:
         waited = f"It was not provisioned within {terms.deadline - request.created:.0f} seconds"
         last = request.condition(PROVISIONED)
         obstacle = Obstacle(f"{waited}: {last.message}" if last else waited, "Expired", final=True)
     if obstacle is None:
         return status
-    if obstacle.final and not standing.has_begun:
+    if obstacle.final and not state.has_begun:
         return status.failed(obstacle.reason, obstacle.message)
     if booking.sets:
         is_empty = len(booking.roomless) == booking.size

@@ -19,7 +19,7 @@ from berth.placement.bookings.keeping import lift_kept_room
 from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
 from berth.policy.requests.status import Status, clock_time
-from berth.policy.requests.verdict import Standing, verdict
+from berth.policy.requests.verdict import RequestState, verdict
 from berth.policy.scale_up.outcome import (
     SCALED_UP,
     delivered,
@@ -154,15 +154,15 @@ class OrderPlanner:
         return ScaleUp(progress(order), plan, order, order.deadline)
 
 
-def verdict_with_order(snapshot: Snapshot, standing: Standing, order: Order | None, now: float) -> Status:
+def verdict_with_order(snapshot: Snapshot, state: RequestState, order: Order | None, now: float) -> Status:
     """The request's next status, with what has become of its order. `order` is a new or changed one."""
-    nodes, waited_for, booking = snapshot.objects(NODES), open_order(standing.request), standing.booking
+    nodes, waited_for, booking = snapshot.objects(NODES), open_order(state.request), state.booking
     used = []
     if waited_for and booking.sets and not booking.roomless:
         kept = {node.name for node in arrivals(snapshot)}
         booked = filter(None, map(nodes.get, {slot.node for slot in booking.slots}))
         used = [node for node in booked if node.name in kept or node.created >= waited_for.created]
-    status = verdict(standing._replace(reason=SCALED_UP) if used else standing, nodes, now)
+    status = verdict(state._replace(reason=SCALED_UP) if used else state, nodes, now)
     if status.holds(PROVISIONED):
         order = waited_for and delivered(waited_for, used)
     elif status.ends:

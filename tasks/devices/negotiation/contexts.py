@@ -15,7 +15,7 @@ from state.negotiation import last_written, note_written
 from state.queue import CONTEXT_QUEUE, Batch, Outcome
 from tasks.devices.edits import guarded
 from tasks.drain import Tally, drain
-from tasks.events import COURTESY_BACKOFF, about_pod, announce
+from tasks.events import WRITE_BACKOFF, about_pod, announce
 from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
         log.warning("pod %s: %s", pod.title, note)
         event = about_pod(pod, "Warning", "FailedScheduling", "Scheduling", note, batch.now)
     announce(runtime, [event])
-    return [Outcome(item.id, backoff=None if reply.ok else COURTESY_BACKOFF)]
+    return [Outcome(item.id, backoff=None if reply.ok else WRITE_BACKOFF)]
 
 
 def _write(runtime: Runtime, pod: Pod, context: SchedulingContext | None, spec: Json) -> Reply:
