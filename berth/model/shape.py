@@ -9,12 +9,13 @@ the *common* shape that has all the rest. That split never alters a verdict.
 
 import hashlib
 import re
-from collections.abc import Mapping
-from functools import cached_property, lru_cache
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import cached_property, lru_cache, wraps
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import orjson
+from pydantic_core import to_json
 
 from berth.entry_points import cut_annotations
 from berth.model.base import Part, Raw
@@ -201,3 +202,24 @@ def _host_ports(spec: Raw) -> list[Raw]:
         for port in container.get("ports") or ()
         if port.get("hostPort", 0) > 0
     ]
+
+
+T = TypeVar("T")
+
+
+def per_shape(compute: Callable[[Shape], T]) -> Callable[[Shape], T]:
+    """Remembers what is worked out from a shape, so that the work is done once and not for each pod."""
+
+    @wraps(compute)
+    def recall(shape: Shape) -> T:
+        known: dict[object, T] = shape.derived
+        if compute not in known:
+            known[compute] = compute(shape)
+        return known[compute]
+
+    return recall
+
+
+def digest(*parts: object) -> bytes:
+    """Stands for parts of a shape in a cache's key, which then is quick to hash and keeps nothing large."""
+    return hashlib.blake2b(to_json(parts), digest_size=16).digest()

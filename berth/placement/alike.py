@@ -18,13 +18,12 @@ from berth.model.hold import Hold
 from berth.model.kinds import KINDS, Kind
 from berth.model.pod import Pod
 from berth.model.selectors import Selector
-from berth.model.shape import Shape
+from berth.model.shape import Shape, digest, per_shape
 from berth.model.workload import Workload
 from berth.placement.bookings.index import Slots
 from berth.placement.peers.default_spread import SELECTING_KINDS
 from berth.placement.peers.query import ANY_NAMESPACE
 from berth.placement.peers.terms import has_terms, terms_of
-from berth.placement.per_shape import digest, per_shape
 from berth.placement.registry import plugins
 from berth.placement.snapshot import Snapshot, View
 

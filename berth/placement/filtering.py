@@ -10,9 +10,9 @@ from berth.model.cures import PLACED
 from berth.model.hold import HoldState
 from berth.model.kinds import NODES
 from berth.model.pod import Pod
+from berth.model.shape import digest
 from berth.placement.arrays import Mask
 from berth.placement.nominees import Nominees
-from berth.placement.per_shape import digest
 from berth.placement.profile import rules_for
 from berth.placement.rule import Reason, Rule
 from berth.placement.snapshot import Snapshot

@@ -5,11 +5,10 @@ import numpy as np
 from berth.model.constraints import Toleration
 from berth.model.node import Taint
 from berth.model.selectors import NodeSelector, NodeTerm, Requirement
-from berth.model.shape import Shape
+from berth.model.shape import Shape, digest, per_shape
 from berth.placement.arrays import Counts, Mask
 from berth.placement.columns import ABSENT, Column
 from berth.placement.nodes import NodeTable
-from berth.placement.per_shape import digest, per_shape
 from berth.placement.time_limit import check_time, paced
 
 

@@ -19,13 +19,12 @@ from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.requests.booking import PodSet, Slot, slot_hold, slot_id, stand_in
 from berth.model.requests.request import Request
-from berth.model.shape import Shape
+from berth.model.shape import Shape, per_shape
 from berth.placement.arrays import Counts, Mask
 from berth.placement.bookings.fitting import Fit, fit, occupy
 from berth.placement.filtering import coupling_rules, feasible_later
 from berth.placement.nominees import HoldsByShape, room_for
 from berth.placement.peers.spreading import counted_nodes, hard_constraints
-from berth.placement.per_shape import per_shape
 from berth.placement.placer import Placement, Placer
 from berth.placement.profile import rules_for
 from berth.placement.rule import Rule

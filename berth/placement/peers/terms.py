@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from berth.model.constraints import PodTerm
-from berth.model.shape import Shape
+from berth.model.shape import Shape, per_shape
 from berth.placement.peers.query import Query, Scope, query_for
-from berth.placement.per_shape import per_shape
 
 
 class Term(NamedTuple):

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from berth.model.pod import Pod
-from berth.model.shape import Shape
+from berth.model.shape import Shape, digest, per_shape
 from berth.placement.arguments import HOSTNAME, NodeAffinityArgs, PodAffinityArgs, SpreadArgs
 from berth.placement.arrays import Counts, Mask, Scores
 from berth.placement.matching import matching_term, untolerated
@@ -23,7 +23,6 @@ from berth.placement.peers.spreading import (
     soft_constraints,
 )
 from berth.placement.peers.terms import has_terms, terms_of
-from berth.placement.per_shape import digest, per_shape
 from berth.placement.score import Score, Weights, normalized
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced
