@@ -16,7 +16,7 @@ _IN_PYTHON = re.compile(rf"\b(?:store|self)\.key\(f?\"{_NAME}")
 _SHARED_IN_PYTHON = re.compile(rf"prefix}}:{_NAME}")
 _QUEUE_PART = re.compile(
     rf"(?:\bat\([^,()]+, |\bin_lane\([^,()]+, (?:[^,()]+|queue\.home\(q\)), )'{_NAME}"
-    rf"|queue\.hashes\(q\)\.{_NAME}|\bstored\.(shapes|users)\."
+    rf"|queue\.hashes\(q\)\.{_NAME}|\bstored\.(shapes|users)\b"
 )
 
 
