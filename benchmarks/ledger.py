@@ -31,10 +31,15 @@ def filled_ledger(settings: Settings, objects: Mapping[Kind, Sequence[Manifest]]
             listed = objects.get(kind, ())
             for start in range(0, len(listed), _PAGE):
                 feed.append([_change(kind, manifest) for manifest in listed[start : start + _PAGE]])
-                apply_next(store, settings, kind)
+                _ingest(store, settings, kind)
             feed.append([], "1", ends_list=True)
-            apply_next(store, settings, kind)
+            _ingest(store, settings, kind)
         yield store
+
+
+def _ingest(store: Store, settings: Settings, kind: Kind) -> None:
+    while apply_next(store, settings, kind) is not None:
+        pass
 
 
 def _change(kind: Kind, manifest: Manifest) -> feeds.Change:

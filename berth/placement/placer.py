@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice
 from typing import NamedTuple
 
+import numpy as np
+
 from berth.model.hold import Hold, HoldState, hold_for, nomination_id
 from berth.model.pod import Pod
 from berth.placement.alike import Likeness
@@ -120,10 +122,11 @@ class Placer:
         if self.snapshot.nominations:
             return
         room = copies_fitting(self.snapshot, pod)
-        refilter = refiltering(self.snapshot, pod, within)
-        while (feasible := refilter(room > 0)).any():
+        refilter, with_room = refiltering(self.snapshot, pod, within), room > 0
+        while np.count_nonzero(feasible := refilter(with_room)):
             row = next(ranking.best_rows(feasible))
             room[row] -= 1
+            with_room[row] = room[row] > 0
             yield row
 
     def _prospect(self, pod: Pod, verdict: Verdict) -> int | Refusal:
@@ -142,7 +145,7 @@ class Placer:
             takes: dict[str, object] = {}
             for rule in rules_for(snapshot, pod.shape):
                 takes |= rule.reserve(snapshot, pod, row, slot.takes if slot else {})
-            hold = hold._replace(takes=takes)
+            hold = hold._replace(takes=takes) if takes else hold
         if snapshot.nominations:
             snapshot.drop_hold(nomination_id(pod.uid))
             # Room kept for a nominee is outside the totals, which are all that a commit checks.

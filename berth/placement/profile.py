@@ -73,9 +73,14 @@ def rules_for(snapshot: Snapshot, shape: Shape) -> tuple[Rule, ...]:
 
 def adjusted(snapshot: Snapshot, shape: Shape) -> Shape:
     """The shape by which a pending pod or a template is judged and charged."""
-    for rule in rules_for(snapshot, shape):
+    for rule in _adjusting(rules_for(snapshot, shape)):
         shape = rule.adjust(shape)
     return shape
+
+
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _adjusting(rules: tuple[Rule, ...]) -> list[Rule]:
+    return [rule for rule in rules if type(rule).adjust is not Rule.adjust]
 
 
 @lru_cache(maxsize=_MOST_REMEMBERED)

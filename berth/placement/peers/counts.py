@@ -24,7 +24,7 @@ from berth.placement.peers.query import (
 from berth.placement.peers.terms import Term, has_terms, terms_of
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.tally import Tally
-from berth.placement.time_limit import check_time, paced
+from berth.placement.time_limit import check_time, paced, uncharged
 
 MOST_COUNTS = 2048
 IDLE_CHANGES = 10_000
@@ -33,6 +33,7 @@ IDLE_CHANGES = 10_000
 A change counts for more if it is tested against many queries, so costly counts go sooner.
 """
 _SIZE_OF_A_CHANGE = 8
+_MOST_UNINDEXED = 512
 _MANY_LABELS: Label = ("", "many")
 """Where a pod with too many labels is filed. Every count looks there."""
 
@@ -57,7 +58,7 @@ class _PodGroup:
     terminating: bool
     booking: str
     """The request's UID, if they are slots."""
-    rows: Counter[int] = field(default_factory=Counter)
+    rows: dict[int, int] = field(default_factory=dict)
 
 
 class PodCounts(View):
@@ -74,6 +75,8 @@ class PodCounts(View):
         self._groups: dict[tuple[str, bool, str], _PodGroup] = {}
         self._bookings = Counter[str]()
         self._by_label = LabelIndex[_PodGroup]()
+        self._unindexed: set[_PodGroup] = set()
+        """Groups not yet in that index. Those that a what-if adds mostly go again before it is read."""
         self._asked: set[CountKey] = set()
         self._changes = 0
         self._last_shape = ""
@@ -93,9 +96,9 @@ class PodCounts(View):
         shape, terminating = hold.pod.shape, hold.pod.terminating
         booking = request_of(hold.id) if hold.id.startswith(OPEN) else ""
         self._file(shape, terminating, booking, row, sign)
-        if shape.key != self._last_shape:  # alike pods come in runs
+        if (shape_key := self._keys.key_of(shape)) != self._last_shape:  # alike pods come in runs
             near = list(self._keys.near(shape))
-            self._last_shape = shape.key
+            self._last_shape = shape_key
             self._changes += sum(query.size for _, query in near) // _SIZE_OF_A_CHANGE
             self._by_labels = [key for key, query in near if query.selector.matches(shape.labels)]
         namespaces = self.snapshot.objects(NAMESPACES)
@@ -122,19 +125,31 @@ class PodCounts(View):
         group = self._groups.get(identity := (shape.key, terminating, booking))
         if group is None:
             group = self._groups[identity] = _PodGroup(shape, terminating, booking)
-            self._by_label.add(namespace_keys_of(shape), _filed_under(shape), group)
+            self._unindexed.add(group)
+            if len(self._unindexed) > _MOST_UNINDEXED:
+                self._index_groups()
         if booking:
             self._bookings[booking] += sign
             if not self._bookings[booking]:
                 del self._bookings[booking]
-        group.rows[row] += sign
-        if not group.rows[row]:
-            del group.rows[row]
-        if not group.rows:
-            del self._groups[identity]
+        if left := group.rows.pop(row, 0) + sign:
+            group.rows[row] = left
+        if group.rows:
+            return
+        del self._groups[identity]
+        if group in self._unindexed:
+            self._unindexed.remove(group)
+        else:
             self._by_label.remove(namespace_keys_of(shape), _filed_under(shape), group)
 
+    def _index_groups(self) -> None:
+        while self._unindexed:
+            group = self._unindexed.pop()
+            self._by_label.add(namespace_keys_of(group.shape), _filed_under(group.shape), group)
+
     def _begin(self, key: CountKey) -> Tally:
+        with uncharged():
+            self._index_groups()
         query, namespaces = key.query, self.snapshot.objects(NAMESPACES)
         tally = Tally(self.snapshot.nodes.size)
         for bucket in self._by_label.at(

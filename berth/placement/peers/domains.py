@@ -1,7 +1,7 @@
 """A topology: the nodes grouped into domains by the value of one label."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -61,10 +61,8 @@ def weighted_sums(nodes: NodeTable, links: Iterable[tuple[Term, Tally]]) -> Coun
             if key not in by_key:
                 by_key[key] = np.zeros(nodes.size, dtype=np.int64)
             tally.add_to(by_key[key], term.weight)
-    sums = np.zeros(nodes.size, dtype=np.int64)
-    for key, counts in paced(by_key.items()):
-        sums += domains_of(nodes, key).sums(counts)
-    return sums
+    sums = (domains_of(nodes, key).sums(counts) for key, counts in paced(by_key.items()))
+    return reduce(np.add, sums) if by_key else np.zeros(nodes.size, dtype=np.int64)
 
 
 def _has_domains(nodes: NodeTable, key: str) -> bool:

@@ -1,5 +1,6 @@
 """Selects pods by namespace and labels, and finds the queries that match a pod without trying them all."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
@@ -155,6 +156,7 @@ class QueryIndex(Generic[Item]):
     def __init__(self) -> None:
         self._index = LabelIndex[Item]()
         self._filed: dict[Item, tuple[Query, list[Label]]] = {}
+        self._keys_read = Counter[str]()
         self._last_shape = ""
         self._by_labels: list[tuple[Item, Query]] = []
 
@@ -162,20 +164,30 @@ class QueryIndex(Generic[Item]):
         anchor = self._index.rarest_anchor(query)
         self._filed[item] = query, anchor
         self._index.add(query.namespace_keys(), anchor, item)
+        self._keys_read.update(each.key for each in query.selector.match_expressions)
         self._last_shape = ""
 
     def remove(self, item: Item) -> None:
         query, anchor = self._filed.pop(item)
         self._index.remove(query.namespace_keys(), anchor, item)
+        for each in query.selector.match_expressions:
+            if left := self._keys_read.pop(each.key) - 1:
+                self._keys_read[each.key] = left
         self._last_shape = ""
+
+    def key_of(self, shape: Shape) -> str:
+        """The same for shapes that these queries cannot tell apart."""
+        if shape.origin and self._keys_read.keys().isdisjoint(shape.numbered):
+            return shape.origin.key
+        return shape.key
 
     def matching(self, shape: Shape, namespaces: Namespaces) -> list[Item]:
         if not self._filed:
             return []
-        if shape.key != self._last_shape:  # alike pods come in runs
+        if (key := self.key_of(shape)) != self._last_shape:  # alike pods come in runs
             near = paced(self.near(shape))
             self._by_labels = [(item, query) for item, query in near if query.selector.matches(shape.labels)]
-            self._last_shape = shape.key
+            self._last_shape = key
         return [item for item, query in paced(self._by_labels) if query.reaches(shape.namespace, namespaces)]
 
     def near(self, shape: Shape) -> Iterator[tuple[Item, Query]]:
