@@ -27,8 +27,22 @@ function queue.bell(q, lane)
   return lane == queue.home(q) and q or q .. '.' .. lane
 end
 
+-- A table that fills itself. Lua hashes each string that it makes, so a key is quicker to look up than to join.
+local function lazily(make)
+  return setmetatable({}, {
+    __index = function(made, name)
+      made[name] = make(name)
+      return made[name]
+    end,
+  })
+end
+
+local key_names = lazily(function(q)
+  return lazily(function(part) return root .. 'queue:' .. q .. ':' .. part end)
+end)
+
 local function at(q, part)
-  return root .. 'queue:' .. q .. ':' .. part
+  return key_names[q][part]
 end
 
 -- Each lane has `active` (ids, by when they became so), `tenants` (by when each was last served), and `to-review`.
@@ -46,17 +60,13 @@ local function tenant_of(item)
 end
 
 local BY_ID = { 'items', 'bodies', 'notes', 'backoff' }
-local opened = {}
+local opened = lazily(function(q)
+  return lazily(function(name) return hash('queue:' .. q .. ':' .. name) end)
+end)
 
 -- The queue's hashes. By id: `items`, their `bodies`, the `notes` that one lane leaves for the next, and
 -- `backoff`. By key: the `shapes` that end many bodies alike, and how many `users` each has.
 function queue.hashes(q)
-  opened[q] = opened[q] or setmetatable({}, {
-    __index = function(parts, name)
-      parts[name] = hash('queue:' .. q .. ':' .. name)
-      return parts[name]
-    end,
-  })
   return opened[q]
 end
 
