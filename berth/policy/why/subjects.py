@@ -17,6 +17,7 @@ from berth.model.requests.record import read_record
 from berth.model.requests.request import Request
 from berth.model.shape import Shape, shape_of
 from berth.model.vm import VirtualMachine
+from berth.placement.alike import Likeness
 from berth.placement.bookings.arrivals import lift_arrivals
 from berth.placement.bookings.keeping import lift_kept_room
 from berth.placement.bookings.pod_sets import Unbuildable, pod_sets_of
@@ -31,7 +32,6 @@ from berth.policy.why.holders import fewest_to_leave, holder_of
 from berth.settings import Settings
 
 # They tell a Job's pods apart without bearing on where they go.
-_INDEX_LABELS = ("batch.kubernetes.io/job-completion-index",)
 
 
 def why_pods(snapshot: Snapshot, settings: Settings, pods: Sequence[Pod]) -> Diagnosis:
@@ -50,9 +50,9 @@ def why_pods(snapshot: Snapshot, settings: Settings, pods: Sequence[Pod]) -> Dia
     for pod in pods:
         if (charged := sized(snapshot, pod)) is None:
             return Diagnosis(state="Its VirtualMachine does not exist.", blocked=True)
-        labels = {key: value for key, value in charged.shape.labels.items() if key not in _INDEX_LABELS}
-        shape = charged.shape.changed(labels=labels)
-        shapes[by_key.setdefault(shape.key, shape).key] += 1
+        name = snapshot.view(Likeness).name_of(charged)
+        by_key.setdefault(name, charged.shape)
+        shapes[name] += 1
     request = Request(uid=first.uid, namespace=first.namespace, name=first.name)
     sets = tuple(PodSet(by_key[key], count) for key, count in shapes.items())
     with snapshot.what_if():
