@@ -1,11 +1,9 @@
-"""No code outside a rule imports one, or names it or its message."""
+"""No code outside a rule names a rule or its message. `.importlinter` forbids importing one."""
 
 import ast
 import re
 import sys
 from pathlib import Path
-
-import grimp
 
 from berth.placement.rule import Reason
 from berth.placement.rules import RULES
@@ -41,13 +39,6 @@ def test_no_code_outside_the_rules_names_one():
     outside = [path for path in paths if not path.relative_to(ROOT).as_posix().startswith(own)]
     assert len(outside) > 100
     assert {path.name: found for path in outside if (found := [*faults_in(path.read_text())])} == {}
-
-
-def test_only_the_registry_imports_a_rule():
-    graph = grimp.build_graph("berth", "berth_cli", "state", "tasks", "workers", cache_dir=None)
-    rules = {"berth.placement.rules", *graph.find_descendants("berth.placement.rules")}
-    importers = set().union(*map(graph.find_modules_that_directly_import, rules))
-    assert importers - rules == {"berth.placement.registry"}
 
 
 def test_each_way_of_naming_one_is_noticed():
