@@ -4,12 +4,11 @@ from berth.model.cures import PLACED, RELEASED
 from berth.model.hold import Hold
 from berth.model.kinds import NODES
 from berth.model.pod import Pod
-from berth.placement.arrays import Mask, Scores
+from berth.placement.arrays import Mask, Scores, Tally
 from berth.placement.plugin import Arguments
 from berth.placement.rule import Reason, Rejection, Rule
 from berth.placement.score import Copies, NodeScore, Score, normalized
 from berth.placement.snapshot import Snapshot, View
-from berth.placement.tally import Tally
 
 __all__ = [
     "NODES",

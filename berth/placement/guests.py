@@ -8,9 +8,8 @@ import numpy as np
 from berth.model.guest import RESOURCES
 from berth.model.hold import Hold
 from berth.model.quantity import Amounts
-from berth.placement.arrays import Counts, Mask
+from berth.placement.arrays import Counts, Mask, Totals
 from berth.placement.snapshot import Snapshot, View
-from berth.placement.totals import Totals
 from berth.settings import Settings
 
 

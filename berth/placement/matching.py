@@ -6,8 +6,7 @@ from berth.model.constraints import Toleration
 from berth.model.node import Taint
 from berth.model.selectors import NodeSelector, NodeTerm, Requirement
 from berth.model.shape import Shape, digest, per_shape
-from berth.placement.arrays import Counts, Mask
-from berth.placement.columns import ABSENT, Column
+from berth.placement.arrays import ABSENT, Column, Counts, Mask
 from berth.placement.nodes import NodeTable
 from berth.placement.time_limit import check_time, paced
 

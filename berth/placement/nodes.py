@@ -11,9 +11,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from berth.model.node import Node
-from berth.placement.arrays import Counts, Mask
-from berth.placement.columns import Column, Value
-from berth.placement.totals import Totals as Totals
+from berth.placement.arrays import Column, Counts, Mask, Totals, Value
 
 T = TypeVar("T")
 _MOST_MEMOS = 2048

@@ -11,11 +11,10 @@ import numpy as np
 from berth.model.hold import Hold, is_growth, nomination_id
 from berth.model.pod import Pod
 from berth.model.victims import victims_of
-from berth.placement.arrays import Counts
+from berth.placement.arrays import Counts, Totals
 from berth.placement.rule import Rule
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import paced
-from berth.placement.totals import Totals
 
 
 class HoldsByShape:

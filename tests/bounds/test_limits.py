@@ -9,9 +9,9 @@ from berth.model.budget import Budget
 from berth.model.pod import Pod
 from berth.model.requests.admission import Defaults
 from berth.model.requests.template import LimitRange, PodTemplate
+from berth.placement.arrays import Totals
 from berth.placement.bookings.pod_sets import template_shape
 from berth.placement.peers.counts import PodCounts
-from berth.placement.totals import Totals
 from berth_cli.sandbox.objects import HOST, ZONE, namespace, node, pod, pod_template
 from tests.devices.objects import claim, device_class, resource_slice, user, wanting
 from tests.differential import pods

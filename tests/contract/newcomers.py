@@ -7,10 +7,9 @@ from pathlib import Path
 from berth.model.cures import RELEASED
 from berth.model.kinds import NODES
 from berth.model.pod import Pod
-from berth.placement.arrays import Mask
+from berth.placement.arrays import Mask, Tally
 from berth.placement.rule import Rejection, Rule
 from berth.placement.snapshot import Snapshot, View
-from berth.placement.tally import Tally
 
 
 class GpuNodesForGpuPods(Rule):

@@ -13,8 +13,7 @@ from berth.model.hold import HoldState
 from berth.model.pod import Pod
 from berth.model.requests.booking import PodSet, Slot, slot_id, stand_in
 from berth.model.requests.request import Request
-from berth.placement.arrays import Counts, Mask
-from berth.placement.columns import ABSENT
+from berth.placement.arrays import ABSENT, Counts, Mask
 from berth.placement.filtering import feasible_later
 from berth.placement.nominees import copies_fitting
 from berth.placement.placer import Placement, Placer

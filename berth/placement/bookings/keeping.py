@@ -13,13 +13,11 @@ from berth.model.pod import Pod
 from berth.model.quantity import Amounts, total
 from berth.model.requests.booking import OPEN, PodSet, request_of, stand_in
 from berth.model.requests.request import PROVISIONED, Request
-from berth.placement.arrays import Counts, Mask
+from berth.placement.arrays import ABSENT, Counts, Mask, Totals
 from berth.placement.bookings.consumers import bare
-from berth.placement.columns import ABSENT
 from berth.placement.filtering import eligible
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
-from berth.placement.totals import Totals
 
 _KEPT = nomination_id(OPEN)
 

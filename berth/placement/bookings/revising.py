@@ -20,7 +20,7 @@ from berth.model.pod import Pod
 from berth.model.requests.booking import PodSet, Slot, slot_hold, slot_id, stand_in
 from berth.model.requests.request import Request
 from berth.model.shape import Shape, per_shape
-from berth.placement.arrays import Counts, Mask
+from berth.placement.arrays import Counts, Mask, Totals
 from berth.placement.bookings.fitting import Fit, fit, occupy
 from berth.placement.filtering import coupling_rules, feasible_later
 from berth.placement.nominees import HoldsByShape, room_for
@@ -30,7 +30,6 @@ from berth.placement.profile import rules_for
 from berth.placement.rule import Rule
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import check_time
-from berth.placement.totals import Totals
 
 
 class Basis(NamedTuple):

@@ -11,6 +11,7 @@ from berth.model.kinds import NAMESPACES, Kind
 from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN, request_of
 from berth.model.shape import Shape
+from berth.placement.arrays import Tally
 from berth.placement.bookings.index import Slots
 from berth.placement.peers.query import (
     Label,
@@ -23,7 +24,6 @@ from berth.placement.peers.query import (
 )
 from berth.placement.peers.terms import Term, has_terms, terms_of
 from berth.placement.snapshot import Snapshot, View
-from berth.placement.tally import Tally
 from berth.placement.time_limit import check_time, paced, uncharged
 
 MOST_COUNTS = 2048

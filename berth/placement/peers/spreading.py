@@ -10,8 +10,8 @@ from berth.placement.arrays import Counts, Mask
 from berth.placement.matching import barred, wanted_by, wants_digest
 from berth.placement.nodes import NodeTable
 from berth.placement.peers.counts import PodCounts
-from berth.placement.peers.domains import Domains, domains_of
 from berth.placement.peers.query import NOBODY, Query, Scope, query_for
+from berth.placement.peers.terms import Domains, domains_of
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced
 

@@ -17,7 +17,7 @@ from berth.model.cures import BOUND, RELEASED
 from berth.model.hold import Hold, HoldState
 from berth.model.pod import Pod
 from berth.model.victims import undeletable_id
-from berth.placement.arrays import Counts, Mask
+from berth.placement.arrays import Counts, Mask, Totals
 from berth.placement.filtering import Cause, Verdict, filter_nodes
 from berth.placement.nodes import NodeTable
 from berth.placement.nominees import HoldsByShape, room_for
@@ -26,7 +26,6 @@ from berth.placement.profile import rules_for
 from berth.placement.rule import Reason
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import paced
-from berth.placement.totals import Totals
 
 PLUGIN = "DefaultPreemption"
 MOST_CANDIDATES = 100

@@ -8,10 +8,9 @@ from berth.model.hold import Hold
 from berth.model.kinds import NODES
 from berth.model.pod import Pod
 from berth.model.shape import Shape
-from berth.placement.arrays import Mask
+from berth.placement.arrays import Mask, Tally
 from berth.placement.rule import Reason, Rejection, Rule
 from berth.placement.snapshot import Snapshot, View
-from berth.placement.tally import Tally
 from berth.placement.time_limit import paced
 
 _TAKEN = Reason("HostPortInUse", "node(s) didn't have free ports for the requested pod ports")

@@ -16,10 +16,9 @@ from berth.placement.arguments import SpreadArgs
 from berth.placement.arrays import Counts, Mask
 from berth.placement.peers.counts import ExistingTerms, PodCounts
 from berth.placement.peers.default_spread import SELECTING_KINDS, Workloads
-from berth.placement.peers.domains import domains_of, weighted_sums
 from berth.placement.peers.query import Query
 from berth.placement.peers.spreading import Constraint, counted_nodes, hard_constraints
-from berth.placement.peers.terms import terms_of
+from berth.placement.peers.terms import domains_of, terms_of, weighted_sums
 from berth.placement.rule import Reason, Rejection, Rule
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced

@@ -25,8 +25,7 @@ from berth.model.storage.attachable import Attachable
 from berth.model.storage.claim import Claim
 from berth.model.storage.mounts import ClaimMount, Disk
 from berth.placement.arguments import VolumeBindingArgs
-from berth.placement.arrays import Mask
-from berth.placement.columns import ABSENT
+from berth.placement.arrays import ABSENT, Mask
 from berth.placement.nodes import NodeTable
 from berth.placement.rule import PreBind, Reason, Rejection, Rule, slots_on
 from berth.placement.snapshot import Snapshot, View

@@ -14,7 +14,6 @@ from berth.placement.arrays import Counts, Mask, Scores
 from berth.placement.matching import matching_term, untolerated
 from berth.placement.peers.counts import ExistingTerms, PodCounts
 from berth.placement.peers.default_spread import Workloads
-from berth.placement.peers.domains import weighted_sums
 from berth.placement.peers.spreading import (
     Constraint,
     counted_nodes,
@@ -22,7 +21,7 @@ from berth.placement.peers.spreading import (
     peers_by_domain,
     soft_constraints,
 )
-from berth.placement.peers.terms import has_terms, terms_of
+from berth.placement.peers.terms import has_terms, terms_of, weighted_sums
 from berth.placement.score import Score, Weights, normalized
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced

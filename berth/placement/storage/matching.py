@@ -12,7 +12,7 @@ from berth.model.selectors import NodeSelector, NodeTerm
 from berth.model.storage.claim import Claim
 from berth.model.storage.csi import StorageCapacity
 from berth.model.storage.volume import Volume
-from berth.placement.arrays import Counts, Mask
+from berth.placement.arrays import Counts, Mask, Totals
 from berth.placement.matching import matching_selector
 from berth.placement.nodes import NodeTable
 from berth.placement.snapshot import Snapshot, View
@@ -20,7 +20,6 @@ from berth.placement.storage.claims import TAKES, Choice, choices_in, claims_of,
 from berth.placement.storage.index import Index
 from berth.placement.storage.reach_index import NOTHING, ReachIndex
 from berth.placement.time_limit import paced
-from berth.placement.totals import Totals
 
 
 class FreeStorage(View):
