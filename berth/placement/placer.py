@@ -13,8 +13,8 @@ from berth.placement.arrays import Mask
 from berth.placement.bookings.consumers import slots_for, slots_left
 from berth.placement.filtering import Refusal, Verdict, coupling_rules, filter_nodes, refiltering, refusal_of
 from berth.placement.nominees import Nominees, copies_fitting
-from berth.placement.profile import rules_for
 from berth.placement.ranking import Ranking
+from berth.placement.rule import Rule
 from berth.placement.score import Weights
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
@@ -92,7 +92,7 @@ class Placer:
         for slot in slots_for(snapshot, pods[0], most, self.seed):
             pod, used = pods[used], used + 1
             row = snapshot.nodes.row_of[slot.node]
-            hold, coupled = self._settle(pod, row, bool(coupling_rules(snapshot, pod)), slot)
+            hold, coupled = self._reserve(pod, row, coupling_rules(snapshot, pod), slot)
             yield pod, Placement(hold._replace(slot=slot.id), coupled)
         if used < len(pods):
             yield from self._place_alike(pods[used:], within)
@@ -106,14 +106,14 @@ class Placer:
             if not verdict.feasible.any():
                 yield from self._refuse(pods[placed:], verdict)
                 return
-            coupled = bool(coupling_rules(snapshot, first))
+            coupling = coupling_rules(snapshot, first)
             rows = (
                 self._coupled_rows(ranking, first, verdict.feasible, within)
-                if coupled
+                if coupling
                 else ranking.best_rows(verdict.feasible)
             )
             for row in islice(rows, len(pods) - placed):
-                yield pods[placed], self._settle(pods[placed], row, coupled)
+                yield pods[placed], self._reserve(pods[placed], row, coupling)
                 placed += 1
 
     def _coupled_rows(self, ranking: Ranking, pod: Pod, feasible: Mask, within: Mask | None) -> Iterator[int]:
@@ -137,13 +137,13 @@ class Placer:
         refusal = refusal_of(self.snapshot, verdict)
         return ((pod, refusal) for pod in pods)
 
-    def _settle(self, pod: Pod, row: int, coupled: bool, slot: Hold | None = None) -> Placement:
+    def _reserve(self, pod: Pod, row: int, coupling: Sequence[Rule], slot: Hold | None = None) -> Placement:
         check_time()
         snapshot = self.snapshot
         hold = hold_for(pod, snapshot.nodes.names[row], HoldState.BINDING)
-        if coupled:
+        if coupled := bool(coupling):
             takes: dict[str, object] = {}
-            for rule in rules_for(snapshot, pod.shape):
+            for rule in coupling:
                 takes |= rule.reserve(snapshot, pod, row, slot.takes if slot else {})
             hold = hold._replace(takes=takes) if takes else hold
         if snapshot.nominations:
