@@ -24,6 +24,8 @@ _MOST_REMEMBERED = 50_000
 Send = Callable[[Call, float], Awaitable[Reply]]
 """Sends a write with a server-side timeout."""
 
+_Key = tuple[str, str, str, bool]
+
 
 class LeaseExtension(Protocol):
     def announce_long_write(self, lifetime: float) -> int | None: ...
@@ -39,11 +41,11 @@ class LongWrites:
         self._lease = lease
         self._usual_timeout = usual_timeout
         self._lifetime = _COVER_SECONDS + LONG_TIMEOUT + margin
-        self._slow: dict[tuple[str, str, str], None] = {}
+        self._slow: dict[_Key, None] = {}
         """The writes that were slow last time, oldest first."""
 
     async def send(self, call: Call, send: Send) -> Reply:
-        key = call.method, call.path, ((call.body or {}).get("metadata") or {}).get("name", "")
+        key = _key_of(call)
         if key in self._slow:
             return await self._send_long(key, call, send)
         started = time.monotonic()
@@ -56,7 +58,7 @@ class LongWrites:
                 del self._slow[next(iter(self._slow))]
         return reply
 
-    async def _send_long(self, key: tuple[str, str, str], call: Call, send: Send) -> Reply:
+    async def _send_long(self, key: _Key, call: Call, send: Send) -> Reply:
         # The ledger is asked on other threads: nothing may block this loop between the fence and a write.
         expires = min(call.expires, time.monotonic() + _COVER_SECONDS)
         serial = await asyncio.to_thread(self._lease.announce_long_write, self._lifetime)
@@ -67,10 +69,17 @@ class LongWrites:
             if await asyncio.to_thread(self._lease.covers, serial):
                 started = time.monotonic()
                 reply = await send(call._replace(expires=expires), LONG_TIMEOUT)
-                if not reply.may_yet_work and time.monotonic() - started < self._usual_timeout / 2:
+                # A quick refusal, such as a conflict, may have come before the webhook was asked.
+                if reply.ok and time.monotonic() - started < self._usual_timeout / 2:
                     self._slow.pop(key, None)
                 break
             await asyncio.sleep(_POLL_SECONDS)
         if not reply.unknown:
             await asyncio.to_thread(self._lease.end_long_write, serial)
         return reply
+
+
+def _key_of(call: Call) -> _Key:
+    """A dry run counts apart, since a webhook may skip its slow part for one."""
+    body = call.body or {}
+    return call.method, call.path, (body.get("metadata") or {}).get("name", ""), bool(body.get("dryRun"))

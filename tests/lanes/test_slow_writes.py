@@ -1,8 +1,13 @@
 """A write that a real webhook holds delays no other object, and succeeds in the end."""
 
+import asyncio
+from unittest.mock import Mock
+
 import pytest
 
-from berth.kube.long_writes import LONG_TIMEOUT
+from berth.kube.long_writes import LONG_TIMEOUT, LongWrites
+from berth.kube.messages import Reply
+from berth.kube.writes import pod_deletion
 from berth_cli.sandbox.objects import namespace, node, pod
 from tasks.writer import NAMESPACE_SHARE
 from tests.devices.objects import claim, device_class, resource_slice, user
@@ -57,6 +62,28 @@ def test_a_binding_that_outlasts_the_write_timeout_lands_under_an_extended_lease
         webhook.release()
         eventually(lambda: cluster.node_of("slow", "noisy"))
     eventually(lambda: lease_seconds(cluster) == 2)
+
+
+def test_a_slow_refusal_lands_although_each_attempt_begins_with_a_quick_conflict(cluster, noisy, berth):
+    berth.start(write_timeout=1, lease_duration=2)
+    with Webhook(cluster.sandbox, "noisy", "pods/status", hold=1.5) as webhook:
+        cluster.create_all(too_large("slow"))
+        eventually(lambda: webhook.held)
+        cluster.patch("Pod", "slow", {"metadata": {"annotations": {"moves": "its version"}}}, "noisy")
+        eventually(lambda: is_refused(cluster, "slow"))
+
+
+def test_a_quick_dry_run_takes_no_time_from_the_slow_deletion_after_it():
+    long_writes = LongWrites(Mock(), usual_timeout=0.05, margin=0)
+
+    async def server(call, timeout):
+        return Reply(200 if call.body["dryRun"] or timeout == LONG_TIMEOUT else 504)
+
+    async def statuses():
+        calls = [pod_deletion("noisy", "victim", "uid", "1", dry_run=each) for each in (True, False) * 2]
+        return [(await long_writes.send(call, server)).status for call in calls]
+
+    assert asyncio.run(statuses()) == [200, 504, 200, 200]
 
 
 def too_large(name):
