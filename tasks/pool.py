@@ -1,6 +1,7 @@
 """A Celery pool with processes for each lane, so that one worker serves them all and none blocks another."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -74,8 +75,15 @@ class LanePool(BasePool):  # type: ignore[misc]
             pool.close()
 
     def on_stop(self) -> None:
-        for pool in self._pools.values():
-            pool.stop()
+        """All at once: a lane's processes are told to end only when its pool is joined.
+
+        `TaskPool.stop` is not for several threads, as each call fires the hub's timers.
+        """
+        self.on_close()
+        with ThreadPoolExecutor() as threads:
+            joins = [threads.submit(pool._pool.join) for pool in self._pools.values() if pool._pool]
+        for join in joins:
+            join.result()
 
     def on_terminate(self) -> None:
         for pool in self._pools.values():

@@ -1,5 +1,8 @@
 """What `/readyz` and `berth status` say of a lane that nobody serves, and workers for single lanes."""
 
+from contextlib import suppress
+
+import psutil
 import pytest
 
 from berth.model.kinds import NODES, PODS
@@ -88,3 +91,27 @@ def test_a_lane_that_no_worker_serves_waits_for_one_that_does(cluster, replicas)
     assert cluster.node_of("p") is None
     replicas.start(lanes="write", workers=1)
     eventually(lambda: cluster.node_of("p"))
+
+
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_the_other_lanes_stop_while_one_is_still_busy(replicas):
+    replica = replicas.start(workers=1).wait_ready()
+    supervisor = psutil.Process(replica.pid)
+    busy, *others = eventually(
+        lambda: next(
+            (own for role in supervisor.children() if len(own := role.children()) == len(Lane)), None
+        )
+    )
+    busy.suspend()
+    supervisor.terminate()
+    eventually(lambda: all(map(has_ended, others)))
+    assert not has_ended(busy)
+    busy.resume()
+    eventually(lambda: replica.exit_code is not None)
+    assert replica.exit_code == 0
+    assert "did not stop in time" not in replica.output()
