@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from redis.exceptions import ClusterDownError, MovedError
+
 from berth.errors import UserError
 from berth.settings import masked
-from state.connection import LEDGER_ERRORS, plain_client
+from state.connection import LEDGER_ERRORS, check, plain_client
 from state.epochs import SCHEMA
 from state.queue import Queue
 from state.store import Store
@@ -25,6 +27,8 @@ def live_ledger(url: str, prefix: str) -> Iterator[Store | None]:
                 raise UserError(f"the ledger at {masked(url)} is another release's: ask with that release")
             yield Store(redis, prefix, epoch=str(epoch)) if epoch else None
     except LEDGER_ERRORS as error:
+        if isinstance(error, ClusterDownError | MovedError):
+            check(url)  # which names the cause
         raise _unreadable(url, error) from None
 
 

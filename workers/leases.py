@@ -127,7 +127,8 @@ class LeaseHolder:
             raise _Unavailable(f"{title}, which this epoch lost")
         if lease.epoch != epoch and lease.held and not expired:
             raise _Unavailable(
-                f"{title}, which epoch {lease.epoch} holds: an earlier ledger, or another installation"
+                f"{title}, which epoch {lease.epoch} holds: the ledger from before a change of settings, "
+                "an upgrade or a loss of Redis's data, or else another installation"
             )
         written = write_lease(self._api, ours)
         observed.unchanged_for(written)

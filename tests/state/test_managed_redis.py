@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import pytest
 from redis import Redis, ResponseError
 
+from berth.errors import UserError
 from berth.settings import Settings
 from berth_cli.ask.checks import check_redis
 from berth_cli.sandbox.process import LOOPBACK, free_port
@@ -16,6 +17,7 @@ from berth_cli.sandbox.redis_server import RedisServer
 from state import connection
 from state.connection import UnfitRedis, check, connect, plain_client
 from state.epochs import StaleEpoch
+from state.reading import live_ledger
 from state.store import Store
 from tests.support.waiting import eventually
 
@@ -108,11 +110,13 @@ def test_a_redis_that_denies_info_is_refused_and_never_written(redis_url, redis_
 
 
 @pytest.mark.parametrize("database", ["/0", "/1"])
-def test_cluster_mode_fails_the_start_and_the_doctor(database):
+def test_cluster_mode_is_named_by_the_start_the_doctor_and_the_commands(database):
     with RedisServer(["cluster-enabled yes", f"cluster-port {free_port()}"]) as server:
         url = server.url.removesuffix("/0") + database
         with pytest.raises(UnfitRedis, match="in cluster mode") as refusal:
             check(url)
+        with pytest.raises(UserError, match="in cluster mode"), live_ledger(url, "berth"):
+            pass
         finding = check_redis(Settings(redis_url=url))
     assert "\n" not in str(refusal.value)
     assert (finding.level, "in cluster mode" in finding.seen) == ("fail", True)
