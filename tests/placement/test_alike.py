@@ -146,6 +146,14 @@ def test_a_label_splits_a_group_only_while_it_is_read_in_its_namespace():
     assert groups() == 1
 
 
+def test_a_nominee_that_repels_one_member_splits_the_group():
+    world, pods = World(node("n")), [slim(numbered(number)) for number in range(2)]
+    assert group_of(world, pods[0]) == group_of(world, pods[1])
+    term = {"topologyKey": HOST, "labelSelector": {"matchLabels": {"pod-name": "db-1"}}}
+    world.snapshot.put_hold(nomination_for("picky", slim(pod("picky", **avoiding(term))), "n"))
+    assert [isinstance(each, Placement) for each in world.place(*pods)] == [True, False]
+
+
 def test_numbered_pods_share_one_parsed_shape_and_keep_every_label():
     first, second = slim(numbered(0)), slim(numbered(1))
     assert first.shape.common is second.shape.common
