@@ -268,13 +268,13 @@ def _booking(request: Request, sets: tuple[PodSet, ...], weight: int) -> dict[st
     return {
         "tickets": request.tickets,
         "created": request.created,
-        "sets": [_mould(request, each) for each in sets],
+        "sets": [_hold_template(request, each) for each in sets],
         "described": orjson.dumps([set_as_json(each) for each in sets]).decode(),
         "weight": weight,
     }
 
 
-def _mould(request: Request, pod_set: PodSet) -> dict[str, object]:
+def _hold_template(request: Request, pod_set: PodSet) -> dict[str, object]:
     """A set's hold, with its pod's text cut where a script puts the slot's name."""
     hold = slot_hold(request, pod_set.shape, Slot(_NAME, 0))
     before, _, after = hold.pod.encode_own().partition(_NAME)

@@ -17,7 +17,7 @@ _LOCAL_CURES = frozenset({NODES.name, RELEASED, BOUND})
 
 
 def probe(runtime: Runtime, item: Item) -> int | Park:
-    placer = PreemptingPlacer(runtime.snapshot, runtime.settings)
+    placer = PreemptingPlacer(runtime.snapshot)
     pod = Pod.decode(item.body)
     measured = sized(runtime.snapshot, pod)
     found = placer.headroom(measured) if measured else without_vm(pod)

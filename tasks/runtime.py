@@ -65,9 +65,7 @@ class Runtime:
         It leaves the rest of a long batch to the next, so that the first pods and the turn do not wait.
         """
         snapshot, deadline = self.catch_up(), time.monotonic() + _BATCH_SECONDS
-        return PreemptingPlacer(
-            snapshot, self.settings, threading.get_native_id(), lambda: time.monotonic() > deadline
-        )
+        return PreemptingPlacer(snapshot, threading.get_native_id(), lambda: time.monotonic() > deadline)
 
     def close(self, grace: float = 0) -> None:
         if self.writer:

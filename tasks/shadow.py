@@ -107,7 +107,7 @@ class _Comparison:
     def _of_requests(self) -> dict[str, Opinion]:
         uids = [each.uid for each in self.subjects if isinstance(each, Request)]
         asked = {uid: self.doubts.get(uid, Doubt(0)).nodes for uid in uids}
-        return shadowing.of_requests(Placer(self.snapshot, self.runtime.settings), asked)
+        return shadowing.of_requests(Placer(self.snapshot), asked)
 
     def _unconfirmed(self, uid: str, opinion: Opinion) -> Doubt | None:
         """The doubt that this disagreement is, unless it has lasted long enough to be a difference."""

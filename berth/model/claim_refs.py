@@ -15,7 +15,7 @@ class ClaimRef(Part):
     """Written as before Kubernetes 1.31, where a driver allocates."""
 
     @property
-    def imagined(self) -> bool:
+    def is_simulated(self) -> bool:
         """The pod only stands for pods to come, so no claim will be made for it."""
         return bool(self.template) and not self.owner
 

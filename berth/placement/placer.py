@@ -18,7 +18,6 @@ from berth.placement.rule import Rule
 from berth.placement.score import Weights
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
-from berth.settings import Settings
 
 
 class Placement(NamedTuple):
@@ -33,15 +32,12 @@ Decision = tuple[Pod, Placement | Refusal]
 class Placer:
     """Adds a hold to the snapshot for each pod that it places, so use it inside `Snapshot.what_if`."""
 
-    def __init__(
-        self, snapshot: Snapshot, settings: Settings, seed: int | None = None, packing: Weights = ()
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, seed: int | None = None, packing: Weights = ()) -> None:
         """Ties break by node name; with a seed, in an order of its own, so that workers seldom collide.
 
         With `packing`, it fills nodes one by one by those resources, whatever the pods' profiles prefer.
         """
         self.snapshot = snapshot
-        self.settings = settings
         self.seed = seed
         self.packing = packing
 
@@ -74,7 +70,7 @@ class Placer:
             return booked
         verdict = filter_nodes(self.snapshot, pod)
         if not verdict.feasible.any():
-            return self._prospect(pod, verdict)
+            return self._headroom_when_full(pod, verdict)
         return int(copies_fitting(self.snapshot, pod)[verdict.feasible].sum())
 
     def _by_age(self, alike: list[Pod]) -> list[list[Pod]]:
@@ -129,7 +125,7 @@ class Placer:
             with_room[row] = room[row] > 0
             yield row
 
-    def _prospect(self, pod: Pod, verdict: Verdict) -> int | Refusal:
+    def _headroom_when_full(self, pod: Pod, verdict: Verdict) -> int | Refusal:
         """The headroom of a pod that fits nowhere."""
         return refusal_of(self.snapshot, verdict)
 

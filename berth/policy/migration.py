@@ -108,7 +108,7 @@ class _Planner:
         others[self.snapshot.nodes.row_of[source.node]] = False
         if not others.any():
             return False
-        ((_, decision),) = Placer(self.snapshot, self.settings).place([target], others)
+        ((_, decision),) = Placer(self.snapshot).place([target], others)
         return isinstance(decision, Placement)
 
 

@@ -52,7 +52,7 @@ def run(
         note(f"pods are bound to {counted(len(absent), 'node')} that the cluster lacks, such as {absent[0]}")
     if snapshot.objects(STORAGE_CLASSES):
         unseen = [kind for kind in unseen if kind is not STORAGE_CLASSES]
-    plan = make_plan(snapshot, settings, _workloads(snapshot, documents, UnseenKinds(unseen)))
+    plan = make_plan(snapshot, _workloads(snapshot, documents, UnseenKinds(unseen)))
     if form in ("json", "yaml"):
         print_data(plan, form)
     else:

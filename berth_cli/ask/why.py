@@ -67,7 +67,7 @@ def _diagnose(api: Api, settings: Settings, resource: Resource, raw: Json) -> Di
             )
         if runners:
             return subjects.why_running_vm(snapshot, settings, vm, runners[0])
-        return subjects.why_unstarted(snapshot, settings, raw, "It has no runner pod yet.")
+        return subjects.why_unstarted(snapshot, raw, "It has no runner pod yet.")
     if resource is PODS.resource and (pod := read(PODS, raw)[0]):
         return subjects.why_pods(picture(settings), settings, [pod])
     request, problem = read(REQUESTS, raw)

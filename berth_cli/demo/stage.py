@@ -11,7 +11,7 @@ from berth_cli.sandbox.client import Client, Manifest
 T = TypeVar("T")
 
 POOL_LABEL = "berth/demo-pool"
-PATIENCE_SECONDS = 60.0
+TIMEOUT_SECONDS = 60.0
 
 
 class SceneFailed(Exception):
@@ -36,12 +36,12 @@ class Scene:
 
 
 class Stage:
-    def __init__(self, client: Client, name: str, berth_url: str, patience: float = PATIENCE_SECONDS) -> None:
+    def __init__(self, client: Client, name: str, berth_url: str, timeout: float = TIMEOUT_SECONDS) -> None:
         self.client = client
         self.namespace = name
         self.berth_url = berth_url
         self.pool = {POOL_LABEL: name}
-        self._patience = patience
+        self._timeout = timeout
         client.create(objects.namespace(name))
 
     @property
@@ -55,10 +55,10 @@ class Stage:
 
     def until(self, what: str, condition: Callable[[], T | None]) -> T:
         """The first true result of `condition`. `what` completes the sentence "waited for ..."."""
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._timeout
         while not (result := condition()):
             if time.monotonic() > deadline:
-                raise SceneFailed(f"waited {self._patience:g} s for {what}")
+                raise SceneFailed(f"waited {self._timeout:g} s for {what}")
             time.sleep(0.2)
         return result
 

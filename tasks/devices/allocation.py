@@ -9,7 +9,7 @@ from berth.model.hold import Hold
 from berth.model.kinds import CLAIMS
 from berth.model.pod import Pod
 from berth.placement.devices.allocation import allocation_for
-from berth.placement.devices.needs import IN_USE, Unmet
+from berth.placement.devices.needs import IN_USE, Unschedulable
 from state import allocations
 from tasks.devices.edits import Users, edit_all, is_bound, reservation, reservations, results_for, undo_all
 from tasks.pre_bind import PreBindPlugin, Results
@@ -43,17 +43,17 @@ class AllocateDevices(PreBindPlugin):
 
 def _allocate(runtime: Runtime, take: Take, holds: list[Hold], raw: Json | None) -> Json | None:
     if raw is None or raw["metadata"]["uid"] != take.uid:
-        raise Unmet(f"ResourceClaim {take.claim} was deleted")
+        raise Unschedulable(f"ResourceClaim {take.claim} was deleted")
     claim = ResourceClaim.cut(raw)
     if claim.allocated and set(claim.grants) != set(take.grants):
-        raise Unmet(f"ResourceClaim {take.claim} was allocated elsewhere meanwhile")
+        raise Unschedulable(f"ResourceClaim {take.claim} was allocated elsewhere meanwhile")
     newcomers = [reservation(hold.pod) for hold in holds if hold.id not in claim.users]
     if not newcomers:
         return None
     if claim.terminating:
-        raise Unmet(f"ResourceClaim {take.claim} is being deleted")
+        raise Unschedulable(f"ResourceClaim {take.claim} is being deleted")
     if len(claim.users) + len(newcomers) > MOST_USERS:
-        raise Unmet(IN_USE)
+        raise Unschedulable(IN_USE)
     status: Json = {"reservedFor": reservations(raw) + newcomers}
     if claim.allocated:
         return {"status": status}
@@ -67,7 +67,7 @@ def _allocate(runtime: Runtime, take: Take, holds: list[Hold], raw: Json | None)
         )
         if allocations.begin(runtime.store, hold, note):
             return {"status": status}
-    raise Unmet("the pod no longer holds its devices")
+    raise Unschedulable("the pod no longer holds its devices")
 
 
 def _withdraw(runtime: Runtime, take: Take, pod: Pod, raw: Json | None) -> Json | None:

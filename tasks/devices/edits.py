@@ -8,7 +8,7 @@ from berth.kube.writes import FIELD_MANAGER
 from berth.model.hold import Hold
 from berth.model.pod import Pod
 from berth.model.resource import Resource
-from berth.placement.devices.needs import Unmet
+from berth.placement.devices.needs import Unschedulable
 from tasks.pre_bind import GiveUp, Results
 from tasks.refusals import reread
 from tasks.runtime import Runtime
@@ -19,7 +19,7 @@ _MOST_ROUNDS = 10
 
 Edit = Callable[[Json | None], Json | None]
 """Given an object, or None if it is gone: the next patch, of metadata or of status, or None when done."""
-Failures = dict[str, Unmet | ApiError]
+Failures = dict[str, Unschedulable | ApiError]
 Users = dict[str, list[Hold]]
 """By the key of a claim."""
 
@@ -39,17 +39,19 @@ def edit_all(runtime: Runtime, resource: Resource, edits: Mapping[str, Edit]) ->
                 raw = None if reply.status == 404 else reply.checked()
                 if (patch := edits[key](raw)) and raw:
                     calls[key] = guarded(resource, key, raw["metadata"]["resourceVersion"], patch)
-            except Unmet as reason:
+            except Unschedulable as reason:
                 failures[key] = reason
             except ApiError as error:
                 may_pass = reply.ok or reply.may_yet_work
-                failures[key] = error if may_pass else Unmet(f"{resource.kind} {key}: {reply.message}")
+                failures[key] = (
+                    error if may_pass else Unschedulable(f"{resource.kind} {key}: {reply.message}")
+                )
     return failures | {key: ApiError(409, f"{resource.kind} {key} keeps changing") for key in calls}
 
 
 def results_for(users: Users, failures: Failures) -> Results:
     return {
-        hold.id: GiveUp(str(failure)) if isinstance(failure, Unmet) else failure
+        hold.id: GiveUp(str(failure)) if isinstance(failure, Unschedulable) else failure
         for key, failure in failures.items()
         for hold in users[key]
     }

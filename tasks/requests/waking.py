@@ -58,7 +58,7 @@ def probe(runtime: Runtime, item: Item) -> int | Park:
             headroom(snapshot, each, stand_in(request, each.shape, "probe"), within) // each.size
             for each in sets
         )
-        placer = Placer(snapshot, runtime.settings)
+        placer = Placer(snapshot)
         if copies and isinstance(fit(placer, request, sets, empty_slots(sets, 0), within), Fit):
             return min(copies, EVERYONE)
     kept = kept_for(snapshot, request.uid)

@@ -120,13 +120,13 @@ def test_a_snapshot_forgets_resources_and_storage_classes_that_nothing_has():
     machine = objects.node("n", resources={"example.com/own": 1})
     manifests = (machine, objects.pod("p", node="n", resources={"example.com/own": 1}), volume("disk"))
     world = World(*manifests)
-    nodes, stock = world.snapshot.nodes, world.snapshot.view(FreeStorage)
+    nodes, storage = world.snapshot.nodes, world.snapshot.view(FreeStorage)
     assert "example.com/own" in nodes.used
-    assert stock.volumes
+    assert storage.volumes
     for manifest in manifests:
         world.remove(manifest)
     assert "example.com/own" not in {*nodes.used, *nodes.allocatable}
-    assert not stock.volumes
+    assert not storage.volumes
 
 
 def test_a_shape_is_shared_while_a_pod_has_it_and_then_freed():

@@ -51,7 +51,7 @@ def test_the_demo_plays_every_scene_whatever_the_environment_says(launch):
 @pytest.mark.parametrize("scene", SCENES, ids=lambda scene: scene.name)
 def test_a_scene_shows_nothing_without_berth(cluster, scene):
     with pytest.raises(SceneFailed, match="waited"):
-        next(scene.play(Stage(cluster, scene.name, berth_url="", patience=0)))
+        next(scene.play(Stage(cluster, scene.name, berth_url="", timeout=0)))
 
 
 def test_a_scene_that_does_not_happen_fails_the_demo(launch):

@@ -43,7 +43,7 @@ def asking(world, name, count, **template):
 def book(world, name, count, **template):
     """Whether it fits. If so its slots stay."""
     asked, sets = asking(world, name, count, **template)
-    found = fit(Placer(world.snapshot, world.settings), asked, sets, empty_slots(sets, 1))
+    found = fit(Placer(world.snapshot), asked, sets, empty_slots(sets, 1))
     if isinstance(found, Fit):
         occupy(world.snapshot, found.placements)
     return isinstance(found, Fit)

@@ -53,7 +53,7 @@ class Trial:
         self.rule = rule
         self.world = World(*cluster_for(rule))
         self.snapshot, self.settings = self.world.snapshot, self.world.settings
-        self.placer = Placer(self.snapshot, self.settings)
+        self.placer = Placer(self.snapshot)
         default = profile.load_profiles(self.settings).default
         others = (each for each in default.rules if each.sums or each.plugin == rule.plugin)
         rules = (rule, *(each for each in others if type(each) is not type(rule)))
@@ -216,11 +216,11 @@ class Trial:
         pod = self.examples[0]
         placements = self._batch(pod)
         workload = Workload("Deployment", REQUEST, (PodSet(pod.shape, len(placements) + 1),))
-        assert make_plan(self.snapshot, self.settings, [workload]).fitting == len(placements)
+        assert make_plan(self.snapshot, [workload]).fitting == len(placements)
         with self._replaying(placements):
             causes = refusal_of(self.snapshot, filter_nodes(self.snapshot, pod)).causes
         assert all(isinstance(cause.reason, Reason) and cause.reason.code for cause in causes)
-        blockers = diagnose(self.snapshot, self.settings, workload).blockers
+        blockers = diagnose(self.snapshot, workload).blockers
         assert {each.reason for each in blockers} == {
             str(each.reason).removeprefix("node(s) ") for each in causes
         }

@@ -24,7 +24,7 @@ def slim(manifest):
 
 
 def group_of(world, each):
-    return Placer(world.snapshot, world.settings).group_of(each)
+    return Placer(world.snapshot).group_of(each)
 
 
 def numbered(number, **spec):
@@ -121,7 +121,7 @@ def test_a_batch_gets_what_its_pods_would_get_one_by_one(seed):
     world = some_world(dice)
     add_a_selector(world, dice, "selector")
     with world.snapshot.what_if():
-        decisions = Placer(world.snapshot, world.settings).place(some_pending(dice, 20))
+        decisions = Placer(world.snapshot).place(some_pending(dice, 20))
     assert len(decisions) == 20
     for each, decision in decisions:
         (alone,) = world.place(each)

@@ -223,7 +223,7 @@ def test_only_bound_pods_are_victims(state):
     world = two_nodes(FULL_B, ranked("x", 2, "mid", "a"))
     world.snapshot.put_hold(hold_for(slim(ranked("safe", 2, "low")), "a", state))
     assert world.preempt(urgent(2))[0][1:] == ("a", {"x"})
-    refusal = PreemptingPlacer(world.snapshot, world.settings).headroom(slim(urgent(4)))
+    refusal = PreemptingPlacer(world.snapshot).headroom(slim(urgent(4)))
     assert (BOUND in refusal.cures) == (state is HoldState.BINDING)
 
 
@@ -271,7 +271,7 @@ def test_a_nominee_tries_its_own_node_first():
     world = two_nodes(ranked("x", 2, "top", "b"))
     world.snapshot.put_hold(preempting(slim(urgent()), "b", ["gone"]))
     assert world.choice(urgent()) == "a"
-    [(_, placement)] = PreemptingPlacer(world.snapshot, world.settings).place([slim(urgent())])
+    [(_, placement)] = PreemptingPlacer(world.snapshot).place([slim(urgent())])
     assert placement.hold.node == "b"
 
 
@@ -279,7 +279,7 @@ def test_a_higher_pod_takes_over_victims_and_displaces_only_preemptors():
     world = two_nodes(ranked("x", 4, "mid", "a"), ranked("y", 4, "low", "b"))
     world.snapshot.put_hold(preempting(slim(urgent(4)), "a", ["uid-x"]))
     world.snapshot.put_hold(nomination_for("a request", slim(urgent(name="stand-in")), "a"))
-    placer = PreemptingPlacer(world.snapshot, world.settings)
+    placer = PreemptingPlacer(world.snapshot)
     placer.place([slim(urgent(4, "top", "boss"))])
     [change] = placer.renominations.values()
     assert change.nomination == preempting(change.pod, "a", ["uid-x"])

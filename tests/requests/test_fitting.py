@@ -26,7 +26,7 @@ def answer(objects, sets):
     world = World(*objects, *templates)
     asked = Request.cut(stored(request("r", {f"s{at}": each[0] for at, each in enumerate(sets)})))
     pod_sets, before = pod_sets_of(world.snapshot, asked), dict(world.snapshot.holds)
-    found = fit(Placer(world.snapshot, world.settings), asked, pod_sets, empty_slots(pod_sets, 1))
+    found = fit(Placer(world.snapshot), asked, pod_sets, empty_slots(pod_sets, 1))
     assert world.snapshot.holds == before
     if not isinstance(found, Fit):
         return explain(world.snapshot, asked, found, str)
@@ -105,5 +105,5 @@ def test_what_fits_with_ties_broken_by_name_fits_on_every_worker(seed):
     template = pod_template("pods", 1, **APP, **avoiding(term("x", "row"), term("x", "rack")))
     world, asked = World(*nodes, template), Request.cut(stored(request("train", {"pods": 2})))
     sets = pod_sets_of(world.snapshot, asked)
-    found = fit(Placer(world.snapshot, world.settings, seed), asked, sets, empty_slots(sets, 1))
+    found = fit(Placer(world.snapshot, seed), asked, sets, empty_slots(sets, 1))
     assert isinstance(found, Fit)

@@ -37,7 +37,7 @@ class Planned:
         templates = [pod_template(f"s{at}", 1, **RULES[name]) for at, (_, name) in enumerate(sets)]
         self.world = World(*nodes, *templates, **settings)
         self.snapshot = self.world.snapshot
-        self.placer = Placer(self.snapshot, self.world.settings)
+        self.placer = Placer(self.snapshot)
         self.request = Request.cut(stored(request("r", {f"s{at}": each[0] for at, each in enumerate(sets)})))
         pod_sets = pod_sets_of(self.snapshot, self.request)
         found = fit(self.placer, self.request, pod_sets, empty_slots(pod_sets, 1))
@@ -123,7 +123,7 @@ def test_after_a_reload_only_a_plan_of_sums_is_kept():
     for name, is_kept in (("plain", True), ("zone spread", False)):
         planned, changes = Planned(zones(), [(3, name)]), Changes()
         fresh = changes.record(planned.snapshot, lambda: World(*zones()).snapshot)
-        placer = Placer(fresh, planned.world.settings)
+        placer = Placer(fresh)
         assert bool(revised(placer, planned.request, planned.draft, changes, None)) == is_kept
 
 

@@ -120,7 +120,7 @@ CASES = {
 def test_the_order(case):
     templates = [pod_template(f"t{index}", **options) for index, (_, options) in enumerate(case.sets)]
     world = World(*case.cluster, *templates)
-    snapshot, placer = world.snapshot, Placer(world.snapshot, world.settings)
+    snapshot, placer = world.snapshot, Placer(world.snapshot)
     asked = Request.cut(stored(request("r", {f"t{index}": each[0] for index, each in enumerate(case.sets)})))
     sets = pod_sets_of(snapshot, asked)
     wanted, before = empty_slots(sets, 1), (dict(snapshot.holds), dict(snapshot.objects(NODES)))

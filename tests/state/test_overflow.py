@@ -62,10 +62,10 @@ def test_a_watcher_waits_for_room_and_goes_on_with_its_list(desk, monkeypatch):
 
 
 def test_each_epoch_in_which_redis_stays_full_gets_twice_as_long_up_to_a_minute(redis):
-    for patience in (5, 10, 20, 40, 60, 60):
+    for limit in (5, 10, 20, 40, 60, 60):
         store = Store(redis, "berth")
-        assert survives(store, patience / 2)
-        assert not survives(store, patience + 0.01)
+        assert survives(store, limit / 2)
+        assert not survives(store, limit + 0.01)
 
 
 def test_a_full_redis_can_drop_the_ledger_and_says_so_until_it_is_rebuilt(desk):

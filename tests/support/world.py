@@ -60,7 +60,7 @@ class World:
 
     def preempt(self, *askers):
         """For each pod that fits nowhere: its whole message, its nominated node and its victims' names."""
-        placer = PreemptingPlacer(self.snapshot, self.settings)
+        placer = PreemptingPlacer(self.snapshot)
         with self.snapshot.what_if():
             decisions = placer.place(map(self._slim, askers))
         answers = []
@@ -89,7 +89,7 @@ class World:
 
     def place(self, *askers):
         """Each pod's placement or refusal. The holds stay."""
-        return [outcome for _, outcome in Placer(self.snapshot, self.settings).place(map(self._slim, askers))]
+        return [outcome for _, outcome in Placer(self.snapshot).place(map(self._slim, askers))]
 
     def _slim(self, asker):
         pod = asker if isinstance(asker, Pod) else Pod.cut(stored(asker))

@@ -157,11 +157,11 @@ def test_volumes_that_restrict_nothing_do_not_tell_pods_apart():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_shelf_picks_what_a_search_of_each_node_would(seed):
+def test_the_index_picks_what_a_search_of_each_node_would(seed):
     rng = random.Random(seed)
     names = [f"n{index}" for index in range(12)]
     world = World(*(node(name, zone=rng.choice(["x", "y", None])) for name in names))
-    nodes, shelf, items = world.snapshot.nodes, ReachIndex(), {}
+    nodes, index, items = world.snapshot.nodes, ReachIndex(), {}
 
     def requirement():
         key, values = rng.choice([(HOST, names), (ZONE, ["x", "y"])])
@@ -172,16 +172,16 @@ def test_the_shelf_picks_what_a_search_of_each_node_would(seed):
         key = f"v{rng.randrange(15)}"
         terms = [{"matchExpressions": [requirement() for _ in range(rng.randint(0, 2))]} for _ in range(2)]
         items[key] = size, NodeSelector.model_validate({"nodeSelectorTerms": terms})
-        shelf.put(key, size, *items[key])
-        shelf.remove(gone := f"v{rng.randrange(30)}")
+        index.put(key, size, *items[key])
+        index.remove(gone := f"v{rng.randrange(30)}")
         items.pop(gone, None)
         if size % 10:
             continue
         world.put(node(rng.choice(names), zone=rng.choice("xy")))
         picks = []
         for _ in range(3):
-            picks.append(shelf.smallest(nodes, 200, shelf.passing("odd", lambda item: item % 2), picks))
+            picks.append(index.smallest(nodes, 200, index.passing("odd", lambda item: item % 2), picks))
         for row in nodes.row_of.values():
             sizes = [size for size, reach in items.values() if matching_selector(nodes, reach)[row]]
             expected = sorted(size for size in sizes if size >= 200 and size % 2)[:3]
-            assert [shelf.item(pick[row]) for pick in picks if pick[row] != NOTHING] == expected
+            assert [index.item(pick[row]) for pick in picks if pick[row] != NOTHING] == expected

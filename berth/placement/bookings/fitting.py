@@ -119,10 +119,10 @@ def _bulk(snapshot: Snapshot, pod_set: PodSet) -> float:
 def _placers(placer: Placer, sets: tuple[PodSet, ...]) -> Iterator[Placer]:
     yield placer
     if placer.seed is not None:  # ties can decide a fit, and every worker must find what a review has found
-        yield Placer(placer.snapshot, placer.settings)
+        yield Placer(placer.snapshot)
     if len(sets) > 1:
         weights = {name: 1 for each in sets for name in each.shape.requests if name != "pods"}
-        yield Placer(placer.snapshot, placer.settings, packing=tuple(sorted(weights.items())))
+        yield Placer(placer.snapshot, packing=tuple(sorted(weights.items())))
 
 
 def _place_in_order(

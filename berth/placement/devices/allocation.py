@@ -4,12 +4,12 @@ from berth.model.base import Raw
 from berth.model.claims import Grant, ResourceClaim
 from berth.model.kinds import DEVICE_CLASSES
 from berth.placement.devices.inventory import Inventory
-from berth.placement.devices.needs import Unmet, require_unallocated, usable_from
+from berth.placement.devices.needs import Unschedulable, require_unallocated, usable_from
 from berth.placement.snapshot import Snapshot
 
 
 def allocation_for(snapshot: Snapshot, key: str, raw: Raw, grants: tuple[Grant, ...]) -> Raw:
-    """`raw` is the whole claim, unallocated. Raises `Unmet` if the choice no longer holds."""
+    """`raw` is the whole claim, unallocated. Raises `Unschedulable` if the choice no longer holds."""
     require_unallocated(snapshot, key, grants)
     devices: Raw = {"results": [_result(grant) for grant in grants], "config": _config(snapshot, raw, grants)}
     allocation: Raw = {"devices": devices}
@@ -35,7 +35,7 @@ def _config(snapshot: Snapshot, raw: Raw, grants: tuple[Grant, ...]) -> list[Raw
     for name, requests in by_class.items():
         device_class = snapshot.objects(DEVICE_CLASSES).get(name)
         if device_class is None:
-            raise Unmet(f"device class {name} does not exist")
+            raise Unschedulable(f"device class {name} does not exist")
         config += [{**each, "source": "FromClass", "requests": requests} for each in device_class.config]
     chosen |= {name.partition("/")[0] for name in chosen}
     return config + [

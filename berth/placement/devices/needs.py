@@ -34,7 +34,7 @@ ALLOCATION = "allocation"
 """Among a reason's objects: the key of a claim whose allocation keeps the pod off some nodes."""
 
 
-class Unmet(Exception):
+class Unschedulable(Exception):
     """Why the pod can go nowhere for now."""
 
     def __init__(self, code: str, template: str = "", **objects: str) -> None:
@@ -57,9 +57,9 @@ class Need(NamedTuple):
 def needs_of(snapshot: Snapshot, pod: Pod) -> list[Need]:
     needs: dict[str, Need] = {}
     for ref in paced(pod.shape.claims):
-        need = _imagined(snapshot, pod, ref) if ref.imagined else _real(snapshot, pod, ref)
+        need = _from_template(snapshot, pod, ref) if ref.is_simulated else _real(snapshot, pod, ref)
         if need.spec.unsupported:
-            raise Unmet(
+            raise Unschedulable(
                 "Unsupported",
                 "claim {claim}: Berth does not support {field}",
                 claim=ref.name,
@@ -72,15 +72,15 @@ def needs_of(snapshot: Snapshot, pod: Pod) -> list[Need]:
 def find_claim(snapshot: Snapshot, kind: Kind[AnyClaim], pod: Pod, ref: ClaimRef) -> AnyClaim:
     _require_served(snapshot, kind)
     if not ref.claim:
-        raise Unmet("ClaimNotCreated", "claim {claim}: ResourceClaim not created yet", claim=ref.name)
+        raise Unschedulable("ClaimNotCreated", "claim {claim}: ResourceClaim not created yet", claim=ref.name)
     key = ref.key(pod.namespace)
     claim = snapshot.objects(kind).get(key)
     if claim is None:
-        raise Unmet("ClaimNotFound", 'could not find ResourceClaim "{claim}"', claim=key)
+        raise Unschedulable("ClaimNotFound", 'could not find ResourceClaim "{claim}"', claim=key)
     if claim.terminating:
-        raise Unmet("ClaimTerminating", 'resourceclaim "{claim}" is being deleted', claim=ref.claim)
+        raise Unschedulable("ClaimTerminating", 'resourceclaim "{claim}" is being deleted', claim=ref.claim)
     if ref.owner and claim.owner != ref.owner:
-        raise Unmet(
+        raise Unschedulable(
             "ClaimNotOwned",
             "ResourceClaim {claim} was not created for this pod (pod is not owner)",
             claim=key,
@@ -94,7 +94,7 @@ def demand_of(snapshot: Snapshot, needs: Iterable[Need]) -> Demand:
     if problem := DEVICE_REQUESTS.excess(len(asked)) or SELECTOR_TEXT.excess(
         sum(len(selector) for each in asked for selector in each.selectors)
     ):
-        raise Unmet("Unsupported", "{problem}", problem=problem)
+        raise Unschedulable("Unsupported", "{problem}", problem=problem)
     requests: list[tuple[Option, ...]] = []
     attributes: list[str] = []
     number = 0
@@ -102,14 +102,16 @@ def demand_of(snapshot: Snapshot, needs: Iterable[Need]) -> Demand:
         fewest = sum(min(each.count or 1 for each in request) for request in need.spec.requests)
         if fewest > MOST_DEVICES:
             excess = f"{fewest} devices exceed the claim limit of {MOST_DEVICES}"
-            raise Unmet("TooManyDevices", "claim {claim}: " + excess, claim=need.name)
+            raise Unschedulable("TooManyDevices", "claim {claim}: " + excess, claim=need.name)
         for request in paced(need.spec.requests):
             options = []
             for each in request:
                 device_class = snapshot.objects(DEVICE_CLASSES).get(each.device_class)
                 if device_class is None:
                     template = "request {request}: device class {device_class} does not exist"
-                    raise Unmet("ClassNotFound", template, request=each.name, device_class=each.device_class)
+                    raise Unschedulable(
+                        "ClassNotFound", template, request=each.name, device_class=each.device_class
+                    )
                 names = {each.name, each.name.partition("/")[0]}
                 matches = tuple(
                     at
@@ -131,7 +133,9 @@ def usable_from(inventory: Inventory, grants: Iterable[Grant]) -> NodeSelector |
     for grant in grants:
         listed = inventory.slice_of(grant.id)
         if listed is None:
-            raise Unmet("DeviceGone", "device {device} is no longer published", device="/".join(grant.id))
+            raise Unschedulable(
+                "DeviceGone", "device {device} is no longer published", device="/".join(grant.id)
+            )
         if listed.node:
             name = Requirement(key="metadata.name", operator="In", values=(listed.node,))
             return NodeSelector(node_selector_terms=(NodeTerm(match_fields=(name,)),))
@@ -146,30 +150,32 @@ def usable_from(inventory: Inventory, grants: Iterable[Grant]) -> NodeSelector |
 
 
 def require_unallocated(snapshot: Snapshot, key: str, grants: Iterable[Grant]) -> None:
-    """Raises `Unmet` if a claim other than the one with this key has any of the devices."""
+    """Raises `Unschedulable` if a claim other than the one with this key has any of the devices."""
     claim = snapshot.objects(CLAIMS).get(key)
     its_own = {grant.id for grant in claim.grants if not grant.admin} if claim else set()
     for grant in grants:
         if not grant.admin and snapshot.view(Inventory).allocated[grant.id] > (grant.id in its_own):
             device = "/".join(grant.id)
-            raise Unmet("DeviceTaken", "device {device} was allocated to another claim", device=device)
+            raise Unschedulable(
+                "DeviceTaken", "device {device} was allocated to another claim", device=device
+            )
 
 
 def _require_served(snapshot: Snapshot, kind: Kind[Claim]) -> None:
     if kind.name in snapshot.objects(UNSERVED):
-        raise Unmet(
+        raise Unschedulable(
             "ClaimsNotServed",
             "this cluster serves ResourceClaims in no version that Berth supports "
             "(resource.k8s.io/v1 from Kubernetes 1.34, or v1alpha2 in 1.29 and 1.30)",
         )
 
 
-def _imagined(snapshot: Snapshot, pod: Pod, ref: ClaimRef) -> Need:
+def _from_template(snapshot: Snapshot, pod: Pod, ref: ClaimRef) -> Need:
     _require_served(snapshot, CLAIMS)
     key = qualified(pod.namespace, ref.template)
     template = snapshot.objects(CLAIM_TEMPLATES).get(key)
     if template is None:
-        raise Unmet("TemplateNotFound", 'could not find ResourceClaimTemplate "{name}"', name=key)
+        raise Unschedulable("TemplateNotFound", 'could not find ResourceClaimTemplate "{name}"', name=key)
     return Need(ref.name, template.spec)
 
 
@@ -183,7 +189,7 @@ def _real(snapshot: Snapshot, pod: Pod, ref: ClaimRef) -> Need:
         len({*claim.users, *(each for each in holders if not each.startswith(uncounted)), pod.uid})
         > MOST_USERS
     ):
-        raise Unmet("ClaimInUse", IN_USE)
+        raise Unschedulable("ClaimInUse", IN_USE)
     need = Need(ref.name, claim.spec, ref.key(pod.namespace), claim)
     if claim.allocated:
         return need._replace(grants=claim.grants, node_selector=claim.node_selector)
@@ -209,30 +215,32 @@ def is_negotiated(pod: Pod) -> bool:
 def negotiation_of(snapshot: Snapshot, pod: Pod) -> Negotiation:
     claims, pending = {}, {}
     for ref in pod.shape.claims:
-        if ref.imagined:
+        if ref.is_simulated:
             template = "claim {claim}: only its driver can tell where it fits, once the pod exists"
-            raise Unmet("NeedsPod", template, claim=ref.name)
+            raise Unschedulable("NeedsPod", template, claim=ref.name)
         claim = claims[ref.key(pod.namespace)] = find_claim(snapshot, DRIVER_CLAIMS, pod, ref)
         if claim.deallocating:
-            raise Unmet("Deallocating", "resourceclaim must be reallocated")
+            raise Unschedulable("Deallocating", "resourceclaim must be reallocated")
         if len({*claim.users, pod.uid}) > (MOST_USERS if claim.shareable else 1):
-            raise Unmet("ClaimInUse", IN_USE)
+            raise Unschedulable("ClaimInUse", IN_USE)
         if not claim.allocated:
             _check_pending(snapshot, claim)
             pending[ref.name] = claim
     context = snapshot.objects(CONTEXTS).get(pod.title)
     if pending and context and context.owner != pod.uid:
         template = "PodSchedulingContext {context} belongs to an earlier pod and is yet to be deleted"
-        raise Unmet("StaleContext", template, context=pod.title)
+        raise Unschedulable("StaleContext", template, context=pod.title)
     return Negotiation(claims, pending, context)
 
 
 def _check_pending(snapshot: Snapshot, claim: DriverClaim) -> None:
     resource_class = snapshot.objects(RESOURCE_CLASSES).get(claim.resource_class)
     if claim.immediate:
-        raise Unmet("ClaimUnallocated", "unallocated immediate resourceclaim")
+        raise Unschedulable("ClaimUnallocated", "unallocated immediate resourceclaim")
     if resource_class is None:
-        raise Unmet("ClassNotFound", "resource class {name} does not exist", name=claim.resource_class)
+        raise Unschedulable(
+            "ClassNotFound", "resource class {name} does not exist", name=claim.resource_class
+        )
     if resource_class.structured:
         template = "Berth does not support structuredParameters in resource class {name}"
-        raise Unmet("Unsupported", template, name=claim.resource_class)
+        raise Unschedulable("Unsupported", template, name=claim.resource_class)

@@ -6,7 +6,7 @@ import numpy as np
 
 from berth.model.base import Raw
 from berth.model.hold import Hold
-from berth.placement.devices.needs import Unmet, negotiation_of
+from berth.placement.devices.needs import Unschedulable, negotiation_of
 from berth.placement.filtering import filter_nodes
 from berth.placement.profile import rules_for
 from berth.placement.rule import PreBind
@@ -16,24 +16,24 @@ MOST_POTENTIAL_NODES = 128
 
 
 def require_suitable(snapshot: Snapshot, hold: Hold) -> None:
-    """Raises `Unmet` if the pod's claims, or their drivers, now rule out the node that it holds."""
+    """Raises `Unschedulable` if the pod's claims, or their drivers, now rule out the node that it holds."""
     row = snapshot.nodes.row_of.get(hold.node)
     if row is None:
-        raise Unmet(f'node "{hold.node}" is gone')
+        raise Unschedulable(f'node "{hold.node}" is gone')
     rules = rules_for(snapshot, hold.pod.shape)
     asking = [rule for rule in rules if rule.pre_bind(hold) is PreBind.NEGOTIATE_DEVICES]
     verdict = filter_nodes(snapshot, hold.pod, snapshot.nodes.only(row), asking)
     if verdict.pre_filter:
-        raise Unmet(str(verdict.pre_filter[1]))
+        raise Unschedulable(str(verdict.pre_filter[1]))
     if verdict.rejections:
-        raise Unmet(f"{hold.node}: {verdict.rejections[0].reason}")
+        raise Unschedulable(f"{hold.node}: {verdict.rejections[0].reason}")
 
 
 def proposal(snapshot: Snapshot, hold: Hold) -> Raw | None:
     """The context's spec, or None if there is nothing to change."""
     try:
         require_suitable(snapshot, hold)
-    except Unmet:
+    except Unschedulable:
         return None
     _, pending, context = negotiation_of(snapshot, hold.pod)
     if not pending:

@@ -22,7 +22,7 @@ class Term(NamedTuple):
 
 
 class Terms(NamedTuple):
-    companions: Query
+    all_required: Query
     """The pods that match every required affinity term."""
     attracting: tuple[Term, ...]
     repelling: tuple[Term, ...]
@@ -44,7 +44,7 @@ def _terms_of(shape: Shape) -> Terms:
 
     affinity, anti_affinity = shape.affinity.pod_affinity, shape.affinity.pod_anti_affinity
     return Terms(
-        companions=query(affinity.required),
+        all_required=query(affinity.required),
         attracting=tuple(map(term, affinity.required)),
         repelling=tuple(map(term, anti_affinity.required)),
         preferred=tuple(

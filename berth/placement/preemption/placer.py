@@ -17,7 +17,6 @@ from berth.placement.preemption.search import PLUGIN, Candidate, Search, helpful
 from berth.placement.profile import profile_of
 from berth.placement.rule import Reason
 from berth.placement.snapshot import Snapshot
-from berth.settings import Settings
 
 MOST_PREEMPTIONS = 32
 """In one batch, so that it is decided well within a turn."""
@@ -31,12 +30,11 @@ class PreemptingPlacer(Placer):
     def __init__(
         self,
         snapshot: Snapshot,
-        settings: Settings,
         seed: int | None = None,
         is_late: Callable[[], bool] = lambda: False,
     ) -> None:
         """Once `is_late`, it starts on no further group of pods. The first group is always decided."""
-        super().__init__(snapshot, settings, seed)
+        super().__init__(snapshot, seed)
         self.renominations: dict[str, Renomination] = {}
         """By pod. They are to be committed along with the placements."""
         self._preemptions = 0
@@ -49,7 +47,7 @@ class PreemptingPlacer(Placer):
     def _must_stop(self) -> bool:
         return self._preemptions >= MOST_PREEMPTIONS or (self._has_begun and self._is_late())
 
-    def _prospect(self, pod: Pod, verdict: Verdict) -> int | Refusal:
+    def _headroom_when_full(self, pod: Pod, verdict: Verdict) -> int | Refusal:
         if reason := self._why_not_now(pod, verdict):
             return self._refusal(pod, verdict, [Cause(PLUGIN, reason)])
         search = self._search(pod, verdict)

@@ -16,7 +16,7 @@ from berth.placement.devices.fit import Fits
 from berth.placement.devices.inventory import Inventory
 from berth.placement.devices.needs import (
     ALLOCATION,
-    Unmet,
+    Unschedulable,
     demand_of,
     is_negotiated,
     needs_of,
@@ -57,8 +57,8 @@ class Devices(Rule):
             return None
         try:
             demand = demand_of(snapshot, needs_of(snapshot, pod))
-        except Unmet as unmet:
-            return unmet.reason
+        except Unschedulable as error:
+            return error.reason
         return snapshot.view(Fits).of(demand).problem() if demand.requests else None
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
@@ -141,8 +141,8 @@ class NegotiatedDevices(Rule):
         try:
             if is_negotiated(pod):
                 negotiation_of(snapshot, pod)
-        except Unmet as unmet:
-            return unmet.reason
+        except Unschedulable as error:
+            return error.reason
         return None
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
@@ -183,7 +183,7 @@ def _is_lost(snapshot: Snapshot, slot: Hold) -> bool:
             nodes = usable_from(
                 inventory, [each for each in take.grants if not inventory.may_return(each.id)]
             )
-        except Unmet:
+        except Unschedulable:
             return True
         if nodes and not matching_selector(snapshot.nodes, nodes)[row]:
             return True

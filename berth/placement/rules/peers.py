@@ -101,10 +101,10 @@ class PodAffinity(Rule):
             return []
         terms = terms_of(pod.shape)
         peers = (
-            snapshot.view(PodCounts).count(terms.companions, with_terminating=True, attracting=pod).counts()
+            snapshot.view(PodCounts).count(terms.all_required, with_terminating=True, attracting=pod).counts()
         )
-        gone = _matching(snapshot, evictable, terms.companions)
-        may_be_first = terms.companions.matches(pod.shape, snapshot.objects(NAMESPACES))
+        gone = _matching(snapshot, evictable, terms.all_required)
+        may_be_first = terms.all_required.matches(pod.shape, snapshot.objects(NAMESPACES))
         joins = is_first = snapshot.nodes.present
         for term in paced(terms.attracting):
             domains = domains_of(snapshot.nodes, term.topology_key)
@@ -118,7 +118,7 @@ class PodAffinity(Rule):
 
     def affected_by(self, snapshot: Snapshot, pod: Pod, other: Shape) -> bool:
         namespaces = snapshot.objects(NAMESPACES)
-        return self.couples(snapshot, pod) and terms_of(pod.shape).companions.matches(other, namespaces)
+        return self.couples(snapshot, pod) and terms_of(pod.shape).all_required.matches(other, namespaces)
 
     def ineligible(self, snapshot: Snapshot, pod: Pod) -> Iterable[Mask]:
         terms = pod.shape.affinity.pod_affinity.required

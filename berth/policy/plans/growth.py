@@ -14,15 +14,14 @@ from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
 from berth.policy.plans.attempt import Attempt
 from berth.policy.scale_up.templates import HOSTNAME, Template, lasting_taints
-from berth.settings import Settings
 
 _MOST_MODELS = 32
 _GROUP = "~"  # starts the new nodes' names, so that real ones win ties
 
 
-def grow(snapshot: Snapshot, settings: Settings, attempts: Sequence[Attempt]) -> Counter[str]:
+def grow(snapshot: Snapshot, attempts: Sequence[Attempt]) -> Counter[str]:
     """How many copies of which nodes were added. Pods that no copy would take are left in their attempts."""
-    grower = _Grower(snapshot, settings, attempts)
+    grower = _Grower(snapshot, attempts)
     short = None
     # Again while pods are placed, since one pod's affinity may wait for another.
     while short != (short := sum(attempt.short for attempt in attempts)):
@@ -34,10 +33,10 @@ def grow(snapshot: Snapshot, settings: Settings, attempts: Sequence[Attempt]) ->
 
 
 class _Grower:
-    def __init__(self, snapshot: Snapshot, settings: Settings, attempts: Sequence[Attempt]) -> None:
+    def __init__(self, snapshot: Snapshot, attempts: Sequence[Attempt]) -> None:
         wanted = {name for attempt in attempts for each in attempt.sets for name in each.shape.requests}
         packing = tuple((name, 1) for name in sorted(wanted - {"pods"})) or (("cpu", 1),)
-        self.placer = Placer(snapshot, settings, packing=packing)
+        self.placer = Placer(snapshot, packing=packing)
         self.added: dict[str, str] = {}
         """Each new node's model, by name."""
         self._snapshot = snapshot

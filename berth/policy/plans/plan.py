@@ -15,7 +15,6 @@ from berth.placement.snapshot import Snapshot
 from berth.policy.plans.attempt import Attempt
 from berth.policy.plans.growth import grow
 from berth.policy.plans.workloads import Workload
-from berth.settings import Settings
 
 
 class Outcome(Part):
@@ -46,17 +45,17 @@ class Plan(Part):
     """The pods that no number of nodes like the cluster's would take."""
 
 
-def make_plan(snapshot: Snapshot, settings: Settings, workloads: Sequence[Workload]) -> Plan:
+def make_plan(snapshot: Snapshot, workloads: Sequence[Workload]) -> Plan:
     """Leaves the snapshot as it was."""
     with snapshot.what_if():
         attempts = [Attempt(each) for each in sorted(workloads, key=lambda each: _rank(snapshot, each))]
-        placer = Placer(snapshot, settings)
+        placer = Placer(snapshot)
         # Again while anything moves, since one workload's affinity may wait for another's pods.
         while [attempt for attempt in attempts if attempt.short and attempt.advance(placer)]:
             pass
         outcomes = [_outcome(snapshot, attempt) for attempt in attempts]
         short = [attempt for attempt in attempts if attempt.short]
-        added = grow(snapshot, settings, short)
+        added = grow(snapshot, short)
     return Plan(
         fits=not short,
         pods=sum(each.pods for each in outcomes),

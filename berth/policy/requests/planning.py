@@ -73,7 +73,7 @@ class Planner:
         if not booking.sets and (booking.has_pods or request.since(PROVISIONED)):
             # The slots come first, with no room, so that pods that already run use theirs and need none.
             return Decision(Draft(sets, wanted))
-        placer = Placer(snapshot, self._settings, self._seed)
+        placer = Placer(snapshot, self._seed)
         with _vacating(snapshot, request, broken):
             found, message = self._fit(placer, request, booking, sets, wanted)
             if isinstance(found, Fit):
@@ -106,7 +106,7 @@ class Planner:
                 less = trimmed(snapshot, request, draft, changes, choices[-1])
                 # With less free room the order would fall short. The room is held first, then it is planned.
                 return decision if less is draft else less and Decision(less, decision.vacated)
-            placer = Placer(snapshot, self._settings, self._seed)
+            placer = Placer(snapshot, self._seed)
             found = (revised(placer, request, draft, changes, within) for within in choices)
             return next((decision._replace(draft=each) for each in found if each), None)
 

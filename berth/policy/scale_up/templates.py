@@ -42,7 +42,7 @@ class Template(NamedTuple):
         node = self.node.model_copy(update={"name": name, "labels": self.node.labels | {HOSTNAME: name}})
         snapshot.put_object(NODES, name, node)
         for pod in self.daemons:
-            _imagine(snapshot, pod, name)
+            _put_daemon(snapshot, pod, name)
         return name
 
 
@@ -108,7 +108,7 @@ def expect_daemons(snapshot: Snapshot, nodes: Sequence[Node], daemons: Sequence[
                 each.namespace == pod.namespace and pod.shape.labels.items() <= each.labels.items()
                 for each in present
             ):
-                _imagine(snapshot, pod, node.name)
+                _put_daemon(snapshot, pod, node.name)
 
 
 def _daemon_nodes(snapshot: Snapshot, pod: Pod) -> Mask:
@@ -116,6 +116,6 @@ def _daemon_nodes(snapshot: Snapshot, pod: Pod) -> Mask:
     return wanted_by(snapshot.nodes, pod.shape) & ~barred(snapshot.nodes, pod.shape.tolerations)
 
 
-def _imagine(snapshot: Snapshot, daemon: Pod, node: str) -> None:
+def _put_daemon(snapshot: Snapshot, daemon: Pod, node: str) -> None:
     copy = daemon._replace(uid=f"{node}/{daemon.uid}")
     snapshot.put_hold(hold_for(copy, node, HoldState.BOUND))

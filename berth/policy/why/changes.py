@@ -20,7 +20,6 @@ from berth.policy.plans.growth import grow
 from berth.policy.plans.workloads import Workload
 from berth.policy.room import counted
 from berth.policy.why.holders import fewest_to_leave, holder_of
-from berth.settings import Settings
 
 # A change that gives up a share of the workload costs that share, from 0 to 1. The others cost these:
 _UNCORDON, _ONE_HOLDER, _RELAX, _ADD_NODES = 0.2, 0.3, 0.5, 0.7
@@ -34,8 +33,8 @@ class Change(NamedTuple):
     text: str
 
 
-def changes_for(snapshot: Snapshot, settings: Settings, missed: Attempt) -> list[str]:
-    search = _Search(snapshot, settings, missed)
+def changes_for(snapshot: Snapshot, missed: Attempt) -> list[str]:
+    search = _Search(snapshot, missed)
     found = [
         *search.fewer(),
         *search.smaller(),
@@ -48,9 +47,8 @@ def changes_for(snapshot: Snapshot, settings: Settings, missed: Attempt) -> list
 
 
 class _Search:
-    def __init__(self, snapshot: Snapshot, settings: Settings, missed: Attempt) -> None:
+    def __init__(self, snapshot: Snapshot, missed: Attempt) -> None:
         self._snapshot = snapshot
-        self._settings = settings
         self._missed = missed
         self._workload = missed.workload
         self._shape = missed.sets[next(iter(missed.miss.short))].shape
@@ -96,7 +94,7 @@ class _Search:
     def more_nodes(self) -> Iterator[Change]:
         attempt = Attempt(self._workload)
         with self._snapshot.what_if():
-            added = grow(self._snapshot, self._settings, [attempt])
+            added = grow(self._snapshot, [attempt])
         if added and not attempt.short:
             parts = [f"{counted(count, 'node')} like {name}" for name, count in sorted(added.items())]
             yield Change(_ADD_NODES, f"Add {' and '.join(parts)}.")
@@ -104,7 +102,7 @@ class _Search:
     def _leavers(self) -> list[Hold]:
         """Makes room for one pod after another, then checks that the whole workload would take it."""
         snapshot, attempt, gone = self._snapshot, Attempt(self._workload), list[Hold]()
-        placer = Placer(snapshot, self._settings)
+        placer = Placer(snapshot)
         with snapshot.what_if():
             attempt.advance(placer, in_part=True)
             for _ in range(_MOST_TRIED):
@@ -150,7 +148,7 @@ class _Search:
     def _fits(self, workload: Workload) -> bool:
         attempt = Attempt(workload)
         with self._snapshot.what_if():
-            attempt.advance(Placer(self._snapshot, self._settings))
+            attempt.advance(Placer(self._snapshot))
         return not attempt.short
 
 

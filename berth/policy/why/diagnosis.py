@@ -17,7 +17,6 @@ from berth.policy.plans.workloads import Workload
 from berth.policy.room import counted
 from berth.policy.why.changes import changes_for
 from berth.policy.why.holders import holder_of
-from berth.settings import Settings
 
 _EXAMPLES = 3
 _MOST_HOLDERS = 8
@@ -49,11 +48,11 @@ class Diagnosis(Part):
         return self.model_copy(update={"state": f"{sentence} {self.state}"})
 
 
-def diagnose(snapshot: Snapshot, settings: Settings, workload: Workload) -> Diagnosis:
+def diagnose(snapshot: Snapshot, workload: Workload) -> Diagnosis:
     """Leaves the snapshot as it was."""
     with snapshot.what_if():
         attempt = Attempt(workload)
-        attempt.advance(Placer(snapshot, settings))
+        attempt.advance(Placer(snapshot))
         if not attempt.short:
             nodes = sorted({each.hold.node for each in attempt.placements})
             where = ", ".join(nodes) if len(nodes) <= _EXAMPLES else counted(len(nodes), "node")
@@ -75,7 +74,7 @@ def diagnose(snapshot: Snapshot, settings: Settings, workload: Workload) -> Diag
         blockers=blockers,
         holders=holders[:_MOST_HOLDERS],
         other_holders=len(holders[_MOST_HOLDERS:]),
-        changes=changes_for(snapshot, settings, attempt),
+        changes=changes_for(snapshot, attempt),
     )
 
 

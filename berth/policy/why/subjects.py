@@ -59,7 +59,7 @@ def why_pods(snapshot: Snapshot, settings: Settings, pods: Sequence[Pod]) -> Dia
         for pod in pods:
             snapshot.drop_hold(pod.uid)
             snapshot.drop_hold(nomination_id(pod.uid))
-        found = diagnose(snapshot, settings, Workload("Pod", request, sets))
+        found = diagnose(snapshot, Workload("Pod", request, sets))
     if first.nominated:
         found = found.after(f"{it} nominated for {first.nominated}, where pods are being preempted.")
     if first.scheduler not in settings.scheduler_names:
@@ -90,20 +90,18 @@ def why_request(snapshot: Snapshot, settings: Settings, request: Request) -> Dia
         lift_kept_room(snapshot, request, sets)
         if order := pending_order(request):
             lift_arrivals(snapshot, order)
-        found = diagnose(snapshot, settings, Workload(REQUESTS.resource.kind, request, sets))
+        found = diagnose(snapshot, Workload(REQUESTS.resource.kind, request, sets))
     return found.model_copy(update={"state": state}) if found.blocked else found.after(state)
 
 
-def why_unstarted(snapshot: Snapshot, settings: Settings, raw: Raw, cause: str) -> Diagnosis:
+def why_unstarted(snapshot: Snapshot, raw: Raw, cause: str) -> Diagnosis:
     """For a Job or a VM that has no pods: whether those of its template would fit."""
     with snapshot.what_if():
         try:
             workload = workload_of(snapshot, raw, UnseenKinds())
         except Mistake as mistake:
             return Diagnosis(state=f"{cause} None can be made: {mistake.cause}.", blocked=True)
-        return (
-            diagnose(snapshot, settings, workload).after(cause) if workload.size else Diagnosis(state=cause)
-        )
+        return diagnose(snapshot, workload).after(cause) if workload.size else Diagnosis(state=cause)
 
 
 def why_running_vm(snapshot: Snapshot, settings: Settings, vm: VirtualMachine, runner: Pod) -> Diagnosis:
@@ -150,10 +148,10 @@ def why_job(snapshot: Snapshot, settings: Settings, raw: Raw, pods: Sequence[Pod
             is_its = request.workload.rpartition("-")[0] == f"job-{metadata['name']}"
             if is_its and request.namespace == metadata["namespace"] and not request.ended_at:
                 return why_request(snapshot, settings, request).after(f"It waits on request {request.name}.")
-        return why_unstarted(snapshot, settings, raw, "It is suspended.")
+        return why_unstarted(snapshot, raw, "It is suspended.")
     if pods:
         return Diagnosis(state=f"It has {counted(len(pods), 'pod')}, and none waits for room.")
-    return why_unstarted(snapshot, settings, raw, "It has no pods yet.")
+    return why_unstarted(snapshot, raw, "It has no pods yet.")
 
 
 def _pinned(runner: Pod, requests: dict[str, int]) -> Pod:

@@ -9,7 +9,7 @@ from berth.model.hold import Hold
 from berth.model.kinds import CONTEXTS, DRIVER_CLAIMS, RESOURCE_CLASSES
 from berth.model.negotiation import DriverClaim
 from berth.model.pod import Pod
-from berth.placement.devices.needs import IN_USE, Unmet, negotiation_of
+from berth.placement.devices.needs import IN_USE, Unschedulable, negotiation_of
 from berth.placement.devices.proposal import require_suitable
 from state import queue
 from state.queue import CONTEXT_QUEUE, Offer
@@ -30,7 +30,7 @@ class NegotiateDevices(PreBindPlugin):
         for hold in holds:
             try:
                 require_suitable(runtime.snapshot, hold)
-            except Unmet as reason:
+            except Unschedulable as reason:
                 results[hold.id] = GiveUp(str(reason))
                 continue
             claims, pending, context = negotiation_of(runtime.snapshot, hold.pod)
@@ -67,7 +67,7 @@ class NegotiateDevices(PreBindPlugin):
 def _reserve(uid: str, holds: list[Hold], left_out: set[str], raw: Json | None) -> Json | None:
     claim = DriverClaim.cut(raw) if raw else None
     if not (raw and claim and claim.uid == uid and claim.allocated) or claim.deallocating:
-        raise Unmet("a ResourceClaim was deallocated or deleted meanwhile")
+        raise Unschedulable("a ResourceClaim was deallocated or deleted meanwhile")
     newcomers = [hold for hold in holds if hold.id not in claim.users]
     room = max((MOST_USERS if claim.shareable else 1) - len(claim.users), 0)
     left_out.update(hold.id for hold in newcomers[room:])

@@ -11,7 +11,7 @@ from tests.chaos.harness.stage import LEASE
 REDIS, BELLS, API, OBJECTS, EPOCH = "redis", "bells", "api", "objects", "epoch"
 
 PAST_LEASES = LEASE + 1.5
-_PATIENCE = 8
+_TIMEOUT = 8
 
 
 class Fault(NamedTuple):
@@ -34,7 +34,7 @@ class Fault(NamedTuple):
 
 def provoked(stage, promise, has_happened):
     """Has the load ask for that sort of promise until something has happened, or for a while."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     for turn in itertools.count():
         if has_happened() or time.monotonic() > deadline:
             break

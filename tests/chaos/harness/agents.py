@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from tests.chaos.checker.picture import amounts, name_of, use_of
 
-_PATIENCE = 3
+_TIMEOUT = 3
 
 
 @dataclass
@@ -77,7 +77,7 @@ class Agents:
             "lastPermit": agent.permit and _size(agent.permit),
         }
         address = urlsplit(self._dice.choice(self._fleet.replicas).url).netloc
-        with closing(http.client.HTTPConnection(address, timeout=_PATIENCE)) as connection:
+        with closing(http.client.HTTPConnection(address, timeout=_TIMEOUT)) as connection:
             connection.request("POST", "/", json.dumps(call), {"Content-Type": "application/json"})
             reply = connection.getresponse()
             if reply.status != 200:
