@@ -16,7 +16,7 @@ SIZES = {
     "nodes": "nodes in the cluster",
     "pods": "pods in a timed burst",
     "bound": "pods already bound, for startup and growth",
-    "parked": "pods that never fit, for parked",
+    "parked": "pods that never fit, for parked and urgent",
     "churned": "pods that come and go",
     "vms": "VMs with an agent each, for vms",
     "seconds": "how long to watch, for vms and idle",
@@ -67,7 +67,7 @@ def make_parser() -> argparse.ArgumentParser:
             metavar="N",
             help=f"{meaning} (%(default)s)",
         )
-    for name in ("workloads", "subjects", "workers"):
+    for name in ("workloads", "scenarios", "subjects", "workers"):
         default = getattr(defaults, name)
         item = count if name == "workers" else one_of(default)
         add(

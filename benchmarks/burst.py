@@ -2,7 +2,8 @@
 
 import time
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 
 import psutil
 
@@ -17,9 +18,15 @@ RATE_WITH_EVENTS = "pods/s to the last Event"
 OWN_CPU = "own CPU, ms a pod"
 EVENTS = "Events a pod"
 _EVENT_PATIENCE = 15
+_LULL_SECONDS = 0.3
 
 
-def burst(sandbox: Sandbox, scheduler: Running | None, pods: Sequence[Manifest]) -> Figures:
+def burst(
+    sandbox: Sandbox,
+    scheduler: Running | None,
+    pods: Sequence[Manifest],
+    churn: Callable[[int], Manifest] | None = None,
+) -> Figures:
     """With no scheduler, the load generator binds the pods."""
     client = sandbox.client
     nodes = client.list("Node", resourceVersion="0")
@@ -29,26 +36,45 @@ def burst(sandbox: Sandbox, scheduler: Running | None, pods: Sequence[Manifest])
     servers = [sandbox.api_server.process.pid, sandbox.etcd.process.pid]
     usage.settle(*own, *servers)
     own_before, servers_before = usage.cpu_seconds(*own), usage.cpu_seconds(*servers)
-    events_before = count_events(sandbox)
     psutil.cpu_percent()
 
-    started = time.perf_counter()
-    figures = {RATE: len(pods) / load.time_pods(client, pods, bind_to=bind_to)}
-
-    figures["all cores busy, %"] = psutil.cpu_percent()
+    with load.churning(client, churn) if churn else nullcontext():
+        started = time.perf_counter()
+        figures = {RATE: len(pods) / load.time_pods(client, pods, bind_to=bind_to)}
+        figures["all cores busy, %"] = psutil.cpu_percent()
+        if scheduler:
+            events, ended = _await_scheduled(sandbox, len(pods))
+    servers_spent = usage.cpu_seconds(*servers) - servers_before
     if scheduler:
-        events = wait_for_count(lambda: count_events(sandbox) - events_before, len(pods))
-        assert events >= len(pods) or not scheduler.replica, f"Berth wrote only {events} Events"
-        figures[RATE_WITH_EVENTS] = len(pods) / (time.perf_counter() - started)
         usage.settle(*own)
-        figures |= scheduler.figures()
-        figures[EVENTS] = events / len(pods)
         figures[OWN_CPU] = (usage.cpu_seconds(*own) - own_before) * 1000 / len(pods)
-    figures["API server and etcd, ms a pod"] = (
-        (usage.cpu_seconds(*servers) - servers_before) * 1000 / len(pods)
-    )
+        assert events >= len(pods) or not scheduler.replica, f"Berth wrote only {events} Events"
+        figures = {RATE_WITH_EVENTS: len(pods) / (ended - started), **figures, EVENTS: events / len(pods)}
+        figures |= scheduler.figures()
+    figures["API server and etcd, ms a pod"] = servers_spent * 1000 / len(pods)
     checks.require_right(nodes, client.list("Pod"))
     return figures
+
+
+def _await_scheduled(sandbox: Sandbox, pods: int) -> tuple[int, float]:
+    """How many pods got their Event, and when the last Event came. Refusals and evictions have some too."""
+    wanted = pods
+    while True:
+        ended = last_rise(lambda: count_events(sandbox), wanted, _EVENT_PATIENCE, _LULL_SECONDS)
+        written = count_events(sandbox)
+        scheduled = len(sandbox.client.list("Event", fieldSelector="reason=Scheduled"))
+        if scheduled >= pods or written < wanted:
+            return scheduled, ended
+        wanted = written + pods - scheduled
+
+
+def await_refusals(sandbox: Sandbox, pods: Iterable[Manifest]) -> None:
+    """Creates pods that do not fit, and waits until each has its Event."""
+    pods = list(pods)
+    wanted = count_events(sandbox) + len(pods)
+    load.create(sandbox.client, pods)
+    last_rise(lambda: count_events(sandbox), wanted, load.STALL_SECONDS)
+    assert (missing := wanted - count_events(sandbox)) <= 0, f"{missing} pods were not refused"
 
 
 def count_events(sandbox: Sandbox) -> int:
@@ -59,11 +85,11 @@ def count_events(sandbox: Sandbox) -> int:
     )
 
 
-def wait_for_count(count: Callable[[], int], wanted: int, patience: float = _EVENT_PATIENCE) -> int:
-    """Wait until the count is reached or stops rising, and return it."""
-    seen, rose_at = 0, time.monotonic()
-    while (now := count()) < wanted and time.monotonic() - rose_at < patience:
-        if now > seen:
-            seen, rose_at = now, time.monotonic()
-        time.sleep(0.1)
-    return now
+def last_rise(count: Callable[[], int], wanted: int, patience: float, lull: float = 0) -> float:
+    """When the count last rose. It waits `lull` for a further rise, or `patience` while short of `wanted`."""
+    seen, rose_at = count(), time.perf_counter()
+    while time.perf_counter() - rose_at < (lull if seen >= wanted else patience):
+        time.sleep(0.05)
+        if (now := count()) > seen:
+            seen, rose_at = now, time.perf_counter()
+    return rose_at

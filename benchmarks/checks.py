@@ -55,8 +55,13 @@ def _crowding(node: Manifest, pods: list[Manifest]) -> Iterator[str]:
     for resource, amount in used.items():
         if amount > _amount(node["status"]["allocatable"].get(resource, "0")):
             yield f"{name} is over its {resource}"
-    if sum("podAntiAffinity" in pod["spec"].get("affinity", ()) for pod in pods) > 1:
+    if sum(map(_repels, pods)) > 1:
         yield f"{name} has pods that repel each other"
+
+
+def _repels(pod: Manifest) -> bool:
+    terms = pod["spec"].get("affinity", {}).get("podAntiAffinity", ())
+    return "requiredDuringSchedulingIgnoredDuringExecution" in terms
 
 
 def _selects(pod: Manifest, node: Manifest) -> bool:

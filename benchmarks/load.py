@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import itertools
+import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
 import orjson
@@ -12,6 +15,7 @@ from berth_cli.sandbox.client import JSON, Client, Manifest, Refused
 
 CLIENTS = 16
 STALL_SECONDS = 120
+_CHURNED_A_SECOND = 10
 _PODS = "/api/v1/namespaces/default/pods"
 _TIMED_AND_BOUND = "watch=true&labelSelector=timed&fieldSelector=spec.nodeName!%3D"
 _METADATA_ONLY = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
@@ -96,6 +100,29 @@ def create(client: Client, manifests: Iterable[Manifest]) -> None:
     asyncio.run(run())
 
 
+@contextlib.contextmanager
+def churning(client: Client, make: Callable[[int], Manifest]) -> Iterator[None]:
+    """Meanwhile pods are created, reported as running and deleted, at the same pace for any subject."""
+    stopping = threading.Event()
+
+    def run() -> None:
+        started = time.monotonic()
+        for number in itertools.count():
+            name = client.create(make(number))["metadata"]["name"]
+            client.patch_status("Pod", name, {"phase": "Running"})
+            client.delete("Pod", name)
+            if stopping.wait(started + (number + 1) / _CHURNED_A_SECOND - time.monotonic()):
+                return
+
+    with ThreadPoolExecutor(1) as thread:
+        churn = thread.submit(run)
+        try:
+            yield
+        finally:
+            stopping.set()
+        churn.result()
+
+
 def time_pods(
     client: Client, pods: Sequence[Manifest], *, bind_to: Sequence[str] = (), churn: bool = False
 ) -> float:
@@ -128,6 +155,20 @@ def time_pods(
             ended, _ = await asyncio.gather(follow(), from_clients(submit, range(len(pods))))
             await asyncio.gather(*deletions)
             return ended - started
+
+    return asyncio.run(run())
+
+
+def time_succession(client: Client, leaving: str, waiting: str) -> float:
+    """Seconds from the deletion of one pod to the Binding of another, which is timed."""
+
+    async def run() -> float:
+        async with Load.on(client) as load, load.bindings() as next_bound, asyncio.timeout(STALL_SECONDS):
+            started = time.perf_counter()
+            await load.send("DELETE", f"{_PODS}/{leaving}", {"gracePeriodSeconds": 0})
+            while await next_bound() != waiting:
+                pass
+            return time.perf_counter() - started
 
     return asyncio.run(run())
 

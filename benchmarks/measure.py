@@ -22,7 +22,8 @@ class Options:
     churned: int = 100_000
     vms: int = 2000
     seconds: int = 20
-    workloads: tuple[str, ...] = ("plain", "spread", "anti-affinity", "mixed")
+    workloads: tuple[str, ...] = ("plain", "spread", "anti-affinity", "indexed", "mixed")
+    scenarios: tuple[str, ...] = ("services", "affinity", "preemption", "volumes", "claims", "large-pods")
     subjects: tuple[str, ...] = ("berth", "release", "kube-scheduler", "ceiling")
     release: str = "30e0e1f"
     workers: tuple[int, ...] = (1, 2, 4, 8)

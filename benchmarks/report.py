@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 from matplotlib.figure import Figure
 
-from benchmarks.burst import RATE
+from benchmarks.burst import RATE, RATE_WITH_EVENTS
 from benchmarks.measure import Options, Results, Target
 from benchmarks.measures import MEASURES
 from berth_cli.sandbox import DEFAULT_VERSION
@@ -65,14 +65,15 @@ def plot_throughput(path: Path, results: Results) -> None:
     subjects = list(dict.fromkeys(subject for _, subject in results.rows))
     width = 0.8 / len(subjects)
     for (case, subject), row in results.rows.items():
-        median = statistics.median(row[RATE])
+        rates = row.get(RATE_WITH_EVENTS) or row[RATE]  # the ceiling writes no Events
+        median = statistics.median(rates)
         place = results.cases.index(case) + (subjects.index(subject) + 0.5) * width - 0.4
-        whiskers = [[median - min(row[RATE])], [max(row[RATE]) - median]]
+        whiskers = [[median - min(rates)], [max(rates) - median]]
         label = subject if case == results.cases[0] else None
         bar = axes.bar(place, median, width, yerr=whiskers, capsize=3, color=_COLOURS[subject], label=label)
         axes.bar_label(bar, fmt="%.0f", padding=2)
     axes.set_xticks(range(len(results.cases)), results.cases)
-    axes.set_ylabel("pods bound a second (median and range)")
+    axes.set_ylabel("pods a second, to the last Event (median and range)")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=len(subjects), frameon=False)
     figure.savefig(path, dpi=130)

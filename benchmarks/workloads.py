@@ -32,9 +32,33 @@ def oversized_pod(number: int) -> Manifest:
     return objects.pod(f"parked-{number}", 33 + number % 20, "1Gi")
 
 
-def oversized_indexed_pod(number: int) -> Manifest:
-    """The same, with a label of its own, as an indexed Job or a StatefulSet gives each pod."""
-    return objects.pod(f"parked-{number}", 33, "1Gi", labels={"index": str(number)})
+def unlike_oversized_pod(number: int) -> Manifest:
+    """The same, with a label and a size of its own."""
+    return objects.pod(f"parked-{number}", 33, f"{1024 + number}Mi", labels={"index": str(number)})
+
+
+def urgent_class(policy: str = "PreemptLowerPriority") -> Manifest:
+    kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    return kind | {"metadata": {"name": "urgent"}, "value": 1000, "preemptionPolicy": policy}
+
+
+def enlarged(pod: Manifest) -> Manifest:
+    """With a sidecar, probes, mounts and an environment. The API server then sends about 15 kB for it."""
+    mounts = [{"name": f"config-{at}", "mountPath": f"/etc/config/{at}", "readOnly": True} for at in range(4)]
+    extras = {
+        "env": [{"name": f"SETTING_{at}", "value": f"service-{at}.default.svc:8080"} for at in range(40)],
+        "ports": [{"name": "http", "containerPort": 8080}],
+        "readinessProbe": {"httpGet": {"path": "/ready", "port": 8080}},
+        "livenessProbe": {"httpGet": {"path": "/live", "port": 8080}},
+        "volumeMounts": mounts,
+    }
+    (main,) = pod["spec"]["containers"]
+    pod["spec"]["containers"] = [main | extras, main | extras | {"name": "sidecar"}]
+    pod["spec"]["volumes"] = [{"name": each["name"], "configMap": {"name": each["name"]}} for each in mounts]
+    pod["metadata"]["annotations"] |= {
+        f"example.com/checksum-{at}": "0123456789abcdef" * 4 for at in range(10)
+    }
+    return pod
 
 
 def plain(number: int, cpu: str = "100m", memory: str = "128Mi", **spec: object) -> Manifest:
@@ -61,6 +85,15 @@ def anti_affinity(number: int) -> Manifest:
     )
 
 
+def indexed(number: int) -> Manifest:
+    """A label of its own, as an indexed Job or a StatefulSet gives each pod, and a wish to be alone."""
+    term = {"topologyKey": objects.HOST, "labelSelector": {"matchLabels": TIMED}}
+    wishes = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": term}]}
+    pod = plain(number, affinity={"podAntiAffinity": wishes})
+    pod["metadata"]["labels"]["batch.kubernetes.io/job-completion-index"] = str(number)
+    return pod
+
+
 def mixed(number: int) -> Manifest:
     """200 shapes in turn: 25 sizes, each with no selector, or one of three zones, or one of four pools."""
     selectors = [{}, *({objects.ZONE: zone} for zone in ZONES), *({"pool": pool} for pool in POOLS)]
@@ -73,5 +106,6 @@ WORKLOADS: dict[str, Callable[[int], Manifest]] = {
     "plain": plain,
     "spread": spread,
     "anti-affinity": anti_affinity,
+    "indexed": indexed,
     "mixed": mixed,
 }

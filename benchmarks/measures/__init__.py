@@ -9,19 +9,23 @@ from benchmarks.measures import (
     neighbours,
     parked,
     requests,
+    scenarios,
     startup,
     throughput,
+    urgent,
     vms,
     workers,
 )
 
 MEASURES = {
     "throughput": throughput.MEASURE,
+    "scenarios": scenarios.MEASURE,
     "deciding": deciding.MEASURE,
     "latency": latency.MEASURE,
     "startup": startup.MEASURE,
     "growth": startup.GROWTH,
     "parked": parked.MEASURE,
+    "urgent": urgent.MEASURE,
     "requests": requests.MEASURE,
     "neighbours": neighbours.MEASURE,
     "workers": workers.MEASURE,

@@ -15,7 +15,11 @@ def run(options, clusters, subject):
         usage.settle(*running.pids)
         pods = [workloads.plain(number) for number in range(min(SAMPLES, options.pods))]
         seconds = load.time_each(sandbox.client, pods, PAUSE)
-    return {MEDIAN: statistics.median(seconds) * 1000, "slowest, ms": max(seconds) * 1000}
+    return {
+        MEDIAN: statistics.median(seconds) * 1000,
+        "first, ms": seconds[0] * 1000,
+        "slowest, ms": max(seconds) * 1000,
+    }
 
 
 def trials(options, clusters):
@@ -23,7 +27,7 @@ def trials(options, clusters):
 
 
 def targets(results):
-    yield Target("median: times kube-scheduler's", results.against(KUBE_SCHEDULER, MEDIAN, CASE), at_most=3)
+    yield Target("median: times kube-scheduler's", results.against(KUBE_SCHEDULER, MEDIAN, CASE), at_most=1.5)
     yield against_release(results, MEDIAN, CASE, at_most=1.5)
 
 

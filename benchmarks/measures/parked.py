@@ -1,7 +1,7 @@
 from functools import partial
 
 from benchmarks import load, usage, workloads
-from benchmarks.burst import RATE, count_events, wait_for_count
+from benchmarks.burst import RATE, await_refusals
 from benchmarks.measure import Measure, Target, Trial, ratio
 from benchmarks.subjects import against_release, berths, scheduler
 
@@ -11,9 +11,7 @@ _WARM_UP = 1000
 
 def run(options, clusters, subject, parked, make=workloads.oversized_pod):
     with clusters.fresh(options.nodes) as sandbox, scheduler(subject, sandbox, options) as running:
-        load.create(sandbox.client, map(make, range(parked)))
-        refused = wait_for_count(lambda: count_events(sandbox), parked, patience=load.STALL_SECONDS)
-        assert refused >= parked, f"only {refused} of {parked} pods were refused"
+        await_refusals(sandbox, map(make, range(parked)))
         pods = [workloads.plain(number) for number in range(options.pods)]
         load.time_pods(sandbox.client, pods[:_WARM_UP], churn=True)  # or only parking would warm things up
         usage.settle(*running.pids, sandbox.api_server.process.pid)
@@ -24,7 +22,7 @@ def trials(options, clusters):
     cases = {
         WITHOUT: [0],
         ALIKE: [options.parked],
-        UNLIKE: [options.parked, workloads.oversized_indexed_pod],
+        UNLIKE: [options.parked, workloads.unlike_oversized_pod],
     }
     for case, parked in cases.items():
         for subject in berths(options):
@@ -34,7 +32,7 @@ def trials(options, clusters):
 def targets(results):
     for case in (ALIKE, UNLIKE):
         slowing = ratio(results.median(RATE, WITHOUT), results.median(RATE, case))
-        yield Target(f"{case}: times the time with none parked", slowing, at_most=1.2)
+        yield Target(f"{case}: times the time with none parked", slowing, at_most=1.1)
     for case in results.cases:
         yield against_release(results, RATE, case, at_least=0.9)
 

@@ -49,7 +49,7 @@ def targets(results):
     for case in results.cases:
         for figure in (READY, FIRST_POD):  # Berth is ready before its workers' snapshots need be
             times = results.against(KUBE_SCHEDULER, figure, case)
-            yield Target(f"{figure.removesuffix(', s')}: times kube-scheduler's", times, at_most=3)
+            yield Target(f"{figure.removesuffix(', s')}: times kube-scheduler's", times, at_most=1.5)
         yield Target(REDIS, results.median(REDIS, case), at_most=300)
         yield Target(LARGEST, results.median(LARGEST, case), at_most=400)
         yield against_release(results, FIRST_POD, case, at_most=1.2)

@@ -1,12 +1,12 @@
 from contextlib import nullcontext
 from functools import partial
 
-from benchmarks.burst import EVENTS, OWN_CPU, RATE, burst
+from benchmarks.burst import EVENTS, OWN_CPU, RATE, RATE_WITH_EVENTS, burst
 from benchmarks.measure import Measure, Target, Trial
 from benchmarks.subjects import CEILING, KUBE_SCHEDULER, against_release, scheduler
 from benchmarks.workloads import WORKLOADS
 
-SPEED_UPS = {"plain": 1.3, "spread": 2.3, "anti-affinity": 3, "mixed": 1.3}
+SPEED_UPS = {"plain": 1.3, "spread": 2.7, "anti-affinity": 3.3, "indexed": 3.3, "mixed": 1.3}
 
 
 def run(options, clusters, workload, subject):
@@ -25,13 +25,12 @@ def trials(options, clusters):
 
 def targets(results):
     for case in results.cases:
-        yield Target(
-            f"{case}: times kube-scheduler", results.against(KUBE_SCHEDULER, RATE, case), SPEED_UPS[case]
-        )
+        times = results.against(KUBE_SCHEDULER, RATE_WITH_EVENTS, case)
+        yield Target(f"{case}: times kube-scheduler, to the last Event", times, at_least=SPEED_UPS[case])
+        yield against_release(results, RATE, case, at_least=1)
+        yield against_release(results, OWN_CPU, case, at_most=0.75)
         yield Target(f"{case}: share of the ceiling", results.against(CEILING, RATE, case), at_least=0.8)
-        yield against_release(results, RATE, case, at_least=0.9)
         yield Target(f"{case}: {EVENTS}", results.median(EVENTS, case), at_least=1)
-    yield Target(f"plain: {OWN_CPU}", results.median(OWN_CPU, "plain"), at_most=2.5)
 
 
-MEASURE = Measure("pods from 16 clients, from the first create to the last Binding", trials, targets)
+MEASURE = Measure("pods from 16 clients, from the first create to the last Event or Binding", trials, targets)

@@ -1,6 +1,7 @@
 import pytest
 
 from benchmarks import checks
+from benchmarks.scenarios import SCENARIOS
 from benchmarks.workloads import WORKLOADS, anti_affinity, mixed, node, plain, spread
 
 NODES = [node(number) for number in range(12)]
@@ -34,3 +35,17 @@ def test_a_wrong_placement_is_found(pods, fault):
 
 def test_the_mixed_workload_has_200_shapes():
     assert len({repr(mixed(number)["spec"]) for number in range(1000)}) == 200
+
+
+@pytest.mark.parametrize(
+    ("name", "nodes", "fault"),
+    [
+        ("services", [0] * 50, "app-0 is spread as"),
+        ("affinity", [0, 1], "app-0 is in"),
+        ("volumes", [0, 0], "pod-1 is far from its volume"),
+    ],
+)
+def test_a_scenario_finds_a_breach_of_its_own_rule(name, nodes, fault):
+    node_of = {f"pod-{number}": NODES[at] for number, at in enumerate(nodes)}
+    (found,) = SCENARIOS[name](len(NODES), len(nodes)).faults(None, node_of)
+    assert found.startswith(fault)

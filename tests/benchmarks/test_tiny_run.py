@@ -11,6 +11,7 @@ from benchmarks import load, releases, runner, workloads
 from benchmarks.clusters import Clusters
 from benchmarks.measure import Measure, Options, Target, Trial
 from benchmarks.measures import MEASURES, neighbours
+from benchmarks.scenarios import SCENARIOS
 
 TINY = {
     "rounds": 1,
@@ -72,8 +73,11 @@ def test_throughput_is_reported_for_every_subject(cluster, tmp_path, release):
     found = rows(tmp_path, "throughput")
     assert list(found) == [("mixed", each) for each in ("berth", "release", "kube-scheduler", "ceiling")]
     assert found["mixed", "berth"]["Events a pod"] == [1]
-    assert "| mixed: times kube-scheduler | at least 1.3 |" in (tmp_path / "results.md").read_text()
-    assert "times the release's | at least 0.9 |" in (tmp_path / "results.md").read_text()
+    assert (
+        "| mixed: times kube-scheduler, to the last Event | at least 1.3 |"
+        in (tmp_path / "results.md").read_text()
+    )
+    assert "times the release's | at most 0.75 |" in (tmp_path / "results.md").read_text()
     assert (tmp_path / "throughput.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -83,6 +87,7 @@ def test_throughput_is_reported_for_every_subject(cluster, tmp_path, release):
         ("latency", "median, ms"),
         ("startup", "Redis, MB"),
         ("parked", "pods/s"),
+        ("urgent", "slowest, s"),
         ("requests", "requests/s"),
         ("workers", "lost commits"),
         ("vms", "calls/s"),
@@ -92,6 +97,11 @@ def test_throughput_is_reported_for_every_subject(cluster, tmp_path, release):
 def test_each_other_measure_gives_its_figure(cluster, tmp_path, name, figure):
     assert runner.run([name], Options(**TINY, subjects=("berth",)), Borrowed(cluster), tmp_path) == []
     assert all(len(row[figure]) == 1 for row in rows(tmp_path, name).values())
+
+
+def test_berth_places_every_scenario_rightly(cluster, tmp_path):
+    assert runner.run(["scenarios"], Options(**TINY, subjects=("berth",)), Borrowed(cluster), tmp_path) == []
+    assert [case for case, _ in rows(tmp_path, "scenarios")] == list(SCENARIOS)
 
 
 def test_neighbours_times_small_pods_and_the_noisy_tenant_is_served(cluster):
