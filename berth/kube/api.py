@@ -26,7 +26,7 @@ from berth.kube.messages import (
     Json,
     Reply,
 )
-from berth.kube.transport import NETWORK_ERRORS, Fenced, Transport, no_answer, read_reply
+from berth.kube.transport import NETWORK_ERRORS, Transport, no_answer, read_reply
 from berth.model.resource import Resource
 from berth.settings import Settings
 
@@ -45,8 +45,6 @@ __all__ = [
 WRITE_RESULTS = ("ok", "conflict", "refused", "throttled", "unknown", "fenced")
 
 NAMESPACE_SHARE = 64
-
-_DROPPED = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError)
 
 
 class Api:
@@ -150,7 +148,7 @@ class Api:
     async def _send(self, call: Call, timeout: aiohttp.ClientTimeout, deadline: float) -> Reply:
         while True:
             if call.method == "GET":
-                reply = await self._attempt(call, call.params, timeout, may_repeat=True)
+                reply = await self._read(call, timeout)
             else:
                 reply = await self._write(call)
                 self._counts[f"writes_{_result(reply)}"] += 1
@@ -174,27 +172,22 @@ class Api:
         return self._shares.setdefault(namespace, asyncio.Semaphore(NAMESPACE_SHARE))
 
     async def _write_within(self, call: Call, seconds: float) -> Reply:
-        params = {**(call.params or {}), "timeout": f"{seconds:g}s"}
-        return await self._attempt(call, params, aiohttp.ClientTimeout(total=seconds + ANSWER_MARGIN))
-
-    async def _attempt(
-        self,
-        call: Call,
-        params: Mapping[str, str] | None,
-        timeout: aiohttp.ClientTimeout,
-        may_repeat: bool = False,
-    ) -> Reply:
         try:
-            reply = await read_reply(await self.transport.open(call, params, timeout))
-        except Fenced:
-            return Reply(FENCED, b"not sent: this process may not write now")
+            return _trusted(call, await self.transport.write(call, seconds))
         except NETWORK_ERRORS as error:
-            if may_repeat and isinstance(error, _DROPPED):  # a kept-alive connection may have just closed
-                return await self._attempt(call, params, timeout)
             return no_answer(error)
-        if reply.status == 404 and call.path.startswith("/api/") and not _is_status(reply):
-            return no_answer(ConnectionError(f"a 404 that is not from the API server: {reply.message}"))
-        return reply
+
+    async def _read(self, call: Call, timeout: aiohttp.ClientTimeout) -> Reply:
+        try:
+            return _trusted(call, await read_reply(await self.transport.open(call, timeout)))
+        except NETWORK_ERRORS as error:
+            return no_answer(error)
+
+
+def _trusted(call: Call, reply: Reply) -> Reply:
+    if reply.status == 404 and call.path.startswith("/api/") and not _is_status(reply):
+        return no_answer(ConnectionError(f"a 404 that is not from the API server: {reply.message}"))
+    return reply
 
 
 def _is_status(reply: Reply) -> bool:

@@ -8,21 +8,20 @@ import dataclasses
 import logging
 import threading
 import time
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
-from contextvars import ContextVar
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import aiohttp
-import orjson
 import uvloop
-from aiohttp.connector import Connection
 from yarl import URL
 
 from berth.errors import UserError
 from berth.kube.credentials import load_credentials
+from berth.kube.exchange import HEADERS, Exchange, reply_of
+from berth.kube.long_writes import ANSWER_MARGIN
 from berth.kube.messages import NO_ANSWER, Call, Reply
 from berth.waiting import wait_for
 
@@ -34,26 +33,16 @@ _RENEWAL_PAUSE = 1.0
 _READ_BUFFER = 1 << 20
 
 
-_expires = ContextVar[float]("expires")  # of the call that this task is sending
-
-
-def _is_in_time() -> bool:
-    return time.monotonic() < _expires.get()
-
-
-class Fenced(Exception):
-    """The fence forbade a write, and none of it was sent."""
-
-
 class Transport:
     def __init__(self, kubeconfig: str | None, context: str | None, fence: Callable[[], bool] | None) -> None:
         self._kubeconfig = kubeconfig
+        self._fence = fence or (lambda: True)
         self.credentials = load_credentials(kubeconfig, context)
         self._closing = threading.Lock()
         self._loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="kube-api", daemon=True)
         self._thread.start()
-        self.run(self._start(fence))
+        self.run(self._start())
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Run `work` on the loop and wait for it. Raises `CancelledError` if `close` comes before its end."""
@@ -78,23 +67,12 @@ class Transport:
                 self._thread.join()
                 self._loop.close()
 
-    async def open(
-        self, call: Call, params: Mapping[str, str] | None, timeout: aiohttp.ClientTimeout
-    ) -> aiohttp.ClientResponse:
-        """Send `call` once, and return when the headers of the answer are in."""
+    async def open(self, call: Call, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
+        """Send a GET, and return when the headers of the answer are in."""
         credentials = self.credentials
-        url = credentials.host + call.path
-        if params:
-            url += ("&" if "?" in call.path else "?") + urlencode(params)
-        _expires.set(call.expires)
-        headers = {"Content-Type": call.content_type}
-        if credentials.authorization:
-            headers["Authorization"] = credentials.authorization
-        response = await self._session.request(
-            call.method,
-            URL(url, encoded=True),
-            data=None if call.body is None else orjson.dumps(call.body),
-            headers=headers,
+        response = await self._session.get(
+            URL(credentials.host + _target(call), encoded=True),
+            headers={"Authorization": credentials.authorization} if credentials.authorization else None,
             timeout=timeout,
             allow_redirects=False,
             ssl=credentials.tls,
@@ -105,22 +83,29 @@ class Transport:
             self._rejected.set()
         return response
 
-    async def _start(self, fence: Callable[[], bool] | None) -> None:
-        class FencedRequest(aiohttp.ClientRequest):
-            async def send(self, conn: Connection) -> aiohttp.ClientResponse:
-                if fence and self.method not in ("GET", "CONNECT") and not (fence() and _is_in_time()):
-                    raise Fenced
-                return await super().send(conn)
+    async def write(self, call: Call, seconds: float) -> Reply:
+        """Send `call` once, if the fence allows. The server gets so many seconds."""
+        if self._exchange.credentials is not self.credentials:
+            self._exchange = Exchange(self._connector, self.credentials)
+        target = _target(call)
+        target += f"{'&' if '?' in target else '?'}timeout={seconds:g}s"
+        async with asyncio.timeout(seconds + ANSWER_MARGIN):
+            reply = await self._exchange.write(
+                call, target, lambda: self._fence() and time.monotonic() < call.expires
+            )
+        if reply.status == 401:
+            self._rejected.set()
+        return reply
 
+    async def _start(self) -> None:
+        self._connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=45)
+        self._exchange = Exchange(self._connector, self.credentials)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=45),
-            request_class=FencedRequest,
+            connector=self._connector,
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"Accept": "application/json", "Accept-Encoding": "identity", "User-Agent": "berth"},
+            headers=HEADERS,
             read_bufsize=_READ_BUFFER,
         )
-        # aiohttp would send a PUT or DELETE again when its connection drops, and has no public switch.
-        self._session._retry_connection = False
         self._rejected = asyncio.Event()
         self._renewal = asyncio.create_task(self._keep_credentials_fresh())
 
@@ -158,10 +143,14 @@ class Transport:
         )
 
 
+def _target(call: Call) -> str:
+    return (
+        f"{call.path}{'&' if '?' in call.path else '?'}{urlencode(call.params)}" if call.params else call.path
+    )
+
+
 async def read_reply(response: aiohttp.ClientResponse) -> Reply:
-    body = await response.read()
-    retry_after = response.headers.get("Retry-After", "")
-    return Reply(response.status, body, float(retry_after) if retry_after.isdecimal() else None)
+    return reply_of(response.status, response.headers, await response.read())
 
 
 def no_answer(error: BaseException) -> Reply:

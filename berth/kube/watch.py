@@ -192,7 +192,7 @@ class Watch:
         params = {**self._params, "resourceVersion": self.version}
         async with asyncio.timeout(self._grace):
             response = await self._transport.open(
-                Call("GET", self._resource.path()), params, aiohttp.ClientTimeout()
+                Call("GET", self._resource.path(), params=params), aiohttp.ClientTimeout()
             )
             if response.status != 200:
                 raise _error(await read_reply(response))
