@@ -1,7 +1,7 @@
 """The watchers' end of the streams: who watches each kind, and what it has sent."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, cast
 
 import orjson
@@ -17,9 +17,14 @@ MOST_BYTES = 4_000_000
 """A watcher that is so many entries or bytes ahead of ingest waits."""
 _CHANGES_AN_ENTRY = 500
 _BYTES_AN_ENTRY = 500_000
+_QUICK_BYTES = 150_000
 _LONGEST_PROBLEM = 500
 _LAG_PAUSE = 0.05
 _MEMORY_PAUSE = 0.5
+
+
+Ingest = Callable[[Kind[Slim]], int | None]
+"""Takes a step through a kind's stream. None if it has none to take now."""
 
 
 class Change(NamedTuple):
@@ -72,9 +77,18 @@ class Feed:
     """One term's writer of one kind's stream."""
 
     def __init__(
-        self, store: Store, kind: Kind[Slim], term: int, stopping: threading.Event | None = None
+        self,
+        store: Store,
+        kind: Kind[Slim],
+        term: int,
+        stopping: threading.Event | None = None,
+        ingest: Ingest | None = None,
     ) -> None:
-        """Once `stopping` is set, it raises `Deposed` rather than wait for ingest."""
+        """Once `stopping` is set, it raises `Deposed` rather than wait for ingest.
+
+        With `ingest` it applies a watch's small batch itself, if none is ahead. That costs less than a task.
+        """
+        self._ingest = ingest
         self.stopping = stopping or threading.Event()
         self._store = store
         self._kind = kind
@@ -102,7 +116,7 @@ class Feed:
 
     def _append(self, changes: Sequence[Change], version: str | None, ends_list: bool) -> None:
         entry = orjson.dumps([each[:3] for each in changes]) if changes or ends_list else b""
-        self._run(
+        result = self._run(
             "append",
             entry,
             entry=self._last + 1,
@@ -111,10 +125,13 @@ class Feed:
             version=version,
             longest_lag=LONGEST_LAG,
             most_bytes=MOST_BYTES,
+            can_apply=bool(self._ingest and version and len(entry) <= _QUICK_BYTES),
         )
         self._last += bool(entry)
+        while result == "yours" and self._ingest and self._ingest(self._kind) is not None:
+            pass
 
-    def _run(self, script: str, attachment: bytes = b"", /, **fields: object) -> None:
+    def _run(self, script: str, attachment: bytes = b"", /, **fields: object) -> str:
         while True:
             try:
                 reply = self._store.run(script, attachment, kind=self._kind.name, term=self._term, **fields)
@@ -124,7 +141,7 @@ class Feed:
                 if reply["result"] == "deposed":
                     raise Deposed(self._kind.name)
                 if reply["result"] != "full":
-                    return
+                    return str(reply["result"])
                 pause = _LAG_PAUSE
             if self.stopping.wait(pause):
                 raise Deposed(self._kind.name)

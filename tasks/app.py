@@ -24,7 +24,7 @@ from tasks.watchdog import watchdog
 
 log = logging.getLogger(__name__)
 
-_FOLLOW_SECONDS = 0.5
+_FOLLOW_SECONDS, _QUIET_FOLLOW_SECONDS = 0.5, 2.0
 _LONGEST_TASK_SECONDS = 300
 _WRITES_GRACE_SECONDS = 7
 
@@ -121,12 +121,16 @@ def keep_warm(runtimes: Runtimes, lane: Lane) -> None:
 
     Many clusters never need the search lane, so there it begins only once a task has read the ledger.
     """
+    is_quiet = False
     while True:
-        time.sleep(_FOLLOW_SECONDS)
+        time.sleep(_QUIET_FOLLOW_SECONDS if is_quiet else _FOLLOW_SECONDS)
         try:
             with runtimes.runtime() as runtime:
-                if runtime.snapshot.position or lane is not Lane.SEARCH:
+                before = runtime.snapshot.position
+                if is_following := before or lane is not Lane.SEARCH:
                     runtime.call(runtime.catch_up)
+                # While tasks follow the log, or it stands still, there is little to do here.
+                is_quiet = not is_following or (before > 0 and before == runtime.snapshot.position)
         except LEDGER_ERRORS:
             continue
 

@@ -18,6 +18,7 @@ from tasks.watchdog import watchdog
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.5
+_GATHER_SECONDS = 1.0
 _REPLY_LIFETIME_MS = 60_000
 # Celery shows its transport options to Flower, so they carry only a key to these, which hold passwords.
 _CONNECTIONS: dict[str, dict[str, Any]] = {}
@@ -93,6 +94,14 @@ TRANSPORT_ALIASES.update(redis=f"{__name__}:Transport", rediss=f"{__name__}:Tran
 
 class Consumer(consumer.Consumer):  # type: ignore[misc]
     """Celery's own waits up to 30 s between attempts to connect, and not at all between other failures."""
+
+    _flush_at = 0.0
+
+    def on_send_event_buffered(self) -> None:
+        """Task events go to Flower together. One message each would cost more than most tasks do."""
+        if (now := time.monotonic()) >= self._flush_at:
+            self._flush_at = now + _GATHER_SECONDS
+            self.hub.call_later(_GATHER_SECONDS, self._flush_events)
 
     def ensure_connected(self, conn: Any) -> Any:
         causes = set()

@@ -9,13 +9,14 @@ from collections.abc import Iterable
 from berth.kube.api import Api, ApiError, Json
 from berth.kube.watch import Expired, NotServed, Watch, list_pages
 from berth.model.base import Slim
-from berth.model.kinds import KINDS, PODS, Kind
+from berth.model.kinds import PODS, Kind
 from state.connection import LEDGER_ERRORS
-from state.feeds import Change, Deposed, Feed, Lead, change_of
+from state.feeds import Change, Deposed, Feed, Ingest, Lead, change_of
 from state.store import Store
 
 log = logging.getLogger(__name__)
 
+_READ_SECONDS = 60.0
 _DISCOVERY_SECONDS = 2.0
 _LONGEST_RETRY_SECONDS = 4.0
 _LONGEST_PAUSE = 0.2
@@ -38,7 +39,9 @@ class Pace:
 
 
 class Reflector(threading.Thread):
-    def __init__(self, api: Api, store: Store, kind: Kind[Slim], lead: Lead) -> None:
+    def __init__(
+        self, api: Api, store: Store, kind: Kind[Slim], lead: Lead, ingest: Ingest | None = None
+    ) -> None:
         super().__init__(name=f"watch-{kind.name}", daemon=True)
         self.lead = lead
         self.stopping = threading.Event()
@@ -49,12 +52,25 @@ class Reflector(threading.Thread):
         self._pace = Pace()
         self._failures = 0
         self._troubled = True  # a predecessor may have left a report
-        is_referred_to = any(kind in other.refers_to for other in KINDS.values())
-        self._poll_seconds = 0.25 if is_referred_to else 5.0
+        self._ingest = ingest
+        self._watching: Watch | None = None
+
+    def renew(self, lead: Lead) -> None:
+        before, self.lead = self.lead, lead
+        if lead.wanted != before.wanted:
+            self._interrupt()
+
+    def stop(self) -> None:
+        self.stopping.set()
+        self._interrupt()
+
+    def _interrupt(self) -> None:
+        if self._watching:
+            self._watching.interrupt()
 
     def run(self) -> None:
         try:
-            feed = Feed(self._store, self._kind, self.lead.term, self.stopping)
+            feed = Feed(self._store, self._kind, self.lead.term, self.stopping, self._ingest)
             while not self.stopping.is_set():
                 try:
                     self._step(feed)
@@ -96,8 +112,9 @@ class Reflector(threading.Thread):
         kind = self._kind
         try:
             with Watch(self._api, kind.resource, version, kind.field_selector, kind.label_selector) as watch:
-                while not self.stopping.is_set() and not self._list_is_wanted(feed):
-                    if events := watch.read(self._poll_seconds):
+                self._watching = watch
+                while not (self.stopping.is_set() or self._list_is_wanted(feed) or watch.is_interrupted):
+                    if events := watch.read(_READ_SECONDS):
                         feed.append(self._changes(events), events[-1].object["metadata"]["resourceVersion"])
                         self._all_is_well()
                         self.stopping.wait(self._pace.pause(len(events), time.monotonic()))

@@ -9,6 +9,7 @@ import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from berth.kube.api import Api, ApiError
 from berth.model.kinds import KINDS, REQUESTS
@@ -17,6 +18,7 @@ from state import feeds
 from state.bookings import advance_bookings
 from state.connection import LEDGER_ERRORS, connect
 from state.epochs import StaleEpoch, delete_retired
+from state.ingest import apply_next
 from state.ledger_settings import Proposal, in_force
 from state.store import REPLICA, Ring, Store
 from state.upkeep import tick
@@ -50,7 +52,9 @@ def release(settings: Settings) -> None:
 
 
 class Watcher:
-    def __init__(self, settings: Settings, ring: Ring) -> None:
+    def __init__(self, settings: Settings, ring: Ring, *, ingests: bool = True) -> None:
+        """Without `ingests`, even the smallest batch is left to the ingest lane."""
+        self._ingests = ingests
         self._settings = settings
         self._ring = ring
         self._owner = f"{REPLICA}/{secrets.token_hex(2)}"
@@ -115,25 +119,28 @@ class Watcher:
 
     def _ticking(self, store: Store) -> Callable[[], None]:
         self._follow(None, {})
+        ingest = partial(apply_next, store, in_force(store, self._settings)) if self._ingests else None
 
         def step() -> None:
             self._proposal.renew_if_due(store)
             leads = feeds.lead(store, self._owner, self._settings.lease_duration)
-            self._follow(store, leads)
+            self._follow(store, leads, ingest)
             tick(store, self._settings.sweep_interval, broker_keys(self._settings))
             if REQUESTS.name in leads:  # one replica only, so that the pace is the same with any number
                 advance_bookings(store)
 
         return step
 
-    def _follow(self, store: Store | None, leads: dict[str, feeds.Lead]) -> None:
+    def _follow(
+        self, store: Store | None, leads: dict[str, feeds.Lead], ingest: feeds.Ingest | None = None
+    ) -> None:
         """Has one live reflector for each of these leads, and no other."""
         for kind, reflector in list(self._reflectors.items()):
             if kind in leads and leads[kind].term == reflector.lead.term and reflector.is_alive():
-                reflector.lead = leads[kind]
+                reflector.renew(leads[kind])
             else:
-                self._reflectors.pop(kind).stopping.set()
+                self._reflectors.pop(kind).stop()
         for kind in leads.keys() - self._reflectors.keys():
             assert store
-            self._reflectors[kind] = Reflector(self._api, store, KINDS[kind], leads[kind])
+            self._reflectors[kind] = Reflector(self._api, store, KINDS[kind], leads[kind], ingest)
             self._reflectors[kind].start()

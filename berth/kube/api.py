@@ -46,6 +46,8 @@ WRITE_RESULTS = ("ok", "conflict", "refused", "throttled", "unknown", "fenced")
 
 NAMESPACE_SHARE = 64
 
+_DROPPED = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError)
+
 
 class Api:
     """Make one in each process, after any fork. `concurrency` bounds each `send_all`."""
@@ -177,10 +179,12 @@ class Api:
         except NETWORK_ERRORS as error:
             return no_answer(error)
 
-    async def _read(self, call: Call, timeout: aiohttp.ClientTimeout) -> Reply:
+    async def _read(self, call: Call, timeout: aiohttp.ClientTimeout, may_repeat: bool = True) -> Reply:
         try:
             return _trusted(call, await read_reply(await self.transport.open(call, timeout)))
         except NETWORK_ERRORS as error:
+            if may_repeat and isinstance(error, _DROPPED):  # a kept-alive connection may have just closed
+                return await self._read(call, timeout, may_repeat=False)
             return no_answer(error)
 
 

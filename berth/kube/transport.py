@@ -106,6 +106,8 @@ class Transport:
             headers=HEADERS,
             read_bufsize=_READ_BUFFER,
         )
+        # aiohttp would hide a watch's dropped connections by sending again, and has no public switch.
+        self._session._retry_connection = False
         self._rejected = asyncio.Event()
         self._renewal = asyncio.create_task(self._keep_credentials_fresh())
 

@@ -113,6 +113,7 @@ class Watch:
         self._setbacks = 0
         self._connect_at = 0.0
         self._ends_at = 0.0
+        self.is_interrupted = False
 
     def __enter__(self) -> Self:
         return self
@@ -120,10 +121,17 @@ class Watch:
     def __exit__(self, *_: object) -> None:
         self._transport.run(self._close())
 
+    def interrupt(self) -> None:
+        """From any thread. Makes `read` return at once, now and from now on."""
+        self.is_interrupted = True
+        self._transport.begin(self._close())
+
     def read(self, wait: float) -> list[Event]:
         """All that has arrived, waiting up to `wait` for the first. An error follows the events before it."""
         deadline = time.monotonic() + wait
         while self._failure is None:
+            if self.is_interrupted:
+                return []
             try:
                 events = self._parse(self._transport.run(self._receive(deadline - time.monotonic())))
             except ApiError as error:
@@ -157,11 +165,14 @@ class Watch:
 
     async def _receive(self, wait: float) -> bytes:
         # The task outlives a short wait, so that polling never abandons a connection half made.
-        self._receiving = self._receiving or asyncio.create_task(self._next_lines())
-        if not (await asyncio.wait([self._receiving], timeout=max(wait, 0.001)))[0]:
+        if self.is_interrupted:
             return b""
-        received, self._receiving = self._receiving, None
-        return received.result()
+        receiving = self._receiving = self._receiving or asyncio.create_task(self._next_lines())
+        await asyncio.wait([receiving], timeout=max(wait, 0.001))
+        if not receiving.done() or receiving.cancelled():
+            return b""
+        self._receiving = None
+        return receiving.result()
 
     async def _next_lines(self) -> bytes:
         """The next whole lines, from a new connection if need be. All earlier lines have been parsed."""

@@ -42,7 +42,8 @@ class Rig:
         self.settings = Settings(**self._base | settings)
         self.host = Runtimes(self.settings, self._ring)
         self._stopping = threading.Event()
-        self._spawn(Watcher(self.settings, self._ring).run, self._stopping)
+        # It leaves all ingest to the bells, which a test can hold back.
+        self._spawn(Watcher(self.settings, self._ring, ingests=False).run, self._stopping)
         for lane, size in processes_by_lane(self.settings).items():
             for _ in range(size):
                 self._spawn(self._work, lane, self._stopping)
