@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import aiohttp
+import greenback
 import uvloop
 from yarl import URL
 
@@ -23,6 +24,7 @@ from berth.kube.credentials import load_credentials
 from berth.kube.exchange import HEADERS, Exchange, reply_of
 from berth.kube.long_writes import ANSWER_MARGIN
 from berth.kube.messages import NO_ANSWER, Call, Reply
+from berth.kube.relay import Relay
 from berth.waiting import wait_for
 
 log = logging.getLogger(__name__)
@@ -40,12 +42,20 @@ class Transport:
         self.credentials = load_credentials(kubeconfig, context)
         self._closing = threading.Lock()
         self._loop = uvloop.new_event_loop()
+        self._relay = Relay(self._loop)
         self._thread = threading.Thread(target=self._loop.run_forever, name="kube-api", daemon=True)
         self._thread.start()
         self.run(self._start())
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Run `work` on the loop and wait for it. Raises `CancelledError` if `close` comes before its end."""
+        if greenback.has_portal():
+            answer = self._relay.begin(work)
+            try:
+                return greenback.await_(answer)
+            except asyncio.CancelledError:
+                self._relay.abandon(answer)
+                raise
         future = self.begin(work)
         try:
             return wait_for(future)
