@@ -3,13 +3,11 @@
 --      runs = [{ shared (fields of each hold), placements = [[id, pod, node, version, digest]] }].
 -- Out: held (ids). The others are to be decided again, if the owner still has them.
 --      whole: whether every placement was held. Only then are the renominations made, which rest on them.
--- Keys: binding-now.
 --include admission
 --include consumers
 --include preemption
 --include timings
 
-local BINDING_NOW_MS = 1000 -- long enough for a whole batch to be bound, and the next to be taken
 local held, is_whole = {}, false
 
 local ids, pods, nodes, chosen = {}, {}, {}, {}
@@ -50,5 +48,5 @@ end
 if input.coupled and #held > 0 then admission.mark_coupled() end
 admission.end_turn(input.owner)
 count('commits_lost', #ids - #held)
-if #held > 0 then redis.call('SET', root .. 'binding-now', '', 'PX', BINDING_NOW_MS) end
+if #held > 0 then queue.note_bindings() end
 return { held = held, whole = is_whole }

@@ -88,6 +88,7 @@ end
 if queue.has_work(q, lane, input.deferral)
   and redis.call('SET', root .. 'taken-by:' .. input.owner, '', 'NX', 'PX', REPEAT_MS) then
   take_items()
+  if #items > 0 and q == 'pods' and lane == 'write' then queue.note_bindings() end
   result.more = (#items > 0 or other_queue == line.LAST) and queue.has_work(q, lane, input.deferral)
   -- A caller that a tenant's share held back comes again by itself, as its writes end.
   if result.more and (#items >= limit or not input.share) then ring(queue.bell(q, lane)) end
