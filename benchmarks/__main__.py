@@ -8,7 +8,7 @@ from benchmarks import runner
 from benchmarks.clusters import Clusters
 from benchmarks.measure import Options
 from benchmarks.measures import MEASURES
-from benchmarks.releases import HOME
+from benchmarks.releases import HOME, REPOSITORY, precompile
 from benchmarks.workloads import POOLS, ZONES
 
 SIZES = {
@@ -98,6 +98,7 @@ def main() -> int:
         and options.pods > options.nodes
     ):
         parser.error("the anti-affinity workload needs as many --nodes as --pods")
+    precompile(REPOSITORY)
     return 1 if runner.run(names, options, Clusters(HOME / "clusters"), out) else 0
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[1]
 HOME = REPOSITORY / ".bench"
+_PACKAGES = ("berth", "berth_cli", "state", "tasks", "workers")
 
 
 def exported(commit: str) -> Path:
@@ -17,9 +18,15 @@ def exported(commit: str) -> Path:
         folder.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=folder.parent))
         subprocess.run(["tar", "-x", "-C", draft], input=_git("archive", folder.name), check=True)
-        compileall.compile_dir(draft, quiet=1)  # or its first start would be timed with the compiler's work
+        precompile(draft)
         draft.rename(folder)
     return folder
+
+
+def precompile(source: Path) -> None:
+    """As an installation does. Otherwise a start would be timed with the compiler's work."""
+    for package in _PACKAGES:
+        compileall.compile_dir(source / package, quiet=1)
 
 
 def _git(*arguments: str) -> bytes:

@@ -11,6 +11,7 @@ from berth.errors import UserError
 from berth.text import one_line
 from berth_cli.commands import ask, completion, demo, roles, sandbox, up
 from berth_cli.environment import drop_library_variables
+from workers.collector import collect_seldom
 
 app = typer.Typer(
     name="berth",
@@ -54,6 +55,7 @@ def berth(
 def main() -> None:
     drop_library_variables()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads, and we fork
+    collect_seldom()  # or a fifth of the time for imports would go to the collector
     try:
         app(prog_name="berth")
     except UserError as error:

@@ -5,6 +5,7 @@
 --      whole: whether every placement was held. Only then are the renominations made, which rest on them.
 --include admission
 --include consumers
+--include deferral
 --include preemption
 --include timings
 
@@ -48,5 +49,5 @@ end
 if input.coupled and #held > 0 then admission.mark_coupled() end
 admission.end_turn(input.owner)
 count('commits_lost', #ids - #held)
-if #held > 0 then queue.note_bindings() end
+if #held > 0 then note_bindings() end
 return { held = held, whole = is_whole }

@@ -5,6 +5,7 @@
 -- Out: now, shapes (by key), and groups, or items with `more` (others are left). In the decide lane also
 --      is_behind (another worker has a batch that is ahead) and has_room_to_offer (see lib/line).
 -- Keys: bells, deciding, progress, queue, taken-by.
+--include deferral
 --include line
 
 local q, lane = input.queue, input.lane
@@ -88,7 +89,7 @@ end
 if queue.has_work(q, lane, input.deferral)
   and redis.call('SET', root .. 'taken-by:' .. input.owner, '', 'NX', 'PX', REPEAT_MS) then
   take_items()
-  if #items > 0 and q == 'pods' and lane == 'write' then queue.note_bindings() end
+  if #items > 0 and q == 'pods' and lane == 'write' then note_bindings() end
   result.more = (#items > 0 or other_queue == line.LAST) and queue.has_work(q, lane, input.deferral)
   -- A caller that a tenant's share held back comes again by itself, as its writes end.
   if result.more and (#items >= limit or not input.share) then ring(queue.bell(q, lane)) end
