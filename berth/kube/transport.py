@@ -109,7 +109,7 @@ class Transport:
 
     async def _start(self) -> None:
         self._connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=45)
-        self._exchange = Exchange(self._connector, self.credentials)
+        self._exchange: Exchange = Exchange(self._connector, self.credentials)
         self._session = aiohttp.ClientSession(
             connector=self._connector,
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -118,7 +118,7 @@ class Transport:
         )
         # aiohttp would hide a watch's dropped connections by sending again, and has no public switch.
         self._session._retry_connection = False
-        self._rejected = asyncio.Event()
+        self._rejected: asyncio.Event = asyncio.Event()
         self._renewal = asyncio.create_task(self._keep_credentials_fresh())
 
     async def _stop(self) -> None:

@@ -5,7 +5,7 @@ import pytest
 
 from berth.kube.api import FENCED, Api, ApiError, Call
 from berth.model.resource import Resource
-from tests.support.stub_api import answer, drop, silence
+from tests.support.stub_api import answer, drop, silence, stream
 from tests.support.waiting import eventually
 
 VMS = Resource("vm.neon.tech/v1", "VirtualMachine", "virtualmachines", namespaced=True)
@@ -32,6 +32,25 @@ def test_a_write_with_an_unknown_outcome_is_not_sent_again(stub, stub_client, me
     stub_client.get("/opens-a-connection")
     reply = stub_client.send(Call(method, "/write", {}))
     assert (reply.ok, reply.unknown, len(stub.seen)) == (False, True, 2)
+
+
+def test_writes_share_a_connection_and_read_answers_of_any_framing(stub, stub_client):
+    stub.script += [answer(201, {"a": 1}), stream([b'{"b"', b": 2}"]), answer(204, b""), answer()]
+    replies = [stub_client.send(WRITE) for _ in range(4)]
+    assert [each.body for each in replies] == [b'{"a": 1}', b'{"b": 2}', b"", b"{}"]
+    assert len({(each.client_port, each.body, each.headers["Authorization"]) for each in stub.seen}) == 1
+
+
+def test_an_answer_that_is_not_http_is_an_unknown_outcome(stub, stub_client):
+    stub.script.append(lambda handler: handler.wfile.write(b"SSH-2.0\r\n\r\n"))
+    assert stub_client.send(WRITE).unknown
+    assert stub_client.send(WRITE).ok
+
+
+def test_a_line_break_in_a_path_is_never_sent(stub, stub_client):
+    with pytest.raises(ValueError, match="control character"):
+        stub_client.send(Call("POST", "/write\r\nHost: other"))
+    assert not stub.seen
 
 
 def test_a_read_survives_a_connection_that_was_just_closed(stub, stub_client):

@@ -1,6 +1,7 @@
 import itertools
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -8,6 +9,7 @@ from berth.kube.api import ApiError
 from berth.kube.watch import Expired, NotServed, Watch, list_pages
 from berth.model.resource import Resource
 from tests.support.stub_api import answer, drop, end, silence, stream
+from tests.support.waiting import eventually
 
 NODES = Resource("v1", "Node", "nodes", namespaced=False)
 TOO_LARGE = "Timeout: Too large resource version: 9, current: 1"
@@ -115,3 +117,12 @@ def test_a_failed_list_is_never_an_empty_one(stub, stub_client, status, raised):
     with pytest.raises(ApiError) as caught:
         list(list_pages(stub_client, NODES))
     assert (type(caught.value), caught.value.status) == (raised, status)
+
+
+def test_an_interrupted_watch_stops_waiting(stub, stub_client):
+    stub.otherwise = stream([], then=silence)
+    with Watch(stub_client, NODES, "1") as watch, ThreadPoolExecutor(1) as thread:
+        reading = thread.submit(watch.read, 3600)
+        eventually(lambda: stub.seen)
+        watch.interrupt()
+        assert reading.result() == watch.read(3600) == []
