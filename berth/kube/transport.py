@@ -36,6 +36,8 @@ _READ_BUFFER = 1 << 20
 
 
 class Transport:
+    _exchange: Exchange
+
     def __init__(self, kubeconfig: str | None, context: str | None, fence: Callable[[], bool] | None) -> None:
         self._kubeconfig = kubeconfig
         self._fence = fence or (lambda: True)
@@ -109,7 +111,7 @@ class Transport:
 
     async def _start(self) -> None:
         self._connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=45)
-        self._exchange: Exchange = Exchange(self._connector, self.credentials)
+        self._exchange = Exchange(self._connector, self.credentials)
         self._session = aiohttp.ClientSession(
             connector=self._connector,
             cookie_jar=aiohttp.DummyCookieJar(),
