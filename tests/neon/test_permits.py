@@ -19,6 +19,7 @@ from state.nominations import nominate
 from tests.neon.objects import APPROVED, ENABLED, REQUESTED, UNIT, scaling, text
 from tests.requests.helpers import answer, ask, slots
 from tests.support.waiting import eventually
+from tests.support.webhook import Webhook
 from tests.support.world import stored
 
 
@@ -328,3 +329,18 @@ def test_an_agent_at_its_own_pace_gets_its_room_and_never_waits_for_mirroring(ne
     eventually(lambda: neon.cpus() < 4)
     assert list(calls) == [Size(3)]
     assert APPROVED not in cluster.get("Pod", "db-runner")["metadata"]["annotations"]
+
+
+def test_a_permit_behind_a_slow_webhook_delays_no_other_and_is_written_in_the_end(neon, cluster):
+    cluster.create(node("a"))
+    runners = [neon.run(scaling(name, approved=1), node="a") for name in ("slow", "quick")]
+    slow, quick = map(neon.start(write_timeout=2).agent, runners)
+    with Webhook(cluster.sandbox, "default", "virtualmachines", only="slow") as webhook:
+        with pytest.raises(CallFailed):
+            slow.ask(Size(2))
+        eventually(lambda: len(webhook.held) == 3)  # the agent's write, and a worker's usual and long ones
+        assert quick.ask(Size(2)) == Size(2)
+        assert neon.approved("slow") == Size(1)
+        webhook.release()
+        eventually(lambda: neon.approved("slow") == Size(2))
+    assert slow.ask(Size(2)) == Size(2)
