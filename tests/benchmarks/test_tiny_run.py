@@ -111,7 +111,7 @@ def test_neighbours_times_small_pods_and_the_noisy_tenant_is_served(cluster):
 
 
 def test_deciding_places_every_workload_rightly_with_no_api_server(tmp_path):
-    assert runner.run(["deciding"], Options(**TINY), None, tmp_path) == []
+    assert runner.run(["deciding"], Options(**TINY, subjects=("berth",)), None, tmp_path) == []
     assert [case for case, _ in rows(tmp_path, "deciding")] == list(workloads.WORKLOADS)
 
 
