@@ -24,6 +24,7 @@ from berth_cli.sandbox.objects import node, pod
 from berth_cli.sandbox.process import LOOPBACK, Process, free_port
 from state.feeds import LONGEST_LAG
 from state.status import STALL_SECONDS
+from tasks.requests.reserving import MOST_QUICK_PODS
 from tasks.runtime import Runtimes
 from tests.requests.helpers import answer, ask
 from tests.support.processes import ROOT
@@ -96,7 +97,7 @@ def test_an_update_that_falls_back_to_an_apply_is_counted(cluster, berth):
     cluster.create(node("a"))
     berth.start()
     with berth.holding("requests"), ExitStack() as stale:
-        ask(cluster, "job", 1)
+        ask(cluster, "job", MOST_QUICK_PODS + 1)  # so large that it is accepted before it is planned
         eventually(lambda: berth.status().queues["requests"].active)
         stale.enter_context(berth.holding("ingest:provisioningrequests"))
         cluster.patch("ProvisioningRequest", "job", {"metadata": {"labels": {"changed": "yes"}}})

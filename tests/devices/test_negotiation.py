@@ -1,6 +1,5 @@
 """Claims that a driver allocates, on a real API server of Kubernetes 1.30."""
 
-import threading
 from contextlib import closing
 
 import pytest
@@ -12,6 +11,7 @@ from tests.devices.driver import CONTEXT, FLAGS, Driver, claim, only, resource_c
 from tests.devices.reading import refusal
 from tests.support.cluster import Cluster
 from tests.support.waiting import eventually
+from tests.support.webhook import Webhook
 
 
 @pytest.fixture(scope="module")
@@ -104,21 +104,15 @@ def test_a_pod_leaves_unsuitable_nodes_and_waits_when_none_is_left(cluster, bert
     assert eventually(lambda: cluster.node_of("p")) == "a"
 
 
-def test_context_writes_that_hang_delay_no_other_pod(cluster, berth, driver, monkeypatch):
-    hanging, free, write = [], threading.Event(), contexts._write
-    monkeypatch.setattr(
-        contexts, "_write", lambda *given: (hanging.append(1), free.wait(90), write(*given))[-1]
-    )
+def test_context_writes_that_hang_delay_no_other_pod(cluster, berth, driver):
     names = [f"p{index}" for index in range(20)]
     cluster.create_all([*map(claim, names), *map(user, names)])
-    berth.start(workers=1)
-    try:
-        eventually(lambda: len(hanging) > 1)
+    with Webhook(cluster.sandbox, "default", "podschedulingcontexts") as hook:
+        berth.start(workers=1)
+        eventually(lambda: len(hook.held) > 1)
         cluster.create(pod("plain"))
         eventually(lambda: cluster.node_of("plain"))
         assert cluster.list(CONTEXT) == []
-    finally:
-        free.set()
     eventually(lambda: len(cluster.list(CONTEXT)) == len(names))
 
 

@@ -92,7 +92,7 @@ def test_a_booking_that_breaks_before_it_is_announced_is_never_left_in_part(offi
     made = office(node("a", cpu=2), node("b", cpu=2))
     made.ask("train", 2, cpu=2)
     made.deliver()
-    made.api.faults = [None, "late"]
+    made.api.faults = ["late"]
     made.provision()
     made.api.delete(NODES, "a")
     made.deliver()
