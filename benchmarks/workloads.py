@@ -46,7 +46,7 @@ def enlarged(pod: Manifest) -> Manifest:
     """With a sidecar, probes, mounts and an environment. The API server then sends about 15 kB for it."""
     mounts = [{"name": f"config-{at}", "mountPath": f"/etc/config/{at}", "readOnly": True} for at in range(4)]
     extras = {
-        "env": [{"name": f"SETTING_{at}", "value": f"service-{at}.default.svc:8080"} for at in range(40)],
+        "env": [{"name": f"SETTING_{at}", "value": f"service-{at}.default.svc:8080"} for at in range(33)],
         "ports": [{"name": "http", "containerPort": 8080}],
         "readinessProbe": {"httpGet": {"path": "/ready", "port": 8080}},
         "livenessProbe": {"httpGet": {"path": "/live", "port": 8080}},
