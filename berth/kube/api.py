@@ -6,6 +6,7 @@ One namespace has at most `NAMESPACE_SHARE` writes in flight.
 """
 
 import asyncio
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -65,6 +66,7 @@ class Api:
         self.transport = Transport(kubeconfig, context, fence)
         self._concurrency = concurrency
         self._counts = Counter[str]()
+        self._counting = threading.Lock()
         self._write_timeout = write_timeout
         self._timeout = aiohttp.ClientTimeout(total=write_timeout + ANSWER_MARGIN)
         self._long_writes = long_writes
@@ -102,7 +104,8 @@ class Api:
 
     def take_counts(self) -> dict[str, int]:
         """How the writes since the last call went."""
-        counts, self._counts = self._counts, Counter()
+        with self._counting:
+            counts, self._counts = self._counts, Counter()
         return dict(counts)
 
     def send(self, call: Call) -> Reply:
@@ -153,8 +156,9 @@ class Api:
                 reply = await self._read(call, timeout)
             else:
                 reply = await self._write(call)
-                self._counts[f"writes_{_result(reply)}"] += 1
-                self._counts["apply_fallbacks"] += call.content_type == APPLY_PATCH
+                with self._counting:
+                    self._counts[f"writes_{_result(reply)}"] += 1
+                    self._counts["apply_fallbacks"] += call.content_type == APPLY_PATCH
             # Without Retry-After a 429 is a refusal, such as an eviction that a disruption budget forbids.
             if reply.status != 429 or reply.retry_after is None:
                 return reply

@@ -1,7 +1,6 @@
 """Permits when writes fail, servers die and Redis is lost."""
 
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
@@ -127,7 +126,7 @@ def test_growth_waits_for_a_commit_that_has_the_turn(neon, berth, agent, monkeyp
         seen.append(neon.cpus())
         ledger.end_turn(store, "a worker")
 
-    monkeypatch.setattr("state.permits.time", SimpleNamespace(sleep=pause))
+    monkeypatch.setattr("state.permits.sleep", pause)
     store.run("turn", owner="a worker", lease_ms=60_000)
     assert agent.ask(Size(2)) == Size(2)
     assert seen == [1]
