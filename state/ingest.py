@@ -16,6 +16,7 @@ from berth.model.node import Node
 from berth.model.pod import UNREADABLE, Pod
 from berth.model.victims import preempting
 from berth.model.vm import VirtualMachine
+from berth.placement.profile import load_profiles
 from berth.settings import Settings
 from state.bookings import explain_request
 from state.feeds import Change, brief
@@ -117,7 +118,8 @@ def _explain_pod(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
 
 def _hold_or_offer(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
     if pod.node:
-        return {"hold": record_of(hold_for(pod, pod.node, HoldState.BOUND)) | hold_flags(settings, pod)}
+        record = record_of(hold_for(pod, pod.node, HoldState.BOUND))
+        return {"hold": record | hold_flags(settings, pod) | _slot_size(settings, pod)}
     if pod.scheduler not in settings.scheduler_names:
         return {}
     digest = f"{pod.shape.key}{pod.gated:d}{pod.terminating:d}"
@@ -127,6 +129,13 @@ def _hold_or_offer(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
         offer["tokens"] = tokens
     nomination = record_of(preempting(pod, pod.nominated, ())) if pod.nominated and not pod.gated else None
     return present(offer=offer, nomination=nomination, terminating=pod.terminating or None)
+
+
+def _slot_size(settings: Settings, pod: Pod) -> Fields:
+    """A bound consumer is charged in full, but its profile may have booked it a smaller slot."""
+    shape = pod.shape
+    booked = load_profiles(settings).of(shape).adjusted(shape) if shape.ticket else shape
+    return {} if booked is shape else {"slot_size": in_text(booked.requests)}
 
 
 _EXPLAINERS: dict[Kind[Slim], Callable[[Settings, Any, Tokens], Fields]] = {

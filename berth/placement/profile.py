@@ -52,10 +52,18 @@ class Profile(NamedTuple):
         """For the writes that follow a decision."""
         return next((rule.args for rule in self.rules if isinstance(rule.args, sort)), None) or sort()
 
+    def adjusted(self, shape: Shape) -> Shape:
+        for rule in _adjusting(self.rules):
+            shape = rule.adjust(shape)
+        return shape
+
 
 class Profiles(NamedTuple):
     named: dict[str, Profile]
     default: Profile
+
+    def of(self, shape: Shape) -> Profile:
+        return self.named.get(shape.scheduler, self.default)
 
 
 _of_snapshot = WeakKeyDictionary[Snapshot, Profiles]()
@@ -64,7 +72,7 @@ _of_snapshot = WeakKeyDictionary[Snapshot, Profiles]()
 def profile_of(snapshot: Snapshot, shape: Shape) -> Profile:
     if (profiles := _of_snapshot.get(snapshot)) is None:
         profiles = _of_snapshot[snapshot] = load_profiles(snapshot.settings)
-    return profiles.named.get(shape.scheduler, profiles.default)
+    return profiles.of(shape)
 
 
 def rules_for(snapshot: Snapshot, shape: Shape) -> tuple[Rule, ...]:
@@ -73,9 +81,7 @@ def rules_for(snapshot: Snapshot, shape: Shape) -> tuple[Rule, ...]:
 
 def adjusted(snapshot: Snapshot, shape: Shape) -> Shape:
     """The shape by which a pending pod or a template is judged and charged."""
-    for rule in _adjusting(rules_for(snapshot, shape)):
-        shape = rule.adjust(shape)
-    return shape
+    return profile_of(snapshot, shape).adjusted(shape)
 
 
 @lru_cache(maxsize=_MOST_REMEMBERED)

@@ -5,13 +5,15 @@ import pytest
 from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.placement.profile import profile_of
-from berth_cli.sandbox.objects import HOST, ZONE, node, pod
+from berth_cli.sandbox.objects import HOST, ZONE, node, pod, pod_template, request
+from state.connection import connect
 from tests.differential.clusters import random_node
 from tests.differential.dice import Dice
 from tests.differential.pods import random_pod
 from tests.placement.test_scores import workload
 from tests.profiles.configs import off, profile, written
 from tests.requests.helpers import answer, ask, recorded, refused
+from tests.requests.office import Office
 from tests.support.constraints import REQUIRED, expression, liking, near, skew, spread, term
 from tests.support.processes import ROOT
 from tests.support.waiting import eventually
@@ -119,6 +121,24 @@ def test_an_ignored_resource_is_not_checked_but_is_charged_and_the_rest_is_still
     cluster.create(pod("consumer", 1, resources={LICENCE: 5}, scheduler="careless", consumes="job"))
     eventually(lambda: berth.used("a", LICENCE) == 10)
     assert berth.used("a") == 3000
+
+
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+def test_a_workloads_pod_that_is_first_seen_bound_uses_a_slot_without_its_ignored_resource(
+    redis_url, tmp_path, is_rebuilt
+):
+    asks = {"resources": {LICENCE: 1}, "scheduler": "careless"}
+    asked = request("job", {"worker": 2})
+    asked["metadata"]["ownerReferences"] = [
+        {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Workload", "name": "train"}
+    ]
+    with connect(redis_url, "berth") as redis:
+        office = Office(redis, node("a"), scheduler_config=written(tmp_path, CARELESS))
+        assert office.run(pod_template("worker", 1, **asks), asked).recorded("job") == {"a": 2}
+        office.api.put(pod("own", 1, node="a", annotations={"kueue.x-k8s.io/workload": "train"}, **asks))
+        if is_rebuilt:
+            office.rebuild()
+        assert (office.run().recorded("job"), office.cpu("a")) == ({"a": 1}, 2)
 
 
 def test_a_template_is_booked_by_its_profile_and_a_pod_wakes_when_its_service_goes(cluster, berth, tmp_path):

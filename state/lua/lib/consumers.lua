@@ -75,7 +75,7 @@ end
 function consumers.adopt(uid, id, hold)
   local best, best_score
   for number, set in ipairs(slots.booking(uid).sets) do
-    local score = unlikeness(hold.amounts, set.hold.amounts)
+    local score = unlikeness(hold.slot_size or hold.amounts, set.hold.amounts)
     if score == 0 or not hold.exact then
       local here = slots.find(uid, number - 1, hold.node)
       local name = here or slots.find(uid, number - 1, '') or slots.find(uid, number - 1)
