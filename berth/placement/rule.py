@@ -47,6 +47,15 @@ class Rejection(NamedTuple):
     """Where evicting pods would not help, so that preemption does not try."""
 
 
+class Topology(NamedTuple):
+    """How a rule groups nodes into domains."""
+
+    key: str
+    """The node label."""
+    compared: Mask | None = None
+    """If it compares domains with each other, the nodes that take part."""
+
+
 class PreBind(Enum):
     """What can be written to the API server between a pod's commit and its Binding, in this order."""
 
@@ -122,6 +131,17 @@ class Rule(Plugin):
             return slots_on(snapshot, slots, self.ineligible(snapshot, pod))
         rejected = (each.nodes for each in self.rejections(snapshot, pod, nodes.present))
         return [slot for slot in paced(slots_on(snapshot, slots, rejected)) if self._refuses(snapshot, slot)]
+
+    def topologies(self, snapshot: Snapshot, shape: Shape) -> Iterable[Topology]:
+        """All that it sees of a node, if its verdict depends on the order in which pods are placed.
+
+        A slot of a large plan may then move to a node that looks the same. With none, the plan is made again.
+        """
+        return ()
+
+    def relaxed(self, shape: Shape) -> Shape:
+        """The shape without the constraints that `topologies` describes."""
+        return shape
 
     def reserve(self, snapshot: Snapshot, pod: Pod, row: int, booked: Mapping[str, Any]) -> dict[str, Any]:
         """What a coupled pod gets along with the node, for `Hold.takes`. `booked` is what its slot had."""

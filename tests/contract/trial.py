@@ -41,6 +41,10 @@ class _WatchedLabels(dict):
         self.read.add(key)
         return super().get(key, default)
 
+    def __getitem__(self, key):
+        self.read.add(key)
+        return super().__getitem__(key)
+
     def __contains__(self, key):
         self.read.add(key)
         return super().__contains__(key)

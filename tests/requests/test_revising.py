@@ -16,6 +16,8 @@ from berth.placement.filtering import filter_nodes
 from berth.placement.placer import Placer
 from berth.placement.rule import Rule
 from berth_cli.sandbox.objects import HOST, ZONE, node, pod, pod_template, request
+from tests.placement.test_scores import workload
+from tests.profiles import configs
 from tests.support.constraints import avoiding, near, skew, spread, term
 from tests.support.world import World, stored
 
@@ -103,6 +105,16 @@ def test_only_the_slots_that_lost_their_room_move(name):
 def test_a_spread_is_planned_anew_only_after_a_change_that_bears_on_it(change, stands):
     planned = Planned(zones(), [(9, "zone spread")])
     assert planned.after(change) is (planned.draft if stands else None)
+
+
+def test_a_slot_with_its_own_spread_is_not_held_to_the_profiles_default(tmp_path):
+    by_rack = {"maxSkew": 1, "topologyKey": "rack", "whenUnsatisfiable": "DoNotSchedule"}
+    spreading = {"defaultingType": "List", "defaultConstraints": [by_rack]}
+    config = configs.written(tmp_path, configs.profile("berth", PodTopologySpread=spreading))
+    service = workload("Service", {"app": "x"})
+    planned = Planned([*zones(), service], [(9, "zone spread")], scheduler_config=config)
+    assert planned.after(pod("stranger", node="n11")) is planned.draft
+    planned.check(planned.after(pod("large", 4, node=planned.draft.slots[0].node)))
 
 
 def test_any_placement_bears_on_a_coupling_rule_that_says_no_more(monkeypatch):

@@ -1,15 +1,14 @@
 """Brings a plan up to date with the changes since its snapshot, without going through its pods again.
 
-A large plan takes seconds, and other pods are placed meanwhile. Unless one of those changes bears on the
-plan's ports, volumes, devices, spread or affinity, a slot can only have lost its node or its room. Such slots
-are placed again, and all others stay.
+A large plan takes seconds, and other pods are placed meanwhile. Unless one of those changes bears on a
+rule that couples the plan's pods, a slot can only have lost its node or its room. Such slots are placed
+again, and all others stay.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-import orjson
 
 from berth.model.base import Slim
 from berth.model.cures import PLACED
@@ -19,15 +18,15 @@ from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.requests.booking import PodSet, Slot, slot_hold, slot_id, stand_in
 from berth.model.requests.request import Request
-from berth.model.shape import Shape, per_shape
+from berth.model.shape import Shape
 from berth.placement.arrays import Counts, Mask, Totals
 from berth.placement.bookings.fitting import Fit, fit, occupy
 from berth.placement.filtering import coupling_rules, feasible_later
 from berth.placement.nominees import HoldsByShape, room_for
-from berth.placement.peers.spreading import counted_nodes, hard_constraints
+from berth.placement.peers.terms import domains_of
 from berth.placement.placer import Placement, Placer
 from berth.placement.profile import rules_for
-from berth.placement.rule import Rule
+from berth.placement.rule import Rule, Topology
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import check_time
 
@@ -37,7 +36,7 @@ class Basis(NamedTuple):
 
     coupling: tuple[Rule, ...]
     domains: tuple[frozenset[str], ...]
-    """Those that each of its spread constraints compares."""
+    """Those that each of its topologies compares."""
 
 
 class Draft(NamedTuple):
@@ -109,7 +108,7 @@ class _Recorder(View):
             return
         if kind is not NODES:
             self.changes.kinds.add(kind.name)
-        elif _topology(old) != _topology(new):
+        elif _labels_and_taints(old) != _labels_and_taints(new):
             self.changes.nodes.add(key)
 
 
@@ -124,7 +123,7 @@ def revised(
         moved = _move(placer, request, draft, lost, within)
     if moved is not None:
         return _replacing(draft, moved)
-    if not _has_peer_rules(draft) or not (first := min(lost)):
+    if not _has_topologies(placer.snapshot, draft) or not (first := min(lost)):
         return None
     # Slots that were valid in one order stay so if the later ones are taken away.
     with placer.snapshot.what_if():
@@ -147,7 +146,7 @@ def trimmed(
         return None if lost is None else draft
     if any(each.topology for each in draft.sets):
         return None  # a set that is short may have to go to another domain
-    if _has_peer_rules(draft):
+    if _has_topologies(snapshot, draft):
         lost = list(range(min(lost), len(draft.slots)))
     return _replacing(draft, {at: Slot(draft.slots[at].name, draft.slots[at].set) for at in lost})
 
@@ -162,7 +161,7 @@ def _lost(
     taken, row_of = Totals(snapshot.nodes.size), snapshot.nodes.row_of
     for index, nodes in draft.places.items():
         check_time()
-        pod = _mover(request, draft.sets[index])
+        pod = _mover(snapshot, request, draft.sets[index])
         feasible = feasible_later(snapshot, pod, _in_domain(snapshot, draft.sets[index], within))
         requests = pod.shape.requests
         copies = [(room - taken[name]) // requests[name] for name, room in room_for(snapshot, pod).items()]
@@ -195,7 +194,7 @@ def _bear_on(snapshot: Snapshot, request: Request, changes: Changes, draft: Draf
 
 def _depends_on_order(snapshot: Snapshot, request: Request, draft: Draft) -> bool:
     """Whether one slot may be what lets another pass, by a rule other than those that `_move` allows for."""
-    movers = (_mover(request, each) for each in draft.sets)
+    movers = (_mover(snapshot, request, each) for each in draft.sets)
     return any(PLACED in rule.cures for pod in movers for rule in coupling_rules(snapshot, pod))
 
 
@@ -213,14 +212,14 @@ def _changed_holds(snapshot: Snapshot, changes: Changes) -> Iterator[Hold]:
 def _move(
     placer: Placer, request: Request, draft: Draft, lost: Sequence[int], within: Mask | None
 ) -> dict[int, Slot] | None:
-    """Finds each lost slot a node that spread and affinity cannot tell from its old one.
+    """Finds each lost slot a node that the rules' topologies cannot tell from its old one.
 
-    Those two rules depend on the order of placing. This way they say of every slot what they said before.
+    Such rules depend on the order of placing. This way they say of every slot what they said before.
     """
     snapshot = placer.snapshot
     _occupy_rest(snapshot, request, draft, set(lost))
-    movers = tuple(each._replace(shape=_without_peer_rules(each.shape)) for each in draft.sets)
-    traits = _peer_traits(snapshot, draft.sets)
+    movers = tuple(each._replace(shape=_mover(snapshot, request, each).shape) for each in draft.sets)
+    traits = _traits(snapshot, draft.sets)
     alike: dict[tuple[int, ...], list[int]] = {}
     for at in lost:
         row = snapshot.nodes.row_of.get(draft.slots[at].node, -1)
@@ -241,7 +240,9 @@ def _move(
 def _occupy_rest(snapshot: Snapshot, request: Request, draft: Draft, lost: set[int]) -> None:
     """Puts in the slots that stay: where only sums matter, as one hold for each set and node."""
     coupled = {
-        index for index in draft.places if coupling_rules(snapshot, _mover(request, draft.sets[index]))
+        index
+        for index in draft.places
+        if coupling_rules(snapshot, _mover(snapshot, request, draft.sets[index]))
     }
     moves_coupled = any(draft.slots[at].set in coupled for at in lost)
     for index, nodes in draft.places.items():
@@ -281,50 +282,42 @@ def _places(slots: Sequence[Slot]) -> dict[int, dict[str, list[int]]]:
 
 def _bases(snapshot: Snapshot, request: Request, sets: Sequence[PodSet]) -> list[Basis]:
     pods = [stand_in(request, each.shape, "probe") for each in sets]
-    return [Basis(tuple(coupling_rules(snapshot, pod)), _spread_domains(snapshot, pod.shape)) for pod in pods]
+    return [
+        Basis(tuple(coupling_rules(snapshot, pod)), _compared_domains(snapshot, pod.shape)) for pod in pods
+    ]
 
 
-def _spread_domains(snapshot: Snapshot, shape: Shape) -> tuple[frozenset[str], ...]:
+def _compared_domains(snapshot: Snapshot, shape: Shape) -> tuple[frozenset[str], ...]:
     found = []
-    for constraint in hard_constraints(shape):
-        nodes = (
-            snapshot.nodes.nodes[row]
-            for row in counted_nodes(snapshot.nodes, shape, constraint).one_per_domain
-        )
-        found.append(frozenset(node.labels[constraint.written.topology_key] for node in nodes if node))
+    for key, compared in _topologies(snapshot, shape):
+        if compared is not None:
+            rows = domains_of(snapshot.nodes, key).one_per_domain(compared)
+            nodes = (snapshot.nodes.nodes[row] for row in rows)
+            found.append(frozenset(node.labels[key] for node in nodes if node))
     return tuple(found)
 
 
-def _peer_traits(snapshot: Snapshot, sets: Sequence[PodSet]) -> list[Counts | Mask]:
-    """All that the sets' spread and affinity see of a node: its domains, and whether its pods count."""
-    nodes, shapes = snapshot.nodes, [each.shape for each in sets]
-    keys = {key for shape in shapes for key in _peer_keys(shape)}
-    counted = [
-        counted_nodes(nodes, shape, each).eligible for shape in shapes for each in hard_constraints(shape)
-    ]
-    return [*(nodes.label(key).codes for key in keys), *counted]
+def _traits(snapshot: Snapshot, sets: Sequence[PodSet]) -> list[Counts | Mask]:
+    """All that the sets' topologies see of a node: its domains, and whether it is compared."""
+    topologies = [topology for each in sets for topology in _topologies(snapshot, each.shape)]
+    domains = (snapshot.nodes.label(key).codes for key in {each.key for each in topologies})
+    return [*domains, *(each.compared for each in topologies if each.compared is not None)]
 
 
-def _has_peer_rules(draft: Draft) -> bool:
-    return any(_peer_keys(each.shape) for each in draft.sets)
+def _has_topologies(snapshot: Snapshot, draft: Draft) -> bool:
+    return any(_topologies(snapshot, each.shape) for each in draft.sets)
 
 
-def _peer_keys(shape: Shape) -> list[str]:
-    spread = [each.written.topology_key for each in hard_constraints(shape)]
-    return spread + [term.topology_key for term in shape.affinity.pod_affinity.required]
+def _topologies(snapshot: Snapshot, shape: Shape) -> list[Topology]:
+    return [each for rule in rules_for(snapshot, shape) for each in rule.topologies(snapshot, shape)]
 
 
-def _mover(request: Request, pod_set: PodSet) -> Pod:
-    return stand_in(request, _without_peer_rules(pod_set.shape), "probe")
-
-
-@per_shape
-def _without_peer_rules(shape: Shape) -> Shape:
-    if not _peer_keys(shape):
-        return shape
-    affinity = orjson.loads(shape.text).get("affinity", {})
-    affinity.pop("podAffinity", None)
-    return shape.changed(affinity=affinity, topologySpreadConstraints=None)
+def _mover(snapshot: Snapshot, request: Request, pod_set: PodSet) -> Pod:
+    """The set's pod, without the constraints that a move between equal nodes cannot break."""
+    shape = pod_set.shape
+    for rule in rules_for(snapshot, shape):
+        shape = rule.relaxed(shape)
+    return stand_in(request, shape, "probe")
 
 
 def _in_domain(snapshot: Snapshot, pod_set: PodSet, within: Mask | None) -> Mask | None:
@@ -338,5 +331,5 @@ def _visible(hold: Hold | None) -> Hashable:
     return hold and (hold.node, hold.pod.shape.key, hold.pod.terminating, repr(hold.takes))
 
 
-def _topology(node: Slim | None) -> object:
+def _labels_and_taints(node: Slim | None) -> object:
     return isinstance(node, Node) and (node.labels, node.taints)

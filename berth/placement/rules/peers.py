@@ -6,20 +6,21 @@ A slot repels as its pod would, but lets in only the pods of its own booking, si
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+import orjson
 
 from berth.model.cures import PLACED, RELEASED
 from berth.model.hold import Hold
 from berth.model.kinds import NAMESPACES, NODES
 from berth.model.pod import Pod
-from berth.model.shape import Shape
-from berth.placement.arguments import SpreadArgs
+from berth.model.shape import Shape, per_shape
+from berth.placement.arguments import HOSTNAME, SpreadArgs
 from berth.placement.arrays import Counts, Mask
 from berth.placement.peers.counts import ExistingTerms, PodCounts
 from berth.placement.peers.default_spread import SELECTING_KINDS, Workloads
 from berth.placement.peers.query import Query
 from berth.placement.peers.spreading import Constraint, counted_nodes, hard_constraints
 from berth.placement.peers.terms import domains_of, terms_of, weighted_sums
-from berth.placement.rule import Reason, Rejection, Rule
+from berth.placement.rule import Reason, Rejection, Rule, Topology
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced
 
@@ -85,6 +86,15 @@ class TopologySpread(Rule):
         keys = (each.written.topology_key for each in self.constraints(snapshot, pod.shape))
         return (~domains_of(snapshot.nodes, key).labelled for key in keys)
 
+    def topologies(self, snapshot: Snapshot, shape: Shape) -> Iterable[Topology]:
+        for each in hard_constraints(shape):  # not the profile's defaults, which `relaxed` cannot take away
+            yield Topology(each.written.topology_key, counted_nodes(snapshot.nodes, shape, each).eligible)
+
+    def relaxed(self, shape: Shape) -> Shape:
+        if not hard_constraints(shape):
+            return shape
+        return _with_idle_spread(shape) if self._has_defaults else _without_spread(shape)
+
 
 class PodAffinity(Rule):
     """A pod joins the domains of a pod that matches all its terms, unless it is the first such pod."""
@@ -123,6 +133,12 @@ class PodAffinity(Rule):
     def ineligible(self, snapshot: Snapshot, pod: Pod) -> Iterable[Mask]:
         terms = pod.shape.affinity.pod_affinity.required
         return (~domains_of(snapshot.nodes, term.topology_key).labelled for term in paced(terms))
+
+    def topologies(self, snapshot: Snapshot, shape: Shape) -> Iterable[Topology]:
+        return (Topology(term.topology_key) for term in shape.affinity.pod_affinity.required)
+
+    def relaxed(self, shape: Shape) -> Shape:
+        return _without_affinity(shape) if shape.affinity.pod_affinity.required else shape
 
 
 class PodAntiAffinity(Rule):
@@ -170,6 +186,25 @@ class OthersAntiAffinity(Rule):
 
     def affected_by(self, snapshot: Snapshot, pod: Pod, other: Shape) -> bool:
         return _repels(snapshot, other, pod.shape)
+
+
+@per_shape
+def _without_spread(shape: Shape) -> Shape:
+    return shape.changed(topologySpreadConstraints=None)
+
+
+@per_shape
+def _with_idle_spread(shape: Shape) -> Shape:
+    """With a soft constraint that selects no pod, since a shape that has none gets the defaults."""
+    idle = {"maxSkew": 1, "topologyKey": HOSTNAME, "whenUnsatisfiable": "ScheduleAnyway"}
+    return shape.changed(topologySpreadConstraints=[idle])
+
+
+@per_shape
+def _without_affinity(shape: Shape) -> Shape:
+    affinity = orjson.loads(shape.text)["affinity"]
+    del affinity["podAffinity"]
+    return shape.changed(affinity=affinity)
 
 
 def _repels(snapshot: Snapshot, shape: Shape, other: Shape) -> bool:
