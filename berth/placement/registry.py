@@ -25,7 +25,13 @@ CORE: dict[str, Point] = {
     "DefaultBinder": "bind",
 }
 """kube-scheduler's plugins whose work Berth does outside any rule or score."""
-RETIRED = frozenset({"AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits", "SelectorSpread"})
+RETIRED = frozenset(
+    """
+    AzureDiskLimits CinderLimits EBSLimits GCEPDLimits NodeLabel NodePreferAvoidPods
+    NodeResourcesLeastAllocated NodeResourcesMostAllocated RequestedToCapacityRatio SelectorSpread
+    ServiceAffinity
+    """.split()  # noqa: SIM905
+)
 """kube-scheduler's former plugins, which an older file may still disable."""
 
 

@@ -5,6 +5,7 @@ import pytest
 from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.placement.profile import profile_of
+from berth.policy.why.subjects import why_pods
 from berth_cli.sandbox.objects import HOST, ZONE, node, pod, pod_template, request
 from state.connection import connect
 from tests.differential.clusters import random_node
@@ -39,6 +40,18 @@ def test_pods_that_differ_only_in_their_profile_are_decided_apart(tmp_path):
     world = World(*nodes, pod("old", 2, "8Gi", node="b"), scheduler_config=config)
     outcomes = world.place(*(pod(name, 1, "4Gi", scheduler=name) for name in ("berth", "fenced", "packing")))
     assert [each.hold.node for each in outcomes] == ["a", "c", "b"]
+
+
+def test_why_suggests_a_soft_spread_even_where_the_profiles_default_is_hard(tmp_path):
+    world = World(node("a"), workload("Service"), scheduler_config=written(tmp_path, ZONED))
+    asker = Pod.cut(stored(pod("p", 1, labels={"app": "web"}, scheduler="zoned", **spread(skew("web")))))
+    assert any("ScheduleAnyway" in each for each in why_pods(world.snapshot, world.settings, [asker]).changes)
+
+
+def test_a_former_plugin_of_kube_scheduler_may_still_be_disabled(tmp_path):
+    former = {"schedulerName": "berth", "plugins": {"score": off("NodeResourcesLeastAllocated")}}
+    nodes = node("a"), node("b"), pod("old", 2, node="a")
+    assert World(*nodes, scheduler_config=written(tmp_path, former)).choice(pod("new", 1)) == "b"
 
 
 def test_bin_packing_belongs_to_the_default_profile(tmp_path):

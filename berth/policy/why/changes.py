@@ -175,8 +175,7 @@ def _relaxations(snapshot: Snapshot, shape: Shape) -> Iterator[tuple[str, Callab
         if side in orjson.loads(shape.text).get("affinity", ()):
             yield f"Make its {side} preferred instead of required.", partial(_without_key, "affinity", side)
     if shape.topology_spread_constraints:
-        text = "Set whenUnsatisfiable: ScheduleAnyway in its topologySpreadConstraints."
-        yield text, lambda each: each.changed(topologySpreadConstraints=None)
+        yield "Set whenUnsatisfiable: ScheduleAnyway in its topologySpreadConstraints.", _spreading_softly
     if shape.ports:
         ports = ", ".join(str(each.port) for each in shape.ports)
         yield f"Do without hostPort {ports}.", lambda each: each.changed(ports=None)
@@ -184,6 +183,13 @@ def _relaxations(snapshot: Snapshot, shape: Shape) -> Iterator[tuple[str, Callab
 
 def _tolerating(taint: Taint, shape: Shape) -> Shape:
     return shape.changed(tolerations=[each.model_dump() for each in (*shape.tolerations, taint)])
+
+
+def _spreading_softly(shape: Shape) -> Shape:
+    """The constraints stay, since a pod that has none gets its profile's defaults."""
+    given = orjson.loads(shape.text).get("topologySpreadConstraints", ())
+    soft = [each | {"whenUnsatisfiable": "ScheduleAnyway"} for each in given]
+    return shape.changed(topologySpreadConstraints=soft)
 
 
 def _without_key(field: str, key: str, shape: Shape) -> Shape:
