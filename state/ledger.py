@@ -36,7 +36,7 @@ def commit(
 
 
 def _runs(holds: Iterable[Hold]) -> list[dict[str, Any]]:
-    """Holds whose records differ only in node, version and digest follow one copy of the rest."""
+    """Groups holds that differ only in node, version and digest, so that the other fields are sent once."""
     runs: list[dict[str, Any]] = []
     for hold in holds:
         record = record_of(hold)

@@ -30,7 +30,7 @@ _FAULT_BACKOFF = Backoff(1, 60)
 Tally = Counter[str]
 Attempt = Callable[[Runtime, Batch, Tally], list[Outcome]]
 Together = Callable[[Runtime, Item], Hashable]
-"""The same for items that write to one object, and so are attempted in one batch."""
+"""Gives equal keys to items that write to one object, so that they are attempted in one batch."""
 
 
 def ingest(runtime: Runtime, kind: str) -> str:

@@ -50,7 +50,7 @@ def offer_room(runtime: Runtime, ranks: Sequence[str] = ()) -> str:
 
 
 def offer_to_all(runtime: Runtime) -> bool:
-    """For a worker that has no batch. Whether it woke anything."""
+    """Offers free room to every parked group, when the worker has no batch. Whether any was woken."""
     runtime.catch_up()
     runtime.offered = 0
     return offer_room(runtime) != LAST
@@ -109,7 +109,7 @@ class _Offer:
 
     def _review(self, group: Group, probe: Probe) -> int | Park | Finding:
         """0 if it fits now, but those ahead of it may well use the room up."""
-        # Reviews that come to nothing have a credit for each priority, so a lower cannot use up a higher's.
+        # Each priority has its own time budget for fruitless reviews, so a low one cannot delay a high one.
         account = f"{group.first.tenant}/{group.first.rank[:10]}"
         started = time.thread_time()
         found = finding_for(self._runtime, Lane.DECIDE, group, probe, account)

@@ -1,4 +1,4 @@
-"""Parks a refused pod with its like, and reviews such a group by its first member."""
+"""Parks a refused pod with the pods that are alike, and reviews such a group by its first member."""
 
 from berth.model.cures import BOOKED, BOUND, RELEASED
 from berth.model.hold import nomination_id
@@ -38,7 +38,7 @@ def park(placer: Placer, pod: Pod, refusal: Refusal, group: str) -> Park:
     cures = refusal.cures | {BOOKED} if shape.ticket else refusal.cures
     if shape.runner:
         cures |= {VMS.name}  # its VM sizes it
-    # Room that is promised to it does not show as free.
+    # A slot or a nomination of its own does not show as free room.
     has_room = shape.ticket or group == pod.uid or nomination_id(pod.uid) in snapshot.nominations
     wants = Wants(
         priority=shape.priority,

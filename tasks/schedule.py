@@ -73,7 +73,7 @@ class _Choices(NamedTuple):
 
 
 def attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
-    """A round whose commit is overtaken is made again with the turn, when nothing else can be placed."""
+    """If another worker's commit gets in first, this one takes the turn and decides again, alone."""
     outcomes: dict[str, Outcome] = {}
     lost_nodes: set[str] = set()
     for round_number in range(_ROUNDS):
@@ -142,7 +142,7 @@ def _filter_and_score(
 ) -> _Choices:
     if batch.lane is Lane.SEARCH:
         return _search_again(runtime, pods, lost_nodes) if lost_nodes else _search(runtime, pods)
-    # Alike pods are decided fastest together. That is fair unless one goes without, behind a later one.
+    # Alike pods are decided fastest together. That is fair unless a pod then loses room to a later one.
     placer = runtime.placer()
     choices = _decide_quickly(runtime, placer, placer.grouped(pods))
     if _is_in_order(choices, pods, ranks):
@@ -244,7 +244,7 @@ def _search_again(runtime: Runtime, pods: list[Pod], nodes: set[str]) -> _Choice
         if any(pod.shape.ticket for pod in pods):  # a consumer's slots narrow its search already
             return _Choices(placer, _briefly(placer, pods), [])
         decisions = _briefly(placer, pods, placer.snapshot.nodes.named(nodes))
-    # A refusal on these few nodes is no verdict.
+    # Refusals are dropped, since the other nodes were not tried.
     placer.renominations = {uid: each for uid, each in placer.renominations.items() if each.is_new}
     return _Choices(placer, [each for each in decisions if isinstance(each[1], Placement)], [])
 
@@ -258,7 +258,7 @@ def _briefly(placer: PreemptingPlacer, pods: list[Pod], within: Mask | None = No
 
 
 def _place(placer: PreemptingPlacer, pods: list[Pod], within: Mask | None = None) -> list[Decision]:
-    """Leaves no trace if it runs out of time."""
+    """If it runs out of time, its holds and nominations are undone."""
     try:
         with placer.snapshot.atomic():
             return placer.place(pods, within)

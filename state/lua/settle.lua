@@ -1,4 +1,4 @@
--- Puts taken items down. Items that the owner no longer has are left alone.
+-- Records the outcome of each taken item. Items that the owner no longer has are left alone.
 -- In: queue, lane, outcomes. An outcome has ids, their owner, and any of: again, park { group, cures, position, gist },
 --     backoff { initial, longest } in ms, wake_at, and lane (where it goes on) with a note for that lane.
 --     With none of them the item is done. It may change its priority and its age.
@@ -11,7 +11,7 @@
 local q = input.queue
 local delays, notes = queue.hashes(q).backoff, queue.hashes(q).notes
 
--- A miss doubles the delay. One that came early, because something woke the item, leaves it running.
+-- Each failed attempt doubles the delay, unless the item was woken before its last delay ran out.
 local function back_off(id, policy)
   local backoff = delays.json(id) or { misses = 0, due = 0 }
   if backoff.due <= now then
@@ -31,7 +31,7 @@ local function join_group(id, item, park)
   queue.await(q, park.group, park)
 end
 
--- For an item that is nowhere.
+-- Parks a detached item, sets its timer, or both.
 local function rest(id, item, park, due)
   if due then redis.call('ZADD', at(q, 'timers'), whole(due), id) end
   if park then join_group(id, item, park) else queue.save(q, id, item) end
@@ -47,7 +47,7 @@ local function put_down(id, item, outcome)
   end
   if not (is_handed_on or outcome.again or was_changed or park or due) then return queue.remove(q, id, item) end
 
-  -- The tenant has had its turn only now, however long that took.
+  -- The tenant goes to the back when its search ends, so that a long search earns it no earlier turn.
   if item.lane == 'search' then redis.call('ZADD', in_lane(q, 'search', 'tenants'), 'XX', whole(now), item.tenant or '') end
   queue.detach(q, id, item)
   item.lane = outcome.lane or queue.home(q)

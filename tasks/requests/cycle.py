@@ -98,7 +98,7 @@ class _Resolved(NamedTuple):
     sets: tuple[PodSet, ...] = ()
     """None if there is nothing to find room for."""
     decision: Decision = Decision()
-    """What holds without planning."""
+    """The decision so far, which stands if there is nothing to plan."""
     arrival: str = ""
     """Its item's rank."""
     age: int = 0
@@ -278,7 +278,7 @@ def _reserve(runtime: Runtime, batch: Batch, planner: Planner, each: _Resolved) 
 def _reserve_together(
     runtime: Runtime, batch: Batch, line: Sequence[_Resolved], deadline: float
 ) -> dict[str, Booking]:
-    """A burst costs one commit. Whatever this leaves is reserved singly."""
+    """Books several new requests in one commit. Those that it leaves out are reserved one by one."""
     new = takewhile(lambda each: each.booking == Booking(), (each for each in line if each.sets))
     asks = [Ask(each.note.request, each.sets, each.rank) for each in new]
     is_burst = len(asks) > 1 and batch.lane is Lane.DECIDE

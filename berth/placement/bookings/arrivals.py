@@ -5,6 +5,8 @@ requests that wait for nodes see past it. It is released once no order has a use
 """
 
 from collections.abc import Iterable, Sequence
+from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +15,10 @@ from berth.model.hold import Hold, nomination_for, nomination_id
 from berth.model.kinds import NODES, REQUESTS
 from berth.model.node import Node
 from berth.model.pod import Pod
-from berth.model.requests.order import Order, open_order
+from berth.model.requests.booking import OPEN, SPENT, request_of
+from berth.model.requests.order import Line, Order, open_order
 from berth.model.shape import shape_of
 from berth.placement.arrays import Mask
-from berth.placement.bookings.shares import bookers, share_of
 from berth.placement.filtering import eligible
 from berth.placement.matching import wanted_by
 from berth.placement.snapshot import Snapshot
@@ -65,7 +67,7 @@ def choices(snapshot: Snapshot, waiting: Waiting, opened: Sequence[Node]) -> lis
     """
     order, row_of = waiting.order, snapshot.nodes.row_of
     ready, usable = ready_nodes(snapshot), _usable(snapshot, waiting.pods)
-    share = share_of(snapshot, waiting.uid, order, opened, usable)
+    share = _share_of(snapshot, waiting.uid, order, opened, usable)
     others = {node.name for node in opened if order.resembles(node)} - share
     own = ready & ~snapshot.nodes.named(others)
     has_all = sum(usable[row_of[name]] for name in share) == order.count
@@ -83,8 +85,8 @@ def unwanted(snapshot: Snapshot, waiting: Iterable[Waiting], now: float) -> list
             for node in spare
             if node.name in unknown and any(_may_suit(snapshot, order, node, pod, now) for pod in kinds)
         ]
-        hopeful.sort(key=lambda node: (bool(bookers(snapshot, node)), not node.ready))
-        kept = share_of(snapshot, uid, order, spare, _usable(snapshot, kinds))
+        hopeful.sort(key=lambda node: (bool(_bookers(snapshot, node)), not node.ready))
+        kept = _share_of(snapshot, uid, order, spare, _usable(snapshot, kinds))
         kept |= {node.name for node in hopeful[: (order.count or len(pods)) - len(kept)]}
         spare = [node for node in spare if node.name not in kept]
     return [node.name for node in spare]
@@ -122,3 +124,37 @@ def _may_suit(snapshot: Snapshot, order: Order, node: Node, pod: Pod, now: float
     return bool(wanted_by(snapshot.nodes, pod.shape)[row]) and not any(
         node.allocatable.get(name) for name in lacking
     )
+
+
+def _share_of(snapshot: Snapshot, uid: str, order: Order, nodes: Sequence[Node], usable: Mask) -> set[str]:
+    """As many of each group's nodes as were ordered, passing over those that others have booked.
+
+    Nothing on a node says who ordered it. One that resembles several groups goes to the closest first.
+    """
+    offers = []
+    for node in nodes:
+        check_time()
+        alike = sorted((line for line in order.groups if line.resembles(node)), key=partial(_distance, node))
+        if not alike or ((booked := _bookers(snapshot, node)) and uid not in booked):
+            continue
+        row = snapshot.nodes.row_of[node.name]
+        load = len(snapshot.holds_at.get(row, ()))
+        for place, line in enumerate(alike):
+            offers.append(((not booked, place, not usable[row], load), line.group, node.name))
+    lacking, share = {line.group: line.count for line in order.groups}, set[str]()
+    for _, group, name in sorted(offers, key=itemgetter(0)):
+        if lacking[group] and name not in share:
+            lacking[group] -= 1
+            share.add(name)
+    return share
+
+
+def _bookers(snapshot: Snapshot, node: Node) -> set[str]:
+    """The UIDs of the requests with a slot there."""
+    holds = snapshot.holds_at.get(snapshot.nodes.row_of[node.name], {})
+    return {request_of(hold_id) for hold_id in holds if hold_id.startswith((OPEN, SPENT))}
+
+
+def _distance(node: Node, line: Line) -> tuple[int, float]:
+    sizes = ((node.allocatable.get(name, 0), amount) for name, amount in line.allocatable.items() if amount)
+    return -len(line.labels), sum(abs(found / amount - 1) for found, amount in sizes)
