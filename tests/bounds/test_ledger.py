@@ -85,7 +85,9 @@ def test_the_keys_are_as_at_the_start_once_all_objects_have_gone(redis, order, s
     desk = Desk(redis).open_gate()
     start = sizes(desk)
     world = populate(desk)
-    assert {"seats", "nominees:n", "unreadable", "queue:pods:timers", "spent:asked"} <= sizes(desk).keys()
+    assert {"assignments", "nominees:n", "unreadable", "queue:pods:timers", "spent:asked"} <= sizes(
+        desk
+    ).keys()
     for kind, manifests in order(world.items()):
         if swept:
             desk.list(kind)

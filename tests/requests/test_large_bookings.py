@@ -293,7 +293,7 @@ def test_a_booking_that_is_read_in_pages_is_as_of_one_moment(made, is_recorded):
     before = made.read()
 
     def consume(script):
-        if not made.has("seats"):
+        if not made.has("assignments"):
             made.desk.see(PODS, pod("late", 1, consumes="big", node="n00"))
             if is_recorded:
                 release_recorded(made.store, [Recorded("big", before.revision + 1)])

@@ -119,7 +119,17 @@ class Story:
         parts = {
             key.removeprefix(store.key("")).partition(":")[0] for key in store.redis.keys(store.key("*"))
         }
-        ours = {"arrived", "booked", "bookings", "consumers", "open", "revisions", "seats", "slots", "spent"}
+        ours = {
+            "arrived",
+            "booked",
+            "bookings",
+            "consumers",
+            "open",
+            "revisions",
+            "assignments",
+            "slots",
+            "spent",
+        }
         assert not parts & {
             *ours,
             "tickets",
@@ -127,7 +137,7 @@ class Story:
             "used",
             "bound",
             "reserved",
-            "seated",
+            "assigned",
             "steps",
             "transitions",
         }

@@ -109,7 +109,7 @@ function bookings.adopt(uid, search)
   if not next_bound then return nil end
   local hold = holds.get(next_bound)
   use_budget(uid, 1)
-  if hold.created >= search.created and not consumers.seat_of(next_bound) and not consumers.has_arrived(uid, next_bound) then
+  if hold.created >= search.created and not consumers.slot_of(next_bound) and not consumers.has_arrived(uid, next_bound) then
     consumers.adopt(uid, next_bound, hold)
     budget = budget - 1 - #booking.sets
   end

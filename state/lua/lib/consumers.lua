@@ -2,9 +2,9 @@
 -- While a booking is unsettled its open slots are closed to them, and it adopts those bound meanwhile.
 --   consumers:<ticket>  zset: ids, by when the pod was created
 --   bound:<ticket>      zset: the bound ones, by log position
---   seats               hash: id -> its slot's id
---   seated:<uid>        set: the ids that have had one of that request's slots
--- Keys: arrived, bound, consumers, revisions, seated, seats, tickets.
+--   assignments         hash: id -> its slot's id
+--   assigned:<uid>      set: the ids that have had one of that request's slots
+-- Keys: arrived, bound, consumers, revisions, assigned, assignments, tickets.
 --include slots
 
 local consumers = {}
@@ -20,34 +20,34 @@ function consumers.has_any(uid, tickets, since)
   for _, ticket in ipairs(tickets) do
     if redis.call('ZCOUNT', root .. 'consumers:' .. ticket, whole(since), '+inf') > 0 then return true end
   end
-  return redis.call('EXISTS', root .. 'seated:' .. uid) == 1
+  return redis.call('EXISTS', root .. 'assigned:' .. uid) == 1
 end
 
 local function parts(slot_id)
   return string.match(slot_id, '^slot/(.*)/([^/]*)$')
 end
 
-function consumers.seat_of(id)
-  local slot_id = redis.call('HGET', root .. 'seats', id)
+function consumers.slot_of(id)
+  local slot_id = redis.call('HGET', root .. 'assignments', id)
   if not slot_id then return nil end
   local uid, name = parts(slot_id)
   local slot = slots.get(uid, name)
   return uid, name, slot and slot.by == id and slot or nil
 end
 
-local function unseat(id)
-  local uid, name, slot = consumers.seat_of(id)
+local function unassign(id)
+  local uid, name, slot = consumers.slot_of(id)
   if uid then
-    redis.call('HDEL', root .. 'seats', id)
-    redis.call('SREM', root .. 'seated:' .. uid, id)
+    redis.call('HDEL', root .. 'assignments', id)
+    redis.call('SREM', root .. 'assigned:' .. uid, id)
   end
   return uid, name, slot
 end
 
-local function seat(id, uid, name)
-  unseat(id)
-  redis.call('HSET', root .. 'seats', id, slots.id(uid, name))
-  redis.call('SADD', root .. 'seated:' .. uid, id)
+local function assign(id, uid, name)
+  unassign(id)
+  redis.call('HSET', root .. 'assignments', id, slots.id(uid, name))
+  redis.call('SADD', root .. 'assigned:' .. uid, id)
 end
 
 local function enrol(id, hold)
@@ -84,7 +84,7 @@ function consumers.adopt(uid, id, hold)
     end
   end
   if not best then return false end
-  seat(id, uid, best)
+  assign(id, uid, best)
   spend(uid, best, slots.get(uid, best), id)
   return true
 end
@@ -105,7 +105,7 @@ function consumers.committed(id, hold)
   local uid, name = parts(hold.slot)
   local slot = slots.get(uid, name)
   slot.by = id
-  seat(id, uid, name)
+  assign(id, uid, name)
   slots.put(uid, name, slot)
 end
 
@@ -114,7 +114,7 @@ function consumers.left(id, old)
   if not old or not old.ticket then return end
   redis.call('ZREM', root .. 'consumers:' .. old.ticket, id)
   redis.call('ZREM', root .. 'bound:' .. old.ticket, id)
-  local uid, name, slot = unseat(id)
+  local uid, name, slot = unassign(id)
   if not slot then return end
   slot.by = nil
   slots.put(uid, name, slot)
@@ -133,7 +133,7 @@ function consumers.bound(id, hold, old)
   if not hold.ticket then return end
   enrol(id, hold)
   redis.call('ZADD', root .. 'bound:' .. hold.ticket, 'NX', whole(log.position()), id)
-  local uid, name, slot = consumers.seat_of(id)
+  local uid, name, slot = consumers.slot_of(id)
   if slot and slot.spent then return slots.put(uid, name, slot) end
   if slot then return spend(uid, name, slot, id) end
   if old and old.state == 'bound' and old.ticket == hold.ticket then return end
