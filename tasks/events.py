@@ -7,6 +7,7 @@ from typing import NamedTuple
 import orjson
 
 from berth.kube import writes
+from berth.kube.api import Call
 from berth.model.kinds import PODS
 from berth.model.pod import Pod
 from berth.model.resource import Resource
@@ -60,19 +61,26 @@ def announce(runtime: Runtime, events: Iterable[Event]) -> None:
 
 
 def write_events(runtime: Runtime) -> str:
-    return drain(runtime, EVENT_QUEUE, _attempt)
+    """A namespace's Events go out together, which is cheaper. One that is slow delays only its Events."""
+    return drain(runtime, EVENT_QUEUE, _attempt, together=lambda _, item: item.tenant)
 
 
 def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
-    (item,) = batch.items
-    event = _parse(item)
-    # The name follows from the Event, so one that is sent twice is stored once.
+    replies = runtime.api.send_all([_creation(_parse(item)) for item in batch.items])
+    for reply in replies:
+        if not (reply.ok or reply.may_yet_work or reply.status == 409):
+            log.warning("the API server refused an Event: %s", reply.message)
+        tally["Events written"] += reply.ok
+    return [
+        Outcome(item.id, backoff=WRITE_BACKOFF if reply.may_yet_work else None)
+        for item, reply in zip(batch.items, replies, strict=True)
+    ]
+
+
+def _creation(event: Event) -> Call:
+    """The name follows from the Event, so one that is sent twice is stored once."""
     name = f"{event.regarding['name']}.{event.reason.lower()}.{round(event.at * 1000):x}"
-    reply = runtime.api.send(writes.event(name, *event))
-    if not (reply.ok or reply.may_yet_work or reply.status == 409):
-        log.warning("the API server refused an Event: %s", reply.message)
-    tally["Events written"] += reply.ok
-    return [Outcome(item.id, backoff=WRITE_BACKOFF if reply.may_yet_work else None)]
+    return writes.event(name, *event)
 
 
 def _parse(item: Item) -> Event:
