@@ -134,12 +134,12 @@ def test_a_pod_that_is_being_deleted_is_skipped(cluster, berth):
 def test_a_stop_keeps_the_lease_only_if_a_binding_may_still_land(
     cluster, berth, monkeypatch, status, is_kept
 ):
-    attempt = Api._attempt
+    attempt = Api._write_within
 
     async def failing(api, call, *rest, **named):
         return Reply(status) if call.path.endswith("/binding") else await attempt(api, call, *rest, **named)
 
-    monkeypatch.setattr(Api, "_attempt", failing)
+    monkeypatch.setattr(Api, "_write_within", failing)
     cluster.create_all([node("a"), pod("p")])
     berth.start(lease_duration=600)
     eventually(lambda: berth.status().queues["pods"].backing_off)
