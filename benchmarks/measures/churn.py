@@ -38,11 +38,13 @@ class AgreeableApi:
     def __init__(self):
         self.bound = {}
 
+    def send(self, call):
+        if call.path.endswith("/binding"):
+            self.bound[call.body["metadata"]["uid"]] = call.body["target"]["name"]
+        return Reply(201)
+
     def send_all(self, calls):
-        for call in calls:
-            if call.path.endswith("/binding"):
-                self.bound[call.body["metadata"]["uid"]] = call.body["target"]["name"]
-        return [Reply(201) for _ in calls]
+        return list(map(self.send, calls))
 
     def take_counts(self):
         return {}
