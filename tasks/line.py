@@ -40,7 +40,7 @@ def offer_room(runtime: Runtime, ranks: Sequence[str] = ()) -> str:
     """
     snapshot, before = runtime.snapshot, ranks[-1] if ranks else LAST
     offer = _Offer(runtime, ranks)
-    while offer.first == LAST and (hopeful := _hopeful(runtime, _GROUPS_AT_ONCE, before)):
+    while hopeful := offer.next_groups(before):
         offer.make(hopeful)
     if offer.first == LAST and runtime.offered < snapshot.position and not has_hopeful(runtime):
         runtime.offered = snapshot.position
@@ -91,6 +91,13 @@ class _Offer:
         self.first = LAST
         self._runtime, self._ranks = runtime, ranks
         self._woken = 0
+        self._fitting: set[str] = set()
+
+    def next_groups(self, before: str) -> list[str]:
+        """A group whose first member has left is listed too early, so one that fits may not be the first."""
+        most = _GROUPS_AT_ONCE + len(self._fitting)
+        hopeful = _hopeful(self._runtime, most, min(before, self.first))
+        return [key for key in hopeful if key not in self._fitting]
 
     def make(self, keys: list[str]) -> None:
         runtime = self._runtime
@@ -98,7 +105,9 @@ class _Offer:
         for key, group in zip(keys, line.read_groups(runtime.store, keys), strict=False):
             queue, probe = _PROBES[key.partition("/")[0]]
             found = group and self._review(group, probe)
-            if not isinstance(found, int):
+            if isinstance(found, int):
+                self._fitting.add(key)
+            else:
                 runtime.snapshot.view(Waiters).dismiss(key)
             if group and found:
                 findings.setdefault(queue, {})[group.name] = found

@@ -60,12 +60,13 @@ class Runtime:
         return self.snapshot
 
     def placer(self) -> PreemptingPlacer:
-        """A placer on the snapshot as of now. Each process breaks ties in its own order.
+        """A placer on the snapshot. Each process breaks ties in its own order.
 
+        It does not catch up, or it would see room that has not been offered to the line.
         It leaves the rest of a long batch to the next, so that the first pods and the turn do not wait.
         """
-        snapshot, deadline = self.catch_up(), time.monotonic() + _BATCH_SECONDS
-        return PreemptingPlacer(snapshot, threading.get_native_id(), lambda: time.monotonic() > deadline)
+        deadline = time.monotonic() + _BATCH_SECONDS
+        return PreemptingPlacer(self.snapshot, threading.get_native_id(), lambda: time.monotonic() > deadline)
 
     def close(self, grace: float = 0) -> None:
         if self.writer:

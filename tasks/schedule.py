@@ -97,6 +97,7 @@ def attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
         if is_whole or held is None:
             break
         lost_nodes = choices.nodes
+    tally["put back in line"] += len(batch.items) - len(outcomes)
     return [outcomes.get(item.id) or Outcome(item.id, again=True, lane=batch.lane) for item in batch.items]
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from berth.model.base import Raw, SlimModel
 from berth.model.quantity import Amounts
 
-LAST = "~"
-"""Behind every rank."""
+LAST = "z"
+"""Behind every rank. Lua compares in Redis's locale, where punctuation may sort before digits."""
 
 _PRIORITY_DIGITS = _AGE_DIGITS = 10
 

@@ -22,6 +22,10 @@ class RecentChanges:
     def freed_since(self, position: int) -> Iterator[tuple[str, int]]:
         return takewhile(lambda each: each[1] > position, reversed(self._freed_at.items()))
 
+    @property
+    def last_freed(self) -> int:
+        return max(self.known_since, self.cured_at.get(RELEASED, 0), self.cured_at.get(NODES.name, 0))
+
     def note_object(self, kind: Kind[Slim], key: str, position: int) -> None:
         self.cured_at[kind.name] = position
         if kind is NODES:

@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from berth.model.base import Slim
-from berth.model.cures import RELEASED
+from berth.model.cures import BOUND, RELEASED
 from berth.model.kinds import NODES, WAITERS, Kind
 from berth.model.pod import Pod
 from berth.model.shape import shape_of
@@ -145,6 +145,11 @@ class _Sort:
         for tier in snapshot.view(Tiers).below(wants.priority) if wants.preempts else ():
             for name, column in free.items():
                 column += tier.used[name]
+        # A pod that is being bound is soon a possible victim. The review has the group wait for that.
+        if wants.preempts and BOUND not in wants.cures:
+            for hold in snapshot.view(Tiers).being_bound_below(wants.priority):
+                for name in free.keys() & hold.amounts.keys():
+                    free[name][snapshot.nodes.row_of[hold.node]] += hold.amounts[name]
         room = np.zeros((len(self._code_of), len(rows)), dtype=np.int64)
         for name, column in free.items():
             room[self._code_of[name]] = column[rows]

@@ -30,7 +30,8 @@ end
 
 -- Quick decisions stop where the other queue is next in line.
 local other_queue = lane == 'decide' and line.first_active(q) or line.LAST
-local first_rank
+-- They also stop where another worker's batch begins, or each of the two would have to commit before the other.
+local stop, first_rank = other_queue, nil
 local limit = input.limit
 
 local function take_from(tenant, most)
@@ -49,8 +50,12 @@ local function take_from(tenant, most)
     -- Work that outlived its lease goes in smaller batches, or it might do so every time.
     if item.lapses then limit = math.min(limit, math.ceil(input.limit / 4 ^ math.min(item.lapses, 8))) end
     if bytes > MOST_BYTES then limit = #items end
-    if #items >= limit or other_queue ~= line.LAST and queue.rank(item) > other_queue then break end
-    first_rank = first_rank or queue.rank(item)
+    if #items >= limit or stop ~= line.LAST and queue.rank(item) > stop then break end
+    if lane == 'decide' and not first_rank then
+      first_rank = queue.rank(item)
+      local next_batch = line.first_taken(nil, first_rank)
+      if next_batch < stop then stop = next_batch end
+    end
     item.owner = input.owner
     queue.save(q, id, item)
     items[#items + 1] = weighed(queue.view(q, id, item, shapes))

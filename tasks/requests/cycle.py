@@ -103,6 +103,8 @@ class _Resolved(NamedTuple):
     """Its item's rank."""
     age: int = 0
     """When it was created, or 0 while it starves, which puts it first within its priority."""
+    refused_at: float = math.inf
+    """The log position at which a request ahead of it in its batch was first refused."""
 
     @property
     def priority(self) -> int | None:
@@ -137,7 +139,7 @@ def decide(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
             outcomes.append(Outcome(item.id, wake_at=batch.now + _UNSETTLED_SECONDS))
     line.sort(key=lambda each: (not each.booking.sets, each.rank))  # what was promised comes first
     deadline = time.monotonic() + _BATCH_SECONDS
-    booked = None
+    booked, refused_at = None, math.inf
     for number, (each, planner) in enumerate(zip(line, _planners(runtime, line, batch.now), strict=True)):
         if booked is None and not each.booking.sets:
             booked = _reserve_together(runtime, batch, line[number:], deadline)
@@ -146,11 +148,13 @@ def decide(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
             if booked and (booking := booked.get(each.note.request.uid)):
                 outcome = _answer(runtime, batch, each, Reserved(Decision(), booking), tally)
             elif not number or time.monotonic() < deadline:
-                outcome = _decide_one(runtime, batch, planner, each, tally)
+                outcome = _decide_one(runtime, batch, planner, each._replace(refused_at=refused_at), tally)
         except Overtaken:
             tally["overtaken"] += 1
             deadline = 0  # those behind it go back with it
         outcome = outcome or each.note.to_lane(batch.lane)
+        if (park := outcome.park or outcome.meanwhile) and park.wants:
+            refused_at = min(refused_at, park.position)
         outcomes.append(outcome._replace(priority=each.priority, age=each.age))
     return outcomes
 
@@ -267,7 +271,9 @@ def _reserve(runtime: Runtime, batch: Batch, planner: Planner, each: _Resolved) 
         return Reserved(each.decision, each.booking)
     try:
         with time_limit(LONGEST_SEARCH):
-            return Reservation(runtime, batch, planner, request, each.booking, each.sets, each.rank).run()
+            return Reservation(
+                runtime, batch, planner, request, each.booking, each.sets, each.rank, each.refused_at
+            ).run()
     except OverTime:
         if batch.lane is Lane.DECIDE:
             raise

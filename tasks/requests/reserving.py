@@ -68,8 +68,10 @@ class Reservation:
         booking: Booking,
         sets: tuple[PodSet, ...],
         rank: str,
+        refused_at: float,
     ) -> None:
-        self._rank = rank
+        """`refused_at` is the log position at which a request ahead of it in its batch was first refused."""
+        self._rank, self._refused_at = rank, refused_at
         self._runtime, self._batch, self._planner = runtime, batch, planner
         self._request, self._booking, self._sets = request, booking, sets
         self._decision: Decision | None = None
@@ -138,6 +140,9 @@ class Reservation:
         runtime, batch = self._runtime, self._batch
         if self._request.since(PROVISIONED):  # its room is promised already
             return True
+        # That request is not parked yet, so it cannot be offered what was freed since.
+        if batch.lane is Lane.DECIDE and runtime.snapshot.recent.last_freed > self._refused_at:
+            return False
         is_first = line.offer_room(runtime, [self._rank]) > self._rank
         return (is_first or batch.lane is Lane.SEARCH) and line.may_commit(runtime, batch, self._rank)
 

@@ -4,7 +4,6 @@ One pass over all nodes, with the amounts of all lower-priority pods taken off, 
 is filtered on its own only if such a pod affects a rule other than by its amounts, and evicting it may help.
 """
 
-from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -48,13 +47,17 @@ class Tiers(View):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
         self._tiers: dict[int, Tier] = {}
-        self._being_bound = Counter[int]()
+        self._being_bound: dict[int, dict[str, Hold]] = {}
 
     def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
         priority = hold.pod.shape.priority
         if hold.state is HoldState.BINDING:
-            self._being_bound[priority] += sign
-            if not self._being_bound[priority]:
+            holds = self._being_bound.setdefault(priority, {})
+            if sign > 0:
+                holds[hold.id] = hold
+            else:
+                del holds[hold.id]
+            if not holds:
                 del self._being_bound[priority]
         elif hold.state is HoldState.BOUND:
             if priority not in self._tiers:
@@ -69,8 +72,10 @@ class Tiers(View):
         """Lowest first."""
         return [self._tiers[each] for each in sorted(self._tiers) if each < priority]
 
-    def is_binding_below(self, priority: int) -> bool:
-        return any(each < priority for each in self._being_bound)
+    def being_bound_below(self, priority: int) -> Iterator[Hold]:
+        for each, holds in self._being_bound.items():
+            if each < priority:
+                yield from holds.values()
 
 
 def is_evictable(hold: Hold, priority: int) -> bool:
@@ -146,7 +151,7 @@ class Search:
         if not self._helpful.any():
             return []
         view = snapshot.view(Tiers)
-        if view.is_binding_below(pod.shape.priority):
+        if any(view.being_bound_below(pod.shape.priority)):
             self.cures.add(BOUND)
         tiers = view.below(pod.shape.priority)
         occupied = self._helpful & (sum(tier.used["pods"] for tier in tiers) > 0)

@@ -3,7 +3,7 @@
 -- Keys: cures, deciding, marks, progress, waiter-ranks, waiters-for, woken.
 --include queue
 
-local line = { QUEUES = { 'pods', 'requests' }, LAST = '~' }
+local line = { QUEUES = { 'pods', 'requests' }, LAST = 'z' } -- see berth/model/waiter.py
 
 -- A worker that is silent for this long, or a queue that nobody takes from, no longer holds up those behind it.
 line.SILENCE_MS = 3000
@@ -26,14 +26,14 @@ function line.first_active(except)
   return first
 end
 
--- Of the batches that others are deciding.
-function line.first_taken(owner)
+-- Of the batches that others are deciding, or of those that begin behind the rank `after`.
+function line.first_taken(owner, after)
   local first, flat = line.LAST, redis.call('HGETALL', root .. 'deciding')
   for index = 1, #flat, 2 do
     local rank, since = string.match(flat[index + 1], '(%d+) (%d+)')
     if now - tonumber(since) >= line.SILENCE_MS then
       redis.call('HDEL', root .. 'deciding', flat[index])
-    elseif flat[index] ~= owner and rank < first then
+    elseif flat[index] ~= owner and rank < first and rank > (after or '') then
       first = rank
     end
   end

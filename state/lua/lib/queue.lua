@@ -238,7 +238,9 @@ function queue.await(q, name, park, is_review)
     -- If the earlier members want something else, they may have missed a cure that the newest has seen.
     if kept and kept.position and kept.wants ~= group.wants then reviewed_on = false end
     put_group(q, name, old, group)
-    if queue.cured_since(indexed, park.position) then note_missed_cure(park.position) end
+    -- Every snapshot that has the cure has such a group already, and so reviews it by itself.
+    local was_known = old and old.rank and old.wants == group.wants and old.rank <= group.rank
+    if not was_known and queue.cured_since(indexed, park.position) then note_missed_cure(park.position) end
   end
   redis.call('SADD', root .. 'parking-queues', q)
   if not reviewed_on or queue.cured_since(reviewed_on, park.position) then queue.ask_review(q, queue.home(q), { name }) end
