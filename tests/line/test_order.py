@@ -7,9 +7,11 @@ import pytest
 
 from berth.kube.writes import timestamp
 from berth.model.kinds import NODES, PODS
+from berth.model.waiter import LAST
 from berth.placement.preemption.placer import PreemptingPlacer
 from berth_cli.sandbox.objects import node, pod
 from state import queue
+from state.line import look_ahead
 from state.queue import POD_QUEUE
 from state.status import read_status
 from tasks import line, schedule
@@ -19,6 +21,8 @@ from tests.requests.office import Office
 from tests.support.constraints import avoiding, term
 
 NEVER = {"preemptionPolicy": "Never"}
+REAL_REDIS = pytest.mark.parametrize("redis", ["redis"], indirect=True)
+"""For the tests that are too large for fakeredis."""
 
 
 def aged(seconds, manifest):
@@ -50,9 +54,10 @@ def reviews(monkeypatch):
     return names
 
 
+@REAL_REDIS
 def test_a_higher_priority_wins_however_many_waited_first_and_only_it_is_reviewed(redis, reviews):
-    office = Office(redis, node("a", 2), running("leaving", 2))
-    office.run(*(pod(f"low-{index}", f"{1500 + index}m") for index in range(60)))
+    low = (pod(f"low-{index}", f"{1500 + index}m", labels={"index": str(index)}) for index in range(300))
+    office = Office(redis, node("a", 2), running("leaving", 2), *low).run()
     office.run(pod("urgent", 2, priority=1000, **NEVER))
     reviews.clear()
     free(office, "leaving")
@@ -61,10 +66,11 @@ def test_a_higher_priority_wins_however_many_waited_first_and_only_it_is_reviewe
     assert len(reviews) <= 2  # the next in line is looked at, and found to have to wait
 
 
+@REAL_REDIS
 def test_a_release_costs_no_review_for_those_that_it_cannot_help(redis, reviews):
-    office = Office(redis, node("a", 2), node("b", 1), running("leaving", 2))
-    office.run(*(pod(f"huge-{index}", 1, f"{100 + index}Gi", priority=2000) for index in range(60)))
-    office.run(pod("last", 2))
+    huge = (pod(f"huge-{index}", 1, f"{100 + index}Gi", priority=2000) for index in range(4000))
+    office = Office(redis, node("a", 2), node("b", 1), running("leaving", 2), *huge).run(pod("last", 2))
+    assert redis.hlen(office.desk.store.key("queue:pods:groups")) == 4001
     reviews.clear()
     free(office, "leaving")
     assert bound(office.run()) == {"last"}
@@ -200,3 +206,8 @@ def test_a_burst_of_requests_is_booked_in_order_and_one_that_does_not_fit_holds_
     office.run()
     booked = {name for name in ("first", "second", "huge", "after", "last") if office.state(name)}
     assert booked == {"first", "second", "after"}
+
+
+def test_the_end_of_the_line_is_a_letter_since_only_those_sort_after_digits_in_every_locale(redis):
+    assert look_ahead(Office(redis).desk.store, "").active == LAST
+    assert LAST.isalpha()
