@@ -19,7 +19,7 @@ from tests.support.desk import Desk, ids, stored
 NAMES = ["a", "b"]
 nodes, pods, cpus = st.sampled_from(NAMES), st.sampled_from("pqrs"), st.integers(1, 3)
 # Counters, and what only the clock moves.
-INCIDENTAL = ("counts", "bells", "binding-now", "review-pause", "turn", "taken-by", "progress")
+INCIDENTAL = ("counts", "bells", "binding-now", "review-pause", "turn", "taken-by", "progress", "deciding")
 READERS = {
     "hash": lambda redis, key: redis.hgetall(key),
     "set": lambda redis, key: redis.smembers(key),
