@@ -1,15 +1,18 @@
 """The line, when something changes in the middle of a worker's batch."""
 
+import pytest
+
 from berth.model.kinds import PODS
-from berth_cli.sandbox.objects import node, pod
-from state import queue
+from berth.policy.grants import Grant
+from berth_cli.sandbox.objects import node, pod, runner_pod, vm
+from state import permits, queue
 from state.queue import POD_QUEUE
 from tasks import line, schedule
 from tasks.drain import Tally
 from tasks.requests import cycle
 from tests.line.test_order import NEVER, aged, bound, free, running
 from tests.requests.office import Office
-from tests.support.constraints import avoiding, term
+from tests.support.constraints import avoiding, near, term
 from tests.support.desk import ids
 
 
@@ -76,3 +79,15 @@ def test_a_preemptor_is_woken_for_a_victim_that_was_still_being_bound_at_the_rel
     free(office, "leaving")
     schedule.schedule(office.runtime)
     assert [each.pod.name for each in office.run().desk.snapshot().nominations.values()] == ["urgent"]
+
+
+@pytest.mark.parametrize(("change", "may_grow"), [("placement", True), ("release", False)])
+def test_growth_waits_for_freed_room_to_be_offered_but_not_for_placements(redis, change, may_grow):
+    office = Office(redis, node("a", 8), running("leaving", 1))
+    machine = office.api.put(vm("db", 1, max_cpu=4, autoscaling=True))
+    office.run(runner_pod(machine, "runner", node="a"), aged(10, pod("lonely", **near(term("absent")))))
+    office.api.put(running("other", 1)) if change == "placement" else free(office, "leaving")
+    office.deliver()
+    store, size = office.desk.store, {"cpu": 2000, "memory": 2**30}
+    account = permits.read_runner(store, "default/runner").account
+    assert bool(permits.book(store, account, Grant(size, size, size, size), None)) == may_grow

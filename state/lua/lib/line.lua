@@ -41,9 +41,9 @@ function line.first_taken(owner, after)
 end
 
 -- Whether a cure has come that some parked group waits for, and that no worker has yet offered to them all.
-function line.has_room_to_offer()
+function line.has_room_to_offer(cures)
   local offered = number_at('marks', 'offered')
-  for _, cure in ipairs(queue.INDEXED_CURES) do
+  for _, cure in ipairs(cures or queue.INDEXED_CURES) do
     if number_at('cures', cure) > offered and number_at('waiters-for', cure) > 0 then return true end
   end
   return false
@@ -58,5 +58,7 @@ function line.lets_grow(priority, since)
   local last_move = math.max(number_at('progress', 'decide'), number_at('progress', 'cured'))
   if now - last_move >= line.SILENCE_MS then return true end
   if (redis.call('ZRANGE', root .. 'woken', 0, 0)[1] or line.LAST) < rank then return false end
-  return not (line.has_room_to_offer() and (redis.call('ZRANGE', root .. 'waiter-ranks', 0, 0)[1] or line.LAST) < rank)
+  -- Placements free no room, and during a burst some are always yet to be offered.
+  if not line.has_room_to_offer({ 'released', 'nodes' }) then return true end
+  return (redis.call('ZRANGE', root .. 'waiter-ranks', 0, 0)[1] or line.LAST) >= rank
 end
