@@ -147,7 +147,8 @@ class ApiProxy:
         if not await self._traps.passes(REQUEST, name, port):
             return None
         url = URL(self._sandbox.url + request.raw_path, encoded=True)
-        async with self._upstream.request(request.method, url, data=body, headers=_headers(request)) as reply:
+        sent = body or None  # aiohttp would give an empty body a content type, which the server refuses
+        async with self._upstream.request(request.method, url, data=sent, headers=_headers(request)) as reply:
             if "watch" in request.query and reply.status == 200:
                 return await self._stream(request, reply)
             response = web.Response(status=reply.status, body=await reply.read(), headers=_headers(reply))
