@@ -6,7 +6,6 @@ from berth.model.kinds import NODES, VMS
 from berth.model.pod import Pod
 from berth.model.waiter import Wants
 from berth.placement.filtering import Refusal, coupling_rules
-from berth.placement.placer import Placer
 from berth.placement.preemption.placer import PreemptingPlacer
 from berth.placement.sizing import sized
 from state.queue import Item, Park
@@ -32,18 +31,19 @@ def without_vm(pod: Pod) -> Refusal:
     return Refusal(f'VirtualMachine "{pod.shape.runner.vm}" not found', frozenset({VMS.name}))
 
 
-def park(placer: Placer, pod: Pod, refusal: Refusal, group: str) -> Park:
+def park(placer: PreemptingPlacer, pod: Pod, refusal: Refusal, group: str) -> Park:
     snapshot, shape = placer.snapshot, pod.shape
     is_local = refusal.cures <= _LOCAL_CURES and not coupling_rules(snapshot, pod)
     cures = refusal.cures | {BOOKED} if shape.ticket else refusal.cures
     if shape.runner:
         cures |= {VMS.name}  # its VM sizes it
-    # A slot or a nomination of its own does not show as free room.
-    has_room = shape.ticket or group == pod.uid or nomination_id(pod.uid) in snapshot.nominations
+    renomination = placer.renominations.get(pod.uid)
+    nomination = renomination.nomination if renomination else snapshot.nominations.get(nomination_id(pod.uid))
     wants = Wants(
         priority=shape.priority,
         cures=tuple(sorted(cures)),
-        needs={} if has_room else shape.requests,
+        needs={} if shape.ticket else shape.requests,  # its slot does not show as free room
+        node=nomination.node if nomination else pod.nominated,
         preempts=shape.preemption_policy != "Never",
         is_local=is_local,
     )

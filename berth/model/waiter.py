@@ -22,6 +22,8 @@ class Wants(SlimModel):
     """Sorted, so that equal wants have one text."""
     needs: Amounts = {}
     """What one node must have free for it, at least."""
+    node: str = ""
+    """Where it is nominated. Any change there may help it, since its own room does not show as free."""
     preempts: bool = False
     """Whether it may count on the room of lower priorities."""
     outranks_kept_room: bool = False

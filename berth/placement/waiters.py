@@ -67,6 +67,7 @@ class _Sort:
         self.keys: list[str] = []
         self._snapshot, self._wants = snapshot, wants
         self._row_of: dict[str, int] = {}
+        self._nominated: dict[str, str] = {}
         self._code_of: dict[str, int] = {"": 0}
         # For each group: the position up to which it is known not to fit, then its needs' codes and amounts.
         self._table: Counts = np.zeros((1, 1 + 2 * _MOST_NEEDS), dtype=np.int64)
@@ -74,6 +75,8 @@ class _Sort:
     def add(self, key: str, waiter: Waiter) -> None:
         row = self._row_of[key] = len(self.keys)
         self.keys.append(key)
+        if waiter.wants.node:
+            self._nominated[key] = waiter.wants.node
         if row == len(self._table):
             self._table = np.concatenate([self._table, np.zeros_like(self._table)])
         if len(self._code_of) > 2 * _MOST_NEEDS * len(self._table):  # mostly those of departed groups
@@ -85,6 +88,7 @@ class _Sort:
 
     def remove(self, key: str) -> None:
         row, last = self._row_of.pop(key), self.keys.pop()
+        self._nominated.pop(key, None)
         if last != key:
             self.keys[row], self._row_of[last], self._table[row] = last, row, self._table[len(self.keys)]
 
@@ -98,8 +102,9 @@ class _Sort:
         rows, changed_at = self._changed_nodes(int(checked.min()))
         if not len(rows):
             return
-        room = self._room(rows)
+        room, has_news = self._room(rows), self._with_own_node_changed(rows, changed_at)
         may_fit: Mask = (checked < changed_at.max()) & (room.max(axis=1)[codes] >= amounts).all(axis=1)
+        may_fit |= has_news
         checked[~may_fit] = snapshot.position
 
         waiters = snapshot.objects(WAITERS)
@@ -109,9 +114,19 @@ class _Sort:
         for start in range(0, len(groups), step):
             part = np.array(groups[start : start + step])
             fits = (room[codes[part]] >= amounts[part, :, None]).all(axis=1)
-            is_hopeful = (fits & (checked[part, None] < changed_at)).any(axis=1)
+            is_hopeful = (fits & (checked[part, None] < changed_at)).any(axis=1) | has_news[part]
             checked[part[~is_hopeful]] = snapshot.position
             yield from ((self.keys[at], waiters[self.keys[at]]) for at in part[is_hopeful].tolist())
+
+    def _with_own_node_changed(self, rows: Counts, changed_at: Counts) -> Mask:
+        found, nodes = np.zeros(len(self.keys), dtype=bool), self._snapshot.nodes
+        if self._nominated:
+            by_row = np.zeros(nodes.size, dtype=np.int64)
+            by_row[rows] = changed_at
+            for key, node in self._nominated.items():
+                at, row = self._row_of[key], nodes.row_of.get(node)
+                found[at] = (changed_at.max() if row is None else by_row[row]) > self._table[at, 0]
+        return found
 
     def _write_needs(self, row: int, waiter: Waiter) -> None:
         # Extended resources come first, since they are the ones that run out.

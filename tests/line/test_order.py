@@ -211,3 +211,17 @@ def test_a_burst_of_requests_is_booked_in_order_and_one_that_does_not_fit_holds_
 def test_the_end_of_the_line_is_a_letter_since_only_those_sort_after_digits_in_every_locale(redis):
     assert look_ahead(Office(redis).desk.store, "").active == LAST
     assert LAST.isalpha()
+
+
+def test_a_victim_that_leaves_costs_no_review_for_other_preemptors(redis, reviews):
+    names = [f"n{index}" for index in range(8)]
+    office = Office(
+        redis, *(node(name, 2) for name in names), *(pod(f"on-{name}", 2, node=name) for name in names)
+    )
+    office.run(*(pod(f"urgent-{name}", 2, priority=9) for name in names)).run()
+    nominee = {each.node: each.pod.name for each in office.runtime.catch_up().nominations.values()}
+    assert sorted(nominee) == names
+    reviews.clear()
+    free(office, "on-n3")
+    assert nominee["n3"] in bound(office.run())
+    assert set(reviews) == {nominee["n3"]}
