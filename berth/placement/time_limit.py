@@ -10,31 +10,44 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TypeVar
 
 T = TypeVar("T")
-
-_uncharged = ContextVar("uncharged", default=0.0)
-_deadline = ContextVar("deadline", default=math.inf)
 
 
 class OverTime(Exception):
     """The decision has used up its CPU time."""
 
 
+@dataclass
+class _Limit:
+    deadline: float
+    safe_until: float = 0
+    """By the wall clock, which never runs slower than the CPU's, and costs no system call to read."""
+
+
+_NO_LIMIT = _Limit(math.inf)
+_uncharged = ContextVar("uncharged", default=0.0)
+_limit = ContextVar("limit", default=_NO_LIMIT)
+
+
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
     """Limits nest, and the earliest counts."""
-    token = _deadline.set(min(_deadline.get(), _charged() + seconds))
+    token = _limit.set(_Limit(min(_limit.get().deadline, _charged() + seconds)))
     try:
         yield
     finally:
-        _deadline.reset(token)
+        _limit.reset(token)
 
 
 def check_time() -> None:
-    if (deadline := _deadline.get()) < math.inf and _charged() > deadline:
-        raise OverTime
+    limit, now = _limit.get(), time.monotonic()
+    if now >= limit.safe_until and limit is not _NO_LIMIT:
+        if (left := limit.deadline - _charged()) < 0:
+            raise OverTime
+        limit.safe_until = now + left
 
 
 def paced(items: Iterable[T]) -> Iterator[T]:
@@ -47,12 +60,12 @@ def paced(items: Iterable[T]) -> Iterator[T]:
 @contextmanager
 def uncharged() -> Iterator[None]:
     """For work that serves every later decision: it is not interrupted, and counts against no limit."""
-    token, began = _deadline.set(math.inf), _charged()
+    token, began = _limit.set(_NO_LIMIT), _charged()
     try:
         yield
     finally:
         _uncharged.set(time.thread_time() - began)
-        _deadline.reset(token)
+        _limit.reset(token)
 
 
 def _charged() -> float:

@@ -48,7 +48,7 @@ local function put_down(id, item, outcome)
   if not (is_handed_on or outcome.again or was_changed or park or due) then return queue.remove(q, id, item) end
 
   -- The tenant goes to the back when its search ends, so that a long search earns it no earlier turn.
-  if item.lane == 'search' then redis.call('ZADD', in_lane(q, 'search', 'tenants'), 'XX', whole(now), item.tenant or '') end
+  if item.lane == 'search' then redis.call('ZADD', in_lane(q, 'search', 'tenants'), 'XX', queue.TURN_TIME, item.tenant or '') end
   queue.detach(q, id, item)
   item.lane = outcome.lane or queue.home(q)
   notes.set(id, outcome.note)

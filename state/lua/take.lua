@@ -66,7 +66,7 @@ local function take_from(tenant, most)
   call_with('ZREM', in_lane(q, lane, 'active'), taken)
   redis.call('ZREMRANGEBYRANK', entries, 0, #taken - 1)
   if redis.call('EXISTS', entries) == 1 then
-    redis.call('ZADD', in_lane(q, lane, 'tenants'), whole(now), tenant)
+    redis.call('ZADD', in_lane(q, lane, 'tenants'), queue.TURN_TIME, tenant)
   else
     redis.call('ZREM', in_lane(q, lane, 'tenants'), tenant)
   end

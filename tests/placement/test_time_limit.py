@@ -1,5 +1,6 @@
 """A decision can be interrupted at any check, and then the next one gets the answer that it would have."""
 
+import math
 from contextlib import suppress
 from itertools import count
 from types import SimpleNamespace
@@ -25,7 +26,7 @@ NAMES = [f"n{index}" for index in range(6)]
 
 @pytest.fixture
 def clock(monkeypatch):
-    clock = SimpleNamespace(thread_time=lambda: 0)
+    clock = SimpleNamespace(thread_time=lambda: 0, monotonic=lambda: math.inf)
     monkeypatch.setattr(limit_module, "time", clock)
     return clock
 

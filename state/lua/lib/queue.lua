@@ -293,13 +293,14 @@ function queue.detach(q, id, item)
 end
 
 local time = whole(now)
+queue.TURN_TIME = string.format('%s%06d', clock[1], clock[2]) -- in microseconds, or two turns could tie
 
 -- For an item that is nowhere.
 function queue.enter(q, id, item)
   local lane, tenant = item.lane, tenant_of(item)
   local line = queue.line(q, lane, tenant)
   -- While entries wait to be added to its line, nothing has taken the tenant off the list.
-  if not put_off[line] then redis.call('ZADD', in_lane(q, lane, 'tenants'), 'NX', time, tenant) end
+  if not put_off[line] then redis.call('ZADD', in_lane(q, lane, 'tenants'), 'NX', queue.TURN_TIME, tenant) end
   call_later('ZADD', in_lane(q, lane, 'active'), time, id)
   call_later('ZADD', line, item.score, item.entry)
   queue.save(q, id, item)
