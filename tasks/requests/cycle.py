@@ -31,7 +31,7 @@ from berth.model.waiter import ranked
 from berth.placement.bookings.keeping import priority_of, room_to_keep
 from berth.placement.bookings.pod_sets import SOURCES, Unbuildable, pod_sets_of
 from berth.placement.time_limit import OverTime, time_limit
-from berth.policy.requests.planning import Decision, Planner, Wait
+from berth.policy.requests.planning import Decision, Planner, Wait, wait_for_room
 from berth.policy.requests.starvation import period_of
 from berth.policy.requests.status import Status
 from berth.policy.requests.terms import may_order, serves, terms_of
@@ -184,18 +184,24 @@ def _decide_one(runtime: Runtime, batch: Batch, planner: Planner, each: _Resolve
         return _to_search(runtime, note, now)
     except GroupsNeeded:
         tally["handed on"] += 1
-        if not each.age and not each.booking.sets:  # after a rebuild, nobody may get in before it is back
-            keep, ends = (
-                room_to_keep(runtime.snapshot, request, each.sets),
-                period_of(runtime.settings, request, now).ends,
-            )
-            keep_room(runtime, batch.owner, request, keep, ends - now)
+        in_line = None if each.booking.sets else _keep_place(runtime, batch, each)
         if _awaits_acceptance(runtime, request):
-            return note.accepting()
-        return note.needing_groups(now, is_costly=batch.lane is Lane.SEARCH)
+            return note.accepting()._replace(meanwhile=in_line)
+        return note.needing_groups(now, is_costly=batch.lane is Lane.SEARCH)._replace(meanwhile=in_line)
     except Unsettled:
         return Outcome(request.uid, wake_at=now + _UNSETTLED_SECONDS)
     return _answer(runtime, batch, each, reserved, tally)
+
+
+def _keep_place(runtime: Runtime, batch: Batch, each: _Resolved) -> Park:
+    """Its place in line, and any room that is kept for it, while the node groups are read."""
+    snapshot, request, starves = runtime.snapshot, each.note.request, not each.age
+    wait = wait_for_room(snapshot, request, each.sets, is_reviewable=True)
+    keep = room_to_keep(snapshot, request, each.sets) if starves else []
+    if starves:
+        ends = period_of(runtime.settings, request, batch.now).ends
+        keep_room(runtime, batch.owner, request, keep, ends - batch.now)
+    return park_for(runtime.settings, request, each.sets, wait, alone=bool(keep), starves=starves)
 
 
 def _answer(runtime: Runtime, batch: Batch, each: _Resolved, reserved: Reserved, tally: Tally) -> Outcome:

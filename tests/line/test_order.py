@@ -9,7 +9,7 @@ from berth.kube.writes import timestamp
 from berth.model.kinds import NODES, PODS
 from berth.model.waiter import LAST
 from berth.placement.preemption.placer import PreemptingPlacer
-from berth_cli.sandbox.objects import node, pod
+from berth_cli.sandbox.objects import ATOMIC_SCALE_UP, node, pod
 from state import queue
 from state.line import look_ahead
 from state.queue import POD_QUEUE
@@ -148,6 +148,18 @@ def test_a_request_keeps_its_place_while_its_status_is_being_written(redis):
     free(office, "leaving")
     office.schedule()
     assert (bound(office.run()), office.state("job")) == (set(), ["CapacityIsFound"])
+
+
+def test_a_scale_up_keeps_its_place_while_the_node_groups_are_read(redis):
+    office = Office(redis, node("a", 2), running("leaving", 2), provider="cluster-api")
+    office.ask("job", 2, age=10, request_class=ATOMIC_SCALE_UP)
+    office.deliver()
+    answer_requests(office.runtime)  # and nobody serves the write lane
+    office.api.put(pod("newcomer", 1))
+    free(office, "leaving")
+    office.schedule()
+    answer_requests(office.runtime)
+    assert (bound(office), office.slots()) == (set(), {"a": 2})
 
 
 @pytest.mark.parametrize("first", ["provision", "schedule"])
