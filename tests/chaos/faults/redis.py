@@ -5,7 +5,6 @@ import time
 from functools import partial
 
 from tests.chaos.faults.fault import BELLS, EPOCH, PAST_LEASES, REDIS, Fault, a_while, provoked
-from tests.chaos.harness import redis_proxy
 from tests.chaos.harness.stage import WRITE_TIMEOUT
 from tests.chaos.harness.traps import REPLY, REQUEST
 from tests.support.waiting import eventually
@@ -98,18 +97,20 @@ def _wait_until_moved(stage, old):
 
 def bells_repeated(times, stage, dice):
     rung = []
-    with stage.redis.tampering(lambda message: rung.append(message) or [message] * times):
+    with stage.redis.tampering(lambda _, message: rung.append(message) or [message] * times):
         a_while(dice)
     return bool(rung)
 
 
 def bells_late(stage, dice):
     held = []
-    with stage.redis.tampering(held.append):
+    with stage.redis.tampering(lambda *bell: held.append(bell)):
         time.sleep(1)
     time.sleep(dice.uniform(0, PAST_LEASES - 1))
     dice.shuffle(held)
-    return bool(held and stage.redis.primary().client.lpush(redis_proxy.BELLS, *held))
+    for lane, message in held:
+        stage.redis.primary().client.lpush(lane, message)
+    return bool(held)
 
 
 def reply_lost(script, stage, dice):

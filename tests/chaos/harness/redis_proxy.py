@@ -24,7 +24,7 @@ class RedisProxy:
     def __init__(self, loop, traps, target_port):
         self.port = free_port()
         self.tamper = None
-        """Given a message for Celery, gives those to be sent in its place."""
+        """Given a lane's key and a message for it, gives those to be sent in its place."""
         self._loop = loop
         self._traps = traps
         self._target_port = target_port
@@ -81,7 +81,7 @@ class RedisProxy:
         if not await self._traps.passes(REQUEST, link.script, link.port):
             raise ConnectionAbortedError
         if command[0] == b"LPUSH" and command[1] in BELLS and (tamper := self.tamper):
-            messages = tamper(command[2])
+            messages = tamper(command[1], command[2])
             command = ["LPUSH", command[1], *messages] if messages else ["LLEN", command[1]]
         link.to_server(hiredis.pack_command(tuple(command)))
 
