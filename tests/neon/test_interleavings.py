@@ -1,6 +1,7 @@
 """The real scripts and grant path, under any order of calls, lost and late writes, and late events."""
 
 import copy
+import sys
 import time
 from contextlib import suppress
 
@@ -14,8 +15,10 @@ from berth.model.agent import AgentCall
 from berth.model.kinds import NODES, PODS, VMS
 from berth.model.vm import VirtualMachine
 from berth_cli.sandbox.objects import node, runner_pod
+from state import queue
 from state.connection import connect
 from state.fence import Fence, admit
+from state.queue import PERMIT_QUEUE
 from state.status import read_status
 from tasks.runtime import Runtime
 from tasks.vms.agents import Refused, permit_for
@@ -150,3 +153,24 @@ def test_growth_that_is_no_longer_wanted_leaves_the_queue(unmet):
     desk.see(VMS, api.put(fixed))
     grant_growth(runtime)
     assert not any(read_status(desk.store).queues["permits"].model_dump().values())
+
+
+def test_a_write_that_was_abandoned_while_the_vm_had_no_runner_is_finished_for_the_next(
+    redis_url, monkeypatch
+):
+    monkeypatch.setattr("state.permits.RECOVERY_SECONDS", 0)
+    with connect(redis_url, "berth") as redis:
+        api = SlowApi()
+        desk, runtime = running(redis, api)
+        call = AgentCall("default", "x-runner", UNIT, size(3), size(1))
+        with monkeypatch.context() as patch, suppress(SystemExit):
+            patch.setattr(api, "send", sys.exit)
+            permit_for(runtime, call, time.monotonic() + 60)
+        desk.lose(PODS, "x-runner")
+        queue.offer(desk.store, PERMIT_QUEUE, woken=["default/x"])
+        grant_growth(runtime)
+
+        desk.see(PODS, runner_pod(api.vms["x"], node="a"))
+        grant_growth(runtime)
+        charged = desk.snapshot().holds["x-runner"].amounts["cpu"]
+        assert charged == VirtualMachine.cut(api.vms["x"]).permit["cpu"] == 3000

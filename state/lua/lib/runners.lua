@@ -57,6 +57,12 @@ function hooks.price(hold)
   return amounts.larger(hold.runner.requests, guest or hold.runner.guest)
 end
 
+local function queue_vm(hold, digest)
+  queue.offer('permits', {
+    id = hold.vm, body = hold.runner.name, digest = digest, priority = hold.runner.priority, tenant = namespace_in(hold.vm),
+  })
+end
+
 -- A nomination for what the priced hold lacks of its agent's last request, or nil. Queues the VM for it.
 local function unmet_growth(hold)
   local account = runners.account_of(hold)
@@ -66,10 +72,7 @@ local function unmet_growth(hold)
   end
   local lacking = amounts.beyond(overcommitted(account.requested, account), hold.amounts)
   if not next(lacking) then return nil end
-  queue.offer('permits', {
-    id = hold.vm, body = hold.runner.name, digest = hold.digest .. account.version, priority = hold.runner.priority,
-    tenant = namespace_in(hold.vm),
-  })
+  queue_vm(hold, hold.digest .. account.version)
   return {
     node = hold.node, state = 'nominated', amounts = lacking, digest = 'growth', shape = hold.shape, growth = true,
     priority = hold.runner.priority,
@@ -83,6 +86,8 @@ function hooks.before_put(id, old, hold, pod)
     hold.vm, hold.runner = nil, nil
     return
   end
+  -- A write that was abandoned while the VM had no runner is still charged, and nobody is left to finish it.
+  if not (old and old.state == hold.state) and (runners.account_of(hold) or {}).pending then queue_vm(hold, id .. hold.state) end
   local growth = unmet_growth(hold)
   if growth then holds.put(runners.growth_id(id), growth, pod) else holds.drop(runners.growth_id(id)) end
 end
