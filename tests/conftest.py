@@ -1,6 +1,7 @@
 """Fixtures. Servers start once per test process, and each test finds them empty."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import redis
 from hypothesis import HealthCheck, settings
 
 from berth_cli.sandbox.control_plane import Sandbox
+from berth_cli.sandbox.controller_manager import controller_manager
 from berth_cli.sandbox.definitions import OWN_CRDS
 from berth_cli.sandbox.kubelet import Kubelet
 from berth_cli.sandbox.redis_server import RedisServer
@@ -73,6 +75,21 @@ def cluster(session_cluster):
 def kubelet(cluster):
     with Kubelet(cluster) as running:
         yield running
+
+
+@pytest.fixture
+def controllers(cluster):
+    """`controllers("job", "garbage-collector")` runs those of the real kube-controller-manager."""
+    with ExitStack() as running:
+        yield lambda *names: running.enter_context(
+            controller_manager(cluster.sandbox, [f"{name}-controller" for name in names])
+        )
+
+
+@pytest.fixture
+def job_controller(controllers, kubelet):
+    """The real Job controller. Its pods run until `kubelet.end`, unless they say how long."""
+    return controllers("job")
 
 
 @pytest.fixture(scope="session")

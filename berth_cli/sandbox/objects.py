@@ -81,6 +81,14 @@ def pod_template(name: str, *sizes: Amount | None, namespace: str = "default", *
     )
 
 
+def job(name: str, model: Manifest, count: int = 1, *, labels: Strings = None, **spec: Any) -> Manifest:
+    """A Job that runs `count` pods like `model` at once, in its namespace."""
+    metadata = {key: model["metadata"][key] for key in ("labels", "annotations")}
+    template = {"metadata": metadata, "spec": {"restartPolicy": "Never", **model["spec"]}}
+    spec = {"parallelism": count, "completions": count, "template": template, **spec}
+    return _object("batch/v1", "Job", name, model["metadata"]["namespace"], labels, spec=spec)
+
+
 def request(
     name: str,
     pod_sets: Mapping[str, int],
