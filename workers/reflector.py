@@ -5,11 +5,13 @@ import math
 import threading
 import time
 from collections.abc import Iterable
+from http import HTTPStatus
 
-from berth.kube.api import Api, ApiError, Json
+from berth.kube.api import Api, ApiError, Call, Json
 from berth.kube.watch import Expired, NotServed, Watch, list_pages
 from berth.model.base import Slim
 from berth.model.kinds import PODS, Kind
+from berth.model.resource import Resource
 from state.connection import LEDGER_ERRORS
 from state.feeds import Change, Deposed, Feed, Ingest, Lead, change_of
 from state.store import Store
@@ -48,6 +50,7 @@ class Reflector(threading.Thread):
         self._api = api
         self._store = store
         self._kind = kind
+        self._resource = kind.resource
         self._sent: dict[str, int] = {}
         self._pace = Pace()
         self._failures = 0
@@ -94,24 +97,38 @@ class Reflector(threading.Thread):
         return self.lead.wanted > feed.lists_begun
 
     def _list(self, feed: Feed) -> None:
-        kind, version = self._kind, ""
         feed.begin_list()
         self._sent.clear()  # every object is sent again, to be stamped
-        try:
-            for page in list_pages(self._api, kind.resource, kind.field_selector, kind.label_selector):
-                feed.append(self._changes(("ADDED", raw) for raw in page.items))
-                version = page.version
-        except NotServed:
-            # An empty list sweeps the kind from the ledger, so the 404 must be a working API server's.
-            if not self._api.serves(PODS.resource):
-                raise
+        version = ""
+        for resource in self._kind.resources:
+            self._resource = resource
+            if version := self._list_if_served(feed):
+                break
         feed.append([], version, ends_list=True)
         self._all_is_well()
+
+    def _list_if_served(self, feed: Feed) -> str:
+        """The list's version, or none."""
+        kind, version = self._kind, ""
+        try:
+            for page in list_pages(self._api, self._resource, kind.field_selector, kind.label_selector):
+                feed.append(self._changes(("ADDED", raw) for raw in page.items))
+                version = page.version
+        except ApiError as error:
+            # An empty list sweeps the kind from the ledger, so the answer must be a working API server's.
+            is_absent = isinstance(error, NotServed) or self._does_without(error)
+            if not (is_absent and self._api.serves(PODS.resource)):
+                raise
+            return ""
+        return version
+
+    def _does_without(self, error: ApiError) -> bool:
+        return self._kind.optional and error.status == HTTPStatus.FORBIDDEN
 
     def _watch(self, feed: Feed, version: str) -> None:
         kind = self._kind
         try:
-            with Watch(self._api, kind.resource, version, kind.field_selector, kind.label_selector) as watch:
+            with Watch(self._api, self._resource, version, kind.field_selector, kind.label_selector) as watch:
                 self._watching = watch
                 while not (self.stopping.is_set() or self._list_is_wanted(feed) or watch.is_interrupted):
                     if events := watch.read(_READ_SECONDS):
@@ -121,13 +138,24 @@ class Reflector(threading.Thread):
         except (Expired, NotServed) as error:
             log.info("listing %s again: %s", kind.name, error)
             feed.version = None
+        except ApiError as error:
+            if not self._does_without(error):
+                raise
+            self.stopping.wait(_DISCOVERY_SECONDS)  # it may have the right to list, and not to watch
+            feed.version = None
 
     def _await_crd(self, feed: Feed) -> None:
         if self.stopping.wait(_DISCOVERY_SECONDS):
             return
-        if self._api.serves(self._kind.resource):
+        if any(self._api.serves(each) and self._may_list(each) for each in self._kind.resources):
             feed.version = None
         self._all_is_well()
+
+    def _may_list(self, resource: Resource) -> bool:
+        if not self._kind.optional:
+            return True  # the list will report a refusal
+        reply = self._api.send(Call("GET", resource.path(), params={"limit": "1"}))
+        return reply.status != HTTPStatus.FORBIDDEN
 
     def _changes(self, events: Iterable[tuple[str, Json]]) -> list[Change]:
         """The events as slim changes, less those that change nothing that Berth reads."""

@@ -22,16 +22,20 @@ def list_kinds(api: Api, kinds: Iterable[Kind[Slim]]) -> Listing:
     """A kind that the cluster does not serve is empty."""
 
     def list_one(kind: Kind[Slim]) -> Listing:
-        objects = list_objects(api, kind.resource, kind.field_selector, kind.label_selector)
-        try:
-            found = ((kind.key(raw), read(kind, raw)[0]) for raw in objects)
-            return Listing([Reading(kind, key, model) for key, model in found if model], [])
-        except NotServed:
-            return Listing([], [])
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            return Listing([], [kind])
+        for resource in kind.resources:
+            objects = list_objects(api, resource, kind.field_selector, kind.label_selector)
+            try:
+                found = ((kind.key(raw), read(kind, raw)[0]) for raw in objects)
+                return Listing([Reading(kind, key, model) for key, model in found if model], [])
+            except NotServed:
+                continue
+            except ApiError as error:
+                if error.status != 403:
+                    raise
+                # The API server checks the right before it looks for the kind.
+                if not kind.optional or api.serves(resource):
+                    return Listing([], [kind])
+        return Listing([], [])
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         parts = list(pool.map(list_one, kinds))

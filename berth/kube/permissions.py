@@ -24,6 +24,8 @@ class Permission(NamedTuple):
     """Empty for the whole cluster."""
     names: tuple[str, ...] = ()
     """Empty for every object."""
+    optional: bool = False
+    """Berth works without it, and only knows less."""
 
 
 def _may(verbs: str, resource: Resource, purpose: str, subresource: str = "") -> Permission:
@@ -33,7 +35,10 @@ def _may(verbs: str, resource: Resource, purpose: str, subresource: str = "") ->
 
 
 READS = tuple(
-    dict.fromkeys(_may("list watch", kind.resource, "follow the cluster") for kind in kinds.KINDS.values())
+    dict.fromkeys(
+        _may("list watch", kind.resource, "follow the cluster")._replace(optional=kind.optional)
+        for kind in kinds.KINDS.values()
+    )
 )
 """All that the watchers need."""
 

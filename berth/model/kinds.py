@@ -14,7 +14,7 @@ from berth.model.migration import Migration
 from berth.model.namespace import Namespace
 from berth.model.node import Node
 from berth.model.pod import UNREADABLE, Pod
-from berth.model.requests import request, template
+from berth.model.requests import kueue, request, template
 from berth.model.resource import Resource
 from berth.model.storage.claim import Claim
 from berth.model.storage.csi import Attachment, CsiDriver, CsiNode, StorageCapacity
@@ -39,6 +39,14 @@ class Kind(Generic[Model]):
     label_selector: str = ""
     alias: str = ""
     """Its name, where the plural is another kind's."""
+    older_versions: tuple[str, ...] = ()
+    """The API versions to read it in, by preference, where the cluster lacks that of `resource`."""
+    optional: bool = False
+    """Berth works without it, so a kind that Berth may not read counts as one that is not served."""
+
+    @property
+    def resources(self) -> tuple[Resource, ...]:
+        return self.resource, *(self.resource._replace(api_version=each) for each in self.older_versions)
 
     @property
     def name(self) -> str:
@@ -135,11 +143,17 @@ RUNTIME_CLASSES = Kind(
 PRIORITY_CLASSES = Kind(
     Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", False), template.PriorityClass
 )
+KUEUE_WORKLOADS = Kind(
+    Resource(f"{kueue.GROUP}/v1beta2", "Workload", "workloads", True),
+    kueue.KueueWorkload,
+    older_versions=(f"{kueue.GROUP}/v1beta1",),
+    optional=True,
+)
 REQUESTS = Kind(
     Resource(request.API_VERSION, "ProvisioningRequest", "provisioningrequests", True),
     request.Request,
     by_uid=True,
-    refers_to=(POD_TEMPLATES, RUNTIME_CLASSES, PRIORITY_CLASSES),
+    refers_to=(POD_TEMPLATES, RUNTIME_CLASSES, PRIORITY_CLASSES, KUEUE_WORKLOADS),
 )
 
 KINDS: dict[str, Kind[Slim]] = {

@@ -37,7 +37,8 @@ class Finding(Part):
 def check_permissions(api: Api, settings: Settings, user: str | None) -> Finding:
     wanted = permissions(settings)
     lacking: dict[str, list[str]] = {}
-    for each in denied(api, wanted, user):
+    refused = denied(api, wanted, user)
+    for each in refused:
         name = ".".join(filter(None, (each.resource.partition("/")[0], each.group)))
         name += "".join(each.resource.partition("/")[1:]) + (
             f" in {each.namespace}" if each.namespace else ""
@@ -52,6 +53,8 @@ def check_permissions(api: Api, settings: Settings, user: str | None) -> Finding
     listed = "; ".join(f"{verbs}: {', '.join(names)}" for verbs, names in by_verbs.items())
     hint = "" if user else " To check Berth's own account, add --as system:serviceaccount:NAMESPACE:NAME."
     cure = f"Grant these, as the Helm chart's roles do.{hint}"
+    if all(each.optional for each in refused):
+        return Finding(level="warn", seen=f"{who} may not {listed}. Berth does without them.", cure=cure)
     return Finding(level="fail", seen=f"{who} may not {listed}.", cure=cure)
 
 

@@ -20,6 +20,7 @@ MARKS = [
 # Names that are valid for most kinds, and look like something else.
 PLAIN = ["0", "1e5", "null", "hold", "0-0", "a.b-c", "x" * 63, "y" * 253]
 RETIRED = {CONTEXTS, DRIVER_CLAIMS, RESOURCE_CLASSES}  # this API server no longer has them
+SERVED = {kind for kind in KINDS.values() if not kind.optional} - RETIRED
 
 LABELS = {"matchLabels": {"app": "web"}}
 TEMPLATE = {
@@ -98,11 +99,11 @@ def test_every_kind_comes_and_goes_under_the_oddest_names_that_it_can_have(clust
     cluster.create(node("a"))
     berth.start()
     made = []
-    for kind in set(KINDS.values()) - RETIRED:
+    for kind in SERVED:
         for name in odd_texts(kind.name):
             with suppress(Refused):
                 made.append((kind, name, kind.key(create(cluster, kind, name))))
-    assert {kind for kind, _, _ in made} == set(KINDS.values()) - RETIRED
+    assert {kind for kind, _, _ in made} == SERVED
     assert {"a\nb", "a\0b", "a\x1eb"} <= {name for _, name, _ in made}
 
     def assert_known(expected):

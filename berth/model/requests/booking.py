@@ -21,6 +21,10 @@ class PodSet(NamedTuple):
     """The node label that all its pods must agree on."""
     domain: str | None = None
     """That label's value, once it is chosen."""
+    group: str = ""
+    """Sets of one group, and with one `topology` or `preferred` label, share their domains."""
+    preferred: str = ""
+    """The node label of which its pods should see as few values as they can."""
 
 
 class Slot(NamedTuple):

@@ -72,11 +72,13 @@ def read_runs(details: Mapping[str, str]) -> tuple[Booking, list[Run]] | None:
 
 def set_as_json(pod_set: PodSet) -> Raw:
     fields = {"shape": orjson.loads(pod_set.shape.text), "count": pod_set.size}
+    fields |= {name: value for name in ("group", "preferred") if (value := getattr(pod_set, name))}
     return fields | {"topology": pod_set.topology, "domain": pod_set.domain} if pod_set.topology else fields
 
 
 def set_from_json(raw: Raw) -> PodSet:
-    return PodSet(shape_of(raw["shape"]), int(raw["count"]), str(raw.get("topology", "")), raw.get("domain"))
+    topology, group, preferred = (str(raw.get(name, "")) for name in ("topology", "group", "preferred"))
+    return PodSet(shape_of(raw["shape"]), int(raw["count"]), topology, raw.get("domain"), group, preferred)
 
 
 def _key(index: int) -> str:
