@@ -149,8 +149,15 @@ class Settings(BaseSettings):
     template_wait: SecondsOrOff = Field(
         60, description="Seconds that a request waits for a missing template."
     )
+    request_wait: SecondsOrOff = Field(1, description="Seconds that a consumer waits for a missing request.")
     booking_duration: Seconds = Field(600, description="Seconds that a booking waits for its pods.")
     booking_max_duration: Seconds = Field(86400, description="Cap on a request's `BookingSeconds`.")
+    replacement_wait: SecondsOrOff = Field(
+        600, description="Seconds that a lost consumer's room is kept for its replacement. 0 keeps none."
+    )
+    booking_record_delay: SecondsOrOff = Field(
+        2, description="Seconds that a status write may wait if it only notes consumers that came or went."
+    )
     request_expiry: Seconds = Field(604800, description="Seconds after which an unprovisioned request fails.")
     request_retention: Seconds = Field(
         604800, description="Seconds after which a failed or expired request is deleted."

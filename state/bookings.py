@@ -223,7 +223,7 @@ def release_recorded(store: Store, records: Sequence[Recorded]) -> None:
 def explain_request(settings: Settings, request: Request, tokens: Mapping[str, int]) -> dict[str, object]:
     """What `kinds/requests.lua` needs to know of a request."""
     if request.terminating or not serves(settings, request):
-        return {}
+        return {"others": Request(uid=request.uid, namespace=request.namespace, name=request.name).encode()}
     # Berth's own refusals leave the digest alone, so that writing one does not cut its backoff short.
     digest = (
         f"{bool(request.since(PROVISIONED)):d}{bool(request.ended_at):d}{sorted(request.parameters.items())}"

@@ -125,7 +125,7 @@ def _hold_or_offer(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
     digest = f"{pod.shape.key}{pod.gated:d}{pod.terminating:d}"
     offer: Fields = {"digest": digest, "priority": pod.shape.priority, "age": pod.created}
     offer["shape"] = pod.shape.key
-    if pod.shape.runner:  # no other pod refers to a VM
+    if pod.shape.runner or pod.shape.ticket:  # no other pod refers to a VM or a request
         offer["tokens"] = tokens
     nomination = record_of(preempting(pod, pod.nominated, ())) if pod.nominated and not pod.gated else None
     return present(offer=offer, nomination=nomination, terminating=pod.terminating or None)

@@ -93,6 +93,11 @@ class Item(NamedTuple):
     """What the last outcome left for this lane."""
     rank: str = ""
 
+    @property
+    def arrived(self) -> float:
+        """When it joined the queue, by Redis's clock."""
+        return int(self.rank[20:33]) / 1000
+
 
 class Park(NamedTuple):
     group: str

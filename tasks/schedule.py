@@ -2,7 +2,7 @@
 
 | Phase          | Lane            | What it does                                                      |
 |----------------|-----------------|-------------------------------------------------------------------|
-| PreEnqueue     | decide / search | Sets aside the pods that need no node: gated, ended or placed     |
+| PreEnqueue     | decide / search | Sets aside pods that are gated, ended, placed or await a request  |
 | offer          | decide / search | Lets the parked groups ahead have the free room first             |
 | Filter, Score  | decide / search | Chooses nodes on the snapshot, or else victims (PostFilter)       |
 | Reserve        | decide / search | Commits the choices to the ledger, in the order of the line       |
@@ -19,9 +19,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from berth.model.hold import HoldState
-from berth.model.kinds import VMS
+from berth.model.kinds import REQUESTS, VMS
 from berth.model.pod import Pod
 from berth.placement.arrays import Mask
+from berth.placement.bookings.waiting import held_back, names_unseen_request
 from berth.placement.filtering import Refusal
 from berth.placement.placer import Decision, Placement
 from berth.placement.preemption.placer import PreemptingPlacer
@@ -29,7 +30,7 @@ from berth.placement.sizing import sized
 from berth.placement.time_limit import OverTime, time_limit
 from berth.settings import Lane
 from state import ledger
-from state.queue import POD_QUEUE, SLOW_POD_QUEUE, Backoff, Batch, Item, Outcome
+from state.queue import POD_QUEUE, SLOW_POD_QUEUE, Backoff, Batch, Item, Outcome, Park
 from tasks import line
 from tasks.devices.deallocation import note_refusal
 from tasks.drain import Tally, drain
@@ -114,12 +115,16 @@ def _pre_enqueue(
 ) -> tuple[list[Pod], list[Outcome]]:
     """The pods that need a node, as they will be charged, and the outcomes of the others."""
     pods, outcomes, refused = [], [], []
+    told: list[tuple[Pod, str]] = []
     for item in items:
         pod, hold = Pod.decode(item.body), runtime.snapshot.holds.get(item.id)
         if hold and hold.state is HoldState.BINDING:
             outcomes.append(Outcome(item.id, lane=Lane.WRITE))  # its Binding may have been sent
         elif hold or pod.gated or pod.terminating:
             outcomes.append(Outcome(item.id))
+        elif pod.shape.ticket and (waiting := _await_request(runtime, item, pod, batch.now, told)):
+            outcomes.append(waiting)
+            tally["waiting for a request"] += 1
         elif measured := sized(runtime.snapshot, pod):
             pods.append(measured)
         elif is_really_gone(runtime, item, VMS):
@@ -127,7 +132,28 @@ def _pre_enqueue(
         else:
             outcomes.append(Outcome(item.id, park=await_list(runtime, item, VMS)))
             tally["waiting for a list of VMs"] += 1
+    if told:
+        tell_why(runtime, told)
     return pods, outcomes + (_park(runtime, batch, runtime.placer(), refused, tally) if refused else [])
+
+
+def _await_request(
+    runtime: Runtime, item: Item, pod: Pod, now: float, told: list[tuple[Pod, str]]
+) -> Outcome | None:
+    """None if the consumer may be placed. Adds to `told` what it is to be told."""
+    snapshot = runtime.snapshot
+    if refusal := held_back(snapshot, pod):
+        told.append((pod, refusal.message))
+        return Outcome(item.id, park=Park(pod.shape.ticket, refusal.cures, snapshot.position))
+    if not names_unseen_request(snapshot, pod):
+        return None
+    # `kubectl apply` may create the Job first. Afterwards a list tells a missing request from a late one.
+    if now < (due := item.arrived + runtime.settings.request_wait):
+        park = Park(pod.shape.ticket, frozenset({REQUESTS.name}), snapshot.position)
+        return Outcome(item.id, park=park, wake_at=due)
+    if is_really_gone(runtime, item, REQUESTS):
+        return None
+    return Outcome(item.id, park=await_list(runtime, item, REQUESTS))
 
 
 def _offer(runtime: Runtime, batch: Batch, pods: list[Pod], ranks: Mapping[str, str]) -> list[Pod]:

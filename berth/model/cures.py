@@ -21,3 +21,8 @@ BOUND = "bound"
 """A Binding was seen to land, so its pod can now be preempted."""
 BOOKED = "booked"
 """A slot opened."""
+
+
+def booking_cure(uid: str) -> str:
+    """A request was answered or went, or its booking settled. `slots.announce` offers it."""
+    return f"booking/{uid[-3:]}"

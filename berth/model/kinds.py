@@ -87,13 +87,6 @@ VMS = Kind(Resource(API_VERSION, "VirtualMachine", "virtualmachines", True), Vir
 MIGRATIONS = Kind(
     Resource(API_VERSION, "VirtualMachineMigration", "virtualmachinemigrations", True), Migration
 )
-PODS = Kind(
-    Resource("v1", "Pod", "pods", True),
-    Pod,
-    by_uid=True,
-    refers_to=(VMS,),
-    field_selector="status.phase!=Succeeded,status.phase!=Failed",
-)
 
 NAMESPACES = Kind(Resource("v1", "Namespace", "namespaces", False), Namespace)
 SERVICES = Kind(Resource("v1", "Service", "services", True), CoreWorkload)
@@ -155,6 +148,13 @@ REQUESTS = Kind(
     by_uid=True,
     refers_to=(POD_TEMPLATES, RUNTIME_CLASSES, PRIORITY_CLASSES, KUEUE_WORKLOADS),
 )
+PODS = Kind(
+    Resource("v1", "Pod", "pods", True),
+    Pod,
+    by_uid=True,
+    refers_to=(VMS, REQUESTS),
+    field_selector="status.phase!=Succeeded,status.phase!=Failed",
+)
 
 KINDS: dict[str, Kind[Slim]] = {
     kind.name: kind for kind in list(globals().values()) if isinstance(kind, Kind)
@@ -166,8 +166,11 @@ UNSERVED = Kind(Resource("v1", "APIResource", "unserved", False), SlimModel)
 """Its keys name the watched kinds that the cluster does not serve."""
 UNSETTLED_BOOKINGS = Kind(REQUESTS.resource, SlimModel, alias="unsettled-bookings")
 """Its keys are the UIDs of the requests whose booking is only partly made, changed or closed."""
+OTHERS_REQUESTS = Kind(REQUESTS.resource, request.Request, alias="others-requests")
+"""The names of the requests that Berth does not answer, so that their pods do not wait for them."""
 WAITERS = Kind(Resource("v1", "Waiter", "waiters", False), Waiter)
 
 STORED_KINDS: dict[str, Kind[Slim]] = KINDS | {
-    kind.name: kind for kind in (ALLOCATIONS_IN_FLIGHT, UNSERVED, UNSETTLED_BOOKINGS, WAITERS)
+    kind.name: kind
+    for kind in (ALLOCATIONS_IN_FLIGHT, UNSERVED, UNSETTLED_BOOKINGS, OTHERS_REQUESTS, WAITERS)
 }

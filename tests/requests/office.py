@@ -120,7 +120,8 @@ class Office:
     def __init__(self, redis, *manifests, store=Store, **settings):
         self.api = MemoryApi()
         self._redis, self._store = redis, store
-        self.settings = Settings(pod_initial_backoff=0.001, pod_max_backoff=0.001, **settings)
+        at_once = {"request_wait": 0, "booking_record_delay": 0}
+        self.settings = Settings(pod_initial_backoff=0.001, pod_max_backoff=0.001, **at_once | settings)
         for manifest in manifests:
             self.api.put(manifest)
         self.rebuild()
@@ -166,6 +167,7 @@ class Office:
             self.api.put(manifest)
         for _ in range(100):
             self.deliver()
+            self._relist(REQUESTS)
             time.sleep(0.002)  # the backoff after a failed write
             self.desk.store.redis.delete(
                 *(
@@ -180,6 +182,11 @@ class Office:
             if is_idle and not any(self.api.events.values()):
                 return self
         raise AssertionError("it never comes to rest")
+
+    def _relist(self, kind):
+        wanted = self.desk.store.redis.hget(self.desk.store.key(f"feed:{kind.name}"), "wanted")
+        if int(wanted or 0) > self.desk.feeds[kind].lists_begun:
+            self.desk.list(kind, *self.api.all(kind))
 
     def has_transitions(self):
         return bool(self.desk.store.redis.exists(self.desk.store.key("transitions")))

@@ -18,6 +18,10 @@ def workload_ticket(namespace: str, name: str) -> str:
     return f"workload/{namespace}/{name}"
 
 
+def names_request(ticket: str) -> bool:
+    return ticket.startswith("request/")
+
+
 def needs_exact_size(ticket: str) -> bool:
     """A Workload's pod that names no request may be of a pod set that Kueue left out of it."""
     return ticket.startswith("workload/")

@@ -6,12 +6,37 @@ import numpy as np
 
 from berth.model.base import Slim
 from berth.model.hold import Hold
-from berth.model.kinds import REQUESTS, UNSETTLED_BOOKINGS, Kind
+from berth.model.kinds import OTHERS_REQUESTS, REQUESTS, UNSETTLED_BOOKINGS, Kind
 from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN, request_of
 from berth.model.requests.request import Request
 from berth.placement.arrays import Counts, Mask
 from berth.placement.snapshot import Snapshot, View
+
+
+class Tickets(View):
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self._requests: dict[str, set[tuple[str, bool]]] = {}
+        """Each one's UID, and whether Berth answers it."""
+        for kind in (REQUESTS, OTHERS_REQUESTS):
+            for uid, request in snapshot.objects(kind).items():
+                self.object_changed(kind, uid, None, request)
+
+    def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
+        for ticket in old.tickets if isinstance(old, Request) else ():
+            self._requests[ticket].discard((key, kind is REQUESTS))
+            if not self._requests[ticket]:
+                del self._requests[ticket]
+        for ticket in new.tickets if isinstance(new, Request) else ():
+            self._requests.setdefault(ticket, set()).add((key, kind is REQUESTS))
+
+    def served(self, ticket: str) -> list[str]:
+        """The UIDs of Berth's requests that the ticket leads to."""
+        return sorted(uid for uid, is_served in self._requests.get(ticket, ()) if is_served)
+
+    def is_known(self, ticket: str) -> bool:
+        return ticket in self._requests
 
 
 class Slots(View):
@@ -20,9 +45,6 @@ class Slots(View):
         self.by_request: dict[str, dict[str, dict[str, Hold]]] = {}
         """By UID, then by the key of the set's shape, then by id."""
         self._rows: dict[str, Counts] = {}
-        self._requests: dict[str, set[str]] = {}
-        for uid, request in snapshot.objects(REQUESTS).items():
-            self.object_changed(REQUESTS, uid, None, request)
 
     def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
         if not hold.id.startswith(OPEN):
@@ -39,18 +61,10 @@ class Slots(View):
         if not sets:
             del self.by_request[uid]
 
-    def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
-        for ticket in old.tickets if isinstance(old, Request) else ():
-            self._requests[ticket].discard(key)
-            if not self._requests[ticket]:
-                del self._requests[ticket]
-        for ticket in new.tickets if isinstance(new, Request) else ():
-            self._requests.setdefault(ticket, set()).add(key)
-
     def bookings_of(self, pod: Pod) -> frozenset[str]:
         """The UIDs of the requests that the pod is a consumer of, or stands in for a pod of."""
         own = [request_of(pod.uid)] if pod.uid.startswith(OPEN) else []
-        return frozenset((*own, *self._requests.get(pod.shape.ticket, ())))
+        return frozenset((*own, *self.snapshot.view(Tickets).served(pod.shape.ticket)))
 
     def count_on(self, uid: str, nodes: Mask) -> int:
         if uid not in self._rows:
@@ -62,5 +76,6 @@ class Slots(View):
     def open_to(self, ticket: str) -> Iterator[list[Hold]]:
         """The slots of each set, of the bookings that are whole."""
         unsettled = self.snapshot.objects(UNSETTLED_BOOKINGS)
-        for uid in sorted(uid for uid in self._requests.get(ticket, ()) if uid not in unsettled):
-            yield from (list(each.values()) for each in self.by_request.get(uid, {}).values())
+        for uid in self.snapshot.view(Tickets).served(ticket):
+            if uid not in unsettled:
+                yield from (list(each.values()) for each in self.by_request.get(uid, {}).values())

@@ -21,6 +21,7 @@ from berth.placement.alike import Likeness
 from berth.placement.bookings.arrivals import lift_arrivals
 from berth.placement.bookings.keeping import lift_kept_room
 from berth.placement.bookings.pod_sets import Unbuildable, pod_sets_of
+from berth.placement.bookings.waiting import awaited_request
 from berth.placement.sizing import sized
 from berth.placement.snapshot import Snapshot
 from berth.policy.plans.unseen import UnseenKinds
@@ -45,6 +46,8 @@ def why_pods(snapshot: Snapshot, settings: Settings, pods: Sequence[Pod]) -> Dia
         return Diagnosis(
             state=f"It has its room on {hold.node}, and waits for its volumes, devices or Binding."
         )
+    if awaited := awaited_request(snapshot, first):
+        return why_request(snapshot, settings, awaited).after(f"{it} waiting for request {awaited.name}.")
     shapes = Counter[str]()
     by_key: dict[str, Shape] = {}
     for pod in pods:

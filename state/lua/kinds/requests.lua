@@ -1,5 +1,5 @@
 -- change: key, and if the request is there and ours: body, brief (the body less its record), offer,
---         and with a live record, stored = { revision, booking, steps }.
+--         and with a live record, stored = { revision, booking, steps }. If it is another controller's: others (its name).
 -- Only the first sight of a request in an epoch restores its slots. From then on the status follows the ledger,
 -- so an event, however old, neither drops a slot nor revives one.
 -- Keys: revisions.
@@ -9,7 +9,9 @@
 local function ingest_request(change)
   local uid = change.key
   log.put_object('provisioningrequests', uid, change.brief)
+  if log.put_object('others-requests', uid, change.others) then log.cure('provisioningrequests') end
   orders.see_request(change)
+  if (queue.get('requests', uid) or {}).digest ~= (change.offer or {}).digest then slots.announce(uid) end
   if not change.offer then
     transitions.close(uid, true)
     redis.call('HDEL', root .. 'revisions', uid)

@@ -35,6 +35,11 @@ function slots.set_unsettled(uid, is_unsettled)
   return log.put_object('unsettled-bookings', uid, is_unsettled and '{}' or nil) ~= nil
 end
 
+-- Wakes the pods that wait for the request. See `booking_cure` in berth/model/cures.py.
+function slots.announce(uid)
+  log.cure('booking/' .. string.sub(uid, -3))
+end
+
 function slots.id(uid, name)
   return 'slot/' .. uid .. '/' .. name
 end

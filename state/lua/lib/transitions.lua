@@ -63,6 +63,7 @@ function transitions.advance(uid, transition)
   end
   if slots.set_unsettled(uid, is_unsettled) and not is_unsettled then
     log.cure('booked')
+    slots.announce(uid)
     -- A parked request has had its answer. Waking it for its own closing would have it book and close for ever.
     local item = queue.get('requests', uid)
     if item and not item.group then queue.wake('requests', uid, item) end
