@@ -171,6 +171,12 @@ class Settings(BaseSettings):
     provider: Literal["none", "cluster-api", "placeholders", "sandbox"] = Field(
         "none", description="Who adds nodes: `none`, `cluster-api`, `placeholders` or `sandbox`."
     )
+    cluster_name: str = Field(
+        "", description="The Cluster API cluster whose groups may be resized: `name` or `namespace/name`."
+    )
+    startup_taints: Names = Field(
+        (), description="Keys of taints that new nodes lose by themselves, beside the well-known ones."
+    )
     node_provision_time: Seconds = Field(900, description="Seconds that ordered nodes have to become Ready.")
     node_group_backoff: Seconds = Field(
         300, description="Seconds that a group rests after a first failed order. It grows to six times that."

@@ -21,6 +21,7 @@ from berth.entry_points import cut_annotations
 from berth.model.base import Part, Raw
 from berth.model.claim_refs import ClaimRef, cut_claim_refs
 from berth.model.constraints import Affinity, HostPort, Spread, Toleration
+from berth.model.daemon import cut_daemon
 from berth.model.effective import effective_requests, is_sidecar
 from berth.model.images import pod_images
 from berth.model.limits import SHAPE_BYTES
@@ -66,6 +67,8 @@ class Shape(Part):
     ports: tuple[HostPort, ...] = ()
     images: tuple[int, ...] = ()
     controller: tuple[str, str] | None = None
+    daemon: str = ""
+    """Names the DaemonSet or static pod, for a pod that comes with its node."""
     mounts: Mounts = Mounts()
     claims: tuple[ClaimRef, ...] = ()
     runner: Runner | None = None
@@ -181,6 +184,7 @@ def cut_shape(pod: Raw) -> Shape:
             "ports": _host_ports(spec),
             "images": pod_images(spec),
             "controller": cut_controller(metadata),
+            "daemon": cut_daemon(metadata, spec.get("nodeName") or ""),
             "mounts": cut_mounts(metadata, spec),
             "claims": cut_claim_refs(pod),
             "runner": cut_runner(metadata, requests),

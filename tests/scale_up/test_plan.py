@@ -13,8 +13,9 @@ from berth.placement.bookings.arrivals import ready_nodes
 from berth.placement.bookings.fitting import fit
 from berth.placement.bookings.pod_sets import pod_sets_of
 from berth.placement.placer import Placer
+from berth.policy.scale_up.daemons import daemon_pods, daemon_templates
 from berth.policy.scale_up.plan import plan_nodes
-from berth.policy.scale_up.templates import daemon_pods, daemon_templates, template_of
+from berth.policy.scale_up.templates import template_of
 from berth_cli.sandbox.objects import HOST, ZONE, node, pod, pod_template, request
 from tests.support.world import World, stored
 

@@ -20,13 +20,24 @@ MACHINE_TEMPLATES = Resource(f"infrastructure.{_API_GROUP}/v1beta2", "", "*", Tr
 """Each infrastructure provider has a kind of its own."""
 
 DELETE_MACHINE = f"{_API_GROUP}/delete-machine"
+_MOST_NAMED = 5
 _NODE_LABEL_DOMAINS = ("node-role.kubernetes.io", "node-restriction.kubernetes.io", "node.cluster.x-k8s.io")
 
 
 class ClusterApi(Resizing):
+    def problem(self) -> str:
+        wanted, found = self.settings.cluster_name, self._candidates
+        if wanted and not found:
+            others = f"; there is {_listed(self._clusters)}" if self._clusters else ""
+            return f'no Cluster API cluster is named "{wanted}", as BERTH_CLUSTER_NAME has it{others}'
+        if len(found) > 1:
+            return (
+                f"there are {len(found)} Cluster API clusters ({_listed(found)}), "
+                "and BERTH_CLUSTER_NAME does not say which is this one"
+            )
+        return ""
+
     def read(self) -> list[Group]:
-        if not self._version:
-            return []
         sets = self._list(SETS)
         found = [(DEPLOYMENTS, raw) for raw in self._list(DEPLOYMENTS)]
         found += [(SETS, raw) for raw in sets if not _owner(raw, DEPLOYMENTS)]
@@ -57,6 +68,27 @@ class ClusterApi(Resizing):
         return Call("PATCH", path, body, MERGE_PATCH)
 
     @cached_property
+    def _clusters(self) -> set[str]:
+        """Machines count too: a management cluster may have no group of its own, only a control plane."""
+        found = {_cluster_of(raw) for each in (DEPLOYMENTS, SETS, MACHINES) for raw in self._list(each)}
+        return found - {""}
+
+    @cached_property
+    def _candidates(self) -> set[str]:
+        """The clusters that this one may be."""
+        wanted = self.settings.cluster_name
+        return {each for each in self._clusters if wanted in ("", each, each.partition("/")[2])}
+
+    def _is_of_this_cluster(self, raw: Json) -> bool:
+        if self.problem():
+            return False
+        return not self.settings.cluster_name or _cluster_of(raw) in self._candidates
+
+    @cached_property
+    def _lists(self) -> dict[Resource, list[Json]]:
+        return {}
+
+    @cached_property
     def _version(self) -> str:
         return self._preferred(_API_GROUP)
 
@@ -68,13 +100,16 @@ class ClusterApi(Resizing):
         return resource._replace(api_version=self._version)
 
     def _list(self, resource: Resource) -> list[Json]:
-        return list_all(self.api, self._served(resource))
+        if resource not in self._lists:
+            self._lists[resource] = list_all(self.api, self._served(resource)) if self._version else []
+        return self._lists[resource]
 
     def _group(self, resource: Resource, raw: Json, members: dict[str, list[Member]]) -> Group:
         metadata, spec = raw["metadata"], raw.get("spec") or {}
         name = _title(resource, raw, metadata["name"])
         path = self._served(resource).path(metadata["namespace"], metadata["name"])
         group = Group(name, path, raw, spec.get("replicas") or 0, tuple(members.get(name, ())))
+        group.is_own = self._is_of_this_cluster(raw)
         if spec.get("paused") or f"{_API_GROUP}/paused" in group.annotations:
             group.problem = "it is paused"
         elif metadata.get("deletionTimestamp"):
@@ -116,6 +151,18 @@ class ClusterApi(Resizing):
 def _is_managed(raw: Json) -> bool:
     own = raw["metadata"].get("annotations") or {}
     return own.get(annotations.LARGEST, "0") != "0" or JOURNAL in own
+
+
+def _cluster_of(raw: Json) -> str:
+    """As namespace/name."""
+    metadata = raw["metadata"]
+    labelled = (metadata.get("labels") or {}).get(f"{_API_GROUP}/cluster-name")
+    name = (raw.get("spec") or {}).get("clusterName") or labelled
+    return f"{metadata['namespace']}/{name}" if name else ""
+
+
+def _listed(clusters: set[str]) -> str:
+    return ", ".join(sorted(clusters)[:_MOST_NAMED]) + (", ..." if len(clusters) > _MOST_NAMED else "")
 
 
 def _owner(raw: Json, resource: Resource) -> str:

@@ -51,6 +51,10 @@ class Provider(ABC):
     def groups(self) -> list[NodeGroup] | None:
         """What can be ordered from. None if someone else chooses the nodes."""
 
+    def problem(self) -> str:
+        """Why it orders nothing at all, until its settings are changed."""
+        return ""
+
     @abstractmethod
     def receipts(self, namespace: str = "") -> set[Receipt]:
         """The orders that it has acted on and not closed: of one namespace, or of all.

@@ -37,6 +37,8 @@ class Group:
     size: int
     members: tuple[Member, ...] = ()
     problem: str = ""
+    is_own: bool = True
+    """Whether its nodes are known to join this cluster. If not, its orders are only taken back."""
 
     @property
     def annotations(self) -> dict[str, str]:
@@ -73,7 +75,7 @@ class Resizing(Provider):
         """The call that makes this member the one to go. A late copy spares a successor of its name."""
 
     def groups(self) -> list[NodeGroup]:
-        return [self.describe(group, with_template=True) for group in self.by_name.values()]
+        return [self.describe(group, with_template=True) for group in self.by_name.values() if group.is_own]
 
     def receipts(self, namespace: str = "") -> set[Receipt]:
         found = (receipt for group in self.by_name.values() for receipt in group.journal.receipts)
@@ -84,7 +86,7 @@ class Resizing(Provider):
 
     def place(self, demand: Demand) -> Order | None:
         order, receipt = demand.order, demand.receipt
-        if not order.groups or any(line.group not in self.by_name for line in order.groups):
+        if not order.groups or not all(self._is_own(line.group) for line in order.groups):
             return withdrawn(order)
         for line in order.groups:
             self._finish(self.by_name[line.group])
@@ -150,11 +152,13 @@ class Resizing(Provider):
         size = journal.move.target if journal.move else group.size
         return NodeGroup(group.name, size, largest, template, group.members, journal.backoff, group.problem)
 
+    def _is_own(self, name: str) -> bool:
+        return name in self.by_name and self.by_name[name].is_own
+
     def _has(self, name: str, receipt: Receipt) -> bool:
-        group = self.by_name.get(name)
-        if group is None or receipt not in group.journal.receipts:
+        if not self._is_own(name) or receipt not in self.by_name[name].journal.receipts:
             return False
-        move = group.journal.move
+        move = self.by_name[name].journal.move
         return not move or move.order != receipt.key
 
     def _smallest(self, group: Group) -> int:
@@ -173,7 +177,7 @@ class Resizing(Provider):
         journal = group.journal
         if (move := journal.move) is None:
             return
-        if group.size == move.size:
+        if group.size == move.size and (group.is_own or move.target < move.size):
             removals = [self.removal(group, each) for each in group.members if each.name in move.members]
             for reply in self.api.send_all(removals):
                 if reply.status != 404:

@@ -18,6 +18,7 @@ from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN, SPENT, request_of
 from berth.model.requests.order import Line, Order, open_order
 from berth.model.shape import shape_of
+from berth.model.taints import is_starting
 from berth.placement.arrays import Mask
 from berth.placement.filtering import eligible
 from berth.placement.matching import wanted_by
@@ -117,9 +118,9 @@ def _usable(snapshot: Snapshot, pods: Sequence[Pod]) -> Mask:
 def _may_suit(snapshot: Snapshot, order: Order, node: Node, pod: Pod, now: float) -> bool:
     """A node that is starting may yet lose its taints and report its devices, but it has its labels."""
     row = snapshot.nodes.row_of[node.name]
-    is_starting = not node.ready or (not order.groups and now < node.created + _STARTUP_SECONDS)
+    is_young = not order.groups and now < node.created + _STARTUP_SECONDS
     lacking = [name for name, amount in pod.shape.requests.items() if node.allocatable.get(name, 0) < amount]
-    if not is_starting:
+    if not (is_young or is_starting(node, snapshot.settings.startup_taints)):
         return not lacking and bool(eligible(snapshot, pod)[row])
     return bool(wanted_by(snapshot.nodes, pod.shape)[row]) and not any(
         node.allocatable.get(name) for name in lacking

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 
 from berth.model.kinds import NODES
 from berth.model.node import Node
+from berth.model.taints import lasting_taints
 from berth.placement.filtering import eligible
 from berth.placement.matching import is_pinned
 from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
 from berth.policy.plans.attempt import Attempt
-from berth.policy.scale_up.templates import HOSTNAME, Template, lasting_taints
+from berth.policy.scale_up.templates import HOSTNAME, Template
 
 _MOST_MODELS = 32
 _GROUP = "~"  # starts the new nodes' names, so that real ones win ties
@@ -76,7 +77,7 @@ class _Grower:
             size = tuple(node.allocatable.get(resource, 0) for resource in sorted(shape.requests))
             is_large = all(node.allocatable.get(r, 0) >= wanted for r, wanted in shape.requests.items())
             in_domain = pod_set.domain in (None, node.labels.get(pod_set.topology))
-            if is_large and in_domain and (allowed[row_of[name]] or _as_new(node) != node):
+            if is_large and in_domain and (allowed[row_of[name]] or _as_new(snapshot, node) != node):
                 place = [node.labels.get(key, "") for key in sorted(keys - {HOSTNAME})]
                 sorts.setdefault((not allowed[row_of[name]], size, *place), node)
         ordered = [sorts[key] for key in sorted(sorts, key=lambda key: key[:2])]
@@ -84,8 +85,9 @@ class _Grower:
 
     def _template(self, node: Node) -> Template:
         holds = self._snapshot.holds_at.get(self._snapshot.nodes.row_of[node.name], {}).values()
-        daemons = tuple(hold.pod for hold in holds if hold.pod.node and is_pinned(hold.pod.shape))
-        return Template(_GROUP, _as_new(node), daemons)
+        bound = (hold.pod for hold in holds if hold.pod.node)
+        daemons = tuple(pod for pod in bound if pod.shape.daemon or is_pinned(pod.shape))
+        return Template(_GROUP, _as_new(self._snapshot, node), daemons)
 
     def _trial(self, attempt: Attempt, index: int, model: Template) -> int:
         """How many more pods fit with one more such node."""
@@ -112,5 +114,6 @@ class _Grower:
         self._snapshot.put_object(NODES, name, None)
 
 
-def _as_new(node: Node) -> Node:
-    return node.model_copy(update={"taints": lasting_taints(node), "unschedulable": False})
+def _as_new(snapshot: Snapshot, node: Node) -> Node:
+    taints = lasting_taints(node, snapshot.settings.startup_taints)
+    return node.model_copy(update={"taints": taints, "unschedulable": False})

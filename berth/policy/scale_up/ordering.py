@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from berth.model.base import Part
 from berth.model.kinds import NODES
+from berth.model.node import Node
 from berth.model.node_group import NodeGroup
 from berth.model.requests.booking import PodSet, Slot, stand_in
 from berth.model.requests.order import Line, Order, open_order, pending_order, with_order
@@ -20,6 +21,7 @@ from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
 from berth.policy.requests.status import Status, clock_time
 from berth.policy.requests.verdict import RequestState, verdict
+from berth.policy.scale_up.daemons import daemon_pods, expect_daemons
 from berth.policy.scale_up.outcome import (
     SCALED_UP,
     delivered,
@@ -30,7 +32,7 @@ from berth.policy.scale_up.outcome import (
     withdrawn,
 )
 from berth.policy.scale_up.plan import Plan, free_room_only, plan_nodes
-from berth.policy.scale_up.templates import Template, daemon_pods, expect_daemons, template_of
+from berth.policy.scale_up.templates import Template, template_of
 from berth.settings import Settings
 
 MOST_PLACEHOLDERS = 5000
@@ -45,7 +47,7 @@ class NodeGroups(Part):
     """None if an autoscaler chooses the nodes."""
     daemon_sets: dict[str, PodTemplate]
     problem: str = ""
-    """Why they could not be read."""
+    """Why nothing can be ordered from any."""
 
 
 class GroupsNeeded(Exception):
@@ -73,7 +75,7 @@ class OrderPlanner:
     def open_nodes(self, snapshot: Snapshot, request: Request, sets: Sequence[PodSet]) -> Sequence[Mask]:
         """The sets of nodes to try in turn, with what has come for the request. Use it inside `what_if`."""
         if (order := open_order(request)) and (opened := lift_arrivals(snapshot, order)):
-            expect_daemons(snapshot, opened, daemon_pods(snapshot, self._read.daemon_sets))
+            self._expect_daemons(snapshot, order, opened)
             pods = [stand_in(request, each.shape, "probe") for each in sets]
             return choices(snapshot, Waiting(request.uid, order, pods), opened)
         return [ready_nodes(snapshot)]
@@ -107,7 +109,7 @@ class OrderPlanner:
     def _new_order(self, placer: Placer, request: Request, wanted: Sequence[Slot], miss: Miss) -> ScaleUp:
         now, poll_at = self._now, self._now + _GROUP_POLL_SECONDS
         if self._read.problem:
-            return ScaleUp(f"the node groups cannot be read: {self._read.problem}", wake_at=poll_at)
+            return ScaleUp(self._read.problem, wake_at=poll_at)
         if self._read.groups is None:
             plan = free_room_only(request, wanted, miss)
             if sum(not slot.node for slot in plan.slots) > MOST_PLACEHOLDERS:
@@ -115,23 +117,37 @@ class OrderPlanner:
                 return ScaleUp(message, wake_at=poll_at)
             return self._order(request, plan, ())
         self._ordered.pop(request.uid, None)  # it is being planned again
-        templates = self._templates_of(placer.snapshot, self._read.groups)
+        templates = self._templates_of(placer.snapshot)
         groups = {each.name: each for each in self._grown(self._read.groups, templates)}
         room = {name: group.room(now) for name, group in groups.items()}
         usable = [each for each in templates.values() if room[each.group]]
         found = plan_nodes(placer, request, wanted, miss, usable, room) if usable else None
         if found is None:
             ends = [each.backed_off_until for each in groups.values() if each.backed_off_until > now]
-            return ScaleUp(why_no_order(list(groups.values()), now), wake_at=min([poll_at, *ends]))
+            shapes = [miss.sets[index].shape for index in miss.short]
+            message = why_no_order(list(groups.values()), templates, shapes, now)
+            return ScaleUp(message, wake_at=min([poll_at, *ends]))
         self._ordered[request.uid] = found.counts
         counts = sorted(found.counts.items())
-        lines = [Line.of(name, groups[name].size, count, templates[name].node) for name, count in counts]
+        lines = [
+            Line.of(name, groups[name].size, count, templates[name].recognised) for name, count in counts
+        ]
         return self._order(request, found, lines)
 
-    def _templates_of(self, snapshot: Snapshot, groups: Sequence[NodeGroup]) -> dict[str, Template]:
+    def _expect_daemons(self, snapshot: Snapshot, order: Order, opened: Sequence[Node]) -> None:
+        declared = daemon_pods(snapshot, self._read.daemon_sets)
+        templates = self._templates_of(snapshot, opened)
+        group_of = {member.node: group.name for group in self._read.groups or () for member in group.members}
+        for node in opened:
+            resembled = next((line.group for line in order.groups if line.resembles(node)), "")
+            template = templates.get(group_of.get(node.name, resembled))
+            expect_daemons(snapshot, node, template.daemons if template else (), declared)
+
+    def _templates_of(self, snapshot: Snapshot, opened: Sequence[Node] = ()) -> dict[str, Template]:
         if self._templates is None:
             daemons = daemon_pods(snapshot, self._read.daemon_sets)
-            found = (template_of(snapshot, each, daemons) for each in groups)
+            arrived = {node.name for node in (*opened, *arrivals(snapshot))}
+            found = (template_of(snapshot, each, daemons, arrived) for each in self._read.groups or ())
             self._templates = {each.group: each for each in found if each}
         return self._templates
 

@@ -1,11 +1,14 @@
 """How an order ends, and how a request tells of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from berth.model.node import Node
 from berth.model.node_group import NodeGroup
 from berth.model.requests.order import Order
+from berth.model.shape import Shape
+from berth.model.taints import untolerated_taint
 from berth.policy.requests.status import clock_time
+from berth.policy.scale_up.templates import Template
 
 SCALED_UP = "CapacityIsProvisioned"
 _MOST_NAMED = 3
@@ -55,19 +58,30 @@ def progress(order: Order) -> str:
     return f"Waiting until {clock_time(order.deadline)} for {_some(lines) or 'the autoscaler to add nodes'}"
 
 
-def why_no_order(groups: Sequence[NodeGroup], now: float) -> str:
+def why_no_order(
+    groups: Sequence[NodeGroup], templates: Mapping[str, Template], shapes: Sequence[Shape], now: float
+) -> str:
+    """`shapes` are those of the pods that lack room."""
     if not groups:
         return "there is no node group to order from"
-    limits = sorted(groups, key=lambda group: (not group.problem, now >= group.backed_off_until, group.name))
-    return f"no node groups can take the rest ({_some([_limit(group, now) for group in limits])})"
+    limits = sorted(_limit(group, templates.get(group.name), shapes, now) for group in groups)
+    return f"no node groups can take the rest ({_some([text for _, text in limits])})"
 
 
-def _limit(group: NodeGroup, now: float) -> str:
+def _limit(
+    group: NodeGroup, template: Template | None, shapes: Sequence[Shape], now: float
+) -> tuple[int, str]:
+    """With a rank, by which what someone can mend comes first."""
     if group.problem:
-        return f"{group.name}: {group.problem}"
+        return 0, f"{group.name}: {group.problem}"
     if now < group.backed_off_until:
-        return f"{group.name} is backed off until {clock_time(group.backed_off_until)}"
-    return f"{group.name} has {group.size} of at most {group.largest} nodes"
+        return 1, f"{group.name} is backed off until {clock_time(group.backed_off_until)}"
+    for shape in shapes if group.room(now) else ():
+        if template and (taint := untolerated_taint(template.node.taints, shape.tolerations)):
+            spelled = f"{taint.key}={taint.value}".removesuffix("=")
+            rank = 2 if template.copies(shape) else 4
+            return rank, f"{group.name} has the untolerated taint {spelled}:{taint.effect}"
+    return 3, f"{group.name} has {group.size} of at most {group.largest} nodes"
 
 
 def _some(parts: Sequence[str]) -> str:

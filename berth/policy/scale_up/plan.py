@@ -41,7 +41,7 @@ def plan_nodes(
 ) -> Plan | None:
     """`miss` is the best try on free room, and `room` what each group may grow by."""
     for index, short in miss.short.items():
-        if short > sum(room[each.group] * _copies(each, miss.sets[index]) for each in templates):
+        if short > sum(room[each.group] * each.copies(miss.sets[index].shape) for each in templates):
             return None
     with placer.snapshot.what_if():
         return _Search(placer, request, wanted, templates, room).run(miss)
@@ -101,7 +101,7 @@ class _Search:
                 stand_in(self.request, miss.sets[slot.set].shape, slot.name)
             )
         order = sorted(
-            waiting, key=lambda index: sum(_copies(each, miss.sets[index]) for each in self.templates)
+            waiting, key=lambda index: sum(each.copies(miss.sets[index].shape) for each in self.templates)
         )
         waiting = _without({index: waiting[index] for index in order}, placed)
         while waiting:
@@ -135,12 +135,6 @@ class _Search:
             if node and sets[index].topology:
                 sets[index] = sets[index]._replace(domain=node.labels[sets[index].topology])
         return tuple(sets)
-
-
-def _copies(template: Template, pod_set: PodSet) -> int:
-    """How many of the set's pods an empty node has the resources for."""
-    has = template.node.allocatable
-    return min(has.get(name, 0) // amount for name, amount in pod_set.shape.requests.items() if amount)
 
 
 def _worth_keeping(request: Request, slots: Sequence[Slot], miss: Miss) -> list[Placement]:

@@ -1,39 +1,47 @@
-"""Nodes that do not exist yet, as they will be once their DaemonSets run."""
+"""Nodes that do not exist yet, as they will be once they have started.
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+A group's members show that best. Each label, taint, resource and daemon goes by their majority, so that one
+node that was changed by hand or is unwell does not decide. The provider's word breaks a tie.
+"""
+
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
+from statistics import median_high, median_low
 from typing import NamedTuple
 
-from berth.model.base import Raw, qualified
-from berth.model.hold import HoldState, hold_for
 from berth.model.kinds import NODES
 from berth.model.node import Node, Taint
 from berth.model.node_group import NodeGroup
-from berth.model.pod import UNREADABLE, Pod
-from berth.model.requests.template import PodTemplate
-from berth.placement.arrays import Mask
-from berth.placement.bookings.pod_sets import defaults_in, template_shape
-from berth.placement.matching import barred, wanted_by
-from berth.placement.nominees import copies_fitting
+from berth.model.pod import Pod
+from berth.model.quantity import Amounts
+from berth.model.shape import Shape
+from berth.model.taints import is_starting, lasting_taints
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
+from berth.policy.scale_up.daemons import daemons_of, put_daemon
+from berth.policy.scale_up.majority import most_have
 
 HOSTNAME = "kubernetes.io/hostname"
-_PASSING_TAINTS = (
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "node.cluster.x-k8s.io/",
-    "startup-taint.cluster-autoscaler.kubernetes.io/",
-    "status-taint.cluster-autoscaler.kubernetes.io/",
-    "DeletionCandidateOfClusterAutoscaler",
-    "ToBeDeletedByClusterAutoscaler",
-)
+_MOST_SAMPLED = 25
 
 
 class Template(NamedTuple):
     group: str
     node: Node
     daemons: tuple[Pod, ...] = ()
+    varying: frozenset[str] = frozenset()
+    """The labels on whose values its members disagree."""
+
+    @property
+    def recognised(self) -> Node:
+        """With only the labels that a new node is sure to have."""
+        labels = {key: value for key, value in self.node.labels.items() if key not in self.varying}
+        return self.node.model_copy(update={"labels": labels})
+
+    def copies(self, shape: Shape) -> int:
+        """How many such pods an empty node has the resources for."""
+        has = self.node.allocatable
+        return min(has.get(name, 0) // amount for name, amount in shape.requests.items() if amount)
 
     def add(self, snapshot: Snapshot, number: int) -> str:
         """Puts one more such node in the snapshot, under a name that no real node can have."""
@@ -42,80 +50,66 @@ class Template(NamedTuple):
         node = self.node.model_copy(update={"name": name, "labels": self.node.labels | {HOSTNAME: name}})
         snapshot.put_object(NODES, name, node)
         for pod in self.daemons:
-            _put_daemon(snapshot, pod, name)
+            put_daemon(snapshot, pod, name)
         return name
 
 
-def lasting_taints(node: Node) -> tuple[Taint, ...]:
-    """Those that a new node like it would have too."""
-    return tuple(taint for taint in node.taints if not taint.key.startswith(_PASSING_TAINTS))
-
-
-def template_of(snapshot: Snapshot, group: NodeGroup, daemons: Sequence[Pod]) -> Template | None:
-    """A healthy member shows best what the next node will be like. Failing that, the provider's word."""
-    members = (snapshot.objects(NODES).get(each.node) for each in group.members)
-    healthy = [node for node in members if node and node.ready and not node.unschedulable]
-    # A member that has only just come may have yet to report its devices.
-    model = max(healthy, key=lambda node: sum(map(bool, node.allocatable.values())), default=group.template)
-    if model is None:
+def template_of(
+    snapshot: Snapshot, group: NodeGroup, daemons: Sequence[Pod], arrived: Container[str] = ()
+) -> Template | None:
+    """`daemons` has a pod of each DaemonSet, and `arrived` names the nodes that have only just come."""
+    members, promised = _sample(snapshot, group, arrived), group.template or Node(name=group.name)
+    if not (members or group.template):
         return None
-    promised = group.template.allocatable if group.template else {}
+    models = members or [promised]
+    labels = most_have([each.labels for each in models], promised.labels)
+    chosen = {key: _commonest(values, promised.labels.get(key)) for key, values in labels.items()}
     node = Node(
         name=group.name,
-        labels=model.labels,
-        taints=lasting_taints(model),
+        labels=chosen,
+        taints=_taints(models, promised, snapshot.settings.startup_taints),
         ready=True,
-        allocatable=promised | {name: amount for name, amount in model.allocatable.items() if amount},
+        allocatable=_allocatable(models, promised.allocatable),
     )
+    varying = frozenset(key for key, values in labels.items() if len(set(values)) > 1)
     with snapshot.what_if():
-        row = snapshot.nodes.row_of[Template(group.name, node).add(snapshot, 0)]
-        return Template(group.name, node, tuple(pod for pod in daemons if _daemon_nodes(snapshot, pod)[row]))
+        added = snapshot.objects(NODES)[Template(group.name, node).add(snapshot, 0)]
+        return Template(group.name, node, tuple(daemons_of(snapshot, added, members, daemons)), varying)
 
 
-def daemon_templates(daemon_sets: Iterable[Raw]) -> dict[str, PodTemplate]:
-    """By namespace and name."""
-    templates = {}
-    for raw in daemon_sets:
-        with suppress(*UNREADABLE):
-            template = PodTemplate.cut({"metadata": raw["metadata"], "template": raw["spec"]["template"]})
-            templates[qualified(template.namespace, raw["metadata"]["name"])] = template
-    return templates
+def _sample(snapshot: Snapshot, group: NodeGroup, arrived: Container[str]) -> list[Node]:
+    """The newest healthy members. Those that are starting may lack devices and daemons, and come last."""
+    members = (snapshot.objects(NODES).get(each.node) for each in group.members)
+    healthy = [node for node in members if node and node.ready and not node.unschedulable]
+    keys = snapshot.settings.startup_taints
+    settled = [node for node in healthy if node.name not in arrived and not is_starting(node, keys)]
+    return sorted(settled or healthy, key=lambda node: (node.created, node.name))[-_MOST_SAMPLED:]
 
 
-def daemon_pods(snapshot: Snapshot, daemon_sets: Mapping[str, PodTemplate]) -> list[Pod]:
-    """A pod of each DaemonSet, less those whose pods the API server would refuse."""
-    pods = []
-    for key, template in daemon_sets.items():
-        check_time()
-        with suppress(*UNREADABLE):
-            shape = template_shape(template, defaults_in(snapshot, template.namespace))
-            pods.append(Pod(uid=key, name=key.partition("/")[2], shape=shape))
-    return pods
+def _commonest(values: Sequence[str], promised: str | None) -> str:
+    counts = Counter(values)
+    return max(counts, key=lambda value: (counts[value], value == promised))
 
 
-def expect_daemons(snapshot: Snapshot, nodes: Sequence[Node], daemons: Sequence[Pod]) -> None:
-    """Charges new nodes for the daemons that are still to come, as most do only once a node is Ready.
+def _taints(models: Sequence[Node], promised: Node, startup_keys: Sequence[str]) -> tuple[Taint, ...]:
+    def by_key(node: Node) -> Mapping[tuple[str, str], str]:
+        return {(each.key, each.effect): each.value for each in lasting_taints(node, startup_keys)}
 
-    Their scheduler knows nothing of bookings, so they would overfill one. Use it inside `what_if`.
-    """
-    for pod in daemons:
-        suits = _daemon_nodes(snapshot, pod) & (copies_fitting(snapshot, pod) > 0)
-        for node in nodes:
-            check_time()
-            row = snapshot.nodes.row_of[node.name]
-            present = (hold.pod.shape for hold in snapshot.holds_at.get(row, {}).values())
-            if suits[row] and not any(
-                each.namespace == pod.namespace and pod.shape.labels.items() <= each.labels.items()
-                for each in present
-            ):
-                _put_daemon(snapshot, pod, node.name)
+    listed = by_key(promised)
+    # A provider that lists no taints may just not know of them. One that lists some outweighs a lone member.
+    voters = [promised] if promised.taints and len(models) == 1 else models
+    return tuple(
+        Taint(key=key, value=_commonest(values, listed.get((key, effect))), effect=effect)
+        for (key, effect), values in most_have(list(map(by_key, voters)), listed).items()
+    )
 
 
-def _daemon_nodes(snapshot: Snapshot, pod: Pod) -> Mask:
-    """Where the DaemonSet controller makes such a pod. It asks no scheduler, so no rule applies."""
-    return wanted_by(snapshot.nodes, pod.shape) & ~barred(snapshot.nodes, pod.shape.tolerations)
-
-
-def _put_daemon(snapshot: Snapshot, daemon: Pod, node: str) -> None:
-    copy = daemon._replace(uid=f"{node}/{daemon.uid}")
-    snapshot.put_hold(hold_for(copy, node, HoldState.BOUND))
+def _allocatable(models: Sequence[Node], promised: Amounts) -> Amounts:
+    """A member that reports none of a resource is waiting for its device plugin, and is passed over."""
+    found = dict(promised)
+    for name, amounts in most_have([each.allocatable for each in models], promised).items():
+        if reported := [each for each in amounts if each]:
+            low, high = median_low(reported), median_high(reported)
+            wanted = promised.get(name, reported[0])
+            found[name] = low if abs(low - wanted) <= abs(high - wanted) else high
+    return found
