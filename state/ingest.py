@@ -11,7 +11,7 @@ from redis import OutOfMemoryError
 from berth.model.base import Slim
 from berth.model.cures import cure_of
 from berth.model.hold import HoldState, hold_for, room_only
-from berth.model.kinds import KINDS, NODES, PODS, REQUESTS, VMS, VOLUME_CLAIMS, VOLUMES, Kind
+from berth.model.kinds import CLAIMS, KINDS, NODES, PODS, REQUESTS, VMS, VOLUME_CLAIMS, VOLUMES, Kind
 from berth.model.node import Node
 from berth.model.pod import UNREADABLE, Pod
 from berth.model.victims import preempting
@@ -80,7 +80,7 @@ def _claim(store: Store, kind: Kind[Slim], step: int) -> bool:
 def translated(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tokens) -> Fields:
     """The change, with what the kind's Lua handler needs to know of its opaque body."""
     fields = present(key=change.key, body=change.body, problem=change.problem)
-    if kind in (VOLUME_CLAIMS, VOLUMES):
+    if kind in (CLAIMS, VOLUME_CLAIMS, VOLUMES):
         fields["cure"] = cure_of(kind.name, change.key)
     if change.body and kind in _EXPLAINERS:
         model = kind.model.decode(change.body)

@@ -52,6 +52,9 @@ WRITES = (
     _may("patch", kinds.VOLUMES.resource, "bind volumes"),
     _may("get patch", kinds.CLAIMS.resource, "allocate devices"),
     _may("patch", kinds.CLAIMS.resource, "allocate devices", "status"),
+    # From Kubernetes 1.36, a write to a claim's `allocation` or `reservedFor` is also checked against this.
+    _may("patch", kinds.CLAIMS.resource, "allocate devices", "binding"),
+    _may("create delete", kinds.CLAIMS.resource, "serve extended resources by devices"),
     _may("create patch", kinds.CONTEXTS.resource, "negotiate with device drivers"),
     _may("get delete", kinds.REQUESTS.resource, "answer requests"),
     _may("patch", kinds.REQUESTS.resource, "answer requests", "status"),

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
-from berth.model.base import Part, Raw, SlimModel
+from berth.model.base import Part, Raw, SlimModel, seconds
+from berth.model.capacity import Quantities, quantities
+from berth.model.constraints import Toleration
 from berth.model.devices import config_flaw, expressions, unknown_field
 from berth.model.selectors import NodeSelector
 
@@ -12,7 +14,16 @@ MOST_DEVICES = 32
 MOST_USERS = 256
 """In one claim's `reservedFor`."""
 
-_REQUEST_FIELDS = {"name", "deviceClassName", "selectors", "allocationMode", "count", "adminAccess"}
+MOST_ALTERNATIVES = 8
+"""In one request's `firstAvailable`."""
+EXTENDED_CLAIM = "resource.kubernetes.io/extended-resource-claim"
+"""The annotation of a claim that a scheduler made for a pod's extended resources."""
+
+_REQUEST_FIELDS = {
+    *("name", "deviceClassName", "selectors", "allocationMode", "count"),
+    *("adminAccess", "capacity", "tolerations"),
+}
+_LONGEST_FAILURE = 512
 
 DeviceId = tuple[str, str, str]
 """Driver, pool and name."""
@@ -27,6 +38,9 @@ class Grant(NamedTuple):
     device: str
     admin: bool = False
     """Admin access leaves the device free for others."""
+    share: str = ""
+    """The `shareID`, if it has only a part of the device."""
+    consumed: Quantities = ()
 
     @property
     def id(self) -> DeviceId:
@@ -41,13 +55,16 @@ class Alternative(Part):
     count: int | None = 1
     """None asks for all that match."""
     admin: bool = False
+    capacity: Quantities = ()
+    tolerations: tuple[Toleration, ...] = ()
 
 
 class Match(Part):
-    """The devices of these requests (by default, of all) must agree on an attribute."""
+    """The devices of these requests (by default, of all) must agree on an attribute, or all differ in it."""
 
     attribute: str
     requests: tuple[str, ...] = ()
+    distinct: bool = False
 
 
 class ClaimSpec(Part):
@@ -95,6 +112,13 @@ class Claim(SlimModel):
 class ResourceClaim(Claim):
     spec: ClaimSpec = ClaimSpec()
     grants: tuple[Grant, ...] = ()
+    is_extended: bool = False
+    """A scheduler made it for its owner's extended resources."""
+    awaited: str = ""
+    """A binding condition that its driver has yet to meet."""
+    awaited_since: int = 0
+    failure: str = ""
+    """A binding failure condition that its driver has set."""
 
     @classmethod
     def cut(cls, raw: Raw) -> Self:
@@ -106,14 +130,20 @@ class ResourceClaim(Claim):
 
     @classmethod
     def _with_spec(cls, raw: Raw, spec: ClaimSpec) -> Self:
-        allocation = (raw.get("status") or {}).get("allocation") or {}
-        grants = tuple(
-            Grant(
-                each["request"], each["driver"], each["pool"], each["device"], bool(each.get("adminAccess"))
-            )
-            for each in (allocation.get("devices") or {}).get("results") or ()
+        status = raw.get("status") or {}
+        allocation = status.get("allocation") or {}
+        results = (allocation.get("devices") or {}).get("results") or []
+        awaited, failure = _binding_state(results, status.get("devices") or [])
+        return cls(
+            **cls.common(raw),
+            spec=spec,
+            grants=tuple(map(_grant, results)),
+            node_selector=allocation.get("nodeSelector"),
+            is_extended=(raw["metadata"].get("annotations") or {}).get(EXTENDED_CLAIM) == "true",
+            awaited=awaited,
+            awaited_since=seconds(allocation.get("allocationTimestamp")) if awaited else 0,
+            failure=failure,
         )
-        return cls(**cls.common(raw), spec=spec, grants=grants, node_selector=allocation.get("nodeSelector"))
 
 
 class AllocationInFlight(SlimModel):
@@ -123,6 +153,7 @@ class AllocationInFlight(SlimModel):
     claim: str
     uid: str
     version: str
+    node: str = ""
     grants: tuple[Grant, ...]
 
     @property
@@ -167,6 +198,7 @@ def _alternatives(request: Raw) -> tuple[Alternative, ...]:
 
 def _alternative(name: str, raw: Raw) -> Alternative:
     _check(raw, _REQUEST_FIELDS)
+    _check(capacity := raw.get("capacity") or {}, {"requests"})
     mode = raw.get("allocationMode") or "ExactCount"
     if mode not in ("ExactCount", "All"):
         raise _Unsupported(f"allocationMode {mode}")
@@ -176,12 +208,55 @@ def _alternative(name: str, raw: Raw) -> Alternative:
         selectors=expressions(raw),
         count=None if mode == "All" else raw.get("count") or 1,
         admin=bool(raw.get("adminAccess")),
+        capacity=quantities(capacity.get("requests")),
+        tolerations=raw.get("tolerations") or (),
     )
 
 
 def _match(constraint: Raw) -> Match:
-    _check(constraint, {"requests", "matchAttribute"})
-    return Match(attribute=constraint["matchAttribute"], requests=constraint.get("requests") or ())
+    _check(constraint, {"requests", "matchAttribute", "distinctAttribute"})
+    distinct = constraint.get("distinctAttribute")
+    return Match(
+        attribute=distinct or constraint["matchAttribute"],
+        requests=constraint.get("requests") or (),
+        distinct=bool(distinct),
+    )
+
+
+def _grant(result: Raw) -> Grant:
+    return Grant(
+        result["request"],
+        result["driver"],
+        result["pool"],
+        result["device"],
+        bool(result.get("adminAccess")),
+        result.get("shareID") or "",
+        quantities(result.get("consumedCapacity")),
+    )
+
+
+def _binding_state(results: list[Raw], reports: list[Raw]) -> tuple[str, str]:
+    """The first binding condition that is not true, and the first failure condition that is."""
+    awaited, failures = [], []
+    for result in results:
+        if not result.get("bindingConditions"):
+            continue
+        met = {
+            condition["type"]: condition
+            for report in reports
+            if all(report.get(field) == result[field] for field in ("driver", "pool", "device"))
+            and report.get("shareID") in (None, result.get("shareID"))
+            for condition in report.get("conditions") or ()
+            if condition.get("status") == "True"
+        }
+        device = "/".join(_grant(result).id)
+        awaited += [f"{name} of device {device}" for name in result["bindingConditions"] if name not in met]
+        failures += [
+            f"device {device} reports {name}: {met[name].get('message') or met[name].get('reason')}"
+            for name in result.get("bindingFailureConditions") or ()
+            if name in met
+        ]
+    return next(iter(awaited), ""), next(iter(failures), "")[:_LONGEST_FAILURE]
 
 
 def _check(raw: Raw, known: set[str]) -> None:
@@ -205,11 +280,26 @@ class Take(NamedTuple):
 
 
 def as_takes(takes: Iterable[Take]) -> dict[str, Any]:
-    return {DEVICES: [[*take[:3], [list(grant) for grant in take.grants]] for take in takes]}
+    return {DEVICES: [[*take[:3], [_as_json(grant) for grant in take.grants]] for take in takes]}
+
+
+def preferring(devices: Iterable[DeviceId]) -> dict[str, Any]:
+    """For `Rule.reserve`: of these devices, the first that will do are chosen."""
+    return as_takes([Take("", "", "", tuple(Grant("", *device) for device in devices))])
 
 
 def device_takes(takes: Mapping[str, Any]) -> list[Take]:
     return [
-        Take(name, claim, uid, tuple(Grant(*grant) for grant in grants))
+        Take(name, claim, uid, tuple(map(_from_json, grants)))
         for name, claim, uid, grants in takes.get(DEVICES, ())
     ]
+
+
+def _as_json(grant: Grant) -> list[Any]:
+    """A whole device has five fields. A share has its id and what it consumes too."""
+    return [*grant[:6], dict(grant.consumed)] if grant.share else list(grant[:5])
+
+
+def _from_json(fields: list[Any]) -> Grant:
+    grant = Grant(*fields[:6])
+    return grant._replace(consumed=tuple(sorted(fields[6].items()))) if grant.share else grant

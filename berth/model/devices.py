@@ -1,27 +1,56 @@
-"""What drivers and administrators publish under `resource.k8s.io/v1`: slices of devices, and classes."""
+"""What drivers and administrators publish under `resource.k8s.io`: devices, classes and taint rules."""
 
-from collections.abc import Iterable
-from typing import Self
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, Self
 
 import orjson
 
-from berth.model.base import Part, Raw, SlimModel
+from berth.model.base import Part, Raw, SlimModel, seconds
+from berth.model.capacity import Capacity, Quantities, quantities
+from berth.model.node import Taint
 from berth.model.selectors import NodeSelector
 
 API_VERSION = "resource.k8s.io/v1"
+CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"
+"""With a class's name after it, an extended resource that every class serves."""
 
 _DEEPEST_CONFIG = 100
-_DEVICE_FIELDS = {"name", "attributes", "capacity"}
-_SLICE_FIELDS = {"driver", "pool", "nodeName", "nodeSelector", "allNodes", "devices"}
+_WHERE = {"nodeName", "nodeSelector", "allNodes"}
+_SLICE_FIELDS = {*_WHERE, "driver", "pool", "devices", "perDeviceNodeSelection", "sharedCounters"}
+_DEVICE_FIELDS = {
+    *_WHERE,
+    *("name", "attributes", "capacity", "allowMultipleAllocations", "consumesCounters", "taints"),
+    *("bindsToNode", "bindingConditions", "bindingFailureConditions"),
+}
+_BARRING = ("NoSchedule", "NoExecute")
 
 Property = tuple[str, bool | int | str]
 """An attribute or a capacity: its type (bool, int, string, version or quantity) and its value."""
+
+
+class CounterSet(NamedTuple):
+    """What a slice has of some shared counters, or what a device consumes of them."""
+
+    name: str
+    counters: Quantities
 
 
 class Device(Part):
     name: str
     properties: dict[str, dict[str, Property]] = {}
     """Under `attributes` and `capacity`, by their full names: domain/name."""
+    shareable: bool = False
+    capacities: dict[str, Capacity] = {}
+    """Of a shareable device, under the names that its driver wrote."""
+    consumes: tuple[CounterSet, ...] = ()
+    taints: tuple[Taint, ...] = ()
+    """Only those that keep claims off."""
+    node: str = ""
+    node_selector: NodeSelector | None = None
+    """This and `node` stand in for its slice's, if each device has its own."""
+    binds_to_node: bool = False
+    binding_conditions: tuple[str, ...] = ()
+    binding_failure_conditions: tuple[str, ...] = ()
     unsupported: str = ""
     """A field that Berth does not understand. Such a device is never allocated."""
 
@@ -33,8 +62,9 @@ class ResourceSlice(SlimModel):
     slice_count: int = 1
     node: str = ""
     node_selector: NodeSelector | None = None
-    """With neither this nor `node`, every node reaches the slice."""
+    """With neither this nor `node`, every node reaches the devices that name no nodes themselves."""
     devices: tuple[Device, ...] = ()
+    counter_sets: tuple[CounterSet, ...] = ()
 
     @classmethod
     def cut(cls, raw: Raw) -> Self:
@@ -47,27 +77,69 @@ class ResourceSlice(SlimModel):
             slice_count=pool.get("resourceSliceCount", 1),
             node=spec.get("nodeName") or "",
             node_selector=spec.get("nodeSelector"),
-            devices=tuple(
-                Device(
-                    name=device["name"],
-                    properties=_properties(driver, device),
-                    unsupported=unknown_field(device, _DEVICE_FIELDS) or unknown_field(spec, _SLICE_FIELDS),
-                )
-                for device in spec.get("devices") or ()
-            ),
+            devices=tuple(_device(spec, each) for each in spec.get("devices") or ()),
+            counter_sets=tuple(_counter_set(each["name"], each) for each in spec.get("sharedCounters") or ()),
         )
 
 
 class DeviceClass(SlimModel):
     selectors: tuple[str, ...] = ()
     config: tuple[Raw, ...] = ()
+    extended_resource: str = ""
+    created: int = 0
+    """Kept only with an extended resource, which the newest class serves."""
 
     @classmethod
     def cut(cls, raw: Raw) -> Self:
         spec = raw.get("spec") or {}
         if flaw := config_flaw(spec):
             raise ValueError(flaw)
-        return cls(selectors=expressions(spec), config=spec.get("config") or ())
+        resource = spec.get("extendedResourceName") or ""
+        return cls(
+            selectors=expressions(spec),
+            config=spec.get("config") or (),
+            extended_resource=resource,
+            created=seconds(raw["metadata"].get("creationTimestamp")) if resource else 0,
+        )
+
+
+class TaintRule(SlimModel):
+    """A DeviceTaintRule, which is alike in all its versions. An empty field selects any device."""
+
+    taint: Taint | None = None
+    """None if it selects no device, or keeps no claim off."""
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    device_class: str = ""
+    selectors: tuple[str, ...] = ()
+    """Kubernetes 1.35 dropped this and `device_class`."""
+
+    @classmethod
+    def cut(cls, raw: Raw) -> Self:
+        selector, taint = raw["spec"].get("deviceSelector"), raw["spec"]["taint"]
+        if selector is None or taint.get("effect") not in _BARRING:
+            return cls()
+        return cls(
+            taint=taint,
+            driver=selector.get("driver") or "",
+            pool=selector.get("pool") or "",
+            device=selector.get("device") or "",
+            device_class=selector.get("deviceClassName") or "",
+            selectors=expressions(selector),
+        )
+
+
+def classes_by_resource(classes: Mapping[str, DeviceClass]) -> dict[str, str]:
+    """The class that serves each extended resource: the newest that names it, then the first by name."""
+    ranked = sorted(classes, key=lambda name: (-classes[name].created, name), reverse=True)
+    named = {classes[name].extended_resource: name for name in ranked if classes[name].extended_resource}
+    return named | {CLASS_PREFIX + name: name for name in classes}
+
+
+def full_name(driver: str, name: str) -> str:
+    """An attribute or a capacity that names no domain is its driver's."""
+    return name if "/" in name else f"{driver}/{name}"
 
 
 def config_flaw(holder: Raw) -> str:
@@ -99,17 +171,51 @@ def unknown_field(raw: Raw, known: set[str]) -> str:
     return min((name for name in raw.keys() - known if raw[name]), default="")
 
 
-def _properties(driver: str, device: Raw) -> dict[str, dict[str, Property]]:
-    def full(name: str) -> str:
-        return name if "/" in name else f"{driver}/{name}"
+def _device(spec: Raw, raw: Raw) -> Device:
+    shareable = bool(raw.get("allowMultipleAllocations"))
+    capacities = (raw.get("capacity") or {}) if shareable else {}
+    consumes = raw.get("consumesCounters") or ()
+    unknown = (
+        unknown_field(raw, _DEVICE_FIELDS),
+        unknown_field(spec, _SLICE_FIELDS),
+        *(unknown_field(each, {"counterSet", "counters"}) for each in consumes),
+        *(
+            unknown_field(each.get("requestPolicy") or {}, {"default", "validValues", "validRange"})
+            for each in capacities.values()
+        ),
+    )
+    twice = len({full_name(spec["driver"], name) for name in capacities}) < len(capacities)
+    return Device(
+        name=raw["name"],
+        properties=_properties(spec["driver"], raw),
+        shareable=shareable,
+        capacities={} if twice else {name: Capacity.cut(each) for name, each in sorted(capacities.items())},
+        consumes=tuple(_counter_set(each["counterSet"], each) for each in consumes),
+        taints=tuple(each for each in raw.get("taints") or () if each.get("effect") in _BARRING),
+        node=raw.get("nodeName") or "",
+        node_selector=raw.get("nodeSelector"),
+        binds_to_node=bool(raw.get("bindsToNode")),
+        binding_conditions=raw.get("bindingConditions") or (),
+        binding_failure_conditions=raw.get("bindingFailureConditions") or (),
+        unsupported="one capacity under two names" if twice else next(filter(None, unknown), ""),
+    )
 
+
+def _counter_set(name: str, raw: Raw) -> CounterSet:
+    values = {counter: each["value"] for counter, each in (raw.get("counters") or {}).items()}
+    return CounterSet(name, quantities(values))
+
+
+def _properties(driver: str, device: Raw) -> dict[str, dict[str, Property]]:
     attributes, capacity = device.get("attributes") or {}, device.get("capacity") or {}
     return {
         "attributes": {
-            full(name): (sort, value)
+            full_name(driver, name): (sort, value)
             for name, typed in attributes.items()
             for sort, value in typed.items()
             if sort in ("bool", "int", "string", "version")
         },
-        "capacity": {full(name): ("quantity", str(each["value"])) for name, each in capacity.items()},
+        "capacity": {
+            full_name(driver, name): ("quantity", str(each["value"])) for name, each in capacity.items()
+        },
     }

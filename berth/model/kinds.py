@@ -113,6 +113,12 @@ CLAIMS = Kind(Resource(_DRA, "ResourceClaim", "resourceclaims", True), ResourceC
 CLAIM_TEMPLATES = Kind(Resource(_DRA, "ResourceClaimTemplate", "resourceclaimtemplates", True), ClaimTemplate)
 SLICES = Kind(Resource(_DRA, "ResourceSlice", "resourceslices", False), devices.ResourceSlice)
 DEVICE_CLASSES = Kind(Resource(_DRA, "DeviceClass", "deviceclasses", False), devices.DeviceClass)
+TAINT_RULES = Kind(
+    Resource(_DRA, "DeviceTaintRule", "devicetaintrules", False),
+    devices.TaintRule,
+    older_versions=("resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"),
+    optional=True,
+)
 
 _NEGOTIATED = negotiation.API_VERSION
 DRIVER_CLAIMS = Kind(

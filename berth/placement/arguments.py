@@ -3,6 +3,7 @@
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
+import durationpy
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from berth.model.constraints import NodeAffinity, Spread
@@ -164,3 +165,23 @@ class VolumeBindingArgs(Arguments):
 
 class DevicesArgs(Arguments):
     ignored = frozenset({"filterTimeout"})  # every search has Berth's own time limit
+
+    binding_timeout: str = Field("10m", max_length=64)
+
+    @field_validator("binding_timeout")
+    @classmethod
+    def _is_a_duration(cls, text: str) -> str:
+        if _seconds_in(text) < 1:
+            raise ValueError("expected a duration of at least a second, such as 90s or 10m")
+        return text
+
+    @property
+    def binding_seconds(self) -> float:
+        return _seconds_in(self.binding_timeout)
+
+
+def _seconds_in(duration: str) -> float:
+    try:
+        return float(durationpy.from_str(duration).total_seconds())
+    except (durationpy.DurationError, OverflowError):
+        return 0

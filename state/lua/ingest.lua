@@ -15,6 +15,7 @@
 
 local kind = input.kind
 local special = {
+  devicetaintrules = ingest_taint_rule,
   nodes = ingest_node,
   pods = ingest_pod,
   provisioningrequests = ingest_request,

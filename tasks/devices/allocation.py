@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from berth.kube.api import Json
+from berth.kube.writes import timestamp
 from berth.model.claims import MOST_USERS, AllocationInFlight, ResourceClaim, Take, device_takes
 from berth.model.hold import Hold
 from berth.model.kinds import CLAIMS
@@ -11,6 +12,7 @@ from berth.model.pod import Pod
 from berth.placement.devices.allocation import allocation_for
 from berth.placement.devices.needs import IN_USE, Unschedulable
 from state import allocations
+from tasks.devices.conditions import binding_conditions
 from tasks.devices.edits import Users, edit_all, is_bound, reservation, reservations, results_for, undo_all
 from tasks.pre_bind import PreBindPlugin, Results
 from tasks.runtime import Runtime
@@ -33,15 +35,27 @@ class AllocateDevices(PreBindPlugin):
                     users.setdefault(take.claim, []).append(hold)
             else:  # chosen before and after the claim was allocated anew
                 later |= self.pre_bind_all(runtime, [hold], now)
-        edits = {key: partial(_allocate, runtime, takes[key], each) for key, each in users.items()}
-        return later | results_for(users, edit_all(runtime, CLAIMS.resource, edits))
+        written: dict[str, ResourceClaim] = {}
+        edits = {
+            key: partial(_allocate, runtime, takes[key], each, now, written) for key, each in users.items()
+        }
+        failures = results_for(users, edit_all(runtime, CLAIMS.resource, edits))
+        return later | binding_conditions(runtime, users, written, now) | failures
 
     def unreserve(self, runtime: Runtime, hold: Hold) -> None:
         edits = {take.claim: partial(_withdraw, runtime, take, hold.pod) for take in device_takes(hold.takes)}
         undo_all(runtime, CLAIMS.resource, edits)
 
 
-def _allocate(runtime: Runtime, take: Take, holds: list[Hold], raw: Json | None) -> Json | None:
+def _allocate(
+    runtime: Runtime,
+    take: Take,
+    holds: list[Hold],
+    now: float,
+    written: dict[str, ResourceClaim],
+    raw: Json | None,
+) -> Json | None:
+    """Once nothing is left to write, it puts the claim in `written`."""
     if raw is None or raw["metadata"]["uid"] != take.uid:
         raise Unschedulable(f"ResourceClaim {take.claim} was deleted")
     claim = ResourceClaim.cut(raw)
@@ -49,6 +63,7 @@ def _allocate(runtime: Runtime, take: Take, holds: list[Hold], raw: Json | None)
         raise Unschedulable(f"ResourceClaim {take.claim} was allocated elsewhere meanwhile")
     newcomers = [reservation(hold.pod) for hold in holds if hold.id not in claim.users]
     if not newcomers:
+        written[take.claim] = claim
         return None
     if claim.terminating:
         raise Unschedulable(f"ResourceClaim {take.claim} is being deleted")
@@ -58,12 +73,17 @@ def _allocate(runtime: Runtime, take: Take, holds: list[Hold], raw: Json | None)
     if claim.allocated:
         return {"status": status}
 
-    status["allocation"] = allocation_for(runtime.snapshot, take.claim, raw, take.grants)
+    status["allocation"] = allocation_for(runtime.snapshot, raw, take.grants, holds[0].node, timestamp(now))
     if FINALIZER not in _finalizers(raw):
         return {"metadata": {"finalizers": [*_finalizers(raw), FINALIZER]}}
     for hold in holds:
         note = AllocationInFlight(
-            hold=hold.id, claim=take.claim, uid=take.uid, version=claim.version, grants=take.grants
+            hold=hold.id,
+            claim=take.claim,
+            uid=take.uid,
+            version=claim.version,
+            node=hold.node,
+            grants=take.grants,
         )
         if allocations.begin(runtime.store, hold, note):
             return {"status": status}

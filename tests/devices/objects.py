@@ -18,12 +18,36 @@ def device(name, memory=None, **attributes):
     }
 
 
-def resource_slice(name, devices, *, pool=None, generation=1, count=1, driver=DRIVER, **where):
+def shared(name, memory="1000", policy=None, **attributes):
+    """A device that several claims may share."""
+    capacity = {"memory": {"value": memory, **({"requestPolicy": policy} if policy else {})}}
+    return device(name, **attributes) | {"allowMultipleAllocations": True, "capacity": capacity}
+
+
+def counters(name, **values):
+    """A counter set for a slice's `sharedCounters`."""
+    return {"name": name, "counters": {key: {"value": str(value)} for key, value in values.items()}}
+
+
+def partition(whole, of, **values):
+    """The device, consuming counters of the set `of`."""
+    return whole | {"consumesCounters": [{"counterSet": of, "counters": counters(of, **values)["counters"]}]}
+
+
+def taint_rule(name, effect="NoSchedule", version="v1", **selector):
+    spec = {"deviceSelector": selector, "taint": {"key": "unhealthy", "effect": effect}}
+    head = {"apiVersion": f"resource.k8s.io/{version}", "kind": "DeviceTaintRule"}
+    return head | {"metadata": {"name": name}, "spec": spec}
+
+
+def resource_slice(name, devices, *, pool=None, generation=1, count=1, driver=DRIVER, sets=(), **where):
     """By default on the node of the same name. A number stands for that many plain devices."""
     if isinstance(devices, int):
         devices = [device(f"gpu-{index}") for index in range(devices)]
     pool = {"name": pool or name, "generation": generation, "resourceSliceCount": count}
     spec = {"driver": driver, "pool": pool, "devices": devices, **(where or {"nodeName": name})}
+    if sets:
+        spec["sharedCounters"] = list(sets)
     return {"apiVersion": API, "kind": "ResourceSlice", "metadata": {"name": name}, "spec": spec}
 
 
@@ -33,9 +57,11 @@ def device_class(name="gpu", *selectors, **spec):
     return {"apiVersion": API, "kind": "DeviceClass", "metadata": {"name": name}, "spec": spec}
 
 
-def wanting(count=1, *selectors, of="gpu", **fields):
+def wanting(count=1, *selectors, of="gpu", memory=None, **fields):
     """The body of a request or subrequest. `count` may be "All"."""
     amount = {"allocationMode": "All"} if count == "All" else {"count": count}
+    if memory is not None:
+        fields["capacity"] = {"requests": {"memory": memory}}
     return {"deviceClassName": of, "selectors": _cel(selectors), **amount, **fields}
 
 

@@ -3,7 +3,6 @@ import sys
 
 import pytest
 
-from berth.model.claims import device_takes
 from berth.model.pod import Pod
 from berth.placement.devices import fit
 from berth.placement.devices.cel.evaluator import Evaluation
@@ -23,7 +22,7 @@ from tests.devices.objects import (
     user,
     wanting,
 )
-from tests.devices.reading import NO_DEVICES
+from tests.devices.reading import NO_DEVICES, chosen
 from tests.differential.dice import Dice
 from tests.support.processes import ROOT
 from tests.support.world import World, stored
@@ -37,15 +36,6 @@ ADMIN = {"adminAccess": True}
 
 def numa(*values):
     return resource_slice("a", [device(f"gpu-{at}", numa=each) for at, each in enumerate(values)])
-
-
-def chosen(world, asker):
-    """The names of the devices that the pod gets, or why it gets none."""
-    verdict = world.verdict(asker)
-    if isinstance(verdict, str):
-        return verdict
-    [placement] = world.place(asker)
-    return [grant.device for take in device_takes(placement.hold.takes) for grant in take.grants]
 
 
 CASES = {
@@ -117,20 +107,15 @@ CASES = {
         claim("p", wanting(1, has("big", ""))),
         ["big"],
     ),
-    "tolerations": (
+    "an unknown field of a request": (
         [],
-        claim("p", wanting(tolerations=[{"operator": "Exists"}])),
-        "claim c0: Berth does not support tolerations",
+        claim("p", wanting(novel=1)),
+        "claim c0: Berth does not support novel",
     ),
-    "distinct attributes": (
-        [],
-        claim("p", constraints=[{"distinctAttribute": "a/b"}]),
-        "claim c0: Berth does not support distinctAttribute",
-    ),
-    "a tainted device": (
-        [resource_slice("a", [BIG | {"taints": [{"key": "bad"}]}])],
+    "an unknown field of a device": (
+        [resource_slice("a", [BIG | {"novel": 1}])],
         claim("p"),
-        f"{NONE} (Berth does not support devices with taints)",
+        f"{NONE} (Berth does not support devices with novel)",
     ),
     "a claim that is full": (
         [],

@@ -4,23 +4,56 @@ from berth.model.base import Raw
 from berth.model.claims import Grant, ResourceClaim
 from berth.model.kinds import DEVICE_CLASSES
 from berth.placement.devices.inventory import Inventory
-from berth.placement.devices.needs import Unschedulable, require_unallocated, usable_from
+from berth.placement.devices.needs import (
+    Unschedulable,
+    published,
+    require_tolerated,
+    require_unallocated,
+    usable_from,
+)
 from berth.placement.snapshot import Snapshot
 
 
-def allocation_for(snapshot: Snapshot, key: str, raw: Raw, grants: tuple[Grant, ...]) -> Raw:
+def allocation_for(snapshot: Snapshot, raw: Raw, grants: tuple[Grant, ...], node: str, time: str) -> Raw:
     """`raw` is the whole claim, unallocated. Raises `Unschedulable` if the choice no longer holds."""
-    require_unallocated(snapshot, key, grants)
-    devices: Raw = {"results": [_result(grant) for grant in grants], "config": _config(snapshot, raw, grants)}
-    allocation: Raw = {"devices": devices}
-    if nodes := usable_from(snapshot.view(Inventory), grants):
+    inventory, claim = snapshot.view(Inventory), ResourceClaim.cut(raw)
+    require_unallocated(inventory, claim.uid, grants)
+    require_tolerated(inventory, claim.spec, grants)
+    tolerations = _tolerations(raw)
+    results = [_result(inventory, grant, tolerations.get(grant.request)) for grant in grants]
+    allocation: Raw = {"devices": {"results": results, "config": _config(snapshot, raw, grants)}}
+    if nodes := usable_from(inventory, grants, node):
         allocation["nodeSelector"] = nodes.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    if any("bindingConditions" in each for each in results):
+        allocation["allocationTimestamp"] = time
     return allocation
 
 
-def _result(grant: Grant) -> Raw:
-    result = {"request": grant.request, "driver": grant.driver, "pool": grant.pool, "device": grant.device}
-    return {**result, "adminAccess": True} if grant.admin else result
+def _result(inventory: Inventory, grant: Grant, tolerations: list[Raw] | None) -> Raw:
+    device = published(inventory, grant).device
+    fields = {
+        "request": grant.request,
+        "driver": grant.driver,
+        "pool": grant.pool,
+        "device": grant.device,
+        "adminAccess": grant.admin,
+        "shareID": grant.share,
+        "consumedCapacity": dict(grant.consumed),
+        "tolerations": tolerations,
+        "bindingConditions": list(device.binding_conditions),
+        "bindingFailureConditions": list(device.binding_failure_conditions),
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def _tolerations(raw: Raw) -> dict[str, list[Raw] | None]:
+    """By request, as written: the controller that evicts for device taints reads them in the results."""
+    found = {}
+    for request in (raw["spec"].get("devices") or {}).get("requests") or ():
+        found[request["name"]] = (request.get("exactly") or {}).get("tolerations")
+        for each in request.get("firstAvailable") or ():
+            found[f"{request['name']}/{each['name']}"] = each.get("tolerations")
+    return found
 
 
 def _config(snapshot: Snapshot, raw: Raw, grants: tuple[Grant, ...]) -> list[Raw]:

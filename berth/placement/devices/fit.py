@@ -1,16 +1,17 @@
 """Where one demand can be met. Alike nodes are solved once, and only changed nodes are reread."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+from uuid import uuid4
 
 import numpy as np
 
-from berth.model.claims import DeviceId, Grant
-from berth.model.selectors import NodeSelector
+from berth.model.claims import Grant
 from berth.placement.arrays import Counts, Mask
-from berth.placement.devices.inventory import Inventory, LiveSlice
+from berth.placement.devices.inventory import Inventory, Reach
 from berth.placement.devices.offers import Offer, Offers
-from berth.placement.devices.search import Demand, Solution, error_met, solve
+from berth.placement.devices.pools import Published
+from berth.placement.devices.search import Demand, Option, Solution, error_met, solve
 from berth.placement.matching import matching_selector
 from berth.placement.rule import Reason
 from berth.placement.snapshot import Snapshot, View
@@ -26,7 +27,7 @@ _BAD_POOL = Reason(
 )
 _BAD_SELECTOR = Reason("SelectorFailed", "{problem}")
 
-_MOST_DEMANDS = 64
+_MOST_DEMANDS = 256
 _MOST_OFFERS = 20_000
 
 
@@ -50,41 +51,50 @@ class Fit:
 
     def failures(self, candidates: Mask) -> Iterator[tuple[Reason, bool, Mask]]:
         """The candidates that cannot meet the demand, by the reason and whether that is fatal."""
-        if len(self._code_of) > _MOST_OFFERS:
-            self._forget()
-        self._read_shared()
-        self._read_local(candidates)
-        rows = np.flatnonzero(candidates)
-        reaches, reach_codes = self._reaches()
-        groups, group_at = np.unique(
-            self._codes[rows] * len(reaches) + reach_codes[rows], return_inverse=True
-        )
-        numbers: dict[Outcome, int] = {}
-        number_of = []
-        for code, reach in zip(*(part.tolist() for part in np.divmod(groups, len(reaches))), strict=True):
-            outcome = self._outcome(code, reaches[reach])
-            number_of.append(numbers.setdefault(outcome._replace(solution=()), len(numbers)))
+        rows, outcomes, outcome_at = self._judged(candidates)
+        numbers: dict[tuple[Reason | None, bool], int] = {}
+        number_of = [numbers.setdefault((each.reason, each.fatal), len(numbers)) for each in outcomes]
         numbered = np.full(self._nodes.size, -1)
-        numbered[rows] = np.array(number_of, dtype=np.int64)[group_at]
-        yield from ((each.reason, each.fatal, numbered == at) for each, at in numbers.items() if each.reason)
+        numbered[rows] = np.array(number_of, dtype=np.int64)[outcome_at]
+        yield from ((reason, fatal, numbered == at) for (reason, fatal), at in numbers.items() if reason)
 
-    def grants(self, row: int, preferred: Collection[DeviceId] = ()) -> list[tuple[Grant, ...]]:
-        """Each claim's devices on a node that `failures` passed: all `preferred`, if they will do."""
+    def points(self, candidates: Mask) -> Counts:
+        """For each candidate, the points of the alternatives that it would get."""
+        rows, outcomes, outcome_at = self._judged(candidates)
+        sums = [sum(option.points for option, _ in each.solution) for each in outcomes]
+        points = np.zeros(self._nodes.size, dtype=np.int64)
+        points[rows] = np.array(sums, dtype=np.int64)[outcome_at]
+        return points
+
+    def grants(self, row: int, preferred: Sequence[Grant] = ()) -> list[tuple[Grant, ...]]:
+        """Each claim's devices on a node that `failures` passed: the first `preferred`, if they will do."""
+        self._read(np.array([row]))
         reaches, reach_codes = self._reaches()
-        reach = reaches[reach_codes[row]]
-        listings = [self._local(row), *(self._shared_slices[selector] for selector in reach)]
-        named = [each for slices in listings for each in self.offers.named(slices)]
-        solution = self._outcome(int(self._codes[row]), reach).solution
+        reached = [self._local(row), *reaches[reach_codes[row]]]
+        named = [each for reach in reached if reach for each in self.offers.named(reach)]
+        solution: Solution = ()
         if preferred:
-            narrowed = tuple(
-                candidate if device in preferred else candidate._replace(taken=True)
-                for device, candidate in named
-            )
-            solution = self._solved(Offer(narrowed)).solution or solution
+            rank = {grant.id: at for at, grant in enumerate(preferred)}
+            ranked = sorted(named, key=lambda each: rank.get(each[0].id, len(preferred)))
+            narrowed = (each if device.id in rank else each._replace(taken=True) for device, each in ranked)
+            if solution := self._solved(Offer(tuple(narrowed))).solution:
+                named = ranked
+        unused = [grant for grant in preferred if grant.share]
         grants: list[tuple[Grant, ...]] = [() for _ in self._demand.claims]
-        for option, picked in solution:
-            grants[option.claim] += tuple(Grant(option.name, *named[at][0], option.admin) for at in picked)
+        for option, picked in solution or self._outcome(self._codes[row], reaches[reach_codes[row]]).solution:
+            grants[option.claim] += tuple(self._grant(option, named[at][0], unused) for at in picked)
         return grants
+
+    def _grant(self, option: Option, device: Published, booked: list[Grant]) -> Grant:
+        """A consumer's share takes the id of its slot's, so that the two count as one."""
+        grant = Grant(option.name, *device.id, option.admin)
+        if not device.device.shareable:
+            return grant
+        same = [each for each in booked if each.id == device.id and not self._inventory.taken.has_share(each)]
+        if same:
+            booked.remove(same[0])
+        share = same[0].share if same else str(uuid4())
+        return grant._replace(share=share, consumed=device.consumed_capacity(option.capacity))
 
     def _forget(self) -> None:
         self._code_of: dict[Offer, int] = {}
@@ -92,8 +102,8 @@ class Fit:
         self._codes: Counts = np.full(self._nodes.size, self._code(Offer()))
         self._read_at: Counts = np.zeros(self._nodes.size, dtype=np.int64)
         self._shared_read_at = 0
-        self._shared_slices: dict[NodeSelector | None, dict[str, LiveSlice]] = {}
-        self._shared_codes: dict[NodeSelector | None, int] = {}
+        self._shared: dict[Reach, tuple[int, int]] = {}
+        """The stamp at which each was read, and its code. Only those that matter to the demand."""
         self._outcomes: dict[tuple[int, ...], Outcome] = {}
 
     def _code(self, offer: Offer) -> int:
@@ -102,42 +112,57 @@ class Fit:
             self._offers.append(offer)
         return code
 
-    def _local(self, row: int) -> dict[str, LiveSlice]:
-        return self._inventory.local.get(self._nodes.names[row], {})
+    def _judged(self, candidates: Mask) -> tuple[Counts, list[Outcome], Counts]:
+        """The candidates' rows, the outcomes of the distinct offers, and which of them each row has."""
+        if len(self._code_of) > _MOST_OFFERS:
+            self._forget()
+        rows = np.flatnonzero(candidates)
+        self._read(rows)
+        reaches, reach_codes = self._reaches()
+        groups, group_at = np.unique(
+            self._codes[rows] * len(reaches) + reach_codes[rows], return_inverse=True
+        )
+        pairs = (divmod(group, len(reaches)) for group in groups.tolist())
+        return rows, [self._outcome(code, reaches[reach]) for code, reach in pairs], group_at
 
-    def _read_local(self, candidates: Mask) -> None:
+    def _local(self, row: int) -> Reach | None:
+        return self._inventory.local.get(self._nodes.names[row])
+
+    def _read(self, rows: Counts) -> None:
         stamps = self._inventory.stamps
-        for row in paced(np.flatnonzero(candidates & (self._read_at != stamps)).tolist()):
-            self._codes[row] = self._code(self.offers.of(self._local(row)))
+        for row in paced(rows[self._read_at[rows] != stamps[rows]].tolist()):
+            reach = self._local(row)
+            self._codes[row] = self._code(self.offers.of(reach) if reach else Offer())
             self._read_at[row] = stamps[row]
+        if self._shared_read_at != self._inventory.shared_stamp:
+            shared = filter(self.offers.is_relevant, paced(self._inventory.shared_in_order()))
+            self._shared = {reach: self._read_shared(reach) for reach in shared}
+            self._shared_read_at = self._inventory.shared_stamp
 
-    def _read_shared(self) -> None:
-        if self._shared_read_at == self._inventory.shared_stamp:
-            return
-        self._shared_slices = {}
-        for key, live in sorted(self._inventory.shared.items()):
-            self._shared_slices.setdefault(live.slice.node_selector, {})[key] = live
-        offers = {where: self.offers.of(slices) for where, slices in self._shared_slices.items()}
-        self._shared_codes = {where: self._code(offer) for where, offer in offers.items() if offer != Offer()}
-        self._shared_read_at = self._inventory.shared_stamp
+    def _read_shared(self, reach: Reach) -> tuple[int, int]:
+        known = self._shared.get(reach)
+        return (
+            known if known and known[0] == reach.stamp else (reach.stamp, self._code(self.offers.of(reach)))
+        )
 
-    def _reaches(self) -> tuple[list[tuple[NodeSelector | None, ...]], Counts]:
-        """The distinct sets of shared slices that nodes reach, and which of them each row has."""
-        nodes, selectors = self._nodes, tuple(self._shared_codes)
+    def _reaches(self) -> tuple[list[tuple[Reach, ...]], Counts]:
+        """The distinct sets of shared devices that nodes reach, and which of them each row has."""
+        nodes, shared = self._nodes, tuple(self._shared)
 
-        def compute() -> tuple[list[tuple[NodeSelector | None, ...]], Counts]:
-            masks = [nodes.present if each is None else matching_selector(nodes, each) for each in selectors]
+        def compute() -> tuple[list[tuple[Reach, ...]], Counts]:
+            masks = [
+                nodes.present if each.selector is None else matching_selector(nodes, each.selector)
+                for each in shared
+            ]
             patterns, codes = np.unique(
                 np.stack([nodes.present, *masks], axis=1), axis=0, return_inverse=True
             )
-            return [
-                tuple(selectors[at] for at in np.flatnonzero(each[1:])) for each in patterns
-            ], codes.ravel()
+            return [tuple(shared[at] for at in np.flatnonzero(each[1:])) for each in patterns], codes.ravel()
 
-        return nodes.memo(("device reach", selectors), compute)
+        return nodes.memo(("device reach", shared), compute)
 
-    def _outcome(self, code: int, reach: tuple[NodeSelector | None, ...]) -> Outcome:
-        key = (code, *(self._shared_codes[selector] for selector in reach))
+    def _outcome(self, code: int, shared: tuple[Reach, ...]) -> Outcome:
+        key = (int(code), *(self._shared[reach][1] for reach in shared))
         if key not in self._outcomes:
             offer = Offer()
             for each in key:

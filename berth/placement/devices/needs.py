@@ -5,7 +5,16 @@ from typing import NamedTuple, TypeVar
 
 from berth.model.base import qualified
 from berth.model.claim_refs import ClaimRef
-from berth.model.claims import MOST_DEVICES, MOST_USERS, Claim, ClaimSpec, Grant, ResourceClaim
+from berth.model.claims import (
+    MOST_ALTERNATIVES,
+    MOST_DEVICES,
+    MOST_USERS,
+    Alternative,
+    Claim,
+    ClaimSpec,
+    Grant,
+    ResourceClaim,
+)
 from berth.model.kinds import (
     CLAIM_TEMPLATES,
     CLAIMS,
@@ -22,6 +31,7 @@ from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN, SPENT
 from berth.model.selectors import NodeSelector, NodeTerm, Requirement
 from berth.placement.devices.inventory import Inventory
+from berth.placement.devices.pools import Published
 from berth.placement.devices.search import Demand, Option
 from berth.placement.rule import Reason
 from berth.placement.snapshot import Snapshot
@@ -32,6 +42,7 @@ AnyClaim = TypeVar("AnyClaim", bound=Claim)
 IN_USE = "resourceclaim in use"
 ALLOCATION = "allocation"
 """Among a reason's objects: the key of a claim whose allocation keeps the pod off some nodes."""
+_NOWHERE = NodeSelector()
 
 
 class Unschedulable(Exception):
@@ -104,7 +115,7 @@ def demand_of(snapshot: Snapshot, needs: Iterable[Need]) -> Demand:
             excess = f"{fewest} devices exceed the claim limit of {MOST_DEVICES}"
             raise Unschedulable("TooManyDevices", "claim {claim}: " + excess, claim=need.name)
         for request in paced(need.spec.requests):
-            options = []
+            options: list[Option] = []
             for each in request:
                 device_class = snapshot.objects(DEVICE_CLASSES).get(each.device_class)
                 if device_class is None:
@@ -112,35 +123,55 @@ def demand_of(snapshot: Snapshot, needs: Iterable[Need]) -> Demand:
                     raise Unschedulable(
                         "ClassNotFound", template, request=each.name, device_class=each.device_class
                     )
-                names = {each.name, each.name.partition("/")[0]}
-                matches = tuple(
-                    at
-                    for at, match in enumerate(need.spec.matches, len(attributes))
-                    if not match.requests or not names.isdisjoint(match.requests)
+                option = Option(
+                    number,
+                    index,
+                    each.name,
+                    device_class.selectors + each.selectors,
+                    each.count,
+                    each.admin,
+                    _constraints(need.spec, each, len(attributes), distinct=False),
+                    _constraints(need.spec, each, len(attributes), distinct=True),
+                    each.capacity,
+                    each.tolerations,
+                    MOST_ALTERNATIVES - len(options) if "/" in each.name else 0,
                 )
-                selectors = device_class.selectors + each.selectors
-                options.append(Option(number, index, each.name, selectors, each.count, each.admin, matches))
+                options.append(option)
                 number += 1
             requests.append(tuple(options))
         attributes += [match.attribute for match in need.spec.matches]
     return Demand(tuple(need.name for need in unallocated), tuple(requests), tuple(attributes))
 
 
-def usable_from(inventory: Inventory, grants: Iterable[Grant]) -> NodeSelector | None:
-    """The nodes that reach all of these devices. None is every node."""
+def _constraints(spec: ClaimSpec, asked: Alternative, first: int, *, distinct: bool) -> tuple[int, ...]:
+    """The claim's constraints of one sort that bind a request, numbered from `first`."""
+    names = {asked.name, asked.name.partition("/")[0]}
+    return tuple(
+        at
+        for at, match in enumerate(spec.matches, first)
+        if match.distinct == distinct and (not match.requests or not names.isdisjoint(match.requests))
+    )
+
+
+def published(inventory: Inventory, grant: Grant) -> Published:
+    if (found := inventory.find(grant.id)) is None:
+        raise Unschedulable("DeviceGone", "device {device} is no longer published", device="/".join(grant.id))
+    return found
+
+
+def usable_from(inventory: Inventory, grants: Iterable[Grant], node: str) -> NodeSelector | None:
+    """The nodes that can use all of these devices, which were chosen for `node`. None is every node."""
     labels: dict[Requirement, None] = {}
     fields: dict[Requirement, None] = {}
     for grant in grants:
-        listed = inventory.slice_of(grant.id)
-        if listed is None:
-            raise Unschedulable(
-                "DeviceGone", "device {device} is no longer published", device="/".join(grant.id)
-            )
-        if listed.node:
-            name = Requirement(key="metadata.name", operator="In", values=(listed.node,))
+        found = published(inventory, grant)
+        place = found.place
+        if isinstance(place, str) or found.device.binds_to_node:
+            only = place if isinstance(place, str) else node
+            name = Requirement(key="metadata.name", operator="In", values=(only,))
             return NodeSelector(node_selector_terms=(NodeTerm(match_fields=(name,)),))
         # The API server admits one term at most.
-        for term in listed.node_selector.node_selector_terms if listed.node_selector else ():
+        for term in place.node_selector_terms if place else ():
             labels |= dict.fromkeys(term.match_expressions)
             fields |= dict.fromkeys(term.match_fields)
     if not labels and not fields:
@@ -149,16 +180,25 @@ def usable_from(inventory: Inventory, grants: Iterable[Grant]) -> NodeSelector |
     return NodeSelector(node_selector_terms=(term,))
 
 
-def require_unallocated(snapshot: Snapshot, key: str, grants: Iterable[Grant]) -> None:
-    """Raises `Unschedulable` if a claim other than the one with this key has any of the devices."""
-    claim = snapshot.objects(CLAIMS).get(key)
-    its_own = {grant.id for grant in claim.grants if not grant.admin} if claim else set()
+def require_unallocated(inventory: Inventory, uid: str, grants: tuple[Grant, ...]) -> None:
+    """Raises `Unschedulable` if claims other than the one with this UID leave too little for the grants."""
+    usage = inventory.allocated
+    with usage.including(uid, grants):
+        for grant in grants:
+            if not grant.admin and (usage.is_contested(grant.id) or inventory.is_overdrawn(usage, grant.id)):
+                device = "/".join(grant.id)
+                raise Unschedulable(
+                    "DeviceTaken", "device {device} was allocated to another claim", device=device
+                )
+
+
+def require_tolerated(inventory: Inventory, spec: ClaimSpec, grants: Iterable[Grant]) -> None:
+    """Raises `Unschedulable` if a device has been tainted since it was chosen."""
+    tolerations = {each.name: each.tolerations for request in spec.requests for each in request}
     for grant in grants:
-        if not grant.admin and snapshot.view(Inventory).allocated[grant.id] > (grant.id in its_own):
-            device = "/".join(grant.id)
-            raise Unschedulable(
-                "DeviceTaken", "device {device} was allocated to another claim", device=device
-            )
+        found = inventory.find(grant.id)
+        if found and not found.is_tolerated(tolerations.get(grant.request, ())):
+            raise Unschedulable("DeviceTainted", "device {device} is tainted", device="/".join(grant.id))
 
 
 def _require_served(snapshot: Snapshot, kind: Kind[Claim]) -> None:
@@ -192,9 +232,11 @@ def _real(snapshot: Snapshot, pod: Pod, ref: ClaimRef) -> Need:
         raise Unschedulable("ClaimInUse", IN_USE)
     need = Need(ref.name, claim.spec, ref.key(pod.namespace), claim)
     if claim.allocated:
-        return need._replace(grants=claim.grants, node_selector=claim.node_selector)
+        usable = _NOWHERE if claim.failure else claim.node_selector
+        return need._replace(grants=claim.grants, node_selector=usable)
     if chosen := [*holders.values(), *inventory.in_flight.get(claim.uid, {}).values()]:
-        return need._replace(grants=chosen[0], node_selector=usable_from(inventory, chosen[0]))
+        grants, node = chosen[0]
+        return need._replace(grants=grants, node_selector=usable_from(inventory, grants, node))
     return need
 
 

@@ -1,12 +1,14 @@
-"""What a slice offers to one demand: the devices that its selectors pass, once per slice version."""
+"""What the devices at one place offer to one demand. Selectors and policies are read once for each pool."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator
+from operator import le
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from berth.model.claims import DeviceId
-from berth.model.devices import Device, ResourceSlice
-from berth.placement.devices.inventory import Inventory, LiveSlice
-from berth.placement.devices.search import Candidate, Demand, Option
+from berth.placement.devices.inventory import Inventory, Reach
+from berth.placement.devices.pools import Published
+from berth.placement.devices.search import Candidate, Demand, Draw, Option
+from berth.placement.devices.usage import Use
 from berth.placement.time_limit import paced
 
 
@@ -21,63 +23,138 @@ class Offer(NamedTuple):
         return Offer(self.devices + other.devices, self.unsettled or other.unsettled)
 
 
+class Match(NamedTuple):
+    """A device that meets some option's selectors, or fails them with an error."""
+
+    device: Published
+    unused: Candidate
+    """How it looks while nothing is taken of it, apart from its counters."""
+    costs: dict[int, tuple[int, ...]]
+    """What each option would consume of each of its capacities."""
+    pool: object
+    """Stands for its pool in the names of counters. It is a number for a pool that only one node has."""
+
+
 class Offers:
     def __init__(self, inventory: Inventory, demand: Demand, *, all_free: bool) -> None:
         from berth.placement.devices.cel.selector import compiled
 
         self._inventory, self._demand = inventory, demand
         self._all_free = all_free
-        self._selectors = {option: [*map(compiled, option.selectors)] for option in demand.options}
+        self._selectors = [(option, [*map(compiled, option.selectors)]) for option in demand.options]
         self._wants_all = any(option.wanted is None for option in demand.options)
-        self._minds_taken = frozenset(each.number for each in demand.options if each.admin or not each.wanted)
-        self._matched: dict[str, tuple[ResourceSlice, list[tuple[DeviceId, Candidate]]]] = {}
+        self._admins = frozenset(each.number for each in demand.options if each.admin)
+        self._minds_taken = self._admins | {each.number for each in demand.options if not each.wanted}
+        self._wants_one = len(demand.requests) == 1 and all(each.wanted == 1 for each in demand.options)
+        self._matched = WeakKeyDictionary[Reach, list[Match]]()
 
     def problem(self) -> str:
         """Why a selector is of no use on any device, if one is."""
-        for option, selectors in self._selectors.items():
+        for option, selectors in self._selectors:
             for selector in selectors:
                 if selector.problem:
                     return self._cause(option, selector.problem)
         return ""
 
-    def of(self, slices: Mapping[str, LiveSlice]) -> Offer:
-        unsettled = self._wants_all and not all(each.complete and each.valid for each in slices.values())
-        return Offer(tuple(candidate for _, candidate in self.named(slices)), unsettled)
+    def of(self, reach: Reach) -> Offer:
+        return Offer(tuple([candidate for _, candidate in self.named(reach)]), self._is_unsettled(reach))
 
-    def named(self, slices: Mapping[str, LiveSlice]) -> Iterable[tuple[DeviceId, Candidate]]:
-        taken = () if self._all_free else self._inventory.taken
-        for key in paced(sorted(slices)):
-            if not slices[key].valid:
-                continue
-            for device, candidate in self._matching(key, slices[key].slice):
-                if device not in taken:
-                    yield device, candidate
-                elif self._minds_taken & {*candidate.fits, *dict(candidate.errors)}:
-                    yield device, candidate._replace(taken=True)
+    def is_relevant(self, reach: Reach) -> bool:
+        return bool(self.matches(reach)) or self._is_unsettled(reach)
 
-    def _matching(self, key: str, listed: ResourceSlice) -> list[tuple[DeviceId, Candidate]]:
-        if key not in self._matched or self._matched[key][0] is not listed:
-            if len(self._matched) > 2 * (len(self._inventory.local) + len(self._inventory.shared)) + 10**4:
-                self._matched.clear()  # mostly departed slices
-            found = []
-            for device in listed.devices:
-                candidate = self._candidate(listed.driver, device)
+    def named(self, reach: Reach) -> Iterator[tuple[Published, Candidate]]:
+        uses = {} if self._all_free else self._inventory.taken.uses
+        for match in self.matches(reach):
+            device, candidate = match.device, match.unused
+            if use := uses.get(device.id):
+                is_shared = candidate.room is not None and not use.owners
+                candidate = self._beside_shares(match, use) if is_shared else candidate._replace(taken=True)
+            elif device.draws:
+                candidate = self._drawing(match)
+            if not candidate.taken:
                 if candidate.fits or candidate.errors:
-                    found.append(((listed.driver, listed.pool, device.name), candidate))
-            self._matched[key] = listed, found
-        return self._matched[key][1]
+                    yield device, candidate
+            elif self._minds_taken and self._minds_taken & {*candidate.fits, *dict(candidate.errors)}:
+                yield device, candidate
 
-    def _candidate(self, driver: str, device: Device) -> Candidate:
-        fits, errors = set(), []
-        for option, selectors in paced(self._selectors.items()):
+    def matches(self, reach: Reach) -> list[Match]:
+        if (found := self._matched.get(reach)) is None:
+            numbers = {pool: number for number, pool in enumerate(sorted(reach.pools))}
+            found = []
+            for device in paced(reach.devices):
+                candidate, costs = self._unused(device)
+                if found and (candidate, costs) == found[-1][1:3]:  # alike devices share their memory
+                    candidate, costs = found[-1][1:3]
+                if candidate.fits or candidate.errors:
+                    is_confined = isinstance(reach.place, str) and len(device.pool.places) == 1
+                    pool = numbers[device.pool.id] if is_confined else device.pool.id
+                    found.append(Match(device, candidate, costs, pool))
+            self._matched[reach] = found
+        return found
+
+    def _is_unsettled(self, reach: Reach) -> bool:
+        return self._wants_all and not all(
+            each.is_complete and each.is_valid for each in reach.pools.values()
+        )
+
+    def _unused(self, published: Published) -> tuple[Candidate, dict[int, tuple[int, ...]]]:
+        driver, device = published.id[0], published.device
+        costs, errors, barred = {}, [], set()
+        for option, selectors in paced(self._selectors):
             results = (selector.test(driver, device) for selector in selectors)
             result = next((each for each in results if each is not True), True)
             if isinstance(result, str):
                 errors.append((option.number, self._cause(option, result)))
-            elif result:
-                fits.add(option.number)
-        values = tuple(map(device.properties["attributes"].get, self._demand.attributes))
-        return Candidate(frozenset(fits), tuple(errors), False, device.unsupported, values)
+            elif result and (cost := published.cost(option.capacity)) is not None:
+                if published.is_tolerated(option.tolerations):
+                    costs[option.number] = cost
+                elif not option.wanted:
+                    costs[option.number] = cost
+                    barred.add(option.number)
+        candidate = Candidate(
+            frozenset(costs),
+            tuple(errors),
+            False,
+            device.unsupported,
+            tuple(map(device.properties["attributes"].get, self._demand.attributes)),
+            bool(device.binding_conditions),
+            frozenset(barred),
+        )
+        if device.shareable:
+            candidate = self._with_room(candidate._replace(room=()), costs, list(published.limits.values()))
+        return candidate, costs
+
+    def _beside_shares(self, match: Match, use: Use) -> Candidate:
+        """A shared device that is in use has drawn its counters already."""
+        left = [limit - use.consumed.get(name, 0) for name, limit in match.device.limits.items()]
+        costs = {
+            number: cost
+            for number, cost in match.costs.items()
+            if all(map(le, cost, left)) or number in self._admins
+        }
+        candidate = match.unused
+        if len(costs) < len(match.costs):
+            candidate = candidate._replace(fits=frozenset(costs))
+        return self._with_room(candidate, costs, left)
+
+    def _with_room(
+        self, candidate: Candidate, costs: dict[int, tuple[int, ...]], left: list[int]
+    ) -> Candidate:
+        """One request takes a device once, so amounts matter only between requests, up to their sum."""
+        if len(self._demand.requests) == 1 or not costs:
+            return candidate
+        room = tuple(map(min, left, map(sum, zip(*costs.values(), strict=True))))
+        return candidate._replace(room=room, costs=tuple(costs.items()))
+
+    def _drawing(self, match: Match) -> Candidate:
+        pool, draws = match.device.pool, match.device.draws
+        left = pool.counters if self._all_free else self._inventory.taken.counters_left(pool)
+        if any(amount > left[number] for number, amount in draws.items()):
+            return match.unused._replace(taken=True)
+        if self._wants_one:
+            return match.unused
+        drawn = (Draw((match.pool, number), amount, left[number]) for number, amount in draws.items())
+        return match.unused._replace(draws=tuple(drawn))
 
     def _cause(self, option: Option, problem: str) -> str:
         return f"claim {self._demand.claims[option.claim]}, request {option.name}: a CEL selector {problem}"

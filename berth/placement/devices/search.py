@@ -4,10 +4,13 @@ The problem is stated without names, so that alike nodes pose the same one and s
 no request can tell apart are tried once, not in every order.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from berth.model.capacity import Quantities
 from berth.model.claims import MOST_DEVICES
+from berth.model.constraints import Toleration
 from berth.model.devices import Property
 from berth.placement.time_limit import check_time, paced
 
@@ -21,9 +24,15 @@ class Option(NamedTuple):
     selectors: tuple[str, ...]
     wanted: int | None
     """None is all that match."""
-    admin: bool
-    matches: tuple[int, ...]
+    admin: bool = False
+    matches: tuple[int, ...] = ()
     """Which of the demand's attributes its devices must agree on, with those of other options."""
+    distinct: tuple[int, ...] = ()
+    """Those in which they must differ."""
+    capacity: Quantities = ()
+    tolerations: tuple[Toleration, ...] = ()
+    points: int = 0
+    """For an alternative of `firstAvailable`: more for an earlier one."""
 
 
 class Demand(NamedTuple):
@@ -37,6 +46,14 @@ class Demand(NamedTuple):
         return (option for request in self.requests for option in request)
 
 
+class Draw(NamedTuple):
+    """What a device would take of one shared counter."""
+
+    counter: object
+    amount: int
+    left: int
+
+
 class Candidate(NamedTuple):
     """A device, as far as one demand can tell."""
 
@@ -48,6 +65,16 @@ class Candidate(NamedTuple):
     unsupported: str
     values: tuple[Property | None, ...]
     """One for each of the demand's attributes."""
+    is_slow: bool = False
+    """It has binding conditions, so it is tried last."""
+    barred: frozenset[int] = frozenset()
+    """The options that ask for all devices, and do not tolerate its taints."""
+    room: tuple[int, ...] | None = None
+    """If it can be shared: what is left of each capacity, as far as the demand could use it."""
+    costs: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    """What each option would consume of those."""
+    draws: tuple[Draw, ...] = ()
+    """Made once, however many shares it gives."""
 
 
 Solution = tuple[tuple[Option, tuple[int, ...]], ...]
@@ -85,12 +112,14 @@ def error_met(demand: Demand, devices: tuple[Candidate, ...], solution: Solution
 class _Search:
     def __init__(self, demand: Demand, devices: tuple[Candidate, ...]) -> None:
         self._requests, self._devices = demand.requests, devices
-        self._users: list[list[int]] = [[] for _ in devices]
-        """For each device, the claims that have it so far. Only admin access makes that more than one."""
+        self._users: list[list[Option]] = [[] for _ in devices]
+        """For each device, the options that have it so far. Shares and admin access make that several."""
+        self._drawn = Counter[object]()
         self._sizes = [0] * len(demand.claims)
-        self._agreed: list[list[Property | None]] = [[] for _ in demand.attributes]
+        self._values: list[list[Property | None]] = [[] for _ in demand.attributes]
+        order = sorted(range(len(devices)), key=lambda index: devices[index].is_slow)
         self._matching = {
-            option.number: [index for index, device in enumerate(devices) if option.number in device.fits]
+            option.number: [index for index in order if option.number in devices[index].fits]
             for option in paced(demand.options)
         }
 
@@ -126,7 +155,7 @@ class _Search:
         tried = set()
         for position in range(len(among) - count + 1):
             index = among[position]
-            likeness = (self._devices[index], *self._users[index])
+            likeness = (self._devices[index], *(each.number for each in self._users[index]))
             if likeness not in tried:
                 tried.add(likeness)
                 self._use(option, index)
@@ -135,22 +164,45 @@ class _Search:
                 self._return(option, index)
 
     def _allows(self, option: Option, index: int) -> bool:
-        device, users = self._devices[index], self._users[index]
-        if device.unsupported or (option.claim in users if option.admin else device.taken or users):
+        device = self._devices[index]
+        if device.unsupported or option.number in device.barred or not self._has_room(option, index):
             return False
+        own, so_far = device.values, self._values
         return all(
-            device.values[each] is not None and self._agreed[each][-1:] in ([], [device.values[each]])
-            for each in option.matches
+            own[each] is not None and so_far[each][-1:] in ([], [own[each]]) for each in option.matches
+        ) and all(own[each] is not None and own[each] not in so_far[each] for each in option.distinct)
+
+    def _has_room(self, option: Option, index: int) -> bool:
+        device, users = self._devices[index], self._users[index]
+        if option.admin:
+            return device.room is not None or all(each.claim != option.claim for each in users)
+        if device.taken or (users and device.room is None):
+            return False
+        if device.room and (sharers := [each for each in users if not each.admin]):
+            costs = dict(device.costs)
+            wanted = zip(*(costs[each.number] for each in (option, *sharers)), strict=True)
+            return all(sum(each) <= left for each, left in zip(wanted, device.room, strict=True))
+        return all(
+            self._drawn[each.counter] + each.amount <= each.left for each in self._draws(option, index)
         )
 
+    def _draws(self, option: Option, index: int) -> tuple[Draw, ...]:
+        """What the option would draw by joining the device's users."""
+        is_first = not option.admin and all(each.admin for each in self._users[index])
+        return self._devices[index].draws if is_first else ()
+
     def _use(self, option: Option, index: int) -> None:
-        self._users[index].append(option.claim)
+        for draw in self._draws(option, index):
+            self._drawn[draw.counter] += draw.amount
+        self._users[index].append(option)
         self._sizes[option.claim] += 1
-        for each in option.matches:
-            self._agreed[each].append(self._devices[index].values[each])
+        for each in option.matches + option.distinct:
+            self._values[each].append(self._devices[index].values[each])
 
     def _return(self, option: Option, index: int) -> None:
         self._users[index].pop()
+        for draw in self._draws(option, index):
+            self._drawn[draw.counter] -= draw.amount
         self._sizes[option.claim] -= 1
-        for each in option.matches:
-            self._agreed[each].pop()
+        for each in option.matches + option.distinct:
+            self._values[each].pop()

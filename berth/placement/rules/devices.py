@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from berth.model import kinds
-from berth.model.claims import DEVICES, Take, as_takes, device_takes
+from berth.model.claims import DEVICES, ClaimSpec, Take, as_takes, device_takes
 from berth.model.cures import RELEASED
 from berth.model.hold import Hold
 from berth.model.pod import Pod
@@ -21,6 +21,7 @@ from berth.placement.devices.needs import (
     is_negotiated,
     needs_of,
     negotiation_of,
+    require_tolerated,
     require_unallocated,
     usable_from,
 )
@@ -49,6 +50,7 @@ class Devices(Rule):
             kinds.CLAIM_TEMPLATES.name,
             kinds.DEVICE_CLASSES.name,
             kinds.SLICES.name,
+            kinds.TAINT_RULES.name,
         }
     )
 
@@ -93,16 +95,20 @@ class Devices(Rule):
             )
 
     def lost_slots(self, snapshot: Snapshot, slots: Sequence[Hold]) -> Iterable[Hold]:
-        return (
-            [slot for slot in paced(slots) if _is_lost(snapshot, slot)] if DEVICES in slots[0].takes else ()
-        )
+        if DEVICES not in slots[0].takes:
+            return ()
+        try:
+            specs = {need.name: need.spec for need in needs_of(snapshot, slots[0].pod) if not need.claim}
+        except Unschedulable:
+            specs = {}
+        return [slot for slot in paced(slots) if _is_lost(snapshot, slot, specs)]
 
     def reserve(self, snapshot: Snapshot, pod: Pod, row: int, booked: Mapping[str, Any]) -> dict[str, Any]:
         if not self.couples(snapshot, pod):
             return {}
         needs = needs_of(snapshot, pod)
         demand = demand_of(snapshot, needs)
-        preferred = {grant.id for take in device_takes(booked) for grant in take.grants}
+        preferred = [grant for take in device_takes(booked) for grant in take.grants]
         chosen = iter(snapshot.view(Fits).of(demand).grants(row, preferred) if demand.requests else ())
         return as_takes(
             Take(
@@ -174,17 +180,20 @@ def _elsewhere(snapshot: Snapshot, usable: Mapping[str, NodeSelector | None], ca
     return Rejection(reason, candidates & ~passing)
 
 
-def _is_lost(snapshot: Snapshot, slot: Hold) -> bool:
-    """A device was withdrawn by its driver, went out of the node's reach, or went to a claim from outside."""
+def _is_lost(snapshot: Snapshot, slot: Hold, specs: Mapping[str, ClaimSpec]) -> bool:
+    """A device was withdrawn, shrunk or tainted, left the node's reach, or went to a claim from outside."""
     inventory, row = snapshot.view(Inventory), snapshot.nodes.row_of[slot.node]
     for take in device_takes(slot.takes):
+        staying = [each for each in take.grants if not inventory.may_return(each.id)]
         try:
-            require_unallocated(snapshot, take.claim, take.grants)
-            nodes = usable_from(
-                inventory, [each for each in take.grants if not inventory.may_return(each.id)]
-            )
+            require_unallocated(inventory, take.uid, take.grants)
+            if take.name in specs:
+                require_tolerated(inventory, specs[take.name], take.grants)
+            nodes = usable_from(inventory, staying, slot.node)
         except Unschedulable:
             return True
         if nodes and not matching_selector(snapshot.nodes, nodes)[row]:
+            return True
+        if any(inventory.is_overdrawn(inventory.taken, each.id) for each in staying if not each.admin):
             return True
     return False

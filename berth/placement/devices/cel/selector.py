@@ -55,14 +55,19 @@ class Selector:
 
     def _key(self, driver: str, device: Device) -> object:
         groups = device.properties
-        return driver, *(
-            tuple(groups[group].items()) if name == _EVERY else groups[group].get(name)
-            for group, name in self._reads
+        return (
+            driver,
+            device.shareable,
+            *(
+                tuple(groups[group].items()) if name == _EVERY else groups[group].get(name)
+                for group, name in self._reads
+            ),
         )
 
     def _run(self, driver: str, device: Device, reads: set[Read]) -> bool | str:
         fields = {group: _Domains(group, values, reads) for group, values in device.properties.items()}
-        variable = {**fields, "driver": StringType(driver), "allowMultipleAllocations": BoolType(False)}
+        shareable = BoolType(device.shareable)
+        variable = {**fields, "driver": StringType(driver), "allowMultipleAllocations": shareable}
         try:
             value = Evaluation(self._tree, {"device": variable}).visit(self._tree)
         except Unusable as problem:
