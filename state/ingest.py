@@ -14,6 +14,7 @@ from berth.model.hold import HoldState, hold_for, room_only
 from berth.model.kinds import CLAIMS, KINDS, NODES, PODS, REQUESTS, VMS, VOLUME_CLAIMS, VOLUMES, Kind
 from berth.model.node import Node
 from berth.model.pod import UNREADABLE, Pod
+from berth.model.requests.unbound import UnboundPod
 from berth.model.victims import preempting
 from berth.model.vm import VirtualMachine
 from berth.placement.profile import load_profiles
@@ -113,7 +114,8 @@ def _explain_vm(settings: Settings, vm: VirtualMachine, tokens: Tokens) -> Field
 
 def _explain_pod(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
     rival = {"rival": pod.title} if is_rival(settings, pod) else {}
-    return {"tenant": pod.namespace, **_hold_or_offer(settings, pod, tokens), **rival}
+    unbound = {"unbound": found.encode()} if (found := UnboundPod.of(pod)) else {}
+    return {"tenant": pod.namespace, **_hold_or_offer(settings, pod, tokens), **unbound, **rival}
 
 
 def _hold_or_offer(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:

@@ -15,6 +15,8 @@ from berth.model.namespace import Namespace
 from berth.model.node import Node
 from berth.model.pod import UNREADABLE, Pod
 from berth.model.requests import kueue, request, template
+from berth.model.requests.quota import ResourceQuota
+from berth.model.requests.unbound import UnboundPod
 from berth.model.resource import Resource
 from berth.model.storage.claim import Claim
 from berth.model.storage.csi import Attachment, CsiDriver, CsiNode, StorageCapacity
@@ -136,6 +138,7 @@ CONTEXTS = Kind(
 
 POD_TEMPLATES = Kind(Resource("v1", "PodTemplate", "podtemplates", True), template.PodTemplate)
 LIMIT_RANGES = Kind(Resource("v1", "LimitRange", "limitranges", True), template.LimitRange)
+QUOTAS = Kind(Resource("v1", "ResourceQuota", "resourcequotas", True), ResourceQuota, optional=True)
 RUNTIME_CLASSES = Kind(
     Resource("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", False), template.RuntimeClass
 )
@@ -174,9 +177,11 @@ UNSETTLED_BOOKINGS = Kind(REQUESTS.resource, SlimModel, alias="unsettled-booking
 """Its keys are the UIDs of the requests whose booking is only partly made, changed or closed."""
 OTHERS_REQUESTS = Kind(REQUESTS.resource, request.Request, alias="others-requests")
 """The names of the requests that Berth does not answer, so that their pods do not wait for them."""
+UNBOUND_PODS = Kind(PODS.resource, UnboundPod, alias="unbound-pods")
+"""By UID, of any scheduler."""
 WAITERS = Kind(Resource("v1", "Waiter", "waiters", False), Waiter)
 
 STORED_KINDS: dict[str, Kind[Slim]] = KINDS | {
     kind.name: kind
-    for kind in (ALLOCATIONS_IN_FLIGHT, UNSERVED, UNSETTLED_BOOKINGS, OTHERS_REQUESTS, WAITERS)
+    for kind in (ALLOCATIONS_IN_FLIGHT, UNBOUND_PODS, UNSERVED, UNSETTLED_BOOKINGS, OTHERS_REQUESTS, WAITERS)
 }

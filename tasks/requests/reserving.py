@@ -15,9 +15,11 @@ from berth.model.hold import Hold
 from berth.model.requests.booking import Booking, PodSet, slot_hold
 from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.bookings.keeping import is_same_room, kept_for
-from berth.placement.bookings.revising import Changes
+from berth.placement.bookings.revising import Changes, Draft
+from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import OverTime, check_time, time_limit
 from berth.policy.requests.planning import Decision, Planner
+from berth.policy.requests.quota import has_quota
 from berth.policy.requests.terms import terms_of
 from berth.policy.requests.verdict import needs_room
 from berth.policy.scale_up.ordering import GroupsNeeded
@@ -132,7 +134,7 @@ class Reservation:
             return decision
         if not self._is_next_in_line():
             raise Overtaken
-        revision, coupled = self._booking.revision, draft.is_coupled(snapshot)
+        revision, coupled = self._booking.revision, _is_coupled(snapshot, self._request, draft)
         change = Change(self._request, revision, draft.sets, draft.slots, decision.vacated, coupled)
         return decision if book(self._runtime.store, self._batch.owner, snapshot.position, [change]) else None
 
@@ -158,6 +160,12 @@ class Reservation:
         self._changes.record(runtime.snapshot, runtime.catch_up)
 
 
+def _is_coupled(snapshot: Snapshot, request: Request, draft: Draft) -> bool:
+    """A commit cannot recheck a quota, so under one it falls with any placement since its snapshot."""
+    is_limited = not request.since(PROVISIONED) and has_quota(snapshot, request.namespace)
+    return is_limited or draft.is_coupled(snapshot)
+
+
 class Ask(NamedTuple):
     """A request that has no booking yet."""
 
@@ -181,7 +189,9 @@ def book_first_fits(
             decision = runtime.limits.run(batch.lane, request.namespace, plan, pod_count(request))
             if not (draft := decision.draft) or not draft.places or decision != Decision(draft, []):
                 break
-            changes.append(Change(request, 0, draft.sets, draft.slots, (), draft.is_coupled(snapshot)))
+            changes.append(
+                Change(request, 0, draft.sets, draft.slots, (), _is_coupled(snapshot, request, draft))
+            )
             for slot in draft.slots:
                 snapshot.put_hold(slot_hold(request, draft.sets[slot.set].shape, slot))
     if not changes or not line.may_commit(runtime, batch, asks[len(changes) - 1].rank):

@@ -13,7 +13,8 @@ from berth.placement.bookings.fitting import Fit, fit, headroom
 from berth.placement.bookings.keeping import is_same_room, kept_for, lift_kept_room, priority_of, room_to_keep
 from berth.placement.bookings.pod_sets import SOURCES, Unbuildable, pod_sets_of
 from berth.placement.placer import Placer
-from berth.policy.requests.planning import Wait, wait_for_room
+from berth.policy.requests.planning import Wait, wait_for_quota, wait_for_room
+from berth.policy.requests.quota import over_quota
 from berth.policy.requests.starvation import period_of
 from berth.policy.requests.terms import may_order
 from berth.settings import Settings
@@ -28,6 +29,8 @@ def park_for(
     settings: Settings, request: Request, sets: tuple[PodSet, ...], wait: Wait, *, alone: bool, starves: bool
 ) -> Park:
     """Requests for the same pods on the same nodes park as one, unless room is kept for them."""
+    if wait.is_for_quota:
+        return Park(request.uid, wait.cures, wait.position, "quota")
     if not wait.is_reviewable:
         return Park(request.uid, wait.cures, wait.position)
     asked = repr((request.namespace, request.pod_sets, may_order(settings, request))).encode()
@@ -51,6 +54,8 @@ def probe(runtime: Runtime, item: Item) -> int | Park:
         sets = pod_sets_of(snapshot, request)
     except (Absent, Unbuildable):
         return EVERYONE
+    if over_quota(snapshot, request):
+        return park_for(runtime.settings, request, sets, wait_for_quota(snapshot), alone=True, starves=False)
     within = ready_nodes(snapshot) if may_order(runtime.settings, request) else None
     with snapshot.what_if():
         lift_kept_room(snapshot, request, sets)

@@ -24,6 +24,7 @@ from berth.model.requests.request import Request
 from berth.placement.bookings.arrivals import ARRIVED, Waiting, arrivals, unwanted
 from berth.placement.bookings.index import Slots
 from berth.placement.bookings.pod_sets import Unbuildable, pod_sets_of
+from berth.policy.requests.quota import has_quota, over_quota
 from berth.policy.requests.status import Status
 from berth.policy.requests.terms import may_order, serves
 from berth.policy.scale_up.journal import Receipt
@@ -64,7 +65,7 @@ def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
         elif item.id.startswith(_UPKEEP):
             due = provider.maintain(item.id.removeprefix(_UPKEEP), _booked(runtime))
         else:
-            _carry_out(runtime, provider, item, tally)
+            due = _carry_out(runtime, provider, item, tally)
     except ApiError as error:
         if error.status == 409:  # orders on one group overtake each other, so each waits a time of its own
             return [
@@ -197,25 +198,45 @@ def _open_to_all(runtime: Runtime, nodes: Sequence[str]) -> None:
 # One request's order
 
 
-def _carry_out(runtime: Runtime, provider: Provider, item: Item, tally: Tally) -> None:
+def _carry_out(runtime: Runtime, provider: Provider, item: Item, tally: Tally) -> float | None:
+    """Says when to try again, if it has to wait."""
     uid = item.id.removeprefix(_ORDER)
     receipts = [each for each in sorted(provider.receipts(item.tenant)) if each.uid == uid]
     known = runtime.catch_up().objects(REQUESTS).get(uid)
     if not (named := known or next(iter(receipts), None)):
-        return
+        return None
     request = _current(runtime, named.namespace, named.name, uid)
     for receipt in receipts:
         if not request or receipt != _receipt(request):
             _close(runtime, provider, receipt, request)
             tally["orders closed"] += 1
     if not request or not (order := pending_order(request)) or not serves(runtime.settings, request):
-        return
+        return None
     if order.state != "open":
         # It has been taken back, so the request may make another.
         if next_try(order, provider.now, runtime.settings.node_group_backoff) <= provider.now:
             _rewrite(runtime, request, None, provider.now)
     elif (demands := _demands(runtime, [request])) and not provider.is_placed(demands[0]):
+        if _must_wait_for_quota(runtime, request):
+            return provider.now + _UNSETTLED_SECONDS
         tally["orders placed"] += _place(runtime, provider, demands[0])
+    return None
+
+
+def _must_wait_for_quota(runtime: Runtime, request: Request) -> bool:
+    """Workers that order at once do not see each other's orders. Planned again, the younger ones withdraw."""
+    snapshot = runtime.catch_up()
+    if not has_quota(snapshot, request.namespace):
+        return False
+    # A snapshot that has this order also has every order that was written before it.
+    known = snapshot.objects(REQUESTS).get(request.uid)
+    if known is None or _receipt(known) != _receipt(request):
+        return True
+    if not over_quota(snapshot, request, counts_later_orders=True):
+        return False
+    rivals = [each for each in _requests(runtime) if each.namespace == request.namespace and open_order(each)]
+    queue.offer(runtime.store, REQUEST_QUEUE, woken=[each.uid for each in rivals])
+    return True
 
 
 def _close(runtime: Runtime, provider: Provider, receipt: Receipt, request: Request | None) -> None:

@@ -7,9 +7,9 @@ from functools import partial
 from typing import NamedTuple
 
 from berth.model.hold import Hold
-from berth.model.kinds import REQUESTS
+from berth.model.kinds import QUOTAS, REQUESTS
 from berth.model.requests.booking import Booking, PodSet, Slot, empty_slots, slot_id, slot_name
-from berth.model.requests.order import Order
+from berth.model.requests.order import Order, open_order
 from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.arrays import Mask
 from berth.placement.bookings.consumers import given_up
@@ -21,11 +21,13 @@ from berth.placement.bookings.revising import Changes, Draft, revised, trimmed
 from berth.placement.bookings.shortage import cures_for, explain
 from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
+from berth.policy.requests.quota import OVER_QUOTA, QUOTA_CURES, has_quota, over_quota
 from berth.policy.requests.starvation import period_of
 from berth.policy.requests.status import clock_time
 from berth.policy.requests.terms import may_order, terms_of
 from berth.policy.requests.verdict import Obstacle
 from berth.policy.scale_up.ordering import NodeGroups, OrderPlanner
+from berth.policy.scale_up.outcome import withdrawn
 from berth.settings import Settings
 
 
@@ -36,6 +38,7 @@ class Wait(NamedTuple):
     position: int
     is_reviewable: bool = False
     """Whether a review can tell from its templates alone if it would fit."""
+    is_for_quota: bool = False
 
 
 class Decision(NamedTuple):
@@ -73,6 +76,11 @@ class Planner:
         if not booking.sets and (booking.has_pods or request.since(PROVISIONED)):
             # The slots come first, with no room, so that pods that already run use theirs and need none.
             return Decision(Draft(sets, wanted))
+        if excess := over_quota(snapshot, request):
+            miss = (
+                self._miss(snapshot, request, booking, sets, broken, excess) if booking.sets else Decision()
+            )
+            return self._past_quota(snapshot, request, miss, excess)
         placer = Placer(snapshot, self._seed)
         with _vacating(snapshot, request, broken):
             found, message = self._fit(placer, request, booking, sets, wanted)
@@ -87,6 +95,8 @@ class Planner:
                 miss = self._miss(snapshot, request, booking, sets, broken, f"{message}; {news}")
                 return miss._replace(order=order, wake_at=min(miss.wake_at, wake_at))
             wait = wait_for_room(snapshot, request, sets, is_reviewable=False)
+            if has_quota(snapshot, request.namespace):  # the order falls if that shrinks
+                wait = wait._replace(cures=wait.cures | {QUOTAS.name})
             waiting = Decision(obstacle=Obstacle(news), wait=wait, wake_at=wake_at, order=order)
             if not (plan.placements or broken):
                 return waiting
@@ -100,6 +110,8 @@ class Planner:
         draft = decision.draft
         if draft is None or not draft.places:
             return decision
+        if over_quota(snapshot, request):
+            return None
         with _vacating(snapshot, request, decision.vacated):
             choices = self._open_nodes(snapshot, request, draft.sets)
             if decision.order:
@@ -168,6 +180,14 @@ class Planner:
         lost = broken if is_known else [slot for slot in booking.slots if slot.node]
         return Decision(Draft(sets, _anew(lost, booking.revision)) if lost else None, lost, obstacle, wait)
 
+    def _past_quota(self, snapshot: Snapshot, request: Request, miss: Decision, excess: str) -> Decision:
+        """It leaves the line, so no room is kept for it, and its order is taken back."""
+        obstacle = Obstacle(excess, OVER_QUOTA, final=not terms_of(self._settings, request).retries)
+        order = open_order(request)
+        return miss._replace(
+            obstacle=obstacle, wait=wait_for_quota(snapshot), order=order and withdrawn(order)
+        )
+
     def _describe(self, snapshot: Snapshot, uid: str) -> str:
         request = snapshot.objects(REQUESTS).get(uid)
         if request is None:
@@ -175,6 +195,10 @@ class Planner:
         terms = terms_of(self._settings, request)
         until = terms.booked_until(request) or self._now + terms.booking_seconds
         return f"{request.title} until {clock_time(until)}"
+
+
+def wait_for_quota(snapshot: Snapshot) -> Wait:
+    return Wait(QUOTA_CURES, snapshot.position, is_for_quota=True)
 
 
 def wait_for_room(

@@ -10,7 +10,7 @@ settings: [batch_size, bin_packing, booking_duration, booking_max_duration, book
 shadowRules:
 - apiGroups: ['']
   resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, podtemplates, replicationcontrollers,
-    services]
+    resourcequotas, services]
   verbs: [list, watch]
 - apiGroups: [apps]
   resources: [replicasets, statefulsets]
@@ -43,7 +43,7 @@ shadowRules:
 rules:
   none:
   - apiGroups: ['']
-    resources: [limitranges, namespaces, nodes, podtemplates, replicationcontrollers, services]
+    resources: [limitranges, namespaces, nodes, podtemplates, replicationcontrollers, resourcequotas, services]
     verbs: [list, watch]
   - apiGroups: ['']
     resources: [persistentvolumeclaims, persistentvolumes]
@@ -104,7 +104,7 @@ rules:
     verbs: [get, list, patch, watch]
   cluster-api:
   - apiGroups: ['']
-    resources: [limitranges, namespaces, nodes, podtemplates, replicationcontrollers, services]
+    resources: [limitranges, namespaces, nodes, podtemplates, replicationcontrollers, resourcequotas, services]
     verbs: [list, watch]
   - apiGroups: ['']
     resources: [persistentvolumeclaims, persistentvolumes]
@@ -177,7 +177,7 @@ rules:
     verbs: [get, list, patch, watch]
   placeholders:
   - apiGroups: ['']
-    resources: [limitranges, namespaces, nodes, podtemplates, replicationcontrollers, services]
+    resources: [limitranges, namespaces, nodes, podtemplates, replicationcontrollers, resourcequotas, services]
     verbs: [list, watch]
   - apiGroups: ['']
     resources: [persistentvolumeclaims, persistentvolumes]

@@ -1,6 +1,7 @@
 -- change: key, and unless the pod is gone, body, tenant, and either hold (it is bound) or offer (it is ours to place).
 -- With rival (its name), it is another scheduler that runs under one of our names, which shuts the gate.
--- Keys: rivals.
+-- With unbound (a slim model), a request stands for it and it has no node yet.
+-- Keys: objects, rivals.
 --include consumers
 --include preemption
 --include timings
@@ -26,7 +27,16 @@ local function see_bound(id, hold, pod, tenant)
   consumers.bound(id, hold, old)
 end
 
+local any_unbound
+
+local function see_unbound(change)
+  if any_unbound == nil then any_unbound = redis.call('EXISTS', root .. 'objects:unbound-pods') == 1 end
+  any_unbound = any_unbound or change.unbound ~= nil
+  if any_unbound then log.put_object('unbound-pods', change.key, change.unbound) end
+end
+
 local function ingest_pod(change)
+  see_unbound(change)
   if change.rival then
     redis.call('HSET', root .. 'rivals', change.key, change.rival)
   else
