@@ -8,6 +8,7 @@ from berth.placement.snapshot import Snapshot
 from berth.policy.requests.quota import over_quota
 from berth_cli.sandbox.objects import node, pod, pod_template, request
 from state import bookings
+from tasks import line
 from tasks.requests import reserving
 from tests.support.world import World, stored
 
@@ -214,6 +215,7 @@ def test_of_two_requests_that_workers_plan_at_once_only_one_is_booked(office, mo
 
     def overtaken(*arguments):
         monkeypatch.undo()
+        monkeypatch.setattr(line, "may_commit", lambda *_: True)  # as in the search lane, after a while
         desk.ask("quick", 4, age=60)
         desk.deliver()
         own, desk.runtime.snapshot = desk.runtime.snapshot, Snapshot(desk.settings)  # another worker's

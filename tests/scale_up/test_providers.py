@@ -22,8 +22,9 @@ from tests.support.world import World
 RBAC = "rbac.authorization.k8s.io/v1"
 
 
-def start(cluster, berth, tmp_path, **settings):
-    wanted, name = permissions(Settings(**settings)), {"name": "berth"}
+def start(cluster, berth, tmp_path, without="", **settings):
+    wanted = [each for each in permissions(Settings(**settings)) if each.resource != without]
+    name = {"name": "berth"}
     cluster.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": name})
     subjects = [{"kind": "ServiceAccount", "name": "berth", "namespace": "default"}]
     for kind, namespace in (("ClusterRole", ""), ("Role", "kube-system")):

@@ -6,7 +6,7 @@ from berth_cli.sandbox.objects import node
 from tests.requests.helpers import KIND, answer
 from tests.requests.test_quota import quota
 from tests.scale_up.helpers import ask, at_rest, order, told
-from tests.scale_up.test_providers import placeholders
+from tests.scale_up.test_providers import placeholders, start
 from tests.support.waiting import eventually
 
 FAR_OFF = 2**33
@@ -56,3 +56,10 @@ def test_placeholders_do_not_count_on_top_of_the_pods_that_they_stand_for(cluste
     cluster.create_all([node("a"), node("b")])
     answer(cluster, "train")
     assert order(cluster, "train")["id"] == first
+
+
+def test_without_the_right_to_read_quotas_none_is_checked(cluster, berth, tmp_path):
+    cluster.create_all([node("a"), quota({"cpu": 1})])
+    start(cluster, berth, tmp_path, without="resourcequotas")
+    ask(cluster, "train", 1)
+    assert answer(cluster, "train")["reason"] == "CapacityIsFound"
