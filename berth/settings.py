@@ -150,6 +150,11 @@ class Settings(BaseSettings):
         60, description="Seconds that a request waits for a missing template."
     )
     request_wait: SecondsOrOff = Field(1, description="Seconds that a consumer waits for a missing request.")
+    extended_resource_toleration: bool = Field(
+        False,
+        description="The API server runs ExtendedResourceToleration, as on GKE: "
+        "templates tolerate the taints named after the extended resources that they request.",
+    )
     booking_duration: Seconds = Field(600, description="Seconds that a booking waits for its pods.")
     booking_max_duration: Seconds = Field(86400, description="Cap on a request's `BookingSeconds`.")
     replacement_wait: SecondsOrOff = Field(

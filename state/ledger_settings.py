@@ -27,6 +27,8 @@ LEDGER_SETTINGS = (
     "provider",
     # Pods are parked by the rules of their profiles, and a name is no use without its profile.
     "scheduler_config",
+    # Requests are parked by what their templates tolerate.
+    "extended_resource_toleration",
     # These set timers that run for up to days.
     "booking_duration",
     "booking_max_duration",
@@ -86,7 +88,9 @@ def in_force(store: Store, own: Settings) -> Settings:
 def with_ledger_profiles(store: Store, own: Settings) -> Settings:
     """For a command, which is seldom given the file that Berth runs with."""
     stored = _stored(store)
-    taken = [name for name in ("scheduler_names", "scheduler_config") if name in stored]
+    taken = stored.keys() & {"scheduler_names", "scheduler_config"}
+    if stored.get("extended_resource_toleration"):
+        taken.add("extended_resource_toleration")
     return own.model_copy(update={name: _as_setting(name, stored[name]) for name in taken})
 
 

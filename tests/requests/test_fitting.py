@@ -2,8 +2,8 @@ import pytest
 
 from berth.model.requests.booking import empty_slots
 from berth.model.requests.request import Request
-from berth.model.requests.template import TOPOLOGY_ANNOTATION
-from berth.placement.bookings.fitting import Fit, fit
+from berth.model.requests.topology import GROUP_ANNOTATION, PREFERRED_ANNOTATION, REQUIRED_ANNOTATION
+from berth.placement.bookings.fitting import Fit, fit, occupy
 from berth.placement.bookings.pod_sets import pod_sets_of
 from berth.placement.bookings.shortage import explain
 from berth.placement.placer import Placer
@@ -12,12 +12,21 @@ from tests.support.constraints import avoiding, near, skew, spread, term
 from tests.support.world import World, stored
 
 GPU = "nvidia.com/gpu"
-ONE_RACK = {"annotations": {TOPOLOGY_ANNOTATION: "rack"}}
+ONE_RACK = {"annotations": {REQUIRED_ANNOTATION: "rack"}}
+TOGETHER = {"annotations": {REQUIRED_ANNOTATION: "rack", GROUP_ANNOTATION: "g"}}
+FEW_RACKS = {"annotations": {PREFERRED_ANNOTATION: "rack"}}
+CLOSE = {"annotations": {PREFERRED_ANNOTATION: "rack", GROUP_ANNOTATION: "g"}}
 APP = {"labels": {"app": "x"}}
 
 
 def rack(name, cpu):
     return node(name, cpu, labels={"rack": name[0]})
+
+
+def unreachable(name):
+    made = node(name, taints=[{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}])
+    made["status"]["conditions"] = [{"type": "Ready", "status": "Unknown"}]
+    return made
 
 
 def answer(objects, sets):
@@ -70,6 +79,67 @@ CASES = {
         [(2, 1, ONE_RACK)],
         "1 of 2 pods fit; 1 needs room in the same rack",
     ),
+    "a leader and its workers share one rack (kueue#15373)": (
+        [rack("a1", 1), rack("b1", 4), rack("c1", 2), rack("c2", 3)],
+        [(1, 1, TOGETHER), (2, 2, TOGETHER)],
+        ["c2", "c1 c2"],
+    ),
+    "a group that no rack holds": (
+        [rack("a1", 1), rack("b1", 4)],
+        [(1, 1, TOGETHER), (2, 2, TOGETHER)],
+        '2 of 3 pods fit; 1 of "s0" needs room in the same rack',
+    ),
+    "the only rack with enough nodes is neither tight nor roomy": (
+        [node(f"n{at}", at + 3, labels={"rack": f"r{at}"}) for at in range(40)]
+        + [node(f"m{at}", 8, labels={"rack": "middle"}) for at in range(3)],
+        [(3, 1, ONE_RACK | APP | avoiding(term("x")))],
+        ["m0 m1 m2"],
+    ),
+    "a preferred domain is the tightest that holds the set": (
+        [rack("a1", 8), rack("b1", 2), rack("b2", 1), rack("c1", 2)],
+        [(3, 1, FEW_RACKS)],
+        ["b1 b1 b2"],
+    ),
+    "if none does, the roomiest is filled and the rest go to the tightest": (
+        [rack("a1", 1), rack("b1", 2), rack("c1", 3), rack("d1", 2), rack("d2", 2)],
+        [(6, 1, FEW_RACKS)],
+        ["b1 b1 d1 d1 d2 d2"],
+    ),
+    "a preference counts what anti-affinity allows": (
+        [rack("a1", 16), rack("b1", 1), rack("b2", 1), rack("c1", 1), rack("c2", 1), rack("c3", 1)],
+        [(5, 1, FEW_RACKS | APP | avoiding(term("x")))],
+        ["b1 b2 c1 c2 c3"],
+    ),
+    "a group prefers one domain": (
+        [rack("a1", 1), rack("b1", 4), rack("c1", 2), rack("c2", 3)],
+        [(1, 1, CLOSE), (2, 2, CLOSE)],
+        ["c2", "c1 c2"],
+    ),
+    "a preference yields to nodes without the label": (
+        [rack("a1", 1), node("bare", 1)],
+        [(2, 1, FEW_RACKS)],
+        ["a1 bare"],
+    ),
+    "pods that attract each other go where all fit (kueue#15057)": (
+        [node("busy", 16), pod("p", 10, node="busy"), node("empty", 4)],
+        [(3, 2, APP | near(term("x")))],
+        ["busy busy busy"],
+    ),
+    "so do many workers and the leader that they follow, among many nodes": (
+        [node("busy", 100), pod("p", 78, node="busy"), *(node(f"n{at}", 20) for at in range(40))],
+        [(20, 1, near(term("x"))), (1, 1, APP)],
+        [" ".join(["busy"] * 20), "busy"],
+    ),
+    "a packing that no greedy pass finds": (
+        [node("a", 10), node("b", 10)],
+        [(2, 4), (4, 3)],
+        ["a b", "a a b b"],
+    ),
+    "a node that is not Ready, whatever is tolerated (kueue#3401)": (
+        [unreachable("a")],
+        [(2, 1, {"tolerations": [{"operator": "Exists"}]})],
+        "0 of 2 pods fit; 2 have room only on nodes that are not Ready",
+    ),
     "the resource that every node lacks is named": (
         [node("a", 64, resources={GPU: 6}), node("b", 1), pod("p", 1, node="b")],
         [(8, 1, {"resources": {GPU: 1}})],
@@ -95,6 +165,20 @@ CASES = {
 def test_all_sets_are_placed_or_the_shortage_is_named(objects, sets, expected):
     found = answer(objects, sets)
     assert (found if objects else found[: len(expected)]) == expected
+
+
+@pytest.mark.parametrize("asked", [TOGETHER, CLOSE])
+def test_a_slot_that_is_placed_again_rejoins_its_group(asked):
+    templates = [pod_template(name, 1, **asked) for name in ("leader", "workers")]
+    world = World(rack("a1", 2), rack("b1", 8), *templates)
+    train = Request.cut(stored(request("train", {"leader": 1, "workers": 2})))
+    sets = pod_sets_of(world.snapshot, train)
+    first = fit(Placer(world.snapshot), train, sets, empty_slots(sets, 1))
+    occupy(world.snapshot, first.placements[:-1])
+    lost = [slot for slot in first.slots if first.placements[-1].hold.id.endswith(slot.name)]
+    again = fit(Placer(world.snapshot), train, first.sets, lost)
+    assert {slot.node for slot in first.slots + again.slots} == {"b1"}
+    assert [each.domain for each in again.sets] == ["b" if asked is TOGETHER else None] * 2
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -8,7 +8,8 @@ from berth.model.requests.request import Request
 from berth.model.shape import cut_shape
 from berth.placement.bookings.pod_sets import Unbuildable, pod_sets_of
 from berth_cli.sandbox.client import Refused
-from berth_cli.sandbox.objects import namespace, pod_template, request
+from berth_cli.sandbox.control_plane import Sandbox
+from berth_cli.sandbox.objects import namespace, pod, pod_template, request
 from tests.support.constraints import avoiding, term
 from tests.support.waiting import eventually
 from tests.support.world import World, stored
@@ -92,6 +93,18 @@ def test_each_template_has_the_shape_of_its_stored_pod(cluster):
             return True
 
         eventually(agrees, timeout=15)
+
+
+@pytest.mark.cluster
+def test_a_template_tolerates_what_the_api_servers_plugin_would_add():
+    gpu, flags = "nvidia.com/gpu", ["--enable-admission-plugins=ExtendedResourceToleration"]
+    init = container("init", resources={"limits": {"a.io/nic": "1", "hugepages-2Mi": "2Mi", "cpu": "1"}})
+    template = pod_template("t", containers=[LIMITED], initContainers=[init])
+    with Sandbox(flags=flags, crds=None) as sandbox:
+        made = sandbox.client.create(pod("p", containers=[LIMITED], initContainers=[init]))
+    ours = measure(World(extended_resource_toleration=True), template).tolerations
+    assert ours == cut_shape(made).tolerations
+    assert {each.key for each in set(ours) - set(measure(World(), template).tolerations)} == {gpu, "a.io/nic"}
 
 
 def test_a_changed_limit_range_changes_the_measure():

@@ -7,7 +7,7 @@ import pytest
 
 from berth.model.requests.booking import empty_slots, slot_hold
 from berth.model.requests.request import Request
-from berth.model.requests.template import TOPOLOGY_ANNOTATION
+from berth.model.requests.topology import REQUIRED_ANNOTATION
 from berth.placement import profile
 from berth.placement.bookings.fitting import Fit, fit
 from berth.placement.bookings.pod_sets import pod_sets_of
@@ -29,7 +29,7 @@ RULES = {
     "host spread": OURS | spread(skew("x", HOST)),
     "affinity": OURS | near(term("x", ZONE)),
     "anti-affinity": {"labels": {"app": "y"}} | avoiding(term("y")),
-    "one zone": {"annotations": {TOPOLOGY_ANNOTATION: ZONE}},
+    "one zone": {"annotations": {REQUIRED_ANNOTATION: ZONE}},
 }
 
 

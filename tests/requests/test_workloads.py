@@ -5,11 +5,25 @@ import pytest
 from berth.kube.api import Api
 from berth.kube.listing import list_kinds
 from berth.model.kinds import KINDS, KUEUE_WORKLOADS
+from berth.model.requests.booking import empty_slots
 from berth.model.requests.kueue import KueueWorkload
-from berth_cli.sandbox.objects import node, pod
-from tests.requests.workloads import GROUP, condition, install_workloads, preempted_by, workload
+from berth.model.requests.request import Request
+from berth.placement.bookings.fitting import Fit, fit
+from berth.placement.bookings.pod_sets import pod_sets_of
+from berth.placement.placer import Placer
+from berth_cli.sandbox.objects import HOST, node, pod, pod_template, request
+from tests.requests.kueue import shortened
+from tests.requests.workloads import (
+    GROUP,
+    condition,
+    install_workloads,
+    preempted_by,
+    workload,
+)
+from tests.support.constraints import avoiding, near
 from tests.support.rig import Rig
 from tests.support.waiting import eventually
+from tests.support.world import World, stored
 
 RESERVED, ADMITTED = condition("QuotaReserved"), condition("Admitted")
 NO_QUOTA = condition("QuotaReserved", "False", "Pending", "insufficient unused quota for nvidia.com/gpu")
@@ -86,3 +100,77 @@ def test_an_older_kueue_is_followed_once_berth_has_the_right(cluster, redis_url,
         eventually(lambda: not berth.snapshot().objects(KUEUE_WORKLOADS))
     finally:
         berth.stop()
+
+
+def owned_request(name, counts):
+    """The first request for the Workload of that name, with `counts` by pod set."""
+    own = f"{name}-room-1"
+    made = request(own, {shortened(f"ppt-{own}-{each}"): count for each, count in counts.items()})
+    owner = {"apiVersion": f"{GROUP}/v1beta2", "kind": "Workload", "name": name, "uid": f"uid-{name}"}
+    made["metadata"]["ownerReferences"] = [owner]
+    return made
+
+
+def asking(world, name, count, *, template=None, pod_set="main", cpu=1):
+    """The request and its template as Kueue names them. Gives the pod sets and the search's answer."""
+    asked = owned_request(name, {pod_set: count})
+    world.put(pod_template(asked["spec"]["podSets"][0]["podTemplateRef"]["name"], cpu, **(template or {})))
+    asked = Request.cut(stored(asked))
+    sets = pod_sets_of(world.snapshot, asked)
+    return sets[0], fit(Placer(world.snapshot), asked, sets, empty_slots(sets, 1))
+
+
+@pytest.mark.parametrize("name", ["w", "w" * 240])
+def test_the_workload_gives_the_priority_and_the_topology(name):
+    topology = {"required": "rack", "preferred": HOST, "podSetGroupName": "g"}
+    world = World(workload(name, {"other": {"required": "row"}, "main": topology}, priority=900))
+    own, _ = asking(world, name, 2)
+    assert (own.shape.priority, own.topology, own.preferred, own.group) == (900, "rack", HOST, "g")
+
+
+def test_no_workload_outranks_the_systems_pods():
+    assert asking(World(workload("w", priority=2**31 - 1)), "w", 1)[0].shape.priority == 10**9
+
+
+def selecting(key, value):
+    return {"topologyKey": HOST, "labelSelector": {"matchLabels": {key: value}}}
+
+
+KEPT_BY_KUEUE = {"labels": {"batch.kubernetes.io/job-name": "train"}}
+SAME_JOB = {"topologyKey": HOST, "labelSelector": {}, "matchLabelKeys": ["controller-uid"]}
+
+
+@pytest.mark.parametrize(
+    ("term", "is_read"),
+    [
+        (selecting("job-name", "train"), True),
+        (selecting("job-name", "train"), False),
+        (selecting("controller-uid", "uid-of-train"), True),
+        (SAME_JOB, True),
+        (SAME_JOB, False),
+    ],
+)
+def test_a_jobs_pods_avoid_each_other_by_the_labels_that_kueue_strips(term, is_read):
+    world = World(node("a"), pod("stranger", node="a"), *[workload("w", job="train")] * is_read)
+    template = KEPT_BY_KUEUE | avoiding(term)
+    assert asking(world, "w", 2, template=template)[1].short == {0: 1}
+    world.put(node("b"))
+    assert isinstance(asking(world, "w", 2, template=template)[1], Fit)
+
+
+@pytest.mark.parametrize(
+    ("version", "kind", "label", "value"),
+    [
+        ("jobset.x-k8s.io/v1alpha2", "JobSet", "jobset.sigs.k8s.io/replicatedjob-name", "worker"),
+        ("kubeflow.org/v1", "PyTorchJob", "training.kubeflow.org/replica-type", "worker"),
+        ("kubeflow.org/v2beta1", "MPIJob", "training.kubeflow.org/job-name", "train"),
+        ("ray.io/v1", "RayCluster", "ray.io/cluster", "train"),
+    ],
+)
+def test_an_operators_pods_attract_each_other_by_its_labels(version, kind, label, value):
+    owned = workload("w", {"worker": {}}, job="train")
+    owned["metadata"]["ownerReferences"][0] |= {"apiVersion": version, "kind": kind}
+    _, found = asking(
+        World(node("a"), owned), "w", 2, pod_set="worker", template=near(selecting(label, value))
+    )
+    assert isinstance(found, Fit)

@@ -1,14 +1,15 @@
 """Completes a pod's spec as the API server would on storing it, so that it is measured at its true size.
 
-This covers defaulting and the admission plugins that are on by default. What webhooks add cannot be known.
+This covers defaulting, the admission plugins that are on by default, and ExtendedResourceToleration. What
+webhooks add cannot be known.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from typing import NamedTuple
 
 from berth.model.base import Raw
-from berth.model.constraints import Toleration
+from berth.model.constraints import PREFERRED, REQUIRED, Toleration
 from berth.model.limits import CONTAINERS, RESOURCES
 from berth.model.node import Taint
 from berth.model.requests.template import LimitRange, PriorityClass, RuntimeClass
@@ -25,6 +26,8 @@ class Defaults(NamedTuple):
     """Those of the pod's namespace."""
     runtime_classes: Mapping[str, RuntimeClass]
     priority_classes: Mapping[str, PriorityClass]
+    tolerates_extended_resources: bool = False
+    """Whether the API server runs ExtendedResourceToleration."""
 
 
 class Absent(LookupError):
@@ -47,6 +50,8 @@ def admitted(spec: Raw, labels: Mapping[str, str], defaults: Defaults) -> Raw:
     _default_pod_level_requests(spec, containers)
     _apply_limit_ranges(containers, defaults.limit_ranges)
     _tolerate_brief_outages(spec)
+    if defaults.tolerates_extended_resources:
+        _tolerate_extended_resources(spec, containers)
     _resolve_priority(spec, defaults.priority_classes)
     _apply_runtime_class(spec, defaults.runtime_classes)
     _merge_label_keys(spec, labels)
@@ -82,6 +87,19 @@ def _tolerate_brief_outages(spec: Raw) -> None:
             own.append({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300})
 
 
+def is_extended_resource(name: str) -> bool:
+    return "/" in name and "kubernetes.io/" not in name and not name.startswith("requests.")
+
+
+def _tolerate_extended_resources(spec: Raw, containers: list[Raw]) -> None:
+    asked = {name for container in containers for name in container["resources"]["requests"]}
+    for name in sorted(filter(is_extended_resource, asked)):
+        if (toleration := {"key": name, "operator": "Exists", "effect": "NoSchedule"}) not in spec[
+            "tolerations"
+        ]:
+            spec["tolerations"].append(toleration)
+
+
 def _resolve_priority(spec: Raw, classes: Mapping[str, PriorityClass]) -> None:
     if name := spec.get("priorityClassName"):
         found = classes.get(name) or _BUILT_IN.get(name)
@@ -107,17 +125,20 @@ def _apply_runtime_class(spec: Raw, classes: Mapping[str, RuntimeClass]) -> None
     spec["tolerations"] += [each for each in found.tolerations if each not in spec["tolerations"]]
 
 
-def _merge_label_keys(spec: Raw, labels: Mapping[str, str]) -> None:
+def pod_terms(spec: Raw) -> Iterator[Raw]:
     for side in ("podAffinity", "podAntiAffinity"):
         rules = (spec.get("affinity") or {}).get(side) or {}
-        preferred = rules.get("preferredDuringSchedulingIgnoredDuringExecution") or ()
-        required = rules.get("requiredDuringSchedulingIgnoredDuringExecution") or ()
-        for term in (*required, *(each["podAffinityTerm"] for each in preferred)):
-            added = [
-                {"key": key, "operator": operator, "values": [labels[key]]}
-                for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
-                for key in term.get(field) or ()
-                if key in labels
-            ]
-            if added and (selector := term.get("labelSelector")) is not None:
-                selector["matchExpressions"] = [*(selector.get("matchExpressions") or ()), *added]
+        yield from rules.get(REQUIRED) or ()
+        yield from (each["podAffinityTerm"] for each in rules.get(PREFERRED) or ())
+
+
+def _merge_label_keys(spec: Raw, labels: Mapping[str, str]) -> None:
+    for term in pod_terms(spec):
+        added = [
+            {"key": key, "operator": operator, "values": [labels[key]]}
+            for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
+            for key in term.get(field) or ()
+            if key in labels
+        ]
+        if added and (selector := term.get("labelSelector")) is not None:
+            selector["matchExpressions"] = [*(selector.get("matchExpressions") or ()), *added]

@@ -1,5 +1,6 @@
 """A Workload of Kueue's. All that Berth reads is the same in v1beta1 and v1beta2."""
 
+import hashlib
 import re
 from contextlib import suppress
 from typing import Self
@@ -12,6 +13,7 @@ GROUP = "kueue.x-k8s.io"
 _BOOST_ANNOTATION = f"{GROUP}/priority-boost"
 _PREEMPTOR = re.compile(r"\(UID: ([^,)]+)")  # Kueue names it only in the condition's message
 _LONGEST_MESSAGE = 1024
+_LONGEST_PREFIX = 247
 _PRIORITIES = range(-(2**31), 2**31)
 
 
@@ -67,6 +69,12 @@ class KueueWorkload(SlimModel):
         has_stopped = self.finished or self.eviction or self.terminating or not self.active
         return self.quota_reserved and not has_stopped
 
+    def pod_set_of(self, request: str, template: str) -> WorkloadPodSet | None:
+        """The one that Kueue made this PodTemplate of this ProvisioningRequest from."""
+        return next(
+            (each for each in self.pod_sets if _shortened(f"ppt-{request}-{each.name}") == template), None
+        )
+
     @classmethod
     def cut(cls, raw: Raw) -> Self:
         metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
@@ -90,6 +98,13 @@ class KueueWorkload(SlimModel):
             eviction=_eviction(true["Evicted"]) if "Evicted" in true else None,
             held_because=_hold_up(conditions, status)[:_LONGEST_MESSAGE] if is_held else "",
         )
+
+
+def _shortened(name: str) -> str:
+    if len(name) <= _LONGEST_PREFIX:
+        return name
+    digest = hashlib.sha1(name.encode(), usedforsecurity=False).hexdigest()
+    return f"{name[:_LONGEST_PREFIX]}-{digest[:5]}"
 
 
 def _priority(metadata: Raw, spec: Raw) -> int:

@@ -6,9 +6,10 @@ from berth.entry_points import cut_annotations
 from berth.model.base import Raw, SlimModel
 from berth.model.limits import SHAPE_BYTES
 from berth.model.quantity import nanos
+from berth.model.requests.topology import REQUIRED_ANNOTATION, TopologyRequest
 from berth.model.storage.claim import class_name
 
-TOPOLOGY_ANNOTATION = "kueue.x-k8s.io/podset-required-topology"
+TOPOLOGY_ANNOTATION = REQUIRED_ANNOTATION
 
 _CONTAINER_FIELDS = ("name", "image", "ports", "resources", "restartPolicy")
 _PLACEMENT_FIELDS = frozenset(
@@ -30,8 +31,7 @@ class PodTemplate(SlimModel):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     """Only those that a plugin reads."""
-    topology: str = ""
-    """The node label that all its pods must agree on."""
+    topology: TopologyRequest = TopologyRequest()
     spec: Raw = {}
     """The fields that bear on placement. Of any other field, only that it is set."""
     problem: str = ""
@@ -50,7 +50,7 @@ class PodTemplate(SlimModel):
             namespace=raw["metadata"].get("namespace") or "default",
             labels=metadata.get("labels") or {},
             annotations=cut_annotations(metadata),
-            topology=(metadata.get("annotations") or {}).get(TOPOLOGY_ANNOTATION, ""),
+            topology=TopologyRequest.cut(metadata),
             spec=kept,
         )
         problem = SHAPE_BYTES.excess(len(template.encode()))

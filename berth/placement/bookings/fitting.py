@@ -1,27 +1,42 @@
-"""Finds room for all the wanted slots of a request, or for none.
+"""Finds room on Ready nodes for all the wanted slots of a request, or for none.
 
-Packing is hard in general, so this is a search within bounds: the hardest set first, then other orders, and
-each order again with nodes filled one by one.
+Packing is hard in general, so this is a search within bounds. Each stage runs only if the last one fails:
+
+1. Greedy passes: the hardest set first, then other orders, and each order again with nodes filled one by one.
+2. The same, with the sets that attract each other confined to one domain after another.
+3. For a few pods on a few nodes, every way to place them.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-
 from berth.model.hold import HoldState
+from berth.model.kinds import NODES
 from berth.model.pod import Pod
 from berth.model.requests.booking import PodSet, Slot, slot_id, stand_in
 from berth.model.requests.request import Request
-from berth.placement.arrays import ABSENT, Counts, Mask
-from berth.placement.filtering import feasible_later
-from berth.placement.nominees import copies_fitting
+from berth.placement.arrays import Mask
+from berth.placement.bookings.arrivals import ready_nodes
+from berth.placement.bookings.backtracking import backtrack
+from berth.placement.bookings.domains import (
+    DomainRoom,
+    Domains,
+    Need,
+    Needs,
+    copies_on,
+    narrowed,
+    with_domains,
+)
+from berth.placement.bookings.greedy import Pass, place_in_order
+from berth.placement.filtering import coupling_rules
 from berth.placement.placer import Placement, Placer
 from berth.placement.snapshot import Snapshot
-from berth.placement.time_limit import check_time
+from berth.placement.time_limit import check_time, paced
 
 _MOST_ORDERS = 4
-_MOST_DOMAINS = 16
+_MOST_AFFINITY_DOMAINS = 16
+_MOST_SETS = 32  # of a ProvisioningRequest
 
 
 class Fit(NamedTuple):
@@ -47,29 +62,20 @@ def fit(
     within: Mask | None = None,
 ) -> Fit | Miss:
     """Leaves the snapshot as it was. `occupy` adds a fit to it."""
-    snapshot = placer.snapshot
+    snapshot, sets = placer.snapshot, with_domains(sets, {})
     pods: dict[int, list[Pod]] = {}
-    for slot in wanted:
-        check_time()
+    for slot in paced(wanted):
         pods.setdefault(slot.set, []).append(stand_in(request, sets[slot.set].shape, slot.name))
-    spare = {index: headroom(snapshot, sets[index], own[0], within) / len(own) for index, own in pods.items()}
-    order = sorted(pods, key=lambda index: (spare[index], -_bulk(snapshot, sets[index])))
-    cannot_fit = min(spare.values(), default=1) < 1
-    tried: list[list[int]] = []
-    misses: list[Miss] = []
-    while order not in tried and len(tried) < _MOST_ORDERS:
-        tried.append(order)
-        for each in _placers(placer, sets):
-            with snapshot.what_if():
-                found = _place_in_order(each, sets, {index: pods[index] for index in order}, within)
-            if not found.short:
-                return _as_fit(request, found, wanted)
-            if cannot_fit:
-                return found
-            misses.append(found)
-        sooner = sorted(order, key=lambda index: index not in misses[-1].short)
-        order = sorted(order, key=lambda index: index in misses[-1].short) if sooner in tried else sooner
-    return max(misses, key=lambda miss: len(miss.placements))
+    needs = {index: Need(own, _open_to(snapshot, sets[index], within)) for index, own in pods.items()}
+    found = _search(placer, sets, needs)
+    holds = {each.hold.id: each.hold for each in found.placements}
+    sets = with_domains(sets, _domains_used(snapshot, sets, needs, found))
+    if found.left:
+        return Miss(sets, found.placements, {index: len(need.pods) for index, need in found.left.items()})
+    chosen = ((slot, holds[slot_id(request.uid, slot.name)]) for slot in wanted)
+    return Fit(
+        sets, [slot._replace(node=hold.node, takes=hold.takes) for slot, hold in chosen], found.placements
+    )
 
 
 def occupy(snapshot: Snapshot, placements: Sequence[Placement]) -> None:
@@ -80,31 +86,128 @@ def occupy(snapshot: Snapshot, placements: Sequence[Placement]) -> None:
 
 def headroom(snapshot: Snapshot, pod_set: PodSet, pod: Pod, within: Mask | None = None) -> int:
     """At most how many of the set's pods fit, with the cluster to themselves."""
-    copies = _copies(snapshot, pod, within)
+    copies = copies_on(snapshot, pod, bookable(snapshot, pod_set, within))
     if not pod_set.topology:
         return int(copies.sum())
-    return max(_domains(snapshot, pod_set, copies).values(), default=0)
+    return int(Domains.of(snapshot.nodes, pod_set.topology).sums(copies).max(initial=0))
 
 
-def _as_fit(request: Request, found: Miss, wanted: Sequence[Slot]) -> Fit:
-    holds = {placement.hold.id: placement.hold for placement in found.placements}
-    chosen = ((slot, holds[slot_id(request.uid, slot.name)]) for slot in wanted)
-    slots = [slot._replace(node=hold.node, takes=hold.takes) for slot, hold in chosen]
-    return Fit(found.sets, slots, found.placements)
+def bookable(snapshot: Snapshot, pod_set: PodSet, within: Mask | None = None) -> Mask:
+    """The Ready nodes, whatever the set tolerates, and of its domain if it has one."""
+    nodes = ready_nodes(snapshot) if within is None else ready_nodes(snapshot) & within
+    if pod_set.domain is None:
+        return nodes
+    return nodes & snapshot.nodes.label(pod_set.topology).among([pod_set.domain])
 
 
-def _copies(snapshot: Snapshot, pod: Pod, within: Mask | None) -> Counts:
-    return np.where(feasible_later(snapshot, pod, within), copies_fitting(snapshot, pod), 0)
+def _open_to(snapshot: Snapshot, pod_set: PodSet, within: Mask | None) -> Mask | None:
+    if pod_set.shape.ticket and within is None and not pod_set.topology:
+        return None  # consumers book nothing, and are led to their slots only if they may go anywhere
+    return bookable(snapshot, pod_set, within)
 
 
-def _domains(snapshot: Snapshot, pod_set: PodSet, copies: Counts) -> dict[str, int]:
-    """How many pods each domain that the set may use has the resources for."""
-    column = snapshot.nodes.label(pod_set.topology)
-    totals = np.bincount(column.codes, weights=copies, minlength=len(column.code_of))
+def _search(placer: Placer, sets: tuple[PodSet, ...], needs: Needs) -> Pass:
+    snapshot = placer.snapshot
+
+    def spare(index: int) -> float:
+        pods, nodes = needs[index]
+        return headroom(snapshot, sets[index], pods[0], nodes) / len(pods)
+
+    if len(needs) > 1:
+        hardest = sorted(needs, key=lambda index: (spare(index), -_bulk(snapshot, sets[index])))
+        needs = {index: needs[index] for index in hardest}
+    first = _one_pass(placer, sets, needs)
+    if not first.left or spare(next(iter(needs))) < 1:
+        return first
+    # Ties can decide a fit, and every worker must find what a review has found. So the rest has no seed.
+    unseeded = Placer(snapshot)
+    best = _greedy(unseeded, sets, needs, None if placer.seed is not None else first)
+    if best.left:
+        best = _near_each_other(unseeded, sets, needs, best)
+    if best.left and (placements := backtrack(snapshot, sets, needs)):
+        return Pass(placements, {})
+    return best
+
+
+def _one_pass(placer: Placer, sets: Sequence[PodSet], needs: Needs) -> Pass:
+    with placer.snapshot.what_if():
+        return place_in_order(placer, sets, needs)
+
+
+def _greedy(placer: Placer, sets: tuple[PodSet, ...], needs: Needs, first: Pass | None = None) -> Pass:
+    """The best of several passes. `first` is the first of them, if it has been made."""
+    order, tried, misses = list(needs), list[list[int]](), list[Pass]()
+    while order not in tried and len(tried) < _MOST_ORDERS:
+        tried.append(order)
+        for each, asked in _manners(placer, sets):
+            found, first = first or _one_pass(each, asked, {index: needs[index] for index in order}), None
+            if not found.left:
+                return found
+            misses.append(found)
+        sooner = sorted(order, key=lambda index: index not in misses[-1].left)
+        order = sorted(order, key=lambda index: index in misses[-1].left) if sooner in tried else sooner
+    return max(misses, key=lambda miss: len(miss.placements))
+
+
+def _manners(placer: Placer, sets: tuple[PodSet, ...]) -> Iterator[tuple[Placer, Sequence[PodSet]]]:
+    yield placer, sets
+    if len(sets) > 1:
+        weights = {name: 1 for each in sets for name in each.shape.requests if name != "pods"}
+        yield Placer(placer.snapshot, packing=tuple(sorted(weights.items()))), sets
+    if any(each.preferred for each in sets):  # a preference must not cost the fit
+        yield placer, [each._replace(preferred="") for each in sets]
+
+
+def _near_each_other(placer: Placer, sets: tuple[PodSet, ...], needs: Needs, best: Pass) -> Pass:
+    """A pass puts the first pod where it scores best, though all that it attracts must then follow it."""
+    for indices, labels in _attracting(placer.snapshot, needs):
+        if indices.isdisjoint(best.left):
+            continue
+        own = {index: needs[index] for index in sorted(indices)}
+        for nodes in _domains_for(placer, labels, own):
+            confined = {**needs, **narrowed(own, nodes)}
+            found = _greedy(placer, sets, confined)
+            best = max(best, found, key=lambda each: len(each.placements))
+            if indices.isdisjoint(found.left):
+                needs, best = confined, found
+                break
+    return best
+
+
+def _attracting(snapshot: Snapshot, needs: Needs) -> list[tuple[set[int], set[str]]]:
+    """The groups of sets that rules tie to each other's domains, each with the node labels concerned."""
+    groups: list[tuple[set[int], set[str]]] = []
+    for number, (index, need) in enumerate(paced(needs.items())):
+        pod = need.pods[0]
+        if number >= _MOST_SETS and any(index in indices for indices, _ in groups):
+            continue  # a gang may have a set for each of its pods
+        for rule in coupling_rules(snapshot, pod):
+            labels = {each.key for each in rule.topologies(snapshot, pod.shape) if each.compared is None}
+            others = paced(needs.items() if labels else ())
+            if peers := {at for at, each in others if rule.affected_by(snapshot, pod, each.pods[0].shape)}:
+                peers.add(index)
+                for group in [group for group in groups if group[0] & peers]:
+                    groups.remove(group)
+                    peers, labels = peers | group[0], labels | group[1]
+                groups.append((peers, labels))
+    return groups
+
+
+def _domains_for(placer: Placer, labels: set[str], needs: Needs) -> Iterator[Mask]:
+    """Those that could hold all the pods, of the label with the smallest domains first."""
+    candidates = (Domains.of(placer.snapshot.nodes, label) for label in sorted(labels))
+    for domains in sorted(candidates, key=lambda each: -len(each.names)):
+        for number in islice(DomainRoom(placer, domains, needs).could_hold_all(), _MOST_AFFINITY_DOMAINS):
+            yield domains.nodes_in([number])
+
+
+def _domains_used(snapshot: Snapshot, sets: Sequence[PodSet], needs: Needs, found: Pass) -> dict[int, str]:
+    firsts = {need.pods[0].uid: index for index, need in needs.items() if sets[index].topology}
+    nodes = snapshot.objects(NODES)
     return {
-        str(value): int(totals[code])
-        for value, code in column.code_of.items()
-        if code != ABSENT and pod_set.domain in (None, value)
+        index: nodes[each.hold.node].labels[sets[index].topology]
+        for each in found.placements
+        if (index := firsts.get(each.hold.id)) is not None
     }
 
 
@@ -114,56 +217,3 @@ def _bulk(snapshot: Snapshot, pod_set: PodSet) -> float:
     return max(
         wanted / int(allocatable[name].max(initial=1)) for name, wanted in pod_set.shape.requests.items()
     )
-
-
-def _placers(placer: Placer, sets: tuple[PodSet, ...]) -> Iterator[Placer]:
-    yield placer
-    if placer.seed is not None:  # ties can decide a fit, and every worker must find what a review has found
-        yield Placer(placer.snapshot)
-    if len(sets) > 1:
-        weights = {name: 1 for each in sets for name in each.shape.requests if name != "pods"}
-        yield Placer(placer.snapshot, packing=tuple(sorted(weights.items())))
-
-
-def _place_in_order(
-    placer: Placer, sets: tuple[PodSet, ...], pods: dict[int, list[Pod]], within: Mask | None
-) -> Miss:
-    chosen, placements, short = list(sets), list[Placement](), {}
-    for index, own in pods.items():
-        check_time()
-        if sets[index].topology:
-            domain, placed = _place_in_one_domain(placer, sets[index], own, within)
-            chosen[index] = sets[index]._replace(domain=domain)
-        else:
-            placed = _place(placer, own, within)
-        placements += placed
-        if len(placed) < len(own):
-            short[index] = len(own) - len(placed)
-    return Miss(tuple(chosen), placements, short)
-
-
-def _place_in_one_domain(
-    placer: Placer, pod_set: PodSet, pods: list[Pod], within: Mask | None
-) -> tuple[str | None, list[Placement]]:
-    """Tries the tightest domains first, which leaves the roomy ones to larger sets."""
-    snapshot = placer.snapshot
-    room = _domains(snapshot, pod_set, _copies(snapshot, pods[0], within))
-    by_room = sorted(room, key=lambda domain: (room[domain], domain))
-    roomy = [domain for domain in by_room if room[domain] >= len(pods)] or by_room[-1:]
-    half = _MOST_DOMAINS // 2
-    best: tuple[str | None, list[Placement]] = (pod_set.domain, [])
-    for domain in dict.fromkeys(roomy[:half] + roomy[-half:]):
-        check_time()
-        nodes = snapshot.nodes.label(pod_set.topology).among([domain])
-        with snapshot.what_if():
-            placed = _place(placer, pods, nodes if within is None else nodes & within)
-        if len(placed) > len(best[1]):
-            best = domain, placed
-        if len(placed) == len(pods):
-            break
-    occupy(snapshot, best[1])
-    return best
-
-
-def _place(placer: Placer, pods: list[Pod], within: Mask | None) -> list[Placement]:
-    return [decision for _, decision in placer.place(pods, within) if isinstance(decision, Placement)]

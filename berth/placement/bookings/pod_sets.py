@@ -1,21 +1,34 @@
-"""Sizes a request's templates as the pods that the API server would store."""
+"""Sizes a request's templates as the pods that its controller would make and the API server would store."""
+
+from collections.abc import Mapping
 
 from berth.model.base import Slim, qualified
-from berth.model.kinds import LIMIT_RANGES, POD_TEMPLATES, PRIORITY_CLASSES, RUNTIME_CLASSES, Kind
+from berth.model.kinds import (
+    KUEUE_WORKLOADS,
+    LIMIT_RANGES,
+    POD_TEMPLATES,
+    PRIORITY_CLASSES,
+    RUNTIME_CLASSES,
+    Kind,
+)
 from berth.model.pod import UNREADABLE
 from berth.model.requests.admission import Absent, Defaults, admitted
 from berth.model.requests.booking import PodSet
+from berth.model.requests.kueue import KueueWorkload
+from berth.model.requests.labels import completed_labels, owner_labels
 from berth.model.requests.request import Request
 from berth.model.requests.template import LimitRange, PodTemplate
+from berth.model.requests.topology import TopologyRequest
 from berth.model.shape import Shape, cut_shape
 from berth.placement.profile import adjusted
 from berth.placement.snapshot import Snapshot, View
-from berth.placement.time_limit import check_time
+from berth.placement.time_limit import paced
 
 SOURCES: dict[str, Kind[Slim]] = {
     kind.resource.kind: kind for kind in (POD_TEMPLATES, LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES)
 }
 """What a template's size depends on, by the name that `Absent` gives."""
+_HIGHEST_USER_PRIORITY = 1_000_000_000
 
 
 class Unbuildable(ValueError):
@@ -23,11 +36,11 @@ class Unbuildable(ValueError):
 
 
 class TemplateShapes(View):
-    """The shape of each template, worked out once."""
+    """The shape of each template, worked out again only if its pods' labels differ from last time."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
-        self._shapes: dict[str, Shape] = {}
+        self._shapes: dict[str, tuple[Mapping[str, str], Shape]] = {}
 
     def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
         if kind is POD_TEMPLATES:
@@ -35,27 +48,57 @@ class TemplateShapes(View):
         elif kind in SOURCES.values():
             self._shapes.clear()
 
-    def pod_set(self, namespace: str, name: str, size: int) -> PodSet:
-        check_time()
-        key = qualified(namespace, name)
-        template = self.snapshot.objects(POD_TEMPLATES).get(key)
-        if template is None:
-            raise Absent("PodTemplate", name)
-        if key not in self._shapes:
-            try:
-                shape = template_shape(template, defaults_in(self.snapshot, namespace))
-                self._shapes[key] = adjusted(self.snapshot, shape)
-            except Absent:
-                raise
-            except UNREADABLE as error:
-                raise Unbuildable(f'PodTemplate "{name}" cannot be used: {error}') from None
-        return PodSet(self._shapes[key], size, template.topology)
+    def shape(self, key: str, added: Mapping[str, str], stand_in: str) -> Shape:
+        template = _labelled(self.snapshot.objects(POD_TEMPLATES)[key], added, stand_in)
+        if key not in self._shapes or self._shapes[key][0] != template.labels:
+            self._shapes[key] = template.labels, _judged_shape(self.snapshot, template)
+        return self._shapes[key][1]
 
 
 def pod_sets_of(snapshot: Snapshot, request: Request) -> tuple[PodSet, ...]:
     """Raises `Absent` or `Unbuildable`."""
-    shapes = snapshot.view(TemplateShapes)
-    return tuple(shapes.pod_set(request.namespace, name, size) for name, size in request.pod_sets)
+    return tuple(_pod_set(snapshot, request, name, size) for name, size in paced(request.pod_sets))
+
+
+def pod_set_for(snapshot: Snapshot, template: PodTemplate, size: int, stand_in: str) -> PodSet:
+    """For a template that no request names. `stand_in` is as for `completed_labels`."""
+    return _with_topology(_judged_shape(snapshot, _labelled(template, {}, stand_in)), size, template.topology)
+
+
+def workload_of(snapshot: Snapshot, request: Request) -> KueueWorkload | None:
+    return snapshot.objects(KUEUE_WORKLOADS).get(qualified(request.namespace, request.workload))
+
+
+def _pod_set(snapshot: Snapshot, request: Request, name: str, size: int) -> PodSet:
+    key = qualified(request.namespace, name)
+    if (template := snapshot.objects(POD_TEMPLATES).get(key)) is None:
+        raise Absent("PodTemplate", name)
+    workload = workload_of(snapshot, request)
+    own = workload.pod_set_of(request.name, name) if workload else None
+    labels = owner_labels(workload.owner, own.name if own else "") if workload and workload.owner else {}
+    try:
+        shape = snapshot.view(TemplateShapes).shape(key, labels, request.uid)
+    except Absent:
+        raise
+    except UNREADABLE as error:
+        raise Unbuildable(f'PodTemplate "{name}" cannot be used: {error}') from None
+    if workload and workload.priority != shape.priority:
+        shape = shape.changed(priority=min(workload.priority, max(_HIGHEST_USER_PRIORITY, shape.priority)))
+    is_asked = own and own.topology_request != TopologyRequest()
+    return _with_topology(shape, size, own.topology_request if own and is_asked else template.topology)
+
+
+def _with_topology(shape: Shape, size: int, asked: TopologyRequest) -> PodSet:
+    return PodSet(shape, size, asked.required, group=asked.pod_set_group_name, preferred=asked.preferred)
+
+
+def _labelled(template: PodTemplate, added: Mapping[str, str], stand_in: str) -> PodTemplate:
+    labels = completed_labels({**added, **template.labels}, template.spec, stand_in)
+    return template if labels == template.labels else template.model_copy(update={"labels": labels})
+
+
+def _judged_shape(snapshot: Snapshot, template: PodTemplate) -> Shape:
+    return adjusted(snapshot, template_shape(template, defaults_in(snapshot, template.namespace)))
 
 
 def defaults_in(snapshot: Snapshot, namespace: str) -> Defaults:
@@ -67,6 +110,7 @@ def defaults_in(snapshot: Snapshot, namespace: str) -> Defaults:
         [ranges[key] for key in sorted(ranges)],
         snapshot.objects(RUNTIME_CLASSES),
         snapshot.objects(PRIORITY_CLASSES),
+        snapshot.settings.extended_resource_toleration,
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from berth.model.base import Slim
 from berth.model.cures import PLACED
-from berth.model.hold import Hold
+from berth.model.hold import NOTHING, Hold
 from berth.model.kinds import NODES, Kind
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -20,7 +20,7 @@ from berth.model.requests.booking import PodSet, Slot, slot_hold, slot_id, stand
 from berth.model.requests.request import Request
 from berth.model.shape import Shape
 from berth.placement.arrays import Counts, Mask, Totals
-from berth.placement.bookings.fitting import Fit, fit, occupy
+from berth.placement.bookings.fitting import Fit, bookable, fit, occupy
 from berth.placement.filtering import coupling_rules, feasible_later
 from berth.placement.nominees import HoldsByShape, room_for
 from berth.placement.peers.terms import domains_of
@@ -148,7 +148,7 @@ def trimmed(
         return None  # a set that is short may have to go to another domain
     if _has_topologies(snapshot, draft):
         lost = list(range(min(lost), len(draft.slots)))
-    return _replacing(draft, {at: Slot(draft.slots[at].name, draft.slots[at].set) for at in lost})
+    return _replacing(draft, {at: draft.slots[at]._replace(node="", takes=NOTHING) for at in lost})
 
 
 def _lost(
@@ -162,7 +162,7 @@ def _lost(
     for index, nodes in draft.places.items():
         check_time()
         pod = _mover(snapshot, request, draft.sets[index])
-        feasible = feasible_later(snapshot, pod, _in_domain(snapshot, draft.sets[index], within))
+        feasible = feasible_later(snapshot, pod, bookable(snapshot, draft.sets[index], within))
         requests = pod.shape.requests
         copies = [(room - taken[name]) // requests[name] for name, room in room_for(snapshot, pod).items()]
         most = np.where(feasible, np.maximum(np.minimum.reduce(copies), 0), 0).tolist()
@@ -318,13 +318,6 @@ def _mover(snapshot: Snapshot, request: Request, pod_set: PodSet) -> Pod:
     for rule in rules_for(snapshot, shape):
         shape = rule.relaxed(shape)
     return stand_in(request, shape, "probe")
-
-
-def _in_domain(snapshot: Snapshot, pod_set: PodSet, within: Mask | None) -> Mask | None:
-    if pod_set.domain is None:
-        return within
-    nodes = snapshot.nodes.label(pod_set.topology).among([pod_set.domain])
-    return nodes if within is None else nodes & within
 
 
 def _visible(hold: Hold | None) -> Hashable:

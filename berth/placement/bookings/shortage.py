@@ -5,21 +5,29 @@ from collections.abc import Callable
 
 import numpy as np
 
+from berth.model.constraints import Toleration
 from berth.model.cures import RELEASED
 from berth.model.kinds import NODES, REQUESTS
 from berth.model.pod import Pod
+from berth.model.requests.admission import is_extended_resource
 from berth.model.requests.booking import PodSet, request_of, stand_in
 from berth.model.requests.request import Request
+from berth.model.shape import Shape
 from berth.placement.arrays import Mask
+from berth.placement.bookings.arrivals import ready_nodes
 from berth.placement.bookings.fitting import Miss, occupy
 from berth.placement.bookings.index import Slots
 from berth.placement.bookings.keeping import kept_room
 from berth.placement.filtering import coupling_rules, eligible, filter_nodes, refusal_of
+from berth.placement.matching import untolerated
 from berth.placement.nominees import room_for
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
 
 _MOST_NAMED = 3
+_TOLERATION_HINT = (
+    "if the API server runs ExtendedResourceToleration, set BERTH_EXTENDED_RESOURCE_TOLERATION=true"
+)
 
 
 def explain(snapshot: Snapshot, request: Request, miss: Miss, describe: Callable[[str], str]) -> str:
@@ -36,6 +44,8 @@ def explain(snapshot: Snapshot, request: Request, miss: Miss, describe: Callable
             wanted |= nodes
             which = f' of "{request.pod_sets[index][0]}"' if len(request.pod_sets) > 1 else ""
             parts.append(f"{count}{which} {_lack(snapshot, miss.sets[index], pod, nodes, count)}")
+    if any(_lacks_toleration(snapshot, miss.sets[index].shape) for index in miss.short):
+        parts.append(_TOLERATION_HINT)
     for uid, slots in _holders(snapshot, request, wanted).most_common(_MOST_NAMED):
         parts.append(f"{slots} {'is' if slots == 1 else 'are'} held by {describe(uid)}")
     kept = {request_of(hold.id) for hold in kept_room(snapshot)}
@@ -57,12 +67,14 @@ def cures_for(snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...]) ->
 def _lack(snapshot: Snapshot, pod_set: PodSet, pod: Pod, nodes: Mask, count: int) -> str:
     need = "needs" if count == 1 else "need"
     verdict = filter_nodes(snapshot, pod)
-    if verdict.feasible.any():
+    if (verdict.feasible & ready_nodes(snapshot)).any():
         return (
             f"{need} room in the same {pod_set.topology}"
             if pod_set.topology
             else "cannot be placed with the rest"
         )
+    if verdict.feasible.any():
+        return f"{'has' if count == 1 else 'have'} room only on nodes that are not Ready"
     lacking = {
         name: nodes & (room < pod.shape.requests[name]) for name, room in room_for(snapshot, pod).items()
     }
@@ -71,6 +83,16 @@ def _lack(snapshot: Snapshot, pod_set: PodSet, pod: Pod, nodes: Mask, count: int
     everywhere = [name for name, short in lacking.items() if short.sum() == nodes.sum()]
     somewhere = [name for name, short in lacking.items() if short.any()]
     return f"{need} {' and '.join(sorted(everywhere or somewhere))}"
+
+
+def _lacks_toleration(snapshot: Snapshot, shape: Shape) -> bool:
+    """Whether it is kept off nodes by a taint that is named after a resource that it requests."""
+    named = [name for name in shape.requests if is_extended_resource(name)]
+    if not named:
+        return False
+    more = (*shape.tolerations, *(Toleration(key=name, operator="Exists") for name in named))
+    now, then = (untolerated(snapshot.nodes, each, ("NoSchedule",)) for each in (shape.tolerations, more))
+    return bool(((now > 0) & (then == 0)).any())
 
 
 def _holders(snapshot: Snapshot, request: Request, wanted: Mask) -> Counter[str]:

@@ -15,8 +15,7 @@ from berth.model.requests.consumer import cut_ticket
 from berth.model.requests.record import MOST_PODS
 from berth.model.requests.request import Request
 from berth.model.requests.template import PodTemplate
-from berth.placement.bookings.pod_sets import defaults_in, template_shape
-from berth.placement.profile import adjusted
+from berth.placement.bookings.pod_sets import pod_set_for
 from berth.placement.snapshot import Snapshot
 from berth.policy.plans.unseen import UnseenKinds
 
@@ -56,7 +55,7 @@ def workload_of(snapshot: Snapshot, raw: Raw, unseen_kinds: UnseenKinds, number:
     """`number` tells apart workloads of one `generateName`. Raises `Mistake`."""
     kind, metadata = raw["kind"], raw["metadata"]
     namespace, name = metadata["namespace"], metadata["name"]
-    measurer = _Measurer(snapshot, namespace, unseen_kinds)
+    measurer = _Measurer(snapshot, namespace, unseen_kinds, f"{kind}.{name}.{number}")
     if kind == "ProvisioningRequest":
         named = measurer.request(raw)
     else:
@@ -74,6 +73,8 @@ class _Measurer(NamedTuple):
     snapshot: Snapshot
     namespace: str
     unseen_kinds: UnseenKinds
+    owner: str
+    """Stands for the labels that its controller will give it, such as a Job's UID."""
 
     def request(self, raw: Raw) -> list[tuple[str, PodSet]]:
         named = []
@@ -135,14 +136,13 @@ class _Measurer(NamedTuple):
     def _measured(self, template: PodTemplate, count: int, path: FieldPath) -> PodSet:
         try:
             template = self.unseen_kinds.leave_out(self.snapshot, template)
-            shape = template_shape(template, defaults_in(self.snapshot, self.namespace))
+            return pod_set_for(self.snapshot, template, count, self.owner)
         except Absent as error:
             raise Mistake(path, f"{error}, in the files or in the cluster") from None
         except UNREADABLE as error:
             raise Mistake(
                 path, f"{error} is missing" if isinstance(error, KeyError) else str(error)
             ) from None
-        return PodSet(adjusted(self.snapshot, shape), count, template.topology)
 
     def _spread_by_default(self, pod_set: PodSet, raw: Raw) -> PodSet:
         name = f"planned:{raw['kind']}:{raw['metadata']['name']}"

@@ -1,0 +1,52 @@
+"""The labels that a controller adds to the pods of a template. Those that differ by pod are left out."""
+
+from collections.abc import Iterator, Mapping
+
+from berth.model.base import Raw
+from berth.model.requests.admission import pod_terms
+from berth.model.requests.kueue import Owner
+
+_JOB_NAME = ("batch.kubernetes.io/job-name", "job-name")
+_JOB_UID = ("batch.kubernetes.io/controller-uid", "controller-uid")
+_PER_CONTROLLER = frozenset((*_JOB_NAME, *_JOB_UID, "pod-template-hash", "controller-revision-hash"))
+
+
+def owner_labels(owner: Owner, pod_set: str) -> dict[str, str]:
+    """For a Workload's owner, and the name that Kueue gave the pod set."""
+    match owner.api_version.partition("/")[0], owner.kind:
+        case "batch", "Job":
+            return dict.fromkeys(_JOB_NAME, owner.name) | dict.fromkeys(_JOB_UID, owner.uid)
+        case "jobset.x-k8s.io", "JobSet":
+            own = {"jobset-name": owner.name, "jobset-uid": owner.uid, "replicatedjob-name": pod_set}
+            return {f"jobset.sigs.k8s.io/{key}": value for key, value in own.items() if value}
+        case "kubeflow.org", kind:
+            own = {"job-name": owner.name, "job-role" if kind == "MPIJob" else "replica-type": pod_set}
+            return {f"training.kubeflow.org/{key}": value for key, value in own.items() if value}
+        case "ray.io", "RayCluster":
+            role = {"ray.io/node-type": "head"} if pod_set == "head" else _ray_worker(pod_set)
+            return {"ray.io/cluster": owner.name} | role
+        case _:
+            return {}
+
+
+def completed_labels(labels: Mapping[str, str], spec: Raw, stand_in: str) -> dict[str, str]:
+    """A Job's pods have each of its labels under two keys, and Kueue keeps only one.
+
+    A controller's label that the template matches its peers by, but lacks, gets the value `stand_in`.
+    """
+    completed = dict(labels)
+    unknown = _PER_CONTROLLER.intersection(_keys_matched(spec))
+    for keys in (_JOB_NAME, _JOB_UID):
+        if value := next((labels[key] for key in keys if key in labels), ""):
+            completed = dict.fromkeys(keys, value) | completed
+    return dict.fromkeys(sorted(unknown), stand_in) | completed
+
+
+def _ray_worker(group: str) -> dict[str, str]:
+    return {"ray.io/node-type": "worker", "ray.io/group": group} if group else {}
+
+
+def _keys_matched(spec: Raw) -> Iterator[str]:
+    for term in (*pod_terms(spec), *(spec.get("topologySpreadConstraints") or ())):
+        yield from term.get("matchLabelKeys") or ()
+        yield from term.get("mismatchLabelKeys") or ()
