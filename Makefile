@@ -1,12 +1,16 @@
 # Each target sets up .venv with what it needs.
 PYTHON ?= python3
+CLUSTER ?= examples/nodes.yaml
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo test quick lint chaos bench installed ci
+.PHONY: help sandbox demo test quick lint chaos kueue bench installed ci
 
 help: ## list the targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 16
+
+sandbox: .venv/sandbox.done ## run a local cluster with Berth as its scheduler (CLUSTER=FILE for your own nodes)
+	@$(BIN)/berth sandbox --up --cluster "$(CLUSTER)" --write-env sandbox.env $(ARGS)
 
 demo: .venv/sandbox.done ## run Berth and a workload on a local control plane
 	@$(BIN)/berth demo $(ARGS)
@@ -29,6 +33,9 @@ lint: .venv/test.done ## ruff, mypy and import-linter
 
 chaos: .venv/test.done ## strike two replicas with 200 random faults (ARGS=--help for the choices)
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+kueue: .venv/test.done ## run scenarios on a real Kueue (needs KUEUE=BINARY KUEUE_MANIFESTS=FILE)
+	@$(BIN)/python -m tests.kueue $(ARGS)
 
 bench: .venv/bench.done ## measure Berth beside kube-scheduler (ARGS=--help for the choices)
 	$(BIN)/python -m benchmarks $(ARGS)

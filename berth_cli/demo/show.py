@@ -16,7 +16,9 @@ from berth_cli.demo.stage import Finding, Scene, SceneFailed, Stage
 from berth_cli.running import announced
 from berth_cli.sandbox.client import Refused
 from berth_cli.sandbox.control_plane import Sandbox
-from berth_cli.sandbox.kubelet import Kubelet
+from berth_cli.sandbox.controller_manager import controller_manager
+from berth_cli.sandbox.kubelet import JOB_SECONDS, Kubelet
+from berth_cli.sandbox.provisioner import provisioner
 from berth_cli.sandbox.replica import Replica
 
 _LOG_LINES_SHOWN = 20
@@ -49,7 +51,7 @@ def _show(scenes: Sequence[Scene], stay: bool, console: Console, running: ExitSt
 
         step("Starting a control plane")
         sandbox = running.enter_context(Sandbox())
-        running.enter_context(Kubelet(sandbox.client))
+        running.enter_context(Kubelet(sandbox.client, JOB_SECONDS))
         step("Starting Berth")
         settings = {name: value for scene in scenes for name, value in scene.settings.items()}
         log = sandbox.directory / "berth.log"
@@ -68,6 +70,8 @@ def _show(scenes: Sequence[Scene], stay: bool, console: Console, running: ExitSt
             progress.update(bar, description="Done", advance=1)
     console.print(_table(findings))
     if stay and not failure:
+        running.enter_context(controller_manager(sandbox))
+        running.enter_context(provisioner(sandbox.client))
         # Not `Settings(...)`, which would read the BERTH_* variables that the demo ignores.
         with announced(
             Settings.model_construct(kubeconfig=str(sandbox.kubeconfig), redis_url=sandbox.redis_url)

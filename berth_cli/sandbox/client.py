@@ -31,6 +31,14 @@ class Refused(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(f"{status}: {message}")
         self.status = status
+        self._message = message
+
+    @property
+    def cause(self) -> str:
+        """The server's own sentence, without the JSON around it."""
+        with contextlib.suppress(ValueError, KeyError):
+            return str(orjson.loads(self._message[self._message.index("{") :])["message"])
+        return self._message
 
 
 class UnknownKind(LookupError):

@@ -1,7 +1,7 @@
 """The sandbox: etcd, kube-apiserver and Redis, running for the length of a `with` block.
 
-There is no controller manager and no kubelet, so nodes are only API objects, and the admission
-plugins that wait for those two are off.
+The controller manager and the stand-in for kubelets are started apart, by those who need them. So the
+admission plugins that wait for those two are off.
 """
 
 import re
@@ -22,7 +22,7 @@ from berth_cli.sandbox.redis_server import RedisServer
 
 
 def kubernetes_programs(version: str = DEFAULT_VERSION) -> Path:
-    """The folder with kube-apiserver, kube-scheduler, kubectl, etcd and openssl."""
+    """The folder with the control plane's programs, kubectl, etcd and openssl."""
     if not re.fullmatch(r"\d+\.\d+(\.\d+)?", version):
         raise UserError(f"{version!r} is no Kubernetes version; write it like {DEFAULT_VERSION}")
     return programs.install(f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd", "openssl")

@@ -47,7 +47,6 @@ def _run(*command: str | Path) -> None:
 
 
 def write_kubeconfig(path: Path, url: str, certificate: Path, token: str) -> None:
-    """Write a self-contained kubeconfig in one step, so that no reader sees half of it."""
     authority = base64.b64encode(certificate.read_bytes()).decode()
     config = {
         "apiVersion": "v1",
@@ -57,8 +56,13 @@ def write_kubeconfig(path: Path, url: str, certificate: Path, token: str) -> Non
         "users": [{"name": _NAME, "user": {"token": token}}],
         "contexts": [{"name": _NAME, "context": {"cluster": _NAME, "user": _NAME}}],
     }
+    write_privately(path, yaml.safe_dump(config))
+
+
+def write_privately(path: Path, text: str) -> None:
+    """In one step, so that no reader sees half of it."""
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
-        yaml.safe_dump(config, draft)
+        draft.write(text)
     os.replace(draft.name, path)
 
 

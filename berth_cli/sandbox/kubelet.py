@@ -11,6 +11,7 @@ from berth_cli.sandbox.controller import Controller
 
 RUN_SECONDS = "sandbox.berth/run-seconds"
 EXIT_CODE = "sandbox.berth/exit-code"
+JOB_SECONDS = 10
 
 _NUMBER = r"\d{1,9}(?:\.\d+)?"
 _SLEEP = re.compile(rf"(?:\S*sh -c )?(?:\S*/)?sleep ({_NUMBER}|inf|infinity)([smhd]?)")
