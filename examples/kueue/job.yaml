@@ -7,7 +7,8 @@ metadata:
   labels:
     kueue.x-k8s.io/queue-name: training
   annotations:
-    # Kueue passes this on as the request's parameter BookingSeconds.
+    # Kueue passes these on as the request's parameters.
+    provreq.kueue.x-k8s.io/ValidUntilSeconds: "3600"
     provreq.kueue.x-k8s.io/BookingSeconds: "900"
 spec:
   suspend: true

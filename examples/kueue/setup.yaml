@@ -1,14 +1,18 @@
-# A queue whose GPU Workloads start only once Berth has booked room for all their pods.
+# A queue whose Workloads start only once Berth has booked room for all their pods.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ProvisioningRequestConfig
 metadata:
   name: berth
 spec:
   provisioningClassName: check-capacity.autoscaling.x-k8s.io
-  managedResources: [nvidia.com/gpu]
-  parameters:
-    # Kueue itself would wait for ever, and hold the Workload's quota meanwhile.
-    ValidUntilSeconds: "3600"
+  # No managedResources: Kueue would leave other pod sets, such as a CPU launcher, out of the request.
+  # No parameters: a Job could not then give one of them another value.
+  retryStrategy:
+    # By default Kueue deactivates a Workload once four of its requests have failed.
+    backoffLimitCount: 10000
+    # Short, because the Workload keeps its quota until the backoff is over.
+    backoffBaseSeconds: 5
+    backoffMaxSeconds: 60
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: AdmissionCheck
@@ -29,6 +33,8 @@ metadata:
   name: training
 spec:
   namespaceSelector: {}
+  preemption:
+    withinClusterQueue: LowerPriority
   admissionChecksStrategy:
     admissionChecks:
       - name: berth

@@ -1,4 +1,7 @@
-"""Plays Kueue's provisioning admission check: its names, its order of writes and its reactions."""
+"""Plays Kueue's provisioning admission check for a Job: its names, its order of writes and its reactions.
+
+It follows Kueue 0.19.2, which `make kueue` runs. Like the real one, it passes on no label of the Job's pods.
+"""
 
 import hashlib
 import uuid
@@ -8,7 +11,9 @@ from tests.requests.helpers import KIND, status
 from tests.support.waiting import eventually
 
 MANAGED = {"kueue.x-k8s.io/managed": "true"}
+JOB_NAME = "batch.kubernetes.io/job-name"
 RETRIES = 3
+RETRYING = {"Failed": "Retrying after failure: ", "BookingExpired": "Retrying after booking expired: "}
 
 
 def shortened(name):
@@ -45,6 +50,7 @@ class Workload:
         names = {own: shortened(f"ppt-{self.request}-{own}") for own in self.asked}
         for own, name in names.items():
             template = pod_template(name, self.sets[own][1], **self.template)
+            template["template"]["metadata"]["labels"] = {JOB_NAME: self.name[:63]}
             template["metadata"] |= {"labels": MANAGED, "ownerReferences": [self.owner]}
             self.cluster.create(template)
         counts = {names[own]: count for own, count in self.asked.items()}
@@ -58,6 +64,7 @@ class Workload:
 
     def evict(self):
         """Deletes the request, and its templates as the garbage collector would."""
+        self.admitted = False
         self.cluster.delete(KIND, self.request)
         for own in self.asked:
             self.cluster.delete("PodTemplate", shortened(f"ppt-{self.request}-{own}"))
@@ -68,9 +75,10 @@ class Workload:
         found = {each["type"]: each for each in now.get("conditions", ())}
         true = {type for type, each in found.items() if each["status"] == "True"}
         if ended := true & ({"Failed"} if self.admitted else {"Failed", "BookingExpired"}):
-            return "Retry" if self.attempt <= RETRIES else "Rejected", found[min(ended)]["message"]
+            message = found[cause := max(ended)]["message"]
+            return ("Retry", RETRYING[cause] + message) if self.attempt <= RETRIES else ("Rejected", message)
         if "CapacityRevoked" in true:
-            return "Rejected", ""
+            return "Rejected", found["CapacityRevoked"]["message"]
         if "Provisioned" in true:
             if self.details is None:  # they are read once, on the change to Ready
                 self.details = now.get("provisioningClassDetails", {})
@@ -89,6 +97,8 @@ class Workload:
                 f"{own}-{index}",
                 cpu,
                 consumes=self.request if own in self.asked else None,
+                request_class=self.spec["request_class"],
+                labels={JOB_NAME: self.name[:63], "job-name": self.name[:63], "kueue.x-k8s.io/podset": own},
                 annotations={"kueue.x-k8s.io/workload": self.name},
                 **options,
             )

@@ -4,6 +4,7 @@ import yaml
 
 from berth.model.requests.template import TOPOLOGY_ANNOTATION
 from berth_cli.sandbox.objects import ATOMIC_SCALE_UP, node, pod
+from tests.kueue.guide import parameters_of
 from tests.requests.helpers import KIND, answer, refused, slots
 from tests.requests.kueue import Workload
 from tests.support.waiting import eventually
@@ -52,17 +53,19 @@ def test_a_deadline_an_expired_booking_and_no_retry_each_cost_an_attempt(cluster
     cluster.create(node("a", 1))
     berth.start()
     job = Workload(cluster, "job", {"main": (2, 1)}, ValidUntilSeconds="3").reserve_quota()
-    assert job.becomes("Retry").startswith("It was not provisioned within 3 seconds")
+    assert job.becomes("Retry").startswith("Retrying after failure: It was not provisioned within 3 seconds")
     assert answer(cluster, job.request, "Failed")["reason"] == "Expired"
 
     job.spec["parameters"] = {"noRetry": "true"}
-    assert job.reserve_quota().becomes("Retry") == "1 of 2 pods fit; 1 needs cpu"
+    assert job.reserve_quota().becomes("Retry") == "Retrying after failure: 1 of 2 pods fit; 1 needs cpu"
     assert answer(cluster, job.request, "Failed")["reason"] == "CapacityIsNotFound"
     assert not cluster.condition(KIND, job.request, "Provisioned")
 
     cluster.create(node("b", 1))
     job.spec["parameters"] = {"BookingSeconds": "1"}
-    assert job.reserve_quota().becomes("Retry") == "The booking's time is over"
+    assert (
+        job.reserve_quota().becomes("Retry") == "Retrying after booking expired: The booking's time is over"
+    )
     eventually(lambda: not slots(berth))
     assert berth.status().queues["requests"].backing_off == 0
 
@@ -103,10 +106,9 @@ def test_the_examples_are_booked_and_run(cluster, berth):
     assert answer(cluster, "train", "BookingExpired")["reason"] == "CapacityBookingConsumed"
 
     config = manifests("kueue/setup.yaml")["ProvisioningRequestConfig"]["spec"]
-    spec = cluster.create(manifests("kueue/job.yaml")["Job"])["spec"]
+    made = cluster.create(manifests("kueue/job.yaml")["Job"])
+    spec, parameters = made["spec"], parameters_of(made)
     template = {key: spec["template"]["spec"][key] for key in ("containers", "tolerations")}
     sets, request_class = {"main": (spec["parallelism"], None)}, config["provisioningClassName"]
-    job = Workload(
-        cluster, "job", sets, template=template, request_class=request_class, **config["parameters"]
-    )
+    job = Workload(cluster, "job", sets, template=template, request_class=request_class, **parameters)
     job.reserve_quota().becomes("Ready")

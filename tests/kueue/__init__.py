@@ -1,0 +1,1 @@
+"""Scenarios for the real Kueue, which `make kueue` runs. CI runs only test_guide.py."""
