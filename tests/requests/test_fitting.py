@@ -4,10 +4,11 @@ from berth.model.requests.booking import empty_slots
 from berth.model.requests.request import Request
 from berth.model.requests.topology import GROUP_ANNOTATION, PREFERRED_ANNOTATION, REQUIRED_ANNOTATION
 from berth.placement.bookings.fitting import Fit, fit, occupy
+from berth.placement.bookings.keeping import room_to_keep
 from berth.placement.bookings.pod_sets import pod_sets_of
 from berth.placement.bookings.shortage import explain
 from berth.placement.placer import Placer
-from berth_cli.sandbox.objects import node, pod, pod_template, request
+from berth_cli.sandbox.objects import HOST, node, pod, pod_template, request
 from tests.support.constraints import avoiding, near, skew, spread, term
 from tests.support.world import World, stored
 
@@ -16,6 +17,7 @@ ONE_RACK = {"annotations": {REQUIRED_ANNOTATION: "rack"}}
 TOGETHER = {"annotations": {REQUIRED_ANNOTATION: "rack", GROUP_ANNOTATION: "g"}}
 FEW_RACKS = {"annotations": {PREFERRED_ANNOTATION: "rack"}}
 CLOSE = {"annotations": {PREFERRED_ANNOTATION: "rack", GROUP_ANNOTATION: "g"}}
+TRAIN = {"topologyKey": HOST, "labelSelector": {"matchLabels": {"job-name": "train"}}}
 APP = {"labels": {"app": "x"}}
 
 
@@ -130,6 +132,17 @@ CASES = {
         [(20, 1, near(term("x"))), (1, 1, APP)],
         [" ".join(["busy"] * 20), "busy"],
     ),
+    "a template that avoids a Job that has yet to start is that Job's": (
+        [node("a")],
+        [(2, 1, avoiding(TRAIN))],
+        "1 of 2 pods fit; 1 cannot be placed "
+        "(0/1 nodes are available: 1 node(s) didn't match pod anti-affinity rules)",
+    ),
+    "one that avoids a running Job is not": (
+        [node("a"), node("b"), pod("p", node="b", labels={"job-name": "train"})],
+        [(2, 1, avoiding(TRAIN))],
+        ["a a"],
+    ),
     "a packing that no greedy pass finds": (
         [node("a", 10), node("b", 10)],
         [(2, 4), (4, 3)],
@@ -179,6 +192,17 @@ def test_a_slot_that_is_placed_again_rejoins_its_group(asked):
     again = fit(Placer(world.snapshot), train, first.sets, lost)
     assert {slot.node for slot in first.slots + again.slots} == {"b1"}
     assert [each.domain for each in again.sets] == ["b" if asked is TOGETHER else None] * 2
+
+
+def test_room_is_kept_for_a_group_in_one_ready_rack_that_could_hold_it():
+    down = unreachable("c1")
+    down["metadata"]["labels"]["rack"] = "c"
+    tolerant = TOGETHER | {"tolerations": [{"operator": "Exists"}]}
+    templates = [pod_template(name, 1, **tolerant) for name in ("leader", "workers")]
+    world = World(rack("a1", 2), rack("b1", 3), pod("busy", 3, node="b1"), down, *templates)
+    train = Request.cut(stored(request("train", {"leader": 1, "workers": 2})))
+    kept = room_to_keep(world.snapshot, train, pod_sets_of(world.snapshot, train))
+    assert [(hold.node, hold.amounts["cpu"]) for hold in kept] == [("b1", 3000)]
 
 
 @pytest.mark.parametrize("seed", range(8))

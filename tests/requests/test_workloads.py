@@ -20,7 +20,7 @@ from tests.requests.workloads import (
     preempted_by,
     workload,
 )
-from tests.support.constraints import avoiding, near
+from tests.support.constraints import avoiding, near, term
 from tests.support.rig import Rig
 from tests.support.waiting import eventually
 from tests.support.world import World, stored
@@ -174,3 +174,36 @@ def test_an_operators_pods_attract_each_other_by_its_labels(version, kind, label
         World(node("a"), owned), "w", 2, pod_set="worker", template=near(selecting(label, value))
     )
     assert isinstance(found, Fit)
+
+
+GATES = {"schedulingGates": [{"name": f"{GROUP}/admission"}]}
+
+
+def pod_group(name, **roles):
+    """Two gated pods a role; its Workload; and its templates, which have no labels, with its request."""
+    owned = workload(name, {role: {} for role in roles}, job="first")
+    owned["metadata"]["ownerReferences"][0] |= {"apiVersion": "v1", "kind": "Pod"}
+    pods = [
+        pod(
+            f"{role}-{at}",
+            1,
+            labels={f"{GROUP}/pod-group-name": name, "app": role, "at": at},
+            **spec,
+            **GATES,
+        )
+        for role, spec in roles.items()
+        for at in "01"
+    ]
+    templates = [
+        pod_template(f"ppt-{name}-room-1-{role}", 1, **spec, **GATES) for role, spec in roles.items()
+    ]
+    return pods, owned, [*templates, owned_request(name, dict.fromkeys(roles, 2))]
+
+
+def test_a_pod_groups_labels_come_from_its_gated_pods(office):
+    pods, owned, asked = pod_group("g", x=near(term("x")), y=avoiding(term("x")))
+    office = office(node("a", 2), node("b", 2)).run(*pods, owned, *asked)
+    assert office.state("g-room-1") == ["CapacityIsFound"]
+    slots = {(hold.pod.shape.labels["app"], hold.node) for hold in office.desk.snapshot().holds.values()}
+    assert slots in ({("x", "a"), ("y", "b")}, {("x", "b"), ("y", "a")})
+    assert not any("at" in hold.pod.shape.labels for hold in office.desk.snapshot().holds.values())

@@ -45,6 +45,9 @@ def together(key):
     return {"annotations": {"kueue.x-k8s.io/podset-required-topology": key}}
 
 
+GROUPED = {"annotations": together("rack")["annotations"] | {"kueue.x-k8s.io/podset-group-name": "g"}}
+
+
 def daemon(cpu, **options):
     return {"metadata": {"name": f"takes-{cpu}"}, "spec": pod_template("any", cpu, **options)}
 
@@ -109,6 +112,18 @@ CASES = {
         [pods(2, 4, **together("rack"))],
         [group(name, largest=1, labels=f"rack={name}") for name in "ab"],
         None,
+    ),
+    "a leader leaves its free room to join its workers": Case(
+        [pods(1, 1, **GROUPED), pods(2, 4, **GROUPED)],
+        [group("b", labels="rack=b")],
+        {"b": 3},
+        0,
+        (node("a0", 5, labels={"rack": "a"}),),
+    ),
+    "a leader's node is of its workers' rack": Case(
+        [pods(1, 1, **GROUPED), pods(2, 4, **GROUPED)],
+        [group("a", 1, labels="rack=a"), group("b", labels="rack=b")],
+        {"b": 3},
     ),
     "one host": Case(
         [pods(3, 2, **together(HOST))], [group("a"), group("b", 8)], {"b": 1}, 0, (node("old"),)

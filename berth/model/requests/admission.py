@@ -94,9 +94,8 @@ def is_extended_resource(name: str) -> bool:
 def _tolerate_extended_resources(spec: Raw, containers: list[Raw]) -> None:
     asked = {name for container in containers for name in container["resources"]["requests"]}
     for name in sorted(filter(is_extended_resource, asked)):
-        if (toleration := {"key": name, "operator": "Exists", "effect": "NoSchedule"}) not in spec[
-            "tolerations"
-        ]:
+        toleration = {"key": name, "operator": "Exists", "effect": "NoSchedule"}
+        if toleration not in spec["tolerations"]:
             spec["tolerations"].append(toleration)
 
 

@@ -4,27 +4,34 @@ from collections.abc import Iterator, Mapping
 
 from berth.model.base import Raw
 from berth.model.requests.admission import pod_terms
-from berth.model.requests.kueue import Owner
+from berth.model.requests.kueue import GROUP, KueueWorkload, Owner
 
-_JOB_NAME = ("batch.kubernetes.io/job-name", "job-name")
+JOB_NAME = ("batch.kubernetes.io/job-name", "job-name")
 _JOB_UID = ("batch.kubernetes.io/controller-uid", "controller-uid")
-_PER_CONTROLLER = frozenset((*_JOB_NAME, *_JOB_UID, "pod-template-hash", "controller-revision-hash"))
+_PER_CONTROLLER = frozenset((*JOB_NAME, *_JOB_UID, "pod-template-hash", "controller-revision-hash"))
 
 
-def owner_labels(owner: Owner, pod_set: str) -> dict[str, str]:
-    """For a Workload's owner, and the name that Kueue gave the pod set."""
+def workload_labels(workload: KueueWorkload, pod_set: str) -> dict[str, str]:
+    """Kueue's own and those of the Workload's owner, for the pod set of that name."""
+    own = {f"{GROUP}/podset": pod_set, f"{GROUP}/local-queue-name": workload.queue}
+    labels = own | (_owner_labels(workload.owner, pod_set) if workload.owner else {})
+    return {key: value for key, value in labels.items() if value}
+
+
+def _owner_labels(owner: Owner, pod_set: str) -> dict[str, str]:
     match owner.api_version.partition("/")[0], owner.kind:
         case "batch", "Job":
-            return dict.fromkeys(_JOB_NAME, owner.name) | dict.fromkeys(_JOB_UID, owner.uid)
+            return dict.fromkeys(JOB_NAME, owner.name) | dict.fromkeys(_JOB_UID, owner.uid)
         case "jobset.x-k8s.io", "JobSet":
             own = {"jobset-name": owner.name, "jobset-uid": owner.uid, "replicatedjob-name": pod_set}
-            return {f"jobset.sigs.k8s.io/{key}": value for key, value in own.items() if value}
+            return {f"jobset.sigs.k8s.io/{key}": value for key, value in own.items()}
         case "kubeflow.org", kind:
             own = {"job-name": owner.name, "job-role" if kind == "MPIJob" else "replica-type": pod_set}
-            return {f"training.kubeflow.org/{key}": value for key, value in own.items() if value}
+            return {f"training.kubeflow.org/{key}": value for key, value in own.items()}
+        case "ray.io", "RayCluster" if pod_set == "head":
+            return {"ray.io/cluster": owner.name, "ray.io/node-type": "head"}
         case "ray.io", "RayCluster":
-            role = {"ray.io/node-type": "head"} if pod_set == "head" else _ray_worker(pod_set)
-            return {"ray.io/cluster": owner.name} | role
+            return {"ray.io/cluster": owner.name, "ray.io/node-type": "worker", "ray.io/group": pod_set}
         case _:
             return {}
 
@@ -36,14 +43,10 @@ def completed_labels(labels: Mapping[str, str], spec: Raw, stand_in: str) -> dic
     """
     completed = dict(labels)
     unknown = _PER_CONTROLLER.intersection(_keys_matched(spec))
-    for keys in (_JOB_NAME, _JOB_UID):
+    for keys in (JOB_NAME, _JOB_UID):
         if value := next((labels[key] for key in keys if key in labels), ""):
             completed = dict.fromkeys(keys, value) | completed
     return dict.fromkeys(sorted(unknown), stand_in) | completed
-
-
-def _ray_worker(group: str) -> dict[str, str]:
-    return {"ray.io/node-type": "worker", "ray.io/group": group} if group else {}
 
 
 def _keys_matched(spec: Raw) -> Iterator[str]:

@@ -5,6 +5,7 @@ exceeds the request's size, and of the requests that could use a node, only the 
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,20 @@ from berth.model.requests.booking import OPEN, PodSet, request_of, stand_in
 from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.arrays import ABSENT, Counts, Mask, Totals
 from berth.placement.bookings.consumers import bare
+from berth.placement.bookings.domains import Domains, group_of
+from berth.placement.bookings.fitting import bookable
 from berth.placement.filtering import eligible
 from berth.placement.snapshot import Snapshot
-from berth.placement.time_limit import check_time
+from berth.placement.time_limit import paced
 
 _KEPT = nomination_id(OPEN)
+_MOST_DOMAINS = 8
+
+
+class _Member(NamedTuple):
+    pod_set: PodSet
+    pod: Pod
+    usable: Mask
 
 
 def priority_of(sets: Sequence[PodSet]) -> int:
@@ -47,19 +57,19 @@ def room_to_keep(snapshot: Snapshot, request: Request, sets: Sequence[PodSet]) -
     nodes = snapshot.nodes
     ahead = snapshot.nodes.named(hold.node for hold in kept_room(snapshot) if _is_ahead(hold, request, sets))
     own = snapshot.nodes.named(hold.node for hold in kept_for(snapshot, request.uid))
-    planned = Totals(nodes.size)
-    by_row: dict[int, Amounts] = {}
-    for pod_set in sorted(sets, key=lambda each: each.size):
-        check_time()
+    planned, groups = Totals(nodes.size), dict[object, list[_Member]]()
+    for index, pod_set in enumerate(paced(sets)):
         pod = stand_in(request, pod_set.shape, "kept")
-        usable = eligible(snapshot, pod)
-        if (usable & ahead).any() or (rows := _nearest(snapshot, pod_set, pod, usable, planned, own)) is None:
+        usable = eligible(snapshot, pod) & bookable(snapshot, pod_set)
+        if (usable & ahead).any():
             return []
-        for row, copies in zip(*np.unique(rows, return_counts=True), strict=True):
-            check_time()
-            amounts = {name: amount * int(copies) for name, amount in pod.shape.requests.items()}
-            planned.add(int(row), amounts)
-            by_row[int(row)] = total((by_row.get(int(row), {}), amounts))
+        groups.setdefault(group_of(sets, index), []).append(_Member(pod_set, pod, usable))
+    by_row: dict[int, Amounts] = {}
+    for members in sorted(groups.values(), key=lambda group: sum(each.pod_set.size for each in group)):
+        if (found := _plan_group(snapshot, members, planned, own)) is None:
+            return []
+        for row, amounts in found:
+            by_row[row] = total((by_row.get(row, {}), amounts))
     shape = bare(max((each.shape for each in sets), key=lambda each: each.priority))
     # Numbered from 0 with no gap, which is how kinds/requests.lua finds them.
     pods = [stand_in(request, shape, f"kept.{number}") for number in range(len(by_row))]
@@ -75,6 +85,34 @@ def _is_ahead(kept: Hold, request: Request, sets: Sequence[PodSet]) -> bool:
     uid = request_of(kept.id)
     place = (-priority_of(sets), request.created, request.uid)
     return uid != request.uid and (-kept.pod.shape.priority, kept.pod.created, uid) < place
+
+
+def _plan_group(
+    snapshot: Snapshot, members: list[_Member], planned: Totals, own: Mask
+) -> list[tuple[int, Amounts]] | None:
+    """Adds the group's room to `planned`. Its largest set chooses a domain, and another if the rest miss."""
+    members = sorted(members, key=lambda each: -each.pod_set.size)
+    label, untried = members[0].pod_set.topology, snapshot.nodes.present
+    for _ in range(_MOST_DOMAINS):
+        found, within = list[tuple[int, Amounts]](), untried
+        for pod_set, pod, usable in paced(members):
+            if (rows := _nearest(snapshot, pod_set, pod, usable & within, planned, own)) is None:
+                break
+            for row, copies in paced(zip(*np.unique(rows, return_counts=True), strict=True)):
+                found.append(
+                    (int(row), {name: each * int(copies) for name, each in pod.shape.requests.items()})
+                )
+                planned.add(*found[-1])
+            if label and len(rows):
+                within = Domains.of(snapshot.nodes, label).around(snapshot.nodes.only(int(rows[0])))
+        else:
+            return found
+        if not (label and found):
+            return None
+        for row, amounts in found:
+            planned.add(row, amounts, -1)
+        untried = untried & ~within
+    return None
 
 
 def _nearest(

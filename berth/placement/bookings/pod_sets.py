@@ -9,17 +9,20 @@ from berth.model.kinds import (
     POD_TEMPLATES,
     PRIORITY_CLASSES,
     RUNTIME_CLASSES,
+    UNBOUND_PODS,
+    UNSERVED,
     Kind,
 )
 from berth.model.pod import UNREADABLE
 from berth.model.requests.admission import Absent, Defaults, admitted
 from berth.model.requests.booking import PodSet
 from berth.model.requests.kueue import KueueWorkload
-from berth.model.requests.labels import completed_labels, owner_labels
+from berth.model.requests.labels import completed_labels, workload_labels
 from berth.model.requests.request import Request
 from berth.model.requests.template import LimitRange, PodTemplate
 from berth.model.requests.topology import TopologyRequest
 from berth.model.shape import Shape, cut_shape
+from berth.placement.bookings.pod_labels import GatedPods, presumed_job_name, shared_labels
 from berth.placement.profile import adjusted
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import paced
@@ -28,6 +31,7 @@ SOURCES: dict[str, Kind[Slim]] = {
     kind.resource.kind: kind for kind in (POD_TEMPLATES, LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES)
 }
 """What a template's size depends on, by the name that `Absent` gives."""
+_MOST_VARIANTS = 4
 _HIGHEST_USER_PRIORITY = 1_000_000_000
 
 
@@ -36,11 +40,11 @@ class Unbuildable(ValueError):
 
 
 class TemplateShapes(View):
-    """The shape of each template, worked out again only if its pods' labels differ from last time."""
+    """The shape of each template, worked out once for each set of labels that its pods may have."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
-        self._shapes: dict[str, tuple[Mapping[str, str], Shape]] = {}
+        self._shapes: dict[str, dict[frozenset[tuple[str, str]], Shape]] = {}
 
     def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
         if kind is POD_TEMPLATES:
@@ -49,10 +53,15 @@ class TemplateShapes(View):
             self._shapes.clear()
 
     def shape(self, key: str, added: Mapping[str, str], stand_in: str) -> Shape:
-        template = _labelled(self.snapshot.objects(POD_TEMPLATES)[key], added, stand_in)
-        if key not in self._shapes or self._shapes[key][0] != template.labels:
-            self._shapes[key] = template.labels, _judged_shape(self.snapshot, template)
-        return self._shapes[key][1]
+        """`stand_in` is as for `completed_labels`."""
+        template = self.snapshot.objects(POD_TEMPLATES)[key]
+        labels = completed_labels({**added, **template.labels}, template.spec, stand_in)
+        known = self._shapes.setdefault(key, {})
+        if (variant := frozenset(labels.items())) not in known:
+            if len(known) >= _MOST_VARIANTS:
+                known.clear()
+            known[variant] = _judged_shape(self.snapshot, template, labels)
+        return known[variant]
 
 
 def pod_sets_of(snapshot: Snapshot, request: Request) -> tuple[PodSet, ...]:
@@ -62,11 +71,23 @@ def pod_sets_of(snapshot: Snapshot, request: Request) -> tuple[PodSet, ...]:
 
 def pod_set_for(snapshot: Snapshot, template: PodTemplate, size: int, stand_in: str) -> PodSet:
     """For a template that no request names. `stand_in` is as for `completed_labels`."""
-    return _with_topology(_judged_shape(snapshot, _labelled(template, {}, stand_in)), size, template.topology)
+    labels = completed_labels(template.labels, template.spec, stand_in)
+    return _with_topology(_judged_shape(snapshot, template, labels), size, template.topology)
 
 
 def workload_of(snapshot: Snapshot, request: Request) -> KueueWorkload | None:
     return snapshot.objects(KUEUE_WORKLOADS).get(qualified(request.namespace, request.workload))
+
+
+def unseen_source(snapshot: Snapshot, request: Request) -> Kind[Slim] | None:
+    """The kind of an object that Kueue made before the request, and whose event has yet to come."""
+    if not request.workload or KUEUE_WORKLOADS.name in snapshot.objects(UNSERVED):
+        return None
+    if (workload := workload_of(snapshot, request)) is None:
+        return KUEUE_WORKLOADS
+    is_of_pods = workload.owner is not None and workload.owner.kind == "Pod"
+    asked = sum(size for _, size in request.pod_sets)
+    return UNBOUND_PODS if is_of_pods and len(snapshot.view(GatedPods).of(request)) < asked else None
 
 
 def _pod_set(snapshot: Snapshot, request: Request, name: str, size: int) -> PodSet:
@@ -75,9 +96,9 @@ def _pod_set(snapshot: Snapshot, request: Request, name: str, size: int) -> PodS
         raise Absent("PodTemplate", name)
     workload = workload_of(snapshot, request)
     own = workload.pod_set_of(request.name, name) if workload else None
-    labels = owner_labels(workload.owner, own.name if own else "") if workload and workload.owner else {}
+    labels = workload_labels(workload, own.name if own else "") if workload else {}
     try:
-        shape = snapshot.view(TemplateShapes).shape(key, labels, request.uid)
+        shape = _labelled_shape(snapshot, request, key, size, labels)
     except Absent:
         raise
     except UNREADABLE as error:
@@ -88,17 +109,24 @@ def _pod_set(snapshot: Snapshot, request: Request, name: str, size: int) -> PodS
     return _with_topology(shape, size, own.topology_request if own and is_asked else template.topology)
 
 
+def _labelled_shape(
+    snapshot: Snapshot, request: Request, key: str, size: int, labels: dict[str, str]
+) -> Shape:
+    shape = snapshot.view(TemplateShapes).shape(key, labels, request.uid)
+    if gated := snapshot.view(GatedPods).of(request):
+        more = shared_labels(gated, shape, size)
+    else:
+        more = {} if request.workload else presumed_job_name(snapshot, request, shape)
+    return snapshot.view(TemplateShapes).shape(key, labels | more, request.uid) if more else shape
+
+
 def _with_topology(shape: Shape, size: int, asked: TopologyRequest) -> PodSet:
     return PodSet(shape, size, asked.required, group=asked.pod_set_group_name, preferred=asked.preferred)
 
 
-def _labelled(template: PodTemplate, added: Mapping[str, str], stand_in: str) -> PodTemplate:
-    labels = completed_labels({**added, **template.labels}, template.spec, stand_in)
-    return template if labels == template.labels else template.model_copy(update={"labels": labels})
-
-
-def _judged_shape(snapshot: Snapshot, template: PodTemplate) -> Shape:
-    return adjusted(snapshot, template_shape(template, defaults_in(snapshot, template.namespace)))
+def _judged_shape(snapshot: Snapshot, template: PodTemplate, labels: dict[str, str]) -> Shape:
+    labelled = template.model_copy(update={"labels": labels})
+    return adjusted(snapshot, template_shape(labelled, defaults_in(snapshot, template.namespace)))
 
 
 def defaults_in(snapshot: Snapshot, namespace: str) -> Defaults:

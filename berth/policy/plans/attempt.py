@@ -4,6 +4,7 @@ from berth.model.kinds import REQUESTS
 from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN, Slot, stand_in
 from berth.model.shape import Shape
+from berth.placement.bookings.domains import with_domains
 from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
 from berth.placement.placer import Placement, Placer
 from berth.placement.snapshot import Snapshot
@@ -65,9 +66,7 @@ class Attempt:
         return [each for _, each in placer.place(pods, within) if isinstance(each, Placement)]
 
     def confine(self, index: int, domain: str | None) -> None:
-        self.sets = tuple(
-            each._replace(domain=domain) if i == index else each for i, each in enumerate(self.sets)
-        )
+        self.sets = with_domains(self.sets, {} if domain is None else {index: domain})
 
     def _all_pods(self) -> list[list[Pod]]:
         request = self.workload.request

@@ -9,6 +9,7 @@ from berth.model.pod import Pod
 from berth.model.requests.booking import PodSet
 from berth.placement.arrays import Mask
 from berth.placement.bookings.arrivals import ready_nodes
+from berth.placement.bookings.domains import sharing_domain
 from berth.placement.bookings.fitting import occupy
 from berth.placement.nominees import copies_fitting
 from berth.placement.placer import Placement, Placer
@@ -36,33 +37,38 @@ class Packer:
     def step(
         self, sets: tuple[PodSet, ...], index: int, waiting: Waiting, had: int, most: int
     ) -> Step | None:
-        """Adds up to `most` nodes for one set, and fills them up with the others. Use it inside `what_if`."""
+        """Adds up to `most` nodes for a set and its group, and fills them up with the other sets.
+
+        Use it inside `what_if`.
+        """
         snapshot, template, key = self.snapshot, self.template, sets[index].topology
-        others = (each for each in waiting if each != index and not sets[each].topology)
-        left = {each: list(waiting[each]) for each in (index, *others)}
+        group = sharing_domain(sets, index) if key else [index]
+        own = [each for each in waiting if each in group]
+        others = (each for each in waiting if each not in group and not sets[each].topology)
+        left = {each: list(waiting[each]) for each in (*own, *others)}
+        is_tied = any(len(waiting.get(each, ())) < sets[each].size for each in group)
         placed: list[Placement] = []
         if key == HOSTNAME:
-            most = min(most, 1) if len(left[index]) == sets[index].size else 0
+            most = 0 if is_tied else min(most, 1)
         elif key:
             domain = template.node.labels.get(key)
-            is_tied = len(left[index]) < sets[index].size
             if domain is None or (is_tied and domain != sets[index].domain):
                 return None
-            placed += self._fill(
-                left[index], ready_nodes(snapshot) & snapshot.nodes.label(key).among([domain])
-            )
+            in_domain = ready_nodes(snapshot) & snapshot.nodes.label(key).among([domain])
+            for each in own:
+                placed += self._fill(left[each], in_domain)
         names: list[str] = []
         load: Load = {}
-        while left[index] and len(names) < most:
+        while any(left[each] for each in own) and len(names) < most:
             name = template.add(snapshot, had + len(names))
             load = self._repeat(load, left, name) or {
                 each: self._fill(left[each], snapshot.nodes.named([name])) for each in left
             }
-            if not load[index]:
+            if not any(load[each] for each in own):
                 break  # what other sets put on this node is not part of the step
             names.append(name)
             placed += chain.from_iterable(load.values())
-        if not names or (key and left[index]):
+        if not names or (key and any(left[each] for each in own)):
             return None
         unused = self._unused(names)
         idles_devices = any("/" in name and share == 1 for name, share in unused.items())

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from berth.model.requests.booking import PodSet, Slot, slot_id, stand_in
 from berth.model.requests.request import Request
 from berth.placement.bookings.arrivals import ready_nodes
+from berth.placement.bookings.domains import sharing_domain, with_domains
 from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
 from berth.placement.placer import Placement, Placer
 from berth.placement.time_limit import check_time
@@ -138,12 +139,10 @@ class _Search:
 
 
 def _worth_keeping(request: Request, slots: Sequence[Slot], miss: Miss) -> list[Placement]:
-    """A set that must share a domain, and is short, may have to go to another."""
-    moving = {
-        slot_id(request.uid, slot.name)
-        for slot in slots
-        if slot.set in miss.short and miss.sets[slot.set].topology
-    }
+    """Sets that must share a domain, and are short, may have to go to another."""
+    sets = miss.sets
+    short = {each for index in miss.short if sets[index].topology for each in sharing_domain(sets, index)}
+    moving = {slot_id(request.uid, slot.name) for slot in slots if slot.set in short}
     return [each for each in miss.placements if each.hold.id not in moving]
 
 
@@ -170,4 +169,4 @@ def _plan(
     asked, holding = Counter(slot.set for slot in wanted), {slot.set for slot in slots if slot.node}
     untied = {index for index, count in asked.items() if count == sets[index].size} - holding
     sets = tuple(each._replace(domain=None) if index in untied else each for index, each in enumerate(sets))
-    return Plan(counts, sets, slots, list(held))
+    return Plan(counts, with_domains(sets, {}), slots, list(held))

@@ -1,0 +1,87 @@
+"""Finds out from the cluster which labels a request's pods will have beyond those of their template."""
+
+from collections.abc import Sequence
+
+from berth.model.base import Slim
+from berth.model.kinds import UNBOUND_PODS, Kind
+from berth.model.requests.booking import stand_in
+from berth.model.requests.labels import JOB_NAME
+from berth.model.requests.request import Request
+from berth.model.requests.unbound import UnboundPod, unbound_tickets
+from berth.model.selectors import Requirement, Selector
+from berth.model.shape import Shape
+from berth.placement.peers.counts import PodCounts
+from berth.placement.peers.query import Scope, query_for
+from berth.placement.snapshot import Snapshot, View
+from berth.placement.time_limit import paced
+
+
+class GatedPods(View):
+    """By ticket, then by UID."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self._by_ticket: dict[str, dict[str, UnboundPod]] = {}
+        for uid, pod in snapshot.objects(UNBOUND_PODS).items():
+            self.object_changed(UNBOUND_PODS, uid, None, pod)
+
+    def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
+        if isinstance(old, UnboundPod) and old.gated_shape:
+            del self._by_ticket[old.ticket][key]
+            if not self._by_ticket[old.ticket]:
+                del self._by_ticket[old.ticket]
+        if isinstance(new, UnboundPod) and new.gated_shape:
+            self._by_ticket.setdefault(new.ticket, {})[key] = new
+
+    def of(self, request: Request) -> list[UnboundPod]:
+        tickets = unbound_tickets(request) if self._by_ticket else ()
+        return [pod for ticket in tickets for pod in self._by_ticket.get(ticket, {}).values()]
+
+
+def shared_labels(gated: Sequence[UnboundPod], template: Shape, size: int) -> dict[str, str]:
+    """Those that all the pods have which the template stands for."""
+    sized = [shape for pod in paced(gated) if pod.requests == template.requests and (shape := pod.shape)]
+    alike = [shape for shape in sized if _is_placed_alike(shape, template)] or sized
+    if len(alike) < (1 if size == 1 else 2):  # one pod alone does not show which of its labels are its own
+        return {}
+    return dict(set(alike[0].labels.items()).intersection(*(shape.labels.items() for shape in alike)))
+
+
+def presumed_job_name(snapshot: Snapshot, request: Request, template: Shape) -> dict[str, str]:
+    """A template that keeps away from the pods of one Job, of which none runs, is taken for that Job's.
+
+    If it is not, the booking is only spread wider than it need be.
+    """
+    if len(request.pod_sets) > 1 or not template.labels.keys().isdisjoint(JOB_NAME):
+        return {}
+    selectors = [each.label_selector for each in template.affinity.pod_anti_affinity.required]
+    selectors += [each.label_selector for each in template.topology_spread_constraints]
+    named = {
+        (each.key, value)
+        for selector in filter(None, selectors)
+        for each in selector.match_expressions
+        if each.key in JOB_NAME and each.operator == "In"
+        for value in each.values
+    }
+    if len({value for _, value in named}) != 1:
+        return {}
+    key, name = min(named)
+    selector = Selector(match_expressions=(Requirement(key=key, operator="In", values=(name,)),))
+    running = snapshot.view(PodCounts).count(
+        query_for([Scope((request.namespace,))], [selector]),
+        with_terminating=False,
+        attracting=stand_in(
+            request.model_copy(update={"uid": "nobody"}), template, "probe"
+        ),  # so no slot counts
+    )
+    return {} if running.total else {key: name}
+
+
+def _is_placed_alike(pod: Shape, template: Shape) -> bool:
+    """Kueue adds its flavor's node selector to the template."""
+    return (
+        pod.affinity == template.affinity
+        and pod.topology_spread_constraints == template.topology_spread_constraints
+        and pod.ports == template.ports
+        and pod.node_selector.items() <= template.node_selector.items()
+    )
