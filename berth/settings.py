@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     InstanceOf,
@@ -47,6 +48,15 @@ def _split_weights(value: object) -> object:
     return [(name, weight or 1) for name, _, weight in (part.partition("=") for part in parts)]
 
 
+def _are_scarce(names: tuple[str, ...]) -> tuple[str, ...]:
+    for name in names:
+        if name in ("cpu", "memory", "pods", "ephemeral-storage") or not _RESOURCE_OR_CLASS.fullmatch(name):
+            raise ValueError(
+                f"{name[:80]!r}: name extended resources such as nvidia.com/gpu, or DeviceClasses"
+            )
+    return tuple(dict.fromkeys(names))
+
+
 def _split_metric_labels(value: object) -> object:
     parts = _split(value)
     if isinstance(value, str) and isinstance(parts, tuple):
@@ -62,6 +72,7 @@ def _split_metric_labels(value: object) -> object:
 MetricLabels = Annotated[tuple[tuple[str, str], ...], NoDecode, BeforeValidator(_split_metric_labels)]
 Weights = Annotated[tuple[tuple[str, int], ...], NoDecode, BeforeValidator(_split_weights)]
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+ScarceResources = Annotated[Names, Field(max_length=16), AfterValidator(_are_scarce)]
 ConfigFile = Annotated[InstanceOf[SchedulerConfig], PlainSerializer(lambda config: config.path)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Seconds = Annotated[float, Field(gt=0, le=10**9)]
@@ -70,6 +81,7 @@ SecondsOrOff = Annotated[float, Field(ge=0, le=10**9)]
 _WEIGHTED_RESOURCE = re.compile(
     r"(cpu|memory|ephemeral-storage|hugepages-\w+|[a-z0-9.-]+/[\w.-]+)(=([1-9][0-9]?|100))?", re.ASCII
 )
+_RESOURCE_OR_CLASS = re.compile(r"[a-z0-9][a-z0-9.-]*(/[\w.-]+)?", re.ASCII)
 _UNESCAPED_LOGIN = re.compile(r"[a-z+]+://[^/?#]*:[^/?#]*([/?#][^=]*|[][\s][^/?#]*)@")
 
 
@@ -126,6 +138,9 @@ class Settings(BaseSettings):
     batch_size: int = Field(256, ge=1, le=2000, description="Most pods decided and committed at once.")
     bin_packing: Weights = Field(
         (), description="Fill nodes one by one, by these resources and weights: `nvidia.com/gpu=10,cpu=1`."
+    )
+    scarce_resources: ScarceResources = Field(
+        (), description="Resources or DeviceClasses that placement avoids stranding: `nvidia.com/gpu`."
     )
     pod_initial_backoff: Seconds = Field(1, description="Seconds before a failed write is tried again.")
     pod_max_backoff: Seconds = Field(10, description="Longest such delay, in seconds.")

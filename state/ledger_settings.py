@@ -29,6 +29,8 @@ LEDGER_SETTINGS = (
     "scheduler_config",
     # Requests are parked by what their templates tolerate.
     "extended_resource_toleration",
+    # Workers must rank nodes alike, and `berth plan` and `berth nodes` take it from the ledger.
+    "scarce_resources",
     # These set timers that run for up to days.
     "booking_duration",
     "booking_max_duration",
@@ -91,6 +93,8 @@ def with_ledger_profiles(store: Store, own: Settings) -> Settings:
     taken = stored.keys() & {"scheduler_names", "scheduler_config"}
     if stored.get("extended_resource_toleration"):
         taken.add("extended_resource_toleration")
+    if stored.get("scarce_resources") and not own.scarce_resources:
+        taken.add("scarce_resources")
     return own.model_copy(update={name: _as_setting(name, stored[name]) for name in taken})
 
 

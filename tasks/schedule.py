@@ -171,6 +171,7 @@ def _filter_and_score(
         return _search_again(runtime, pods, lost_nodes) if lost_nodes else _search(runtime, pods)
     # Alike pods are decided fastest together. That is fair unless a pod then loses room to a later one.
     placer = runtime.placer()
+    placer.expect(pods)
     choices = _decide_quickly(runtime, placer, placer.grouped(pods))
     if _is_in_order(choices, pods, ranks):
         return choices

@@ -1,18 +1,19 @@
 """Chooses nodes for a batch of pods, each choice resting on those before it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, groupby, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from berth.model.hold import Hold, HoldState, hold_for, nomination_id
+from berth.model.hold import NOTHING, Hold, HoldState, hold_for, nomination_id
 from berth.model.pod import Pod
 from berth.placement.alike import Likeness
 from berth.placement.arrays import Mask
 from berth.placement.bookings.consumers import slots_for, slots_left
 from berth.placement.filtering import Refusal, Verdict, coupling_rules, filter_nodes, refiltering, refusal_of
 from berth.placement.nominees import Nominees, copies_fitting
+from berth.placement.profile import profile_of
 from berth.placement.ranking import Ranking
 from berth.placement.rule import Rule
 from berth.placement.score import Weights
@@ -51,6 +52,12 @@ class Placer:
                     decisions += self._use_slots(run, within)
         return decisions
 
+    def expect(self, pods: Sequence[Pod]) -> None:
+        """Tells the scores of a whole batch, which may then be placed in parts."""
+        for shape in {pod.shape.scheduler: pod.shape for pod in pods}.values():
+            for score in profile_of(self.snapshot, shape).scoring.overriding:
+                score.expect(self.snapshot, pods)
+
     def grouped(self, pods: Iterable[Pod]) -> list[list[Pod]]:
         groups: dict[str, list[Pod]] = {}
         for pod in pods:
@@ -88,7 +95,7 @@ class Placer:
         for slot in slots_for(snapshot, pods[0], most, self.seed):
             pod, used = pods[used], used + 1
             row = snapshot.nodes.row_of[slot.node]
-            hold, coupled = self._reserve(pod, row, coupling_rules(snapshot, pod), slot)
+            hold, coupled = self._reserve(pod, row, coupling_rules(snapshot, pod), slot.takes)
             yield pod, Placement(hold._replace(slot=slot.id), coupled)
         if used < len(pods):
             yield from self._place_alike(pods[used:], within)
@@ -109,7 +116,8 @@ class Placer:
                 else ranking.best_rows(verdict.feasible)
             )
             for row in islice(rows, len(pods) - placed):
-                yield pods[placed], self._reserve(pods[placed], row, coupling)
+                preferred = ranking.preferred_takes(row) if coupling else NOTHING
+                yield pods[placed], self._reserve(pods[placed], row, coupling, preferred)
                 placed += 1
 
     def _coupled_rows(self, ranking: Ranking, pod: Pod, feasible: Mask, within: Mask | None) -> Iterator[int]:
@@ -133,14 +141,16 @@ class Placer:
         refusal = refusal_of(self.snapshot, verdict)
         return ((pod, refusal) for pod in pods)
 
-    def _reserve(self, pod: Pod, row: int, coupling: Sequence[Rule], slot: Hold | None = None) -> Placement:
+    def _reserve(
+        self, pod: Pod, row: int, coupling: Sequence[Rule], preferred: Mapping[str, Any]
+    ) -> Placement:
         check_time()
         snapshot = self.snapshot
         hold = hold_for(pod, snapshot.nodes.names[row], HoldState.BINDING)
         if coupled := bool(coupling):
             takes: dict[str, object] = {}
             for rule in coupling:
-                takes |= rule.reserve(snapshot, pod, row, slot.takes if slot else {})
+                takes |= rule.reserve(snapshot, pod, row, preferred)
             hold = hold._replace(takes=takes) if takes else hold
         if snapshot.nominations:
             snapshot.drop_hold(nomination_id(pod.uid))

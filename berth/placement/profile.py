@@ -10,12 +10,12 @@ from functools import lru_cache
 from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
-from berth.errors import FieldPath, Mistake
+from berth.errors import FieldPath, Mistake, UserError
 from berth.model.shape import Shape
 from berth.placement.plugin import Arguments, Plugin
 from berth.placement.registry import CORE, PREEMPTION, RETIRED, arguments_of, plugins
 from berth.placement.rule import Rule
-from berth.placement.score import NodeScore, Score, Weights
+from berth.placement.score import NodeScore, OverridingScore, Score, Weights
 from berth.placement.snapshot import Snapshot
 from berth.scheduler_config import API_VERSION, PluginSet, Point, ProfileConfig, SchedulerConfig
 from berth.settings import Settings
@@ -33,13 +33,23 @@ class Scoring(NamedTuple):
     alone: tuple[tuple[NodeScore, int], ...]
     """Those that judge each node alone."""
     relative: tuple[tuple[Score, int], ...]
+    overriding: tuple[OverridingScore, ...]
 
     @classmethod
     def of(cls, scores: list[tuple[Score, int]]) -> "Scoring":
         return cls(
             tuple((score, weight) for score, weight in scores if isinstance(score, NodeScore)),
-            tuple((score, weight) for score, weight in scores if not isinstance(score, NodeScore)),
+            tuple(
+                (score, weight)
+                for score, weight in scores
+                if not isinstance(score, NodeScore | OverridingScore)
+            ),
+            tuple(score for score, _ in scores if isinstance(score, OverridingScore)),
         )
+
+    @property
+    def scores(self) -> list[tuple[Score, int]]:
+        return [*self.alone, *self.relative, *((score, 1) for score in self.overriding)]
 
 
 class Profile(NamedTuple):
@@ -92,16 +102,31 @@ def _adjusting(rules: tuple[Rule, ...]) -> list[Rule]:
 @lru_cache(maxsize=_MOST_REMEMBERED)
 def packed(scoring: Scoring, weights: Weights) -> Scoring:
     """The scores that fill nodes one by one, by these resources."""
-    changed = [(score.when_packing(weights), weight) for score, weight in scoring.alone + scoring.relative]
+    changed = [(score.when_packing(weights), weight) for score, weight in scoring.scores]
     return Scoring.of([(score, weight) for score, weight in changed if score])
 
 
 def load_profiles(settings: Settings) -> Profiles:
     """Raises `UserError` for a broken plugin, or for what Berth cannot honour in the file."""
     named, default = _built(settings.scheduler_config)
+    named = {name: _usable(profile, settings, name) for name, profile in named.items()}
+    default = _usable(default, settings)
     if settings.bin_packing:
         default = default._replace(scoring=packed(default.scoring, settings.bin_packing))
     return Profiles(named, default)
+
+
+def _usable(profile: Profile, settings: Settings, name: str = "") -> Profile:
+    """Without the scores that lack a setting. It is a mistake to enable one of those by name."""
+    config = (
+        settings.scheduler_config.profiles[name] if settings.scheduler_config and name else ProfileConfig()
+    )
+    enabled = {each.name for point in config.plugins for each in config.at(point).enabled}
+    for score, _ in profile.scoring.scores:
+        if score.plugin in enabled and (cure := score.lacks(settings)):
+            raise UserError(f'the profile "{name}" enables {score.plugin}, which has nothing to do: {cure}')
+    scores = [(score, weight) for score, weight in profile.scoring.scores if not score.lacks(settings)]
+    return profile._replace(scoring=Scoring.of(scores))
 
 
 def ignored_fields(config: SchedulerConfig) -> list[str]:

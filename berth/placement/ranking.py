@@ -1,7 +1,8 @@
 """Picks the best node for one pod after another of the same shape, scoring again only what has changed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.random import default_rng  # NumPy would load it late: 20 ms of each worker's first pod
@@ -11,8 +12,10 @@ from berth.placement.arrays import Mask, Scores
 from berth.placement.nodes import NodeTable
 from berth.placement.nominees import copies_fitting
 from berth.placement.profile import packed, profile_of
-from berth.placement.score import Copies, Weights
+from berth.placement.score import Copies, Score, Weights
 from berth.placement.snapshot import Snapshot
+
+_SAME_COST = 1e-9
 
 
 class Ranking:
@@ -22,7 +25,7 @@ class Ranking:
         """With `packing`, nodes are filled one by one, whatever the pod's profile prefers."""
         self._snapshot, self._pod, self._seed = snapshot, pod, seed
         scoring = profile_of(snapshot, pod.shape).scoring
-        self._scoring = packed(scoring, packing) if packing else scoring
+        self._scoring = packed(scoring, packing)._replace(overriding=()) if packing else scoring
         self._placed = np.zeros(snapshot.nodes.size, dtype=np.int64)
         self._later_points: list[Scores] = []
         """Every node's own points for its second such pod, its third, and so on as far as any has got."""
@@ -36,7 +39,7 @@ class Ranking:
         """Rows until none has room. Past the first, they hold good only if no rule couples the pod."""
         self._note_placement()
         totals, relative, any_relative = self._totals(feasible)
-        self._last_row = row = int(totals.argmax())
+        self._last_row = row = self._best(totals, feasible)
         yield row
         feasible, left = feasible.copy(), int(np.count_nonzero(feasible))
         room = copies_fitting(self._snapshot, self._pod)
@@ -52,9 +55,40 @@ class Ranking:
                 totals, relative, any_relative = self._totals(feasible)
             else:
                 totals[row] = -np.inf if filled else self._own_points[row] + relative[row]
-            self._last_row = row = int(totals.argmax())
+            self._last_row = row = self._best(totals, feasible)
             room[row] -= 1
             yield row
+
+    def preferred_takes(self, row: int) -> Mapping[str, Any]:
+        scores, snapshot, pod = self._scoring.overriding, self._snapshot, self._pod
+        return {
+            key: each for score in scores for key, each in score.preferred_takes(snapshot, pod, row).items()
+        }
+
+    def _best(self, totals: Scores, feasible: Mask) -> int:
+        """The row with the most points, unless an overriding score finds a cheaper one."""
+        row, among = int(totals.argmax()), feasible
+        for score in self._scoring.overriding:
+            costs = np.where(among, score.costs(self._snapshot, self._pod, among), np.inf)
+            if costs[row] > costs.min() + _SAME_COST and (firm := self._firm_points(feasible)) is not None:
+                costs[firm < firm[row]] = np.inf
+            among = costs <= costs.min() + _SAME_COST
+            if not among[row]:
+                row = int(np.where(among, totals, -np.inf).argmax())
+        return row
+
+    def _firm_points(self, feasible: Mask) -> Scores | None:
+        """The sum of the scores that do not give way. None if they give all nodes the same."""
+        total = None
+        for score, weight in self._firm_scores:
+            if (points := score.points(self._snapshot, self._pod, feasible)) is not None:
+                total = weight * points if total is None else total + weight * points
+        return total
+
+    @cached_property
+    def _firm_scores(self) -> list[tuple[Score, int]]:
+        summed = (*self._scoring.alone, *self._scoring.relative)
+        return [(score, weight) for score, weight in summed if not score.gives_way(self._pod)]
 
     @cached_property
     def _own_points(self) -> Scores:

@@ -1,6 +1,7 @@
 """The contract of a score: all that ranking needs to know of one."""
 
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from berth.model.pod import Pod
 from berth.placement.arrays import Counts, Mask, Scores
 from berth.placement.plugin import Plugin
 from berth.placement.snapshot import Snapshot
+from berth.settings import Settings
 
 Copies = int | Counts
 """One number for all nodes, or one for each."""
@@ -35,6 +37,14 @@ class Score(Plugin):
         """What stands in its place when nodes are filled one by one. None if it would work against that."""
         return self
 
+    def gives_way(self, pod: Pod) -> bool:
+        """Whether an `OverridingScore` may overrule it: it states no preference of the pod's."""
+        return False
+
+    def lacks(self, settings: Settings) -> str:
+        """What has yet to be set before it can do anything. Until then, profiles leave it out."""
+        return ""
+
 
 class NodeScore(Score):
     """A score that judges each node alone, so that placing a pod changes the points of its node only.
@@ -48,6 +58,25 @@ class NodeScore(Score):
 
     def points(self, snapshot: Snapshot, pod: Pod, feasible: Mask) -> Scores | None:
         return self.points_with(snapshot, pod, 1)
+
+
+class OverridingScore(Score):
+    """A score that is not added to the others, and so has no weight.
+
+    Their sum names a node. This score may then choose any other node that is no worse by the scores that do
+    not give way to it. Where its costs are equal, the sum decides.
+    """
+
+    def costs(self, snapshot: Snapshot, pod: Pod, among: Mask) -> Scores:
+        """The lowest wins. Only those of the nodes `among` matter. The caller does not alter the array."""
+        raise NotImplementedError
+
+    def expect(self, snapshot: Snapshot, pods: Sequence[Pod]) -> None:
+        """These pods are about to be decided, and are not yet in the snapshot."""
+
+    def preferred_takes(self, snapshot: Snapshot, pod: Pod, row: int) -> Mapping[str, Any]:
+        """What a coupled pod had better get along with the node, for `Rule.reserve`."""
+        return {}
 
 
 def normalized(raw: Counts, feasible: Mask) -> Scores | None:

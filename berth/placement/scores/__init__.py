@@ -1,10 +1,11 @@
-"""Berth's own scores: kube-scheduler's, under its plugin names and with its weights, and Neon's."""
+"""The built-in scores: kube-scheduler's, under its plugin names and with its weights, Neon's and Berth's."""
 
 from berth.placement.score import Score
 from berth.placement.scores.images import ImageLocality
 from berth.placement.scores.preferences import PreferredNodes, PreferredPeers, SoftSpread, SoftTaints
 from berth.placement.scores.resources import Allocation, BalancedAllocation
 from berth.placement.scores.runner_curve import RunnerCurve
+from berth.placement.scores.stranding import LeastStranding
 
 SCORES: tuple[type[Score], ...] = (
     SoftTaints,
@@ -15,4 +16,5 @@ SCORES: tuple[type[Score], ...] = (
     BalancedAllocation,
     ImageLocality,
     RunnerCurve,
+    LeastStranding,
 )

@@ -66,3 +66,6 @@ class ImageLocality(NodeScore):
 
     def when_packing(self, weights: Weights) -> None:
         return None
+
+    def gives_way(self, pod: Pod) -> bool:
+        return True

@@ -162,6 +162,9 @@ class SoftSpread(Score):
         """Spreading that no pod asked for would undo the packing."""
         return SoftSpread(SpreadArgs.read({"defaultingType": "List"}))
 
+    def gives_way(self, pod: Pod) -> bool:
+        return not pod.shape.topology_spread_constraints
+
     def _constraints(self, snapshot: Snapshot, shape: Shape) -> tuple[Constraint, ...]:
         if shape.topology_spread_constraints:
             return soft_constraints(shape)

@@ -51,6 +51,9 @@ class Allocation(NodeScore):
         strategy = ScoringStrategy(type="MostAllocated", resources=resources)
         return Allocation(FitArgs.read({"scoringStrategy": strategy}))
 
+    def gives_way(self, pod: Pod) -> bool:
+        return True
+
     def _by_ratio(self, nodes: NodeTable, shape: Shape, copies: Copies, weights: Weights) -> Scores:
         """Here kube-scheduler also leaves out a resource that scores 0, and rounds to the nearest point."""
         points, counted = np.zeros(nodes.size), np.zeros(nodes.size)
@@ -103,6 +106,9 @@ class BalancedAllocation(NodeScore):
 
     def when_packing(self, weights: Weights) -> None:
         return None
+
+    def gives_way(self, pod: Pod) -> bool:
+        return True
 
 
 def _is_scored(shape: Shape, resource: str) -> bool:
