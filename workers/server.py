@@ -14,6 +14,7 @@ from tasks.runtime import Runtimes
 from workers.agents import Agents
 from workers.ledger_metrics import LedgerMetrics
 from workers.neon_gauges import NeonGauges
+from workers.stranding_gauges import StrandingGauges
 
 RUNTIMES = web.AppKey("runtimes", Runtimes)
 REGISTRY = web.AppKey("registry", CollectorRegistry)
@@ -41,6 +42,7 @@ def make_registry(runtimes: Runtimes) -> CollectorRegistry:
     registry = CollectorRegistry()
     registry.register(NeonGauges(runtimes))
     registry.register(LedgerMetrics(runtimes))
+    registry.register(StrandingGauges(runtimes))
     return registry
 
 

@@ -9,6 +9,7 @@ from berth.kube.api import Api, ApiError
 from berth.settings import Settings, masked
 from berth_cli.ask import checks
 from berth_cli.ask.checks import Finding
+from berth_cli.ask.gpus import check_gpus
 from berth_cli.ask.node_groups import check_node_groups
 from berth_cli.ask.output import Page, print_data, styled
 from berth_cli.ask.site import cluster_of
@@ -30,6 +31,7 @@ def run(settings: Settings, user: str | None, form: str) -> bool:
             "NeonVM CRDs": partial(checks.check_vm_crds, api),
             "Autoscaler": partial(checks.check_autoscaler, api, settings),
             "Fenced pool": partial(checks.check_fence, api),
+            "GPUs": partial(check_gpus, api, settings),
         }
         if settings.provider == "cluster-api":
             of_the_cluster["Node groups"] = partial(check_node_groups, api, settings)

@@ -6,11 +6,12 @@ from itertools import accumulate
 from rich.text import Text
 
 from berth.errors import UserError
-from berth.model.kinds import NODES, PODS, REQUESTS, VMS
+from berth.model.kinds import CLAIM_TEMPLATES, CLAIMS, DEVICE_CLASSES, NODES, PODS, REQUESTS, SLICES, VMS
+from berth.placement.stranding.report import Stranded, scarce_resources, stranded, summed
 from berth.policy.room import NodeRoom, Room, node_rooms, rough
 from berth.settings import Settings
 from berth_cli.ask.output import Cell, Page, note, print_data, styled
-from berth_cli.ask.site import picture
+from berth_cli.ask.site import picture, with_running_profiles
 
 _BAR = 20
 _PARTS = {
@@ -24,17 +25,43 @@ _HEADER = ("NAME", "RESOURCE", "", "USED", "BOOKED", "BUFFER", "FREE")
 _FIGURES = 32  # the columns that the four amounts take at most
 
 
+class NodeReport(NodeRoom):
+    stranded: dict[str, float]
+    """For each scarce resource that the node has."""
+
+
 def run(settings: Settings, names: Sequence[str], form: str) -> None:
-    nodes = node_rooms(picture(settings, (NODES, PODS, REQUESTS, VMS)))
+    settings = with_running_profiles(settings)
+    devices = (CLAIMS, CLAIM_TEMPLATES, DEVICE_CLASSES, SLICES) if scarce_resources(settings) else ()
+    snapshot = picture(settings, (NODES, PODS, REQUESTS, VMS, *devices))
+    nodes, scarce = node_rooms(snapshot), stranded(snapshot)
     if missing := sorted(set(names) - {node.name for node in nodes}):
         raise UserError(f'node "{missing[0]}" not found')
     nodes = [node for node in nodes if not names or node.name in names]
     if form in ("json", "yaml"):
-        print_data(nodes, form)
+        print_data([_reported(node, scarce) for node in nodes], form)
     elif nodes:
         _print(Page(), nodes, wide=form == "wide")
+        for resource, by_node in scarce.items():
+            _print_stranded(Page(), resource, {n.name: by_node[n.name] for n in nodes if n.name in by_node})
     else:
         note("the cluster has no nodes")
+
+
+def _reported(node: NodeRoom, scarce: dict[str, dict[str, Stranded]]) -> NodeReport:
+    own = {name: by_node[node.name].stranded for name, by_node in scarce.items() if node.name in by_node}
+    return NodeReport(**dict(node), stranded=own)
+
+
+def _print_stranded(page: Page, resource: str, by_node: dict[str, Stranded]) -> None:
+    free, unusable = map(_tenths, summed(by_node))
+    page.heading(f"{resource}: {unusable} stranded, of {free} free")
+    if rows := [[name, *map(_tenths, each)] for name, each in by_node.items() if round(each.stranded, 1)]:
+        page.table(("NAME", "FREE", "STRANDED"), rows)
+
+
+def _tenths(amount: float) -> str:
+    return f"{amount:,.1f}".removesuffix(".0")
 
 
 def _print(page: Page, nodes: Sequence[NodeRoom], *, wide: bool) -> None:
