@@ -7,8 +7,9 @@ from pathlib import Path
 from benchmarks import runner
 from benchmarks.clusters import Clusters
 from benchmarks.measure import Options
-from benchmarks.measures import MEASURES
+from benchmarks.measures import MEASURES, packing
 from benchmarks.releases import HOME, REPOSITORY, precompile
+from benchmarks.trace import NODE_LIST
 from benchmarks.workloads import POOLS, ZONES
 
 SIZES = {
@@ -20,6 +21,7 @@ SIZES = {
     "churned": "pods that come and go",
     "vms": "VMs with an agent each, for vms",
     "seconds": "how long to watch, for vms and idle",
+    "seeds": "orders of arrival, for packing",
 }
 
 
@@ -50,11 +52,18 @@ def setting(text: str) -> tuple[str, str]:
     return name.lower().removeprefix("berth_"), value
 
 
+def trace_folder(text: str) -> Path:
+    for folder in (Path(text), Path(text, "openb"), Path(text, "data", "csv")):
+        if (folder / NODE_LIST).is_file():
+            return folder
+    raise argparse.ArgumentTypeError(f"{text!r} has no {NODE_LIST}")
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description=__doc__,
-        epilog="measures:\n" + "\n".join(f"  {name:12}{each.summary}" for name, each in MEASURES.items()),
+        epilog="measures:\n" + "\n".join(f"  {name:14}{each.summary}" for name, each in MEASURES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     defaults, add = Options(), parser.add_argument
@@ -67,12 +76,20 @@ def make_parser() -> argparse.ArgumentParser:
             metavar="N",
             help=f"{meaning} (%(default)s)",
         )
-    for name in ("workloads", "scenarios", "subjects", "workers"):
+    for name in ("workloads", "scenarios", "subjects", "workers", "policies"):
         default = getattr(defaults, name)
         item = count if name == "workers" else one_of(default)
         add(
             f"--{name}", type=several(item), default=default, metavar="LIST", help=",".join(map(str, default))
         )
+    add("--trace", type=trace_folder, metavar="FOLDER", help="Alibaba's GPU trace: see docs/gpus.md")
+    add(
+        "--cases",
+        type=several(one_of(packing.CASES)),
+        default=(),
+        metavar="LIST",
+        help=",".join(packing.CASES),
+    )
     add("--release", default=defaults.release, metavar="COMMIT", help="the subject `release` (%(default)s)")
     add("--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="a setting of Berth's")
     add(
@@ -88,6 +105,8 @@ def make_parser() -> argparse.ArgumentParser:
 def main() -> int:
     parser = make_parser()
     given = vars(parser.parse_args())
+    if not given["trace"] and {"packing", "packing-live"} & set(given["measures"]):
+        parser.error("packing needs --trace FOLDER")
     names, out = given.pop("measures") or list(MEASURES), given.pop("out")
     options = Options(settings=dict(given.pop("set")), **given)
     if options.nodes < (fewest := len(ZONES) * len(POOLS)):

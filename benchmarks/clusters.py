@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import itertools
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import orjson
@@ -23,9 +23,11 @@ class Clusters:
         self._folder = folder
 
     @contextlib.contextmanager
-    def fresh(self, nodes: int, bound: int = 0, node: MakeNode = workloads.node) -> Iterator[Sandbox]:
+    def fresh(
+        self, nodes: int, bound: int = 0, node: MakeNode = workloads.node, flags: Sequence[str] = ()
+    ) -> Iterator[Sandbox]:
         """A new API server, with warm caches and otherwise idle, that has these nodes and bound pods."""
-        with Sandbox(data=self._data(nodes, bound, node)) as sandbox:
+        with Sandbox(data=self._data(nodes, bound, node), flags=flags) as sandbox:
             # A list at version 0 is refused, or waits, until the API server's own cache is full.
             cached = [f"/api/v1/{kind}?resourceVersion=0&labelSelector=absent" for kind in ("nodes", "pods")]
             server = sandbox.api_server.process

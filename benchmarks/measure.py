@@ -4,6 +4,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.clusters import Clusters
@@ -27,6 +28,11 @@ class Options:
     subjects: tuple[str, ...] = ("berth", "release", "kube-scheduler", "ceiling")
     release: str = "30e0e1f"
     workers: tuple[int, ...] = (1, 2, 4, 8)
+    trace: Path | None = None
+    seeds: int = 10
+    cases: tuple[str, ...] = ()
+    """Those of `packing`. By default, all."""
+    policies: tuple[str, ...] = ("least-stranding", "default", "bin-packing")
     settings: dict[str, str] = field(default_factory=dict)
     """Berth's settings, where they are not the defaults."""
 
@@ -82,3 +88,5 @@ class Measure(NamedTuple):
     summary: str
     trials: Callable[[Options, Clusters], Iterable[Trial]]
     targets: Callable[[Results], Iterable[Target]] = lambda _: ()
+    is_timed: bool = True
+    """If not, one round is enough, and its figures are given to one more digit."""

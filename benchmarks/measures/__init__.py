@@ -7,6 +7,7 @@ from benchmarks.measures import (
     idle,
     latency,
     neighbours,
+    packing,
     parked,
     requests,
     scenarios,
@@ -33,4 +34,6 @@ MEASURES = {
     "idle": idle.MEASURE,
     "conflicts": conflicts.MEASURE,
     "churn": churn.MEASURE,
+    "packing": packing.MEASURE,
+    "packing-live": packing.LIVE,
 }

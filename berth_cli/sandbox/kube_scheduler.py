@@ -22,10 +22,11 @@ def kube_scheduler(
     kubeconfig: Path | None = None,
     flags: Sequence[str] = (),
     config: Path | None = None,
+    profile: Manifest | None = None,
 ) -> Iterator[Process]:
     """Run it for the pods whose `schedulerName` is `name`. The block begins once its caches are full.
 
-    With `config`, it runs on that file instead.
+    `profile` adds fields to its one profile. With `config`, it runs on that file instead.
     """
     port = free_port()
     own: Manifest = {
@@ -33,7 +34,7 @@ def kube_scheduler(
         "kind": "KubeSchedulerConfiguration",
         "clientConnection": {"kubeconfig": str(kubeconfig or sandbox.kubeconfig), "qps": QPS, "burst": QPS},
         "leaderElection": {"leaderElect": False},
-        "profiles": [{"schedulerName": name}],
+        "profiles": [{"schedulerName": name, **(profile or {})}],
     }
 
     def ready() -> bool:

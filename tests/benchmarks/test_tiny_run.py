@@ -10,8 +10,9 @@ import pytest
 from benchmarks import load, releases, runner, workloads
 from benchmarks.clusters import Clusters
 from benchmarks.measure import Measure, Options, Target, Trial
-from benchmarks.measures import MEASURES, neighbours
+from benchmarks.measures import MEASURES, neighbours, packing
 from benchmarks.scenarios import SCENARIOS
+from benchmarks.trace import NODE_LIST
 
 TINY = {
     "rounds": 1,
@@ -32,7 +33,7 @@ class Borrowed:
         self._cluster = cluster
 
     @contextlib.contextmanager
-    def fresh(self, nodes, bound=0, node=workloads.node):
+    def fresh(self, nodes, bound=0, node=workloads.node, flags=()):
         self._cluster.wipe()
         self._cluster.sandbox.redis.restart()
         pods = [workloads.bound_pod(number, nodes) for number in range(bound)]
@@ -147,3 +148,34 @@ def test_rounds_alternate_and_a_failed_trial_is_reported_without_stopping_the_re
     report = (tmp_path / "results.md").read_text()
     assert "| case | berth | 30 (-30 to 60) |" in report
     assert "| ratio | at least 2 | -1.5 | **no** |" in report
+
+
+@pytest.fixture
+def trace(tmp_path):
+    """Four GPUs that the pods of every list fill exactly, in any order."""
+    (tmp_path / NODE_LIST).write_text(
+        "sn,cpu_milli,memory_mib,gpu,model\na,64000,65536,2,T4\nb,64000,65536,2,T4\n"
+    )
+    header = "cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec"
+    for case in packing.CASES.values():
+        (tmp_path / f"openb_pod_list_{case.pod_list}.csv").write_text(
+            f"{header}\n100,64,1,500,T4|A10\n100,64,0,0,\n"
+        )
+    return tmp_path
+
+
+def test_packing_gives_every_case_and_a_plot(trace, tmp_path):
+    assert runner.run(["packing"], Options(trace=trace, seeds=2), None, tmp_path) == []
+    found = rows(tmp_path, "packing")
+    assert len(found) == 3 * len(packing.CASES)
+    assert all(row[packing.LOWEST] == [100] for (case, _), row in found.items() if "ending" not in case)
+    assert "FGD, as published" in (tmp_path / "packing.svg").read_text()
+
+
+def test_packing_is_measured_on_two_replicas_and_on_kube_scheduler(cluster, trace, tmp_path):
+    options = Options(
+        trace=trace, seeds=1, cases=("whole-default",), policies=("least-stranding", "bin-packing")
+    )
+    assert runner.run(["packing-live"], options, Borrowed(cluster), tmp_path) == []
+    found = {subject: row[packing.MEAN] for (_, subject), row in rows(tmp_path, "packing-live").items()}
+    assert found == {"berth, least-stranding": [100], "kube-scheduler, bin-packing": [100]}
