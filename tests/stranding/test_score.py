@@ -146,7 +146,7 @@ def test_a_batch_goes_where_its_pods_would_one_by_one_and_kept_figures_equal_fre
         asker, present = Pod.cut(stored(pods[0])), together.snapshot.nodes.present
         scarcity = together.snapshot.view(Scarcities).of(GPU)
         kept = scarcity.growth(asker, present).copy()
-        scarcity._growth.clear()
+        scarcity._figures.clear()
         assert kept == pytest.approx(scarcity.growth(asker, present))
         singly.snapshot.view(Scarcities).of(GPU).growth(
             asker, present

@@ -30,6 +30,9 @@ class Room(NamedTuple):
         )
         return cls(rows, cpu, memory, np.column_stack([units, table.left[rows]]) if table else units[:, None])
 
+    def joined(self, other: "Room") -> "Room":
+        return Room._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
+
     def at(self, places: Counts) -> "Room":
         return Room(self.rows[places], self.cpu[places], self.memory[places], self.left[places])
 

@@ -5,6 +5,7 @@ learnt again once the pods have changed by an eighth, so two processes may brief
 """
 
 from collections.abc import Hashable, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from berth.model.claims import DeviceId
 from berth.model.hold import Hold
 from berth.model.kinds import CLAIMS, DEVICE_CLASSES, NODES, SLICES, WAITERS, Kind
 from berth.model.pod import Pod
+from berth.model.quantity import Amounts
 from berth.placement.arrays import Counts, Mask, Scores
 from berth.placement.devices.table import Ask, DeviceTable, DeviceTables
 from berth.placement.snapshot import Snapshot, View
@@ -55,13 +57,22 @@ class Scarcities(View):
                 each.census.note((kind.name, key), new)
 
 
+class _Figures:
+    """For one size of pod, on each node: the growth, the devices that give it, and the node's stamp then."""
+
+    def __init__(self, nodes: int, devices: int) -> None:
+        self.growth: Scores = np.zeros(nodes)
+        self.is_taken: Mask = np.zeros((nodes, devices), dtype=bool)
+        self.read_at: Counts = np.zeros(nodes, dtype=np.int64)
+
+
 class Scarcity:
     def __init__(self, snapshot: Snapshot, resource: str, stamps: Counts) -> None:
         self._snapshot, self._resource, self._stamps = snapshot, resource, stamps
         self._table: DeviceTable | None = None
         self._usual: Usual | None = None
-        self._growth: dict[Hashable, tuple[Scores, Counts]] = {}
-        """By size: each node's figure, and the node's stamp when that was worked out."""
+        self._figures: dict[Hashable, _Figures] = {}
+        """Of the sizes most lately asked about."""
         self._expected = set[str]()
         self.census = Census(snapshot, resource)
 
@@ -87,28 +98,13 @@ class Scarcity:
 
     def growth(self, pod: Pod, among: Mask) -> Scores:
         """Up to a constant, and only for the nodes `among`. The caller does not alter or keep the array."""
-        usual, table, requests = self._learnt(), self._table, pod.shape.requests
-        asks = table.asked(pod) if table else []
-        key = *map(requests.get, ("cpu", "memory", self._resource)), *((a.count, a.request) for a in asks)
-        size = self._snapshot.nodes.size
-        known = self._growth.pop(key, None) or (np.zeros(size), np.zeros(size, dtype=np.int64))
-        growth, read_at = self._growth[key] = known
-        if len(self._growth) > _MOST_SIZES:
-            del self._growth[next(iter(self._growth))]
-        stamps = self._stamps + table.stamps if table else self._stamps
-        if len(rows := np.flatnonzero((read_at != stamps) & among & usual.offered)):
-            places, _, each_way = self._ways(pod, asks, rows)
-            growth[rows] = np.inf
-            np.minimum.at(growth, rows[places], each_way)
-            read_at[rows] = stamps[rows]
-        return growth
+        return self._judged(pod, among).growth
 
     def best_devices(self, pod: Pod, row: int) -> list[DeviceId]:
-        if not self._table or not (asks := self._table.asked(pod)):
+        if not self._table:
             return []
-        _, is_taken, each_way = self._ways(pod, asks, np.array([row]))
-        ids = self._table.ids(row)
-        return [ids[column] for column in np.flatnonzero(is_taken[each_way.argmin(), 1:])]
+        is_taken = self._judged(pod, self._snapshot.nodes.only(row)).is_taken[row]
+        return list(compress(self._table.ids(row), is_taken))
 
     def stranded(self) -> dict[str, tuple[float, float]]:
         """For each node that has the resource: how much is free, and how much of that is stranded."""
@@ -121,23 +117,39 @@ class Scarcity:
     def _learnt(self) -> Usual:
         if self._usual is None:
             self._usual = Usual(self._snapshot.nodes, self._resource, self._table, self.census.usual())
-            self._growth.clear()
+            self._figures.clear()
         return self._usual
 
-    def _ways(self, pod: Pod, asks: Sequence[Ask], rows: Counts) -> tuple[Counts, Mask, Scores]:
-        """For each way to serve the pod: its place in `rows`, the devices that it takes, and the growth."""
-        requests = pod.shape.requests
+    def _judged(self, pod: Pod, among: Mask) -> _Figures:
+        usual, table, requests = self._learnt(), self._table, pod.shape.requests
+        asks = table.asked(pod) if table else []
+        key = *map(requests.get, ("cpu", "memory", self._resource)), *(ask.request for ask in asks)
+        known = self._figures.pop(key, None) or _Figures(len(among), table.left.shape[1] if table else 0)
+        self._figures[key] = known
+        if len(self._figures) > _MOST_SIZES:
+            del self._figures[next(iter(self._figures))]
+        stamps = self._stamps + table.stamps if table else self._stamps
+        if len(rows := np.flatnonzero((known.read_at != stamps) & among & usual.offered)):
+            known.growth[rows], known.is_taken[rows] = self._best_ways(requests, asks, rows)
+            known.read_at[rows] = stamps[rows]
+        return known
+
+    def _best_ways(self, requests: Amounts, asks: Sequence[Ask], rows: Counts) -> tuple[Scores, Mask]:
+        """For each row: the least growth over the ways to serve the pod there, and that way's devices."""
         now = Room.of(self._snapshot.nodes, self._resource, self._table, rows)
         places, left = outcomes(now, requests.get(self._resource, 0), asks)
         before = now.at(places)
         cpu, memory = before.cpu - requests.get("cpu", 0), before.memory - requests.get("memory", 0)
-        after = Room(before.rows, cpu, memory, left)
-        worth = self._learnt().worth(Room(*map(np.concatenate, zip(now, after, strict=True))))
+        worth = self._learnt().worth(now.joined(Room(before.rows, cpu, memory, left)))
         growth = worth[places] - worth[len(rows) :]
         is_taken = left < before.left
         if asks or self._resource in requests:
             growth += _TIGHTEST_FIRST * (before.left * (1 + is_taken / 10)).sum(axis=1)
-        return places, is_taken, growth
+        if len(places) == len(rows):
+            return growth, is_taken[:, 1:]
+        order = np.lexsort((growth, places))
+        best = order[np.searchsorted(places[order], np.arange(len(rows)))]
+        return growth[best], is_taken[best, 1:]
 
 
 def vendors_class(resource: str) -> str:

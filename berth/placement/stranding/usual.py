@@ -87,7 +87,7 @@ class Usual:
 
 def _parts(nodes: NodeTable, table: DeviceTable | None, size: Size) -> Scores:
     if table and size.request is not None:
-        part = table.ask(size.request).part.min(axis=1, initial=np.inf).clip(_SMALLEST_PART)
+        part: Scores = table.ask(size.request).part.min(axis=1, initial=np.inf).clip(_SMALLEST_PART)
     else:
         part = np.ones(nodes.size)
     if size.where:
