@@ -2,7 +2,7 @@ from pathlib import Path
 
 import yaml
 
-from berth.model.requests.template import TOPOLOGY_ANNOTATION
+from berth.model.requests.topology import REQUIRED_ANNOTATION
 from berth_cli.sandbox.objects import ATOMIC_SCALE_UP, node, pod
 from tests.kueue.guide import parameters_of
 from tests.requests.helpers import KIND, answer, refused, slots
@@ -16,7 +16,7 @@ FENCE = {"key": "berth/managed", "effect": "NoSchedule"}
 def test_a_workload_waits_is_admitted_into_one_rack_and_runs(cluster, berth):
     cluster.create_all([node(name, 2, labels={"rack": name[0]}) for name in ("a1", "b1")])
     berth.start()
-    one_rack = {"annotations": {TOPOLOGY_ANNOTATION: "rack"}}
+    one_rack = {"annotations": {REQUIRED_ANNOTATION: "rack"}}
     job = Workload(cluster, "job-" + "x" * 245, {"main": (2, 2)}, template=one_rack).reserve_quota()
     assert job.becomes("Pending") == "1 of 2 pods fit; 1 needs room in the same rack"
 

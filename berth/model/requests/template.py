@@ -6,10 +6,8 @@ from berth.entry_points import cut_annotations
 from berth.model.base import Raw, SlimModel
 from berth.model.limits import SHAPE_BYTES
 from berth.model.quantity import nanos
-from berth.model.requests.topology import REQUIRED_ANNOTATION, TopologyRequest
+from berth.model.requests.topology import TopologyRequest
 from berth.model.storage.claim import class_name
-
-TOPOLOGY_ANNOTATION = REQUIRED_ANNOTATION
 
 _CONTAINER_FIELDS = ("name", "image", "ports", "resources", "restartPolicy")
 _PLACEMENT_FIELDS = frozenset(

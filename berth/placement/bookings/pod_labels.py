@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from berth.model.base import Slim
 from berth.model.kinds import UNBOUND_PODS, Kind
-from berth.model.requests.booking import stand_in
+from berth.model.pod import Pod
 from berth.model.requests.labels import JOB_NAME
 from berth.model.requests.request import Request
 from berth.model.requests.unbound import UnboundPod, unbound_tickets
@@ -67,13 +67,9 @@ def presumed_job_name(snapshot: Snapshot, request: Request, template: Shape) -> 
         return {}
     key, name = min(named)
     selector = Selector(match_expressions=(Requirement(key=key, operator="In", values=(name,)),))
-    running = snapshot.view(PodCounts).count(
-        query_for([Scope((request.namespace,))], [selector]),
-        with_terminating=False,
-        attracting=stand_in(
-            request.model_copy(update={"uid": "nobody"}), template, "probe"
-        ),  # so no slot counts
-    )
+    stranger = Pod(template, uid="", name="")  # it is of no booking, so no slot counts
+    query = query_for([Scope((request.namespace,))], [selector])
+    running = snapshot.view(PodCounts).count(query, with_terminating=False, attracting=stranger)
     return {} if running.total else {key: name}
 
 
