@@ -6,6 +6,7 @@ from berth.model.kinds import POD_TEMPLATES, PODS, QUOTAS, REQUESTS
 from berth.model.requests.request import Request
 from berth.placement.snapshot import Snapshot
 from berth.policy.requests.quota import over_quota
+from berth.policy.why.subjects import why_request
 from berth_cli.sandbox.objects import node, pod, pod_template, request
 from state import bookings
 from tasks import line
@@ -147,6 +148,8 @@ def test_a_request_past_its_quota_takes_no_room_and_is_woken_when_the_quota_grow
     assert f"requests.{GPU} is limited to 8" in message(desk, "greedy")
     assert not desk.slots()
     assert not desk.desk.snapshot().nominations
+    why = why_request(desk.desk.snapshot(), desk.settings, desk.request("greedy"))
+    assert (why.blocked, "exceeded quota" in why.state) == (True, True)
 
     desk.run(pod("urgent", resources={GPU: 8}))
     assert desk.node_of("urgent")

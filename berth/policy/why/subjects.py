@@ -14,7 +14,7 @@ from berth.model.requests.admission import Absent
 from berth.model.requests.booking import PodSet
 from berth.model.requests.order import pending_order
 from berth.model.requests.record import read_record
-from berth.model.requests.request import Request
+from berth.model.requests.request import PROVISIONED, Request
 from berth.model.shape import Shape, shape_of
 from berth.model.vm import VirtualMachine
 from berth.placement.alike import Likeness
@@ -26,6 +26,7 @@ from berth.placement.sizing import sized
 from berth.placement.snapshot import Snapshot
 from berth.policy.plans.unseen import UnseenKinds
 from berth.policy.plans.workloads import Workload, workload_of
+from berth.policy.requests.quota import OVER_QUOTA
 from berth.policy.requests.summary import summarise
 from berth.policy.room import counted
 from berth.policy.why.diagnosis import Diagnosis, diagnose, holders_of
@@ -77,6 +78,9 @@ def why_request(snapshot: Snapshot, settings: Settings, request: Request) -> Dia
     state = f"{summary.state}: {summary.message.removesuffix('.')}."
     if not summary.is_waiting:
         return Diagnosis(state=state, blocked=summary.state in ("Failed", "Ignored"))
+    if (verdict := request.condition(PROVISIONED)) and verdict.reason == OVER_QUOTA:
+        change = f"Change the ResourceQuota of namespace {request.namespace}, or what is asked of it."
+        return Diagnosis(state=state, blocked=True, changes=[change])
     booking = read_record(request.details)
     try:
         sets = pod_sets_of(snapshot, request) if not (booking and booking.sets) else booking.sets
