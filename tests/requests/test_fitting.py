@@ -215,3 +215,16 @@ def test_what_fits_with_ties_broken_by_name_fits_on_every_worker(seed):
     sets = pod_sets_of(world.snapshot, asked)
     found = fit(Placer(world.snapshot, seed), asked, sets, empty_slots(sets, 1))
     assert isinstance(found, Fit)
+
+
+@pytest.mark.parametrize(
+    ("asked", "count", "placed", "racks"),
+    [(TOGETHER, 40, 40, "b"), (TOGETHER, 51, 50, "c"), (CLOSE, 60, 60, "ac"), ({}, 111, 110, "abc")],
+)
+def test_a_gang_may_have_a_set_for_each_pod(asked, count, placed, racks):
+    world = World(rack("a1", 20), rack("b1", 40), rack("c1", 50), pod_template("t", 1, **asked))
+    gang = Request.cut(stored(request("gang", {"t": 1})))
+    sets = pod_sets_of(world.snapshot, gang) * count
+    found = fit(Placer(world.snapshot), gang, sets, empty_slots(sets, 1))
+    assert (isinstance(found, Fit), len(found.placements)) == (placed == count, placed)
+    assert {each.hold.node[0] for each in found.placements} == set(racks)

@@ -55,6 +55,14 @@ def group_of(sets: Sequence[PodSet], index: int) -> tuple[str | int, str, str]:
     return name, pod_set.topology, "" if pod_set.topology else pod_set.preferred
 
 
+def by_group(sets: Sequence[PodSet], needs: Needs) -> list[Needs]:
+    """In the order of each group's first set."""
+    groups: dict[object, dict[int, Need]] = {}
+    for index, need in needs.items():
+        groups.setdefault(group_of(sets, index), {})[index] = need
+    return list(groups.values())
+
+
 def sharing_domain(sets: Sequence[PodSet], index: int) -> list[int]:
     own = group_of(sets, index)
     return [each for each in range(len(sets)) if group_of(sets, each) == own]
@@ -87,6 +95,10 @@ class Domains(NamedTuple):
             return cls([name for name, _ in codes], numbers[column.codes])
 
         return nodes.memo(("numbered domains", label if label in nodes.label_keys else None), number)
+
+    @classmethod
+    def whole_cluster(cls, nodes: NodeTable) -> "Domains":
+        return cls([""], np.zeros(nodes.size, dtype=np.int64))
 
     def nodes_in(self, numbers: Sequence[int] | Counts) -> Mask:
         chosen = np.zeros(len(self.names) + 1, dtype=bool)
@@ -121,6 +133,9 @@ class DomainRoom:
         yield from reversed(likely[_TIGHTEST_TRIED:])
         yield from reversed(unlikely[-_UNLIKELY_TRIED:])
 
+    def is_too_small(self) -> bool:
+        return not (self._at_most >= 1).any()
+
     def is_likely(self, number: int) -> bool:
         return bool(self._likely[number] >= 1)
 
@@ -142,7 +157,9 @@ class DomainRoom:
             for each in sizes:
                 requests = each.sample.pods[0].shape.requests
                 asked.update({name: amount * each.pods for name, amount in requests.items()})
-            shares += [sums(np.maximum(nodes.free(name), 0) * usable) / all for name, all in (+asked).items()]
+            shares += [
+                sums(np.maximum(nodes.free(name), 0) * usable) / amount for name, amount in (+asked).items()
+            ]
         least: Scores = np.minimum.reduce(shares)
         return least
 

@@ -24,6 +24,7 @@ from berth.placement.bookings.domains import (
     Domains,
     Need,
     Needs,
+    by_group,
     copies_on,
     narrowed,
     with_domains,
@@ -119,6 +120,8 @@ def _search(placer: Placer, sets: tuple[PodSet, ...], needs: Needs) -> Pass:
     first = _one_pass(placer, sets, needs)
     if not first.left or spare(next(iter(needs))) < 1:
         return first
+    if len(needs) > _MOST_SETS and _lacks_resources(placer, sets, needs):
+        return first  # with so many sets, further passes are too dear for a better miss
     # Ties can decide a fit, and every worker must find what a review has found. So the rest has no seed.
     unseeded = Placer(snapshot)
     best = _greedy(unseeded, sets, needs, None if placer.seed is not None else first)
@@ -127,6 +130,15 @@ def _search(placer: Placer, sets: tuple[PodSet, ...], needs: Needs) -> Pass:
     if best.left and (placements := backtrack(snapshot, sets, needs)):
         return Pass(placements, {})
     return best
+
+
+def _lacks_resources(placer: Placer, sets: Sequence[PodSet], needs: Needs) -> bool:
+    nodes = placer.snapshot.nodes
+    return DomainRoom(placer, Domains.whole_cluster(nodes), needs).is_too_small() or any(
+        DomainRoom(placer, Domains.of(nodes, label), group).is_too_small()
+        for group in by_group(sets, needs)
+        if (label := sets[min(group)].topology)
+    )
 
 
 def _one_pass(placer: Placer, sets: Sequence[PodSet], needs: Needs) -> Pass:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from berth.model.hold import HoldState
 from berth.model.requests.booking import PodSet, request_of
 from berth.placement.arrays import Mask
-from berth.placement.bookings.domains import DomainRoom, Domains, Needs, group_of, narrowed, place
+from berth.placement.bookings.domains import DomainRoom, Domains, Need, Needs, by_group, narrowed, place
 from berth.placement.bookings.index import Slots
 from berth.placement.placer import Placement, Placer
 from berth.placement.time_limit import paced
@@ -28,17 +28,15 @@ class Pass(NamedTuple):
 
 def place_in_order(placer: Placer, sets: Sequence[PodSet], needs: Needs) -> Pass:
     """Adds what it places to the snapshot, so use it inside `what_if`."""
-    groups: dict[object, list[int]] = {}
-    for index in needs:
-        groups.setdefault(group_of(sets, index), []).append(index)
-    placements, left, homeless = list[Placement](), dict(needs), set[int]()
-    for indices in paced(groups.values()):
-        pod_set = max((sets[index] for index in indices), key=lambda each: each.preferred)
-        done = _place_group(placer, pod_set, {index: left.pop(index) for index in indices})
+    groups = by_group(sets, needs)
+    placements, left, homeless = list[Placement](), dict[int, Need](), set[int]()
+    for group in paced(groups):
+        pod_set = max((sets[index] for index in group), key=lambda each: each.preferred)
+        done = _place_group(placer, pod_set, group)
         placements += done.placements
         left |= done.left
         if pod_set.topology and pod_set.domain is None and not done.placements:
-            homeless.update(indices)
+            homeless.update(group)
     if len(groups) > 1:  # a set's affinity or spread may have been waiting for a later one
         again = _place_all(placer, {index: left.pop(index) for index in list(left) if index not in homeless})
         return Pass(placements + again.placements, {**left, **again.left})
