@@ -6,12 +6,13 @@ needs there. Steps then write the slots, and take the same room out of that hold
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import TypeVar
 
 import orjson
 
 from berth.model.quantity import total
-from berth.model.requests.booking import PodSet, Run, Slot
+from berth.model.requests.booking import Booking, Kept, PodSet, Run, Seat, Slot
 from state.holds import in_text
 from state.store import present
 
@@ -36,10 +37,11 @@ def weight_of(sets: Sequence[PodSet], runs: Iterable[Run]) -> int:
 
 def runs_of(slots: Iterable[Slot]) -> list[Run]:
     """By node."""
-    names: defaultdict[tuple[str, int, str], list[str]] = defaultdict(list)
-    for name, index, node, takes in slots:
-        names[node, index, orjson.dumps(dict(takes)).decode() if takes else ""].append(name)
-    return [Run(index, node, takes, own) for (node, index, takes), own in sorted(names.items())]
+    names: defaultdict[tuple[str, int, str, Kept | None], list[str]] = defaultdict(list)
+    for name, index, node, takes, kept in slots:
+        names[node, index, orjson.dumps(dict(takes)).decode() if takes else "", kept].append(name)
+    runs = [Run(index, node, takes, own, kept) for (node, index, takes, kept), own in names.items()]
+    return sorted(runs, key=attrgetter("node", "set", "takes"))
 
 
 def needs(sets: Sequence[PodSet], runs: Iterable[Run]) -> dict[str, dict[str, str]]:
@@ -73,12 +75,24 @@ def vacating(names: Sequence[str], weight: int) -> Iterator[Fields]:
     return ({"vacated": part} for part in chunks(names, _step_size(weight)))
 
 
-def restoring(runs: Sequence[Run], arrived: Sequence[str], weight: int) -> Iterator[Fields]:
+def restoring(runs: Sequence[Run], record: Booking, weight: int) -> Iterator[Fields]:
     """For a record's runs. Every event of a request carries these steps, so they list no names."""
     for pieces in _packed(runs, weight):
         yield {"added": [_place(run) | {"first": run.names[0], "count": len(run.names)} for run in pieces]}
-    for tags in chunks(arrived, _TAGS_A_STEP):
+    for tags in chunks(list(record.arrived), _TAGS_A_STEP):
         yield {"arrived": tags}
+    unseen = [(seat.tag, _unseen(seat)) for seat in record.running]
+    unseen += [(f"kept.{number}", _unseen(*each)) for number, each in enumerate(record.vacant)]
+    for pairs in chunks(unseen, _TAGS_A_STEP // 2):
+        yield {"unseen": [text for pair in pairs for text in pair]}
+
+
+def _unseen(seat: Seat, kept: Kept | None = None) -> str:
+    amounts = dict(seat.amounts) or None
+    fields = present(
+        set=seat.set, node=seat.node, job=seat.job, amounts=amounts, kept=kept and kept._asdict()
+    )
+    return orjson.dumps(fields).decode()
 
 
 def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
@@ -97,7 +111,7 @@ def _packed(runs: Iterable[Run], weight: int) -> Iterator[list[Run]]:
             if filled + len(names) > size:
                 yield pieces
                 pieces, filled = [], 0
-            pieces.append(Run(run.set, run.node, run.takes, names))
+            pieces.append(run._replace(names=names))
             filled += len(names)
     if pieces:
         yield pieces
@@ -125,4 +139,4 @@ def _reservation(run: Run, room: dict[str, str]) -> Fields:
 
 
 def _place(run: Run) -> Fields:
-    return present(set=run.set, node=run.node, takes=run.takes or None)
+    return present(set=run.set, node=run.node, takes=run.takes or None, kept=run.kept and run.kept._asdict())

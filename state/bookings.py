@@ -18,10 +18,10 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from berth.model.requests.booking import Booking, PodSet, Run, Slot, slot_hold, stand_in
+from berth.model.requests.booking import Booking, Kept, PodSet, Run, Seat, Slot, slot_hold, stand_in
 from berth.model.requests.order import ORDER, order_in, with_order
 from berth.model.requests.record import read_runs, set_as_json, set_from_json
-from berth.model.requests.request import PROVISIONED, Request
+from berth.model.requests.request import PROVISIONED, Domain, Request
 from berth.placement.bookings.consumers import bare
 from berth.policy.requests.terms import serves
 from berth.settings import Settings
@@ -62,6 +62,7 @@ class Recorded(NamedTuple):
     revision: int
     ended: bool = False
     closed: bool = False
+    lapsed: bool = False
 
 
 class _Cut(NamedTuple):
@@ -183,10 +184,8 @@ def read_bookings(store: Store, requests: Sequence[Request]) -> dict[str, Bookin
             if "unsettled" in view:
                 continue
             if "described" not in view or "slots" in view:
-                flat = list(view.get("slots", ()))
-                found[request.uid] = _parse(
-                    view, zip(flat[::2], flat[1::2], strict=True), view.get("bound", ())
-                )
+                slots, seats = _pairs(view.get("slots", ())), _pairs(view.get("seats", ()))
+                found[request.uid] = _parse(view, slots, seats, view.get("bound", ()))
             elif booking := _read_in_pages(store, request, view, result["position"]):
                 found[request.uid] = booking
             else:
@@ -201,7 +200,7 @@ def _question(request: Request) -> Fields:
 
 
 def _read_in_pages(store: Store, request: Request, view: dict[str, Any], position: int) -> Booking | None:
-    """Consumers may come meanwhile, and are left out. After any other change it gives None."""
+    """Consumers may come and go meanwhile, and are left out. After any other change it gives None."""
     bound = [
         id
         for ticket in request.tickets
@@ -209,10 +208,18 @@ def _read_in_pages(store: Store, request: Request, view: dict[str, Any], positio
         if bound_at <= position
     ]
     stored = {name: text for page in pages(store, f"slots:{request.uid}") for name, text in page.items()}
-    booking = _parse(view, stored.items(), bound)
+    seats = {tag: text for page in pages(store, f"seats:{request.uid}") for tag, text in page.items()}
+    booking = _parse(view, stored.items(), seats.items(), bound)
     (after,) = store.run("read_bookings", requests=[_question(request)])["views"]
     is_whole = after.get("changed_at") == view["changed_at"] and len(booking.slots) == view["unspent"]
-    return booking if is_whole else None
+    # With no seat it would look as if its job had ended.
+    return booking if is_whole and (seats or not view["seated"]) else None
+
+
+def give_up(store: Store, uid: str, names: Sequence[str]) -> None:
+    """Frees these kept slots, except those that a pod has taken meanwhile."""
+    for part in chunks(names, SLOTS_A_SCRIPT // STEPS_A_SCRIPT):
+        store.run("give_up", uid=uid, names=part)
 
 
 def release_recorded(store: Store, records: Sequence[Recorded]) -> None:
@@ -229,10 +236,10 @@ def explain_request(settings: Settings, request: Request, tokens: Mapping[str, i
         f"{bool(request.since(PROVISIONED)):d}{bool(request.ended_at):d}{sorted(request.parameters.items())}"
     )
     digest += request.details.get(ORDER, "")
+    record = None if request.is_over else read_runs(request.details)
+    brief = {"details": with_order({}, order_in(request)), "version": "", "domains": _domains(record)}
     return present(
-        brief=request.model_copy(
-            update={"details": with_order({}, order_in(request)), "version": ""}
-        ).encode(),
+        brief=request.model_copy(update=brief).encode(),
         **explain_order(settings, request),
         offer={
             "digest": digest,
@@ -241,21 +248,29 @@ def explain_request(settings: Settings, request: Request, tokens: Mapping[str, i
             "tokens": tokens,
             "tenant": request.namespace,
         },
-        stored=None if request.ended_at else _stored(request),
+        stored=record and _stored(request, *record),
     )
 
 
-def _stored(request: Request) -> Fields | None:
-    if not (record := read_runs(request.details)):
-        return None
-    booking, runs = record
+def _domains(record: tuple[Booking, list[Run]] | None) -> tuple[Domain, ...]:
+    found = tuple(
+        Domain(requests=each.shape.requests, label=each.topology, value=each.domain)
+        if each.domain is not None
+        else Domain(requests=each.shape.requests)
+        for each in (record[0].sets if record else ())
+    )
+    return found if any(each.label for each in found) else ()
+
+
+def _stored(request: Request, booking: Booking, runs: list[Run]) -> Fields:
     if not booking.sets:
         return {"revision": booking.revision}
     weight = steps.weight_of(booking.sets, runs)
     return {
         "revision": booking.revision,
         "booking": _booking(request, booking.sets, weight),
-        "steps": _encoded(steps.restoring(runs, list(booking.arrived), weight)),
+        "steps": _encoded(steps.restoring(runs, booking, weight)),
+        "has_seats": bool(booking.running or booking.vacant),
     }
 
 
@@ -268,6 +283,7 @@ def _booking(request: Request, sets: tuple[PodSet, ...], weight: int) -> dict[st
     return {
         "tickets": request.tickets,
         "created": request.created,
+        "has_job": bool(request.workload),
         "sets": [_hold_template(request, each) for each in sets],
         "described": orjson.dumps([set_as_json(each) for each in sets]).decode(),
         "weight": weight,
@@ -290,17 +306,45 @@ def _hold_template(request: Request, pod_set: PodSet) -> dict[str, object]:
     }
 
 
-def _parse(view: dict[str, Any], stored: Iterable[tuple[str, str]], bound: Iterable[str]) -> Booking:
+def _parse(
+    view: dict[str, Any],
+    stored: Iterable[tuple[str, str]],
+    seats: Iterable[tuple[str, str]],
+    bound: Iterable[str],
+) -> Booking:
     revision = view["revision"]
 
     @cache
-    def unspent(text: str) -> tuple[int, str, dict[str, Any]] | None:
+    def unspent(text: str) -> tuple[int, str, dict[str, Any], Kept | None] | None:
         slot = orjson.loads(text)
-        if slot.get("spent", revision + 1) <= revision:
+        if slot.get("spent", revision + 1) <= revision or slot.get("opened", 0) > revision:
             return None
-        return slot["set"], slot["node"], orjson.loads(slot.get("takes", "{}"))
+        kept = Kept(**slot["kept"]) if "kept" in slot else None
+        return slot["set"], slot["node"], orjson.loads(slot.get("takes", "{}")), kept
 
-    slots = tuple(Slot(name, *fields) for name, text in sorted(stored) if (fields := unspent(text)))
-    sets = tuple(map(set_from_json, orjson.loads(view.get("described", "[]"))))
-    arrived = frozenset(id[-_TAG_LENGTH:] for id in bound)
-    return Booking(revision, sets, slots, arrived, view["has_pods"], view["is_over"])
+    texts = dict(sorted(stored))
+    slots = tuple(Slot(name, *fields) for name, text in texts.items() if (fields := unspent(text)))
+    return Booking(
+        revision,
+        tuple(map(set_from_json, orjson.loads(view.get("described", "[]")))),
+        slots,
+        frozenset(id[-_TAG_LENGTH:] for id in bound),
+        view["has_pods"],
+        view["is_over"],
+        running=tuple(sorted(_seat(text, tag) for tag, text in seats)),
+        vacant=tuple((_seat(texts[slot.name]), slot.kept) for slot in slots if slot.kept),
+        unrecorded_since=view.get("unrecorded", 0) / 1000,
+        owes=view.get("owes", False),
+    )
+
+
+def _seat(text: str, tag: str = "") -> Seat:
+    """Of a seat's text, or a kept slot's."""
+    seat = orjson.loads(text)
+    amounts = tuple(sorted(dict(seat.get("amounts", ())).items()))
+    return Seat(seat["set"], seat["node"], seat.get("kept", seat)["job"], amounts, tag)
+
+
+def _pairs(flat: Iterable[str]) -> Iterator[tuple[str, str]]:
+    each = iter(flat)
+    return zip(each, each, strict=True)

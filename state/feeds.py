@@ -8,7 +8,8 @@ import orjson
 from redis import OutOfMemoryError
 
 from berth.model.base import Raw, Slim
-from berth.model.kinds import KINDS, Kind, read
+from berth.model.kinds import KINDS, PODS, Kind, read
+from berth.model.pod import fate_of
 from berth.text import one_line
 from state.store import Store, milliseconds
 
@@ -33,6 +34,8 @@ class Change(NamedTuple):
     key: str
     body: str | None = None
     problem: str | None = None
+    fate: str | None = None
+    """How a pod that is gone ended."""
     version: str | None = None
     """Where a watch resumes after it. It is not stored with the change."""
 
@@ -55,7 +58,13 @@ def change_of(kind: Kind[Slim], raw: Raw) -> Change:
     except Exception as error:
         body, problem = None, repr(error)
     version = raw["metadata"].get("resourceVersion")
-    return Change(kind.key(raw), body, brief(problem) if problem or not body else None, version)
+    return Change(kind.key(raw), body, brief(problem) if problem or not body else None, version=version)
+
+
+def last_change(kind: Kind[Slim], raw: Raw) -> Change:
+    """For an object that is gone, or a pod that has ended."""
+    fate = fate_of(raw) if kind is PODS else None
+    return Change(kind.key(raw), fate=fate, version=raw["metadata"]["resourceVersion"])
 
 
 def brief(problem: str) -> str:
@@ -115,7 +124,7 @@ class Feed:
         self.version = version
 
     def _append(self, changes: Sequence[Change], version: str | None, ends_list: bool) -> None:
-        entry = orjson.dumps([each[:3] for each in changes]) if changes or ends_list else b""
+        entry = orjson.dumps([each[:4] for each in changes]) if changes or ends_list else b""
         result = self._run(
             "append",
             entry,

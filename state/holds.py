@@ -36,6 +36,8 @@ def record_of(hold: Hold) -> dict[str, object]:
         record["version"] = hold.version
     if shape.ticket and hold.state in (HoldState.BOUND, HoldState.BINDING):
         record |= {"ticket": shape.ticket, "exact": needs_exact_size(shape.ticket), "created": pod.created}
+    if shape.job and hold.state is HoldState.BOUND:
+        record["job"] = shape.job
     if hold.slot:
         record["slot"] = hold.slot
     if hold.takes:
@@ -83,6 +85,7 @@ def _hold(hold_id: str, record: dict[str, Any], pod: Pod) -> Hold:
         orjson.loads(record["takes"]) if "takes" in record else NOTHING,
         record.get("version", ""),
         record["since"] / 1000,
+        kept="kept" in record,
     )
 
 

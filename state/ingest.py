@@ -11,7 +11,18 @@ from redis import OutOfMemoryError
 from berth.model.base import Slim
 from berth.model.cures import cure_of
 from berth.model.hold import HoldState, hold_for, room_only
-from berth.model.kinds import CLAIMS, KINDS, NODES, PODS, REQUESTS, VMS, VOLUME_CLAIMS, VOLUMES, Kind
+from berth.model.kinds import (
+    CLAIMS,
+    JOB_KINDS,
+    KINDS,
+    NODES,
+    PODS,
+    REQUESTS,
+    VMS,
+    VOLUME_CLAIMS,
+    VOLUMES,
+    Kind,
+)
 from berth.model.node import Node
 from berth.model.pod import UNREADABLE, Pod
 from berth.model.requests.unbound import UnboundPod
@@ -80,7 +91,9 @@ def _claim(store: Store, kind: Kind[Slim], step: int) -> bool:
 
 def translated(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tokens) -> Fields:
     """The change, with what the kind's Lua handler needs to know of its opaque body."""
-    fields = present(key=change.key, body=change.body, problem=change.problem)
+    fields = present(key=change.key, body=change.body, problem=change.problem, fate=change.fate)
+    if kind in JOB_KINDS:
+        fields["is_job"] = True
     if kind in (CLAIMS, VOLUME_CLAIMS, VOLUMES):
         fields["cure"] = cure_of(kind.name, change.key)
     if change.body and kind in _EXPLAINERS:

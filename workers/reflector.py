@@ -11,9 +11,10 @@ from berth.kube.api import Api, ApiError, Call, Json
 from berth.kube.watch import Expired, NotServed, Watch, list_pages
 from berth.model.base import Slim
 from berth.model.kinds import PODS, Kind
+from berth.model.pod import has_ended
 from berth.model.resource import Resource
 from state.connection import LEDGER_ERRORS
-from state.feeds import Change, Deposed, Feed, Ingest, Lead, change_of
+from state.feeds import Change, Deposed, Feed, Ingest, Lead, change_of, last_change
 from state.store import Store
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ class Reflector(threading.Thread):
         self._kind = kind
         self._resource = kind.resource
         self._sent: dict[str, int] = {}
+        self._has_listed = False  # or else the ledger has objects that a predecessor sent
         self._pace = Pace()
         self._failures = 0
         self._troubled = True  # a predecessor may have left a report
@@ -105,6 +107,7 @@ class Reflector(threading.Thread):
             if version := self._list_if_served(feed):
                 break
         feed.append([], version, ends_list=True)
+        self._has_listed = True
         self._all_is_well()
 
     def _list_if_served(self, feed: Feed) -> str:
@@ -127,8 +130,10 @@ class Reflector(threading.Thread):
 
     def _watch(self, feed: Feed, version: str) -> None:
         kind = self._kind
+        # A pod that leaves the selector is reported as it was before, which would hide how it ended.
+        fields = "" if kind is PODS else kind.field_selector
         try:
-            with Watch(self._api, self._resource, version, kind.field_selector, kind.label_selector) as watch:
+            with Watch(self._api, self._resource, version, fields, kind.label_selector) as watch:
                 self._watching = watch
                 while not (self.stopping.is_set() or self._list_is_wanted(feed) or watch.is_interrupted):
                     if events := watch.read(_READ_SECONDS):
@@ -164,9 +169,9 @@ class Reflector(threading.Thread):
             if event_type == "BOOKMARK":
                 continue
             key = self._kind.key(raw)
-            if event_type == "DELETED":
-                self._sent.pop(key, None)
-                changes.append(Change(key, version=raw["metadata"]["resourceVersion"]))
+            if event_type == "DELETED" or (self._kind is PODS and has_ended(raw)):
+                if self._sent.pop(key, None) is not None or not self._has_listed:
+                    changes.append(last_change(self._kind, raw))
                 continue
             change = change_of(self._kind, raw)
             if self._sent.get(key) != (digest := hash((change.body, change.problem))):

@@ -39,6 +39,8 @@ class Hold(NamedTuple):
     """When the ledger first had it, by Redis's clock."""
     slot: str = ""
     """For a commit: the id of the slot whose place it takes."""
+    kept: bool = False
+    """It is an open slot that is kept for a replacement, which a preemptor may take."""
 
 
 def hold_for(pod: Pod, node: str, state: HoldState) -> Hold:

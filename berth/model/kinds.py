@@ -10,6 +10,7 @@ from berth.model import devices, negotiation
 from berth.model.base import Raw, Slim, SlimModel, qualified
 from berth.model.budget import Budget
 from berth.model.claims import AllocationInFlight, ClaimTemplate, ResourceClaim
+from berth.model.job import Job
 from berth.model.migration import Migration
 from berth.model.namespace import Namespace
 from berth.model.node import Node
@@ -97,6 +98,7 @@ REPLICATION_CONTROLLERS = Kind(
 )
 REPLICA_SETS = Kind(Resource("apps/v1", "ReplicaSet", "replicasets", True), Workload)
 STATEFUL_SETS = Kind(Resource("apps/v1", "StatefulSet", "statefulsets", True), Workload)
+JOBS = Kind(Resource("batch/v1", "Job", "jobs", True), Job, optional=True)
 BUDGETS = Kind(Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", True), Budget)
 
 _STORAGE = "storage.k8s.io/v1"
@@ -168,6 +170,9 @@ PODS = Kind(
 KINDS: dict[str, Kind[Slim]] = {
     kind.name: kind for kind in list(globals().values()) if isinstance(kind, Kind)
 }
+
+JOB_KINDS = (JOBS, REPLICA_SETS, STATEFUL_SETS, REPLICATION_CONTROLLERS, KUEUE_WORKLOADS)
+"""Those that tell whether a pod will be replaced."""
 
 # Not watched: the ledger's scripts write these, and snapshots follow them like the others.
 ALLOCATIONS_IN_FLIGHT = Kind(CLAIMS.resource, AllocationInFlight, alias="allocations-in-flight")

@@ -105,3 +105,19 @@ def refusal_in(status: Raw) -> str:
         if condition["type"] == "PodScheduled" and condition.get("status") == "False":
             return str(condition.get("message", ""))
     return ""
+
+
+def has_ended(raw: Raw) -> bool:
+    return (raw.get("status") or {}).get("phase") in ("Succeeded", "Failed")
+
+
+def fate_of(raw: Raw) -> str | None:
+    """How a pod ended or went, from its last state. None if it failed or was deleted."""
+    status = raw.get("status") or {}
+    for each in status.get("conditions") or ():
+        said = each.get("type"), each.get("status"), each.get("reason")
+        if said == ("DisruptionTarget", "True", "PreemptionByScheduler"):
+            return "preempted"
+    # A pod that is deleted and exits cleanly gets that phase too.
+    has_succeeded = status.get("phase") == "Succeeded" and not raw["metadata"].get("deletionTimestamp")
+    return "succeeded" if has_succeeded else None

@@ -24,6 +24,7 @@ from berth.model.constraints import Affinity, HostPort, Spread, Toleration
 from berth.model.daemon import cut_daemon
 from berth.model.effective import effective_requests, is_sidecar
 from berth.model.images import pod_images
+from berth.model.job import cut_job
 from berth.model.limits import SHAPE_BYTES
 from berth.model.oversize import cut_down, excess_in
 from berth.model.quantity import Amounts
@@ -74,6 +75,8 @@ class Shape(Part):
     runner: Runner | None = None
     ticket: str = ""
     """Names the booking that the pod may use."""
+    job: str = ""
+    """With a ticket, names the controller that would replace the pod."""
     problem: str = ""
     """Why Berth cannot place the pod at all: a field that it does not know, or could not read."""
 
@@ -188,7 +191,8 @@ def cut_shape(pod: Raw) -> Shape:
             "mounts": cut_mounts(metadata, spec),
             "claims": cut_claim_refs(pod),
             "runner": cut_runner(metadata, requests),
-            "ticket": cut_ticket(metadata),
+            "ticket": (ticket := cut_ticket(metadata)),
+            "job": ticket and cut_job(metadata),
         },
         spec,
     )

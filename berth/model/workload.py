@@ -15,11 +15,14 @@ _SPREADING_CONTROLLERS = (
 class Workload(SlimModel):
     namespace: str
     selector: Selector
+    replicas: int = 0
 
     @classmethod
     def cut(cls, raw: Raw) -> Self:
-        selector = cls._selector((raw.get("spec") or {}).get("selector") or {})
-        return cls(namespace=raw["metadata"]["namespace"], selector=Selector.shortened(selector))
+        metadata, spec = raw["metadata"], raw.get("spec") or {}
+        selector = Selector.shortened(cls._selector(spec.get("selector") or {}))
+        replicas = 0 if metadata.get("deletionTimestamp") else spec.get("replicas") or 0
+        return cls(namespace=metadata["namespace"], selector=selector, replicas=replicas)
 
     @staticmethod
     def _selector(written: Raw) -> Raw:

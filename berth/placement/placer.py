@@ -10,6 +10,7 @@ from berth.model.hold import NOTHING, Hold, HoldState, hold_for, nomination_id
 from berth.model.pod import Pod
 from berth.placement.alike import Likeness
 from berth.placement.arrays import Mask
+from berth.placement.bookings.confinement import confinement_of
 from berth.placement.bookings.consumers import slots_for, slots_left
 from berth.placement.filtering import Refusal, Verdict, coupling_rules, filter_nodes, refiltering, refusal_of
 from berth.placement.nominees import Nominees, copies_fitting
@@ -75,9 +76,11 @@ class Placer:
         """At most how many such pods could be placed now, or why none can."""
         if booked := slots_left(self.snapshot, pod):
             return booked
-        verdict = filter_nodes(self.snapshot, pod)
+        confined = confinement_of(self.snapshot, pod)
+        verdict = filter_nodes(self.snapshot, pod, confined.nodes if confined else None)
         if not verdict.feasible.any():
-            return self._headroom_when_full(pod, verdict)
+            found = self._headroom_when_full(pod, verdict)
+            return confined.explain(found) if confined and isinstance(found, Refusal) else found
         return int(copies_fitting(self.snapshot, pod)[verdict.feasible].sum())
 
     def _by_age(self, alike: list[Pod]) -> list[list[Pod]]:
@@ -97,8 +100,14 @@ class Placer:
             row = snapshot.nodes.row_of[slot.node]
             hold, coupled = self._reserve(pod, row, coupling_rules(snapshot, pod), slot.takes)
             yield pod, Placement(hold._replace(slot=slot.id), coupled)
-        if used < len(pods):
+        if used == len(pods):
+            return
+        if not (confined := confinement_of(snapshot, pods[0])):
             yield from self._place_alike(pods[used:], within)
+            return
+        nodes = confined.nodes if within is None else confined.nodes & within
+        for pod, decision in self._place_alike(pods[used:], nodes):
+            yield pod, confined.explain(decision) if isinstance(decision, Refusal) else decision
 
     def _place_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
         snapshot, first = self.snapshot, pods[0]

@@ -43,8 +43,9 @@ local function handle(change)
   if change.body or not change.problem then
     if special[kind] then
       special[kind](change)
-    elseif log.put_object(kind, change.key, change.body) and change.cure then
-      log.cure(change.cure) -- the object's own, beside its kind's
+    elseif log.put_object(kind, change.key, change.body) then
+      if change.cure then log.cure(change.cure) end -- the object's own, beside its kind's
+      if change.is_job then seats.see_job(kind, change.key) end
     end
     if input.shadow then shadow.see(kind, change) end
   elseif change.stand_in and not holds.has(change.key) then

@@ -26,12 +26,13 @@ from berth.kube.api import ApiError, Reply
 from berth.model.kinds import REQUESTS, read
 from berth.model.requests.admission import Absent
 from berth.model.requests.booking import Booking, PodSet
-from berth.model.requests.request import ACCEPTED, FAILED, PROVISIONED, Request
+from berth.model.requests.request import ACCEPTED, BOOKING_EXPIRED, FAILED, PROVISIONED, Request
 from berth.model.waiter import ranked
 from berth.placement.bookings.keeping import priority_of, room_to_keep
 from berth.placement.bookings.pod_sets import SOURCES, Unbuildable, pod_sets_of
 from berth.placement.time_limit import OverTime, time_limit
 from berth.policy.requests.planning import Decision, Planner, Wait, wait_for_room
+from berth.policy.requests.replacements import next_looks
 from berth.policy.requests.starvation import period_of
 from berth.policy.requests.status import Status
 from berth.policy.requests.terms import may_order, serves, terms_of
@@ -54,6 +55,7 @@ from tasks.drain import Tally, drain
 from tasks.relists import await_list, is_really_gone
 from tasks.requests import writing
 from tasks.requests.notes import Answer, Note, Step
+from tasks.requests.replacing import free_unwanted
 from tasks.requests.reserving import (
     Ask,
     Overtaken,
@@ -133,8 +135,9 @@ def decide(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     runtime.catch_up()
     line = []
     for item, note in ready:
-        if item.id in bookings:
-            line.append(_resolve(runtime, item, note, bookings[item.id], batch.now))
+        booking = bookings.get(item.id)
+        if booking and (booking := free_unwanted(runtime, note.request, booking, batch.now)):
+            line.append(_resolve(runtime, item, note, booking, batch.now))
         else:
             outcomes.append(Outcome(item.id, wake_at=batch.now + _UNSETTLED_SECONDS))
     line.sort(key=lambda each: (not each.booking.sets, each.rank))  # what was promised comes first
@@ -328,7 +331,7 @@ def _judge(
     status = verdict_with_order(runtime.snapshot, state, decision.order, now)
     answer = Answer(
         status=status._replace(booking=None),
-        deletes=bool(request.ended_at and now >= request.ended_at + runtime.settings.request_retention),
+        deletes=request.is_over and now >= (request.ended_at or 0) + runtime.settings.request_retention,
         recorded=_recorded(request, status),
         outcome=_next_look(runtime, state, decision, status, park),
     )
@@ -344,7 +347,9 @@ def _recorded(request: Request, status: Status) -> Recorded | None:
     booking = status.booking
     if not booking or (booking.revision == 1 and booking.sets and len(booking.slots) == booking.size):
         return None  # a booking that is as it was made has given nothing up
-    return Recorded(request.uid, booking.revision, closed=not booking.sets)
+    return Recorded(
+        request.uid, booking.revision, closed=not booking.sets, lapsed=status.holds(BOOKING_EXPIRED)
+    )
 
 
 def _next_look(
@@ -352,10 +357,14 @@ def _next_look(
 ) -> Outcome:
     settings, request, terms = runtime.settings, state.request, state.terms
     written = request.model_copy(update={"conditions": status.conditions})
-    if written.ended_at:
+    if written.ended_at and status.ends:
         due = written.ended_at + settings.request_retention
-        return Outcome(request.uid, wake_at=due if due > status.now or not request.ended_at else None)
-    times = (terms.booked_until(written) or terms.deadline, decision.wake_at)
+        return Outcome(request.uid, wake_at=due if due > status.now or not request.is_over else None)
+    times = (
+        terms.booked_until(written) or terms.deadline,
+        decision.wake_at,
+        *next_looks(settings, state.booking, status.now),
+    )
     waits = decision.obstacle or not written.since(PROVISIONED)
     return Outcome(
         request.uid,

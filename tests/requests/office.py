@@ -18,6 +18,7 @@ from berth.model.requests.request import Request
 from berth.settings import Settings
 from berth_cli.sandbox.objects import pod_template, request
 from state.bookings import advance_bookings
+from state.feeds import Change, last_change
 from state.store import Store
 from tasks.binding import bind_pods
 from tasks.requests.cycle import answer_costly_requests, answer_requests, write_requests
@@ -53,7 +54,7 @@ class MemoryApi:
         return raw
 
     def delete(self, kind, name):
-        self.events[kind].append(kind.key(self.objects.pop((kind.name, name))))
+        self.events[kind].append(last_change(kind, self.objects.pop((kind.name, name))))
 
     def all(self, kind):
         return [raw for (plural, _), raw in self.objects.items() if plural == kind.name]
@@ -148,7 +149,11 @@ class Office:
             events = self.api.events[kind]
             for _ in range(min(most or len(events), len(events))):
                 event = events.pop(0)
-                (self.desk.lose if isinstance(event, str) else self.desk.see)(kind, event)
+                if isinstance(event, Change):
+                    self.desk.feeds[kind].append([event])
+                    self.desk.ingest(kind)
+                else:
+                    self.desk.see(kind, event)
 
     def provision(self):
         """Runs the lanes of requests in turn until none has work, and gives what they said."""

@@ -31,7 +31,7 @@ def test_the_first_version_stays_readable():
     )
     (pod_set,) = booking.sets
     assert (booking.revision, booking.arrived) == (7, {"9f3c2e1d0a"})
-    assert (pod_set.shape.requests, *pod_set[1:]) == ({"cpu": 2000, "pods": 1}, 4, "rack", "r1")
+    assert (pod_set.shape.requests, *pod_set[1:4]) == ({"cpu": 2000, "pods": 1}, 4, "rack", "r1")
     assert [(slot.node, list(slot.takes)) for slot in booking.slots] == [
         ("", []),
         ("a", []),

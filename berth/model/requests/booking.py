@@ -1,4 +1,4 @@
-"""A booking: a slot for each pod of a request that has yet to come."""
+"""A booking: a slot for each pod of a request that has yet to come, or to be replaced."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -27,6 +27,29 @@ class PodSet(NamedTuple):
     """The node label of which its pods should see as few values as they can."""
 
 
+class Kept(NamedTuple):
+    """What is known of the pod for whose replacement a slot is kept."""
+
+    since: int
+    """When it left, in milliseconds."""
+    job: str
+    """Its controller, as in `Shape.job`."""
+    fate: str
+    """`failed` (or deleted), `succeeded`, or `unknown` if it left while no ledger was watching."""
+
+
+class Seat(NamedTuple):
+    """The room of a bound consumer that has a job. It becomes a kept slot when the pod leaves."""
+
+    set: int
+    node: str
+    job: str
+    amounts: tuple[tuple[str, str], ...]
+    """Empty if they are those of its set."""
+    tag: str = ""
+    """The end of the pod's UID."""
+
+
 class Slot(NamedTuple):
     name: str
     """Never used twice within a request and an epoch."""
@@ -34,6 +57,10 @@ class Slot(NamedTuple):
     node: str = ""
     """Empty while the slot has no room."""
     takes: Mapping[str, Any] = NOTHING
+    kept: Kept | None = None
+
+    def without_room(self) -> "Slot":
+        return self._replace(node="", takes=NOTHING)
 
 
 class Run(NamedTuple):
@@ -45,6 +72,7 @@ class Run(NamedTuple):
     """As JSON, or empty."""
     names: Sequence[str | int]
     """A record has none, so its slots have consecutive numbers."""
+    kept: Kept | None = None
 
 
 class Booking(NamedTuple):
@@ -60,10 +88,25 @@ class Booking(NamedTuple):
     """Whether any of the request's pods is bound or being bound. Those of an earlier namesake are not its."""
     is_over: bool = False
     """Whether the request is known to have ended, which its cached copy may have yet to show."""
+    running: tuple[Seat, ...] = ()
+    vacant: tuple[tuple[Seat, Kept], ...] = ()
+    """The kept slots as a record has them. Only the ledger has those among `slots` too."""
+    unrecorded_since: float = 0
+    """When a pod first came or went that the status does not show."""
+    owes: bool = False
+    """Whether any room waits for the status to be written."""
 
     @property
     def size(self) -> int:
         return sum(each.size for each in self.sets)
+
+    @property
+    def unused(self) -> list[Slot]:
+        return [slot for slot in self.slots if not slot.kept]
+
+    @property
+    def kept(self) -> list[Slot]:
+        return [slot for slot in self.slots if slot.kept]
 
     @property
     def roomless(self) -> list[Slot]:
@@ -95,4 +138,5 @@ def stand_in(request: Request, shape: Shape, name: str) -> Pod:
 
 
 def slot_hold(request: Request, shape: Shape, slot: Slot) -> Hold:
-    return hold_for(stand_in(request, shape, slot.name), slot.node, HoldState.SLOT)._replace(takes=slot.takes)
+    hold = hold_for(stand_in(request, shape, slot.name), slot.node, HoldState.SLOT)
+    return hold._replace(takes=slot.takes, kept=bool(slot.kept))

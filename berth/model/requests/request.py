@@ -3,10 +3,12 @@
 from typing import Self
 
 from berth.model.base import Part, Raw, SlimModel, qualified, seconds
+from berth.model.quantity import Amounts
 from berth.model.requests.consumer import request_ticket, workload_ticket
 
 API_VERSION = "autoscaling.x-k8s.io/v1"
 DETAIL_PREFIX = "berth/"
+RECORD = f"{DETAIL_PREFIX}booking"
 
 ACCEPTED = "Accepted"
 PROVISIONED = "Provisioned"
@@ -32,6 +34,15 @@ class Condition(Part):
         return self.model_dump(by_alias=True, exclude_none=True)
 
 
+class Domain(Part):
+    """The topology domain of one booked pod set."""
+
+    requests: Amounts
+    label: str = ""
+    """Empty if the set requires none."""
+    value: str = ""
+
+
 class Request(SlimModel):
     uid: str
     namespace: str
@@ -48,6 +59,8 @@ class Request(SlimModel):
     conditions: tuple[Condition, ...] = ()
     details: dict[str, str] = {}
     """Berth's own keys of `provisioningClassDetails`."""
+    domains: tuple[Domain, ...] = ()
+    """Only in a snapshot, which has these in place of the record."""
 
     @property
     def title(self) -> str:
@@ -62,6 +75,11 @@ class Request(SlimModel):
     def ended_at(self) -> int | None:
         """When it failed or its booking expired. Neither is ever taken back."""
         return self.since(FAILED) or self.since(BOOKING_EXPIRED)
+
+    @property
+    def is_over(self) -> bool:
+        """An expired booking goes on for its job as long as the status has its record."""
+        return bool(self.since(FAILED) or (self.since(BOOKING_EXPIRED) and RECORD not in self.details))
 
     def condition(self, type: str) -> Condition | None:
         return next((each for each in self.conditions if each.type == type), None)

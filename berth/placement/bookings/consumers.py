@@ -56,13 +56,15 @@ def _candidates(snapshot: Snapshot, pod: Pod, seed: int | None) -> Iterator[Hold
     shape, row_of = pod.shape, snapshot.nodes.row_of
     sets = list(snapshot.view(Slots).open_to(shape.ticket))
     if needs_exact_size(shape.ticket):
-        sets = [slots for slots in sets if slots[0].amounts == shape.requests]
+        sets = [slots for slots in sets if slots[0].pod.shape.requests == shape.requests]
     if not sets or not (allowed := eligible(snapshot, pod)).any():
         return
     for slots in sorted(sets, key=lambda slots: _unlikeness(shape, slots[0].pod.shape)):
         # Each worker starts elsewhere, so that two seldom choose the same slot.
         start = 0 if seed is None else Random(seed).randrange(len(slots))
-        yield from (slot for slot in chain(slots[start:], slots[:start]) if allowed[row_of[slot.node]])
+        # Kept slots go first, since they expire sooner and yield to preemptors.
+        ordered = sorted(chain(slots[start:], slots[:start]), key=lambda slot: not slot.kept)
+        yield from (slot for slot in ordered if allowed[row_of[slot.node]])
 
 
 def _unlikeness(pod: Shape, slot: Shape) -> tuple[float, ...]:
@@ -101,7 +103,7 @@ def _beyond(these: Amounts, those: Amounts) -> Amounts:
 def given_up(slot: Hold) -> Hold:
     """The room that the ledger will go on holding, until the status records that the slot is gone."""
     pod = slot.pod._replace(shape=bare(slot.pod.shape))
-    return slot._replace(id=SPENT + slot.id.removeprefix(OPEN), pod=pod)
+    return slot._replace(id=SPENT + slot.id.removeprefix(OPEN), pod=pod, kept=False)
 
 
 def bare(shape: Shape) -> Shape:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from berth.model.hold import nomination_id
 from berth.model.pod import Pod
+from berth.model.requests.booking import OPEN, SPENT
 from berth.model.victims import Renomination, is_preemptors, preempting, victims_of
 from berth.placement.arrays import Mask
 from berth.placement.filtering import Cause, Refusal, Verdict, filter_nodes, refusal_of
@@ -94,11 +95,12 @@ class PreemptingPlacer(Placer):
         """Its victims that have yet to go. If the ledger has lost their names, the terminating pods there."""
         own = self.snapshot.nominations.get(nomination_id(pod.uid))
         if own and (named := victims_of(own)):
-            return [uid for uid in named if uid in self.snapshot.holds]
+            holds = self.snapshot.holds  # a kept slot that a status still promises is spent first
+            return [uid for uid in named if uid in holds or SPENT + uid.removeprefix(OPEN) in holds]
         if (row := self._nominated_row(pod)) is None:
             return []
-        holds = self.snapshot.holds_at.get(row, {}).values()
-        return [hold.id for hold in holds if hold.pod.terminating and is_evictable(hold, pod.shape.priority)]
+        there = self.snapshot.holds_at.get(row, {}).values()
+        return [hold.id for hold in there if hold.pod.terminating and is_evictable(hold, pod.shape.priority)]
 
     def _nominated_row(self, pod: Pod) -> int | None:
         own = self.snapshot.nominations.get(nomination_id(pod.uid))

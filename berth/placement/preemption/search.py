@@ -42,7 +42,7 @@ class Tier:
 
 
 class Tiers(View):
-    """What could be evicted, summed by priority. Only bound pods: never a slot or a pod being bound."""
+    """What could be evicted, summed by priority. Bound pods, and room kept for their replacements."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
@@ -59,7 +59,7 @@ class Tiers(View):
                 del holds[hold.id]
             if not holds:
                 del self._being_bound[priority]
-        elif hold.state is HoldState.BOUND:
+        elif hold.state is HoldState.BOUND or hold.kept:
             if priority not in self._tiers:
                 self._tiers[priority] = Tier(self.snapshot.nodes.size)
             tier = self._tiers[priority]
@@ -79,7 +79,7 @@ class Tiers(View):
 
 
 def is_evictable(hold: Hold, priority: int) -> bool:
-    return hold.state is HoldState.BOUND and hold.pod.shape.priority < priority
+    return (hold.state is HoldState.BOUND or hold.kept) and hold.pod.shape.priority < priority
 
 
 class Candidate(NamedTuple):
@@ -89,7 +89,7 @@ class Candidate(NamedTuple):
     victims: list[Hold]
     """The pods that would be evicted for this pod's sake."""
     leaving: list[Hold]
-    """The pods that were chosen as victims before, and whose room it needs or may need."""
+    """The pods that were chosen as victims before, and the kept slots, whose room it needs or may need."""
     violations: int
 
     @property
@@ -204,8 +204,8 @@ class Search:
             hold for hold in snapshot.holds_at[row].values() if is_evictable(hold, self._pod.shape.priority)
         ]
         staying, leaving, others = self._by_fate(lower)
-        protected = budgets.broken_by(others)
-        others.sort(key=lambda hold: hold.id not in protected)
+        protected = budgets.broken_by([hold for hold in others if not hold.kept])
+        others.sort(key=lambda hold: (hold.kept, hold.id not in protected))
         spare = {resource: int(amounts[row]) for resource, amounts in self._spare.items()}
         with snapshot.what_if():
             if any(hold.id in self._affecting for hold in lower) and not self._fits_without(lower, row):
@@ -215,6 +215,8 @@ class Search:
                 self.cures.add(RELEASED)
                 return None
             victims = [hold for hold in paced(others) if not self._spares(hold, row, spare)]
+        leaving += [hold for hold in victims if hold.kept]
+        victims = [hold for hold in victims if not hold.kept]
         violations = sum(hold.id in protected for hold in victims)
         return Candidate(snapshot.nodes.names[row], victims, leaving, violations)
 

@@ -221,4 +221,7 @@ def _vacating(snapshot: Snapshot, request: Request, slots: Sequence[Slot]) -> It
 
 def _anew(slots: Sequence[Slot], revision: int) -> tuple[Slot, ...]:
     """Slots with no room, to stand in for these from the next revision on."""
-    return tuple(Slot(slot_name(revision + 1, number), slot.set) for number, slot in enumerate(slots))
+    return tuple(
+        slot.without_room()._replace(name=slot_name(revision + 1, number))
+        for number, slot in enumerate(slots)
+    )

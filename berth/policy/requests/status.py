@@ -17,6 +17,7 @@ from berth.model.requests.request import (
     DETAIL_PREFIX,
     FAILED,
     PROVISIONED,
+    RECORD,
     Condition,
     Request,
 )
@@ -28,7 +29,7 @@ DOMAIN = f"{DETAIL_PREFIX}domain"
 FOUND = "CapacityIsFound"
 NOT_FOUND = "CapacityIsNotFound"
 _LONGEST_MESSAGE = 4096
-_BOOKING_DETAILS = (f"{DETAIL_PREFIX}booking", GUARANTEE, DOMAIN)
+_BOOKING_DETAILS = (RECORD, GUARANTEE, DOMAIN)
 
 
 class Status(NamedTuple):
@@ -50,7 +51,7 @@ class Status(NamedTuple):
 
     @property
     def ends(self) -> bool:
-        return self.holds(FAILED) or self.holds(BOOKING_EXPIRED)
+        return self.holds(FAILED) or (self.holds(BOOKING_EXPIRED) and RECORD not in self.details)
 
     def saying(self, type: str, holds: bool, reason: str, message: str) -> Self:
         old = next((each for each in self.conditions if each.type == type), None)

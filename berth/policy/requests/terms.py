@@ -19,6 +19,7 @@ class Terms(NamedTuple):
     deadline: float
     """When the request fails if it has not been provisioned."""
     booking_seconds: float
+    record_delay: float
     fault: str = ""
     """Why it cannot be served at all."""
 
@@ -46,7 +47,12 @@ def may_order(settings: Settings, request: Request) -> bool:
 
 def terms_of(settings: Settings, request: Request) -> Terms:
     atomic = request.class_name in _ATOMIC
-    usual = Terms(True, request.created + settings.request_expiry, settings.booking_duration)
+    usual = Terms(
+        True,
+        request.created + settings.request_expiry,
+        settings.booking_duration,
+        settings.booking_record_delay,
+    )
     try:
         if min((count for _, count in request.pod_sets), default=0) < 1:
             raise ValueError("it needs pod sets, each of at least one pod")

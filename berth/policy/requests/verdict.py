@@ -6,7 +6,7 @@ from typing import NamedTuple
 from berth.model.node import Node
 from berth.model.requests.booking import Booking
 from berth.model.requests.record import LONGEST_RECORD
-from berth.model.requests.request import PROVISIONED, Request
+from berth.model.requests.request import BOOKING_EXPIRED, PROVISIONED, Request
 from berth.policy.requests.status import FOUND, NOT_FOUND, Status
 from berth.policy.requests.terms import Terms
 
@@ -28,26 +28,45 @@ class RequestState(NamedTuple):
     @property
     def has_begun(self) -> bool:
         """Whether pods have come. Kueue evicts those of a request that fails."""
-        return self.booking.has_pods or len(self.booking.slots) < self.booking.size
+        return self.booking.has_pods or len(self.booking.unused) < self.booking.size
 
 
 def needs_room(request: Request, terms: Terms, booking: Booking, now: float) -> bool:
     """Whether it is still worth finding room for."""
-    if request.ended_at or booking.is_over:
+    if request.is_over or booking.is_over:
         return False
-    if until := terms.booked_until(request):
-        return now < until
+    until = terms.booked_until(request)
+    if request.ended_at or (until and now >= until):
+        return bool(booking.slots) and not booking.unused  # only for replacements
+    if until:
+        return True
     return not terms.fault and (now < terms.deadline or booking.has_pods)
 
 
 def verdict(state: RequestState, nodes: Mapping[str, Node], now: float) -> Status:
+    """A change that only notes pods that came or went is put off, so that one write notes many."""
+    request, terms, booking = state[:3]
+    status = _verdict(state, nodes, now)
+    can_wait = request.since(PROVISIONED) and status.conditions == request.conditions and not booking.owes
+    return (
+        Status.of(request, now)
+        if can_wait and now < booking.unrecorded_since + terms.record_delay
+        else status
+    )
+
+
+def _verdict(state: RequestState, nodes: Mapping[str, Node], now: float) -> Status:
     request, terms, booking = state[:3]
     status = Status.of(request, now)
     until = terms.booked_until(request)
-    if request.ended_at:
+    if request.is_over:
         return status
+    if request.ended_at and (ended := request.condition(BOOKING_EXPIRED)):
+        return _for_its_job(status.expired(ended.reason, ended.message), state)
     if until and now >= until:
-        return status.expired("CapacityReservationTimeExpired", "The booking's time is over")
+        return _for_its_job(
+            status.expired("CapacityReservationTimeExpired", "The booking's time is over"), state
+        )
     if booking.sets and (until or not booking.roomless):
         return _booked(status, state, nodes)
     return status if until else _waiting(status, state)
@@ -63,13 +82,26 @@ def _booked(status: Status, state: RequestState, nodes: Mapping[str, Node]) -> S
         if not state.has_begun:
             return status.failed("FailedToBookCapacity", loss)
     booked = status.provisioned(booking, nodes, state.reason).degraded(loss)
-    if not booking.slots:
-        return booked.expired("CapacityBookingConsumed", "All its pods have come")
+    if not booking.unused:
+        return _for_its_job(booked.expired("CapacityBookingConsumed", "All its pods have come"), state)
     if sum(map(len, booked.details.values())) > LONGEST_RECORD:
         message = "The booking is too large to store in the status: split the request"
         end = status.expired if state.has_begun else status.failed
         return end("FailedToBookCapacity", message)
     return booked
+
+
+def _for_its_job(expired: Status, state: RequestState) -> Status:
+    """An expired booking goes on while its job has pods, or room kept for their replacements."""
+    booking = state.booking._replace(slots=tuple(state.booking.kept))
+    if not (booking.running or booking.slots):
+        return expired.degraded("") if state.request.ended_at else expired
+    status = expired.recording(booking)
+    if sum(map(len, status.details.values())) > LONGEST_RECORD:
+        return expired
+    if state.obstacle:
+        return status.degraded(f"A replacement pod has no room: {state.obstacle.message}")
+    return status if booking.roomless else status.degraded("")
 
 
 def _waiting(status: Status, state: RequestState) -> Status:

@@ -1,4 +1,5 @@
 -- change: key, and unless the pod is gone, body, tenant, and either hold (it is bound) or offer (it is ours to place).
+-- One that is gone may have a fate: see `seats.leave`.
 -- With rival (its name), it is another scheduler that runs under one of our names, which shuts the gate.
 -- With unbound (a slim model), a request stands for it and it has no node yet.
 -- Keys: objects, rivals.
@@ -44,7 +45,7 @@ local function ingest_pod(change)
   end
   if not change.body then
     withdraw(change.key)
-    consumers.left(change.key, holds.drop(change.key))
+    consumers.left(change.key, holds.drop(change.key), change.fate)
   elseif change.hold then
     see_bound(change.key, change.hold, change.body, change.tenant)
   elseif change.offer then

@@ -1,5 +1,5 @@
 -- What is done to a booking, in parts of bounded size. lib/transitions puts them in order.
--- Keys: arrived, bound, reserved, revisions, slots, spent, steps, tickets.
+-- Keys: arrived, bound, open, reserved, revisions, slots, spent, steps, tickets, unseen.
 --include consumers
 
 local bookings = {}
@@ -29,21 +29,24 @@ function bookings.describe(uid, booking, revision)
   for _, ticket in ipairs(booking.tickets) do redis.call('SADD', root .. 'tickets:' .. ticket, uid) end
 end
 
--- step: any of added = [{ set, node, takes, names }], reserved (see `slots.reserve`), vacated (names), arrived (tags).
+-- step: any of added = [{ set, node, takes, kept, names }], reserved (see `slots.reserve`), vacated (names),
+-- arrived (tags), unseen (tag, seat, tag, seat: see lib/seats).
 -- In place of names, slots from a record have `first` and `count`, and are numbered within its revision.
 function bookings.write(uid, step)
   local booking = slots.booking(uid)
   for _, name in ipairs(step.vacated or {}) do
     local slot = slots.get(uid, name)
-    slot.spent = booking.revision
-    slots.put(uid, name, slot)
+    if slot then -- a kept one may have been given up since
+      slot.spent = booking.revision
+      slots.put(uid, name, slot)
+    end
     use_budget(uid, 1)
   end
   for _, run in ipairs(step.added or {}) do
     local size = run.count or #run.names
     for index = 1, size do
       local name = run.names and run.names[index] or whole(booking.revision) .. '.' .. whole(run.first + index - 1)
-      slots.put(uid, name, { set = run.set, node = run.node, takes = run.takes })
+      slots.put(uid, name, { set = run.set, node = run.node, takes = run.takes, kept = run.kept })
     end
     use_budget(uid, size)
   end
@@ -51,6 +54,10 @@ function bookings.write(uid, step)
   if step.arrived then
     call_with('SADD', root .. 'arrived:' .. uid, step.arrived)
     budget = budget - #step.arrived / 10
+  end
+  if step.unseen then
+    call_with('HSET', root .. 'unseen:' .. uid, step.unseen)
+    budget = budget - #step.unseen / 10
   end
   log.cure('booked')
 end
@@ -82,6 +89,7 @@ function bookings.close(uid)
   if redis.call('EXISTS', root .. 'slots:' .. uid) == 1 then return true end
   for _, ticket in ipairs(slots.booking(uid).tickets) do redis.call('SREM', root .. 'tickets:' .. ticket, uid) end
   redis.call('UNLINK', root .. 'arrived:' .. uid)
+  seats.forget(uid)
   slots.set_booking(uid, nil)
   if not queue.get('requests', uid) then redis.call('HDEL', root .. 'revisions', uid) end
 end
@@ -93,6 +101,29 @@ function bookings.release(uid, revision)
   for _, name in ipairs(names) do slots.put(uid, name, nil) end
   use_budget(uid, #names)
   return #names == most and revision or nil
+end
+
+-- Frees the open slots that no pod has used, and leaves the kept ones. `after` bounds a range of `open:<uid>`.
+function bookings.lapse(uid, after)
+  local most = at_once(uid)
+  local entries = redis.call('ZRANGEBYLEX', root .. 'open:' .. uid, after, '+', 'LIMIT', 0, most)
+  for _, entry in ipairs(entries) do
+    local name = string.match(entry, '[^|]*$')
+    if not slots.get(uid, name).kept then
+      slots.put(uid, name, nil)
+      queue.wake('requests', uid)
+    end
+  end
+  use_budget(uid, #entries)
+  return #entries == most and '(' .. entries[most] or nil
+end
+
+-- Keeps the room of the restored seats whose pods were not listed.
+function bookings.revive(uid)
+  local tags = redis.call('HRANDFIELD', root .. 'unseen:' .. uid, at_once(uid)) or {}
+  for _, tag in ipairs(tags) do seats.revive(uid, tag) end
+  use_budget(uid, 2 * #tags)
+  return redis.call('EXISTS', root .. 'unseen:' .. uid) == 1 or nil
 end
 
 -- Gives slots to the consumers that were bound without one.
@@ -109,8 +140,10 @@ function bookings.adopt(uid, search)
   if not next_bound then return nil end
   local hold = holds.get(next_bound)
   use_budget(uid, 1)
-  if hold.created >= search.created and not consumers.slot_of(next_bound) and not consumers.has_arrived(uid, next_bound) then
-    consumers.adopt(uid, next_bound, hold)
+  if hold.created >= search.created and not consumers.slot_of(next_bound) then
+    if consumers.has_arrived(uid, next_bound) or not consumers.adopt(uid, next_bound, hold) then
+      consumers.seat(uid, next_bound, hold)
+    end
     budget = budget - 1 - #booking.sets
   end
   return { after = next_position, created = search.created }

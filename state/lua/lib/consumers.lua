@@ -4,15 +4,15 @@
 --   bound:<ticket>      zset: the bound ones, by log position
 --   assignments         hash: id -> its slot's id
 --   assigned:<uid>      set: the ids that have had one of that request's slots
--- Keys: arrived, bound, consumers, revisions, assigned, assignments, tickets.
---include slots
+-- Keys: arrived, bound, consumers, assigned, assignments, tickets, unseen.
+--include seats
 
 local consumers = {}
-local TAG_LENGTH = 10
+local parts = slots.parts
 
 -- Whether the record that the booking was restored from already counted this pod.
 function consumers.has_arrived(uid, id)
-  return redis.call('SISMEMBER', root .. 'arrived:' .. uid, string.sub(id, -TAG_LENGTH)) == 1
+  return redis.call('SISMEMBER', root .. 'arrived:' .. uid, seats.tag(id)) == 1
 end
 
 -- Whether the request has given any pod a slot, or one with its tickets was created at or after `since`.
@@ -21,10 +21,6 @@ function consumers.has_any(uid, tickets, since)
     if redis.call('ZCOUNT', root .. 'consumers:' .. ticket, whole(since), '+inf') > 0 then return true end
   end
   return redis.call('EXISTS', root .. 'assigned:' .. uid) == 1
-end
-
-local function parts(slot_id)
-  return string.match(slot_id, '^slot/(.*)/([^/]*)$')
 end
 
 function consumers.slot_of(id)
@@ -54,11 +50,11 @@ local function enrol(id, hold)
   redis.call('ZADD', root .. 'consumers:' .. hold.ticket, whole(hold.created), id)
 end
 
-local function spend(uid, name, slot, id)
-  slot.by, slot.spent = id, redis.call('HINCRBY', root .. 'revisions', uid, 1)
+local function spend(uid, name, slot, id, hold)
+  slot.by, slot.spent = id, seats.revise(uid)
   slots.put(uid, name, slot)
+  seats.take(uid, id, hold, slot.set)
   count('slots_consumed')
-  queue.wake('requests', uid)
 end
 
 -- 0 for the same size, more the more they differ, and most if the pod is the larger. A worker orders sets alike.
@@ -85,8 +81,21 @@ function consumers.adopt(uid, id, hold)
   end
   if not best then return false end
   assign(id, uid, best)
-  spend(uid, best, slots.get(uid, best), id)
+  spend(uid, best, slots.get(uid, best), id, hold)
   return true
+end
+
+-- Seats a bound pod that needs no slot or found none, unless it is of an earlier request of the name.
+function consumers.seat(uid, id, hold)
+  local booking, restored = slots.booking(uid), json_at('unseen:' .. uid, seats.tag(id))
+  if restored then return seats.take(uid, id, hold, restored.set) end
+  if not (hold.job or booking.has_job) or hold.created < booking.created then return end
+  local best, best_score
+  for number, set in ipairs(booking.sets) do
+    local score = unlikeness(hold.slot_size or hold.amounts, set.hold.amounts)
+    if (score == 0 or not hold.exact) and (not best or score < best_score) then best, best_score = number - 1, score end
+  end
+  if best and seats.take(uid, id, hold, best) then seats.revise(uid) end
 end
 
 -- What a hold needs beside its slot. Nil if the slot was taken or moved meanwhile.
@@ -110,23 +119,26 @@ function consumers.committed(id, hold)
 end
 
 -- After a hold was dropped. A lent slot opens again, and a spent one holds all its room again.
-function consumers.left(id, old)
+-- `fate` is as for `seats.leave`.
+function consumers.left(id, old, fate)
   if not old or not old.ticket then return end
   redis.call('ZREM', root .. 'consumers:' .. old.ticket, id)
   redis.call('ZREM', root .. 'bound:' .. old.ticket, id)
   local uid, name, slot = unassign(id)
-  if not slot then return end
-  slot.by = nil
-  slots.put(uid, name, slot)
-  if not slot.spent then
-    log.cure('booked')
+  if slot then
+    slot.by = nil
+    slots.put(uid, name, slot)
     queue.wake('requests', uid)
+    if not slot.spent then log.cure('booked') end
+  end
+  for _, request in ipairs(redis.call('SMEMBERS', root .. 'tickets:' .. old.ticket)) do
+    seats.leave(request, id, old, fate, request == uid and slot and name or nil)
   end
 end
 
 -- After a bound pod's hold was put in place of `old`.
 function consumers.bound(id, hold, old)
-  if old and old.ticket ~= hold.ticket then consumers.left(id, old) end
+  if old and old.ticket ~= hold.ticket then consumers.left(id, old, 'retagged') end
   if not (old and old.node == hold.node and amounts.equal(old.amounts, hold.amounts)) then
     slots.recheck(hold.node)
   end
@@ -135,10 +147,13 @@ function consumers.bound(id, hold, old)
   redis.call('ZADD', root .. 'bound:' .. hold.ticket, 'NX', whole(log.position()), id)
   local uid, name, slot = consumers.slot_of(id)
   if slot and slot.spent then return slots.put(uid, name, slot) end
-  if slot then return spend(uid, name, slot, id) end
+  if slot then return spend(uid, name, slot, id, hold) end
   if old and old.state == 'bound' and old.ticket == hold.ticket then return end
   for _, request in ipairs(redis.call('SMEMBERS', root .. 'tickets:' .. hold.ticket)) do
-    if consumers.has_arrived(request, id) then return end
-    if not slots.is_unsettled(request) and consumers.adopt(request, id, hold) then return end
+    if not slots.is_unsettled(request) then
+      if consumers.has_arrived(request, id) then return consumers.seat(request, id, hold) end
+      if consumers.adopt(request, id, hold) then return end
+      consumers.seat(request, id, hold)
+    end
   end
 end

@@ -1,5 +1,5 @@
 -- Preemptors' nominations. Each change queues the writes that follow from it, so none is lost with a worker.
---include holds
+--include seats
 
 local preemption = {}
 local NOMINATION_MS = 300000 -- the pod renews it while it waits: see RENEWAL_SECONDS
@@ -13,6 +13,14 @@ local function follow_up(id, pod)
   queue.offer('preemptions', { id = id, body = pod, tenant = (queue.get('pods', id) or {}).tenant, digest = whole(log.position()) })
 end
 
+-- A victim that is only room kept for a replacement goes at once.
+local function take_kept_room(nomination)
+  for _, victim in ipairs(cjson.decode(nomination.takes).victims) do
+    local uid, name = slots.parts(victim)
+    if uid then seats.give_up(uid, name) end
+  end
+end
+
 -- change: id, pod, hold (none clears the nomination), displaced = [{ id, pod }], is_new.
 -- A pod that was deleted or has another owner gets no nomination, and so no victims.
 function preemption.renominate(owner, change)
@@ -23,6 +31,7 @@ function preemption.renominate(owner, change)
     follow_up(loser.id, loser.pod)
   end
   if change.hold then put(change.id, change.hold, change.pod) else holds.drop('nominated/' .. change.id) end
+  if change.hold then take_kept_room(change.hold) end
   follow_up(change.id, change.pod)
   if change.is_new then count('preemptions') end
 end

@@ -2,14 +2,19 @@
 --   open   neither `by` nor `spent`; with an empty node it has no room
 --   lent   `by` a pod that is being bound, and open again if that Binding fails
 --   spent  used or given up at that revision; its room is held until the request's status has that revision
--- Keys: booked, bookings, objects, open, slots, spent.
+-- One that is kept for a replacement (see lib/seats) also has `kept`, and may have its own `amounts`.
+-- Keys: booked, bookings, kept, objects, open, owed, slots, spent.
 --include holds
 
 local slots = {}
 local known = {}
 local may_be_any = redis.call('EXISTS', root .. 'bookings') == 1
 
--- { tickets, created, sets = [{ hold, shape, before, after, bare_digest, bare_shape, bare_after }], described, weight, revision }, or nil.
+function slots.may_be_any()
+  return may_be_any
+end
+
+-- { tickets, created, has_job, sets = [{ hold, shape, before, after, bare_digest, bare_shape, bare_after }], described, weight, revision }, or nil.
 -- `revision` is that of its last change. One of its slots costs a script `weight` ordinary ones.
 function slots.booking(uid)
   if known[uid] == nil then known[uid] = json_at('bookings', uid) or false end
@@ -44,6 +49,11 @@ function slots.id(uid, name)
   return 'slot/' .. uid .. '/' .. name
 end
 
+-- The uid and name in a slot's id, or nil for another id.
+function slots.parts(id)
+  return string.match(id, '^slot/(.*)/([^/]*)$')
+end
+
 function slots.get(uid, name)
   return json_at('slots:' .. uid, name)
 end
@@ -53,7 +63,7 @@ function slots.is_open(slot)
 end
 
 function slots.amounts(uid, slot)
-  return slots.booking(uid).sets[slot.set + 1].hold.amounts
+  return slot.amounts or slots.booking(uid).sets[slot.set + 1].hold.amounts
 end
 
 local function entry(name, slot)
@@ -67,6 +77,10 @@ function slots.find(uid, set, node)
   return found and string.match(found, '[^|]*$')
 end
 
+local function tally(key, uid, sign)
+  if redis.call('HINCRBY', key, uid, sign) == 0 then redis.call('HDEL', key, uid) end
+end
+
 local function index(uid, name, slot, sign)
   if not slots.is_open(slot) then return end
   if sign > 0 then
@@ -74,8 +88,8 @@ local function index(uid, name, slot, sign)
   else
     redis.call('ZREM', root .. 'open:' .. uid, entry(name, slot))
   end
-  local booked = root .. 'booked:' .. slot.node
-  if slot.node ~= '' and redis.call('HINCRBY', booked, uid, sign) == 0 then redis.call('HDEL', booked, uid) end
+  if slot.node ~= '' then tally(root .. 'booked:' .. slot.node, uid, sign) end
+  if slot.kept then tally(root .. 'kept:' .. slot.kept.job, uid, sign) end
 end
 
 local function whole_room(set, slot)
@@ -95,6 +109,7 @@ end
 local function room_of(uid, name, slot)
   local set = slots.booking(uid).sets[slot.set + 1]
   local hold = whole_room(set, slot)
+  hold.kept = slot.kept and slots.is_open(slot) or nil
   local consumer = slot.by and holds.get(slot.by)
   if not consumer or consumer.node ~= slot.node then return hold, set.before .. name .. set.after end
   hold.amounts, hold.digest, hold.repels = amounts.beyond(hold.amounts, consumer.amounts), set.bare_digest, nil
@@ -121,11 +136,16 @@ function slots.put(uid, name, slot)
 
   local hold, pod
   if slot and slot.node ~= '' then hold, pod = room_of(uid, name, slot) end
-  local kept = hold and (slots.is_open(slot) and 'slot/' or 'spent/')
-  for _, prefix in ipairs(old and { 'slot/', 'spent/' } or {}) do
-    if prefix ~= kept then holds.drop(prefix .. uid .. '/' .. name) end
+  if hold and slot.spent then
+    redis.call('SADD', root .. 'owed:' .. uid, name)
+  elseif old and old.spent then
+    redis.call('SREM', root .. 'owed:' .. uid, name)
   end
-  if kept then holds.put(kept .. uid .. '/' .. name, hold, pod) end
+  local held_as = hold and (slots.is_open(slot) and 'slot/' or 'spent/')
+  for _, prefix in ipairs(old and { 'slot/', 'spent/' } or {}) do
+    if prefix ~= held_as then holds.drop(prefix .. uid .. '/' .. name) end
+  end
+  if held_as then holds.put(held_as .. uid .. '/' .. name, hold, pod) end
 end
 
 local rechecked, woken = {}, {}

@@ -7,7 +7,7 @@
 --   steps:<uid>       list: the steps to write (see `bookings.write`)
 --   reserved:<uid>    list: the ids of the holds that stand for slots yet to be written
 --   restoring         set: the uids that keep the gate shut
--- Keys: bound, gate, reserved, restoring, revisions, spent, steps, transitions.
+-- Keys: bound, gate, open, reserved, restoring, revisions, spent, steps, transitions.
 --include bookings
 --include timings
 
@@ -23,7 +23,9 @@ local PHASES = {
   { name = 'close', unsettles = true, run = bookings.close },
   { name = 'restore', unsettles = true, run = reopen },
   { name = 'write', unsettles = true, run = bookings.write_queued },
-  { name = 'adopt', unsettles = true, run = bookings.adopt },
+  { name = 'adopt', unsettles = true, run = bookings.adopt, needs_all_pods = true },
+  { name = 'revive', unsettles = true, run = bookings.revive, needs_all_pods = true },
+  { name = 'lapse', run = bookings.lapse },
   { name = 'release', run = bookings.release },
   { name = 'unkeep', run = bookings.drop_kept_room },
 }
@@ -49,8 +51,10 @@ end
 function transitions.advance(uid, transition)
   if transition.draft and transition.draft.expires <= now then discard(uid, transition) end
   local is_unsettled = transition.draft ~= nil
+  -- Only once every kind is listed is a pod that has not been seen known to be gone.
+  local lacks_pods = transition.revive and redis.call('EXISTS', root .. 'gate') == 0
   for _, phase in ipairs(PHASES) do
-    while transition[phase.name] and bookings.has_budget() do
+    while transition[phase.name] and bookings.has_budget() and not (phase.needs_all_pods and lacks_pods) do
       transition[phase.name] = phase.run(uid, transition[phase.name])
     end
     is_unsettled = is_unsettled or (phase.unsettles and transition[phase.name] ~= nil)
@@ -119,12 +123,13 @@ function transitions.abandon(uid, transition)
   transitions.advance(uid, transition)
 end
 
--- stored: revision, booking, steps. At a rebuild the gate stays shut until all its room is held.
+-- stored: revision, booking, steps, has_seats. At a rebuild the gate stays shut until all its room is held.
 function transitions.restore(uid, stored)
   local transition = transitions.get(uid)
   call_with('RPUSH', root .. 'steps:' .. uid, stored.steps)
   transition.restore = { revision = stored.revision, booking = stored.booking }
   transition.write, transition.adopt = true, { after = 0, created = 0 }
+  transition.revive = stored.has_seats or nil
   if redis.call('EXISTS', root .. 'gate') == 0 then redis.call('SADD', root .. 'restoring', uid) end
   transitions.advance(uid, transition)
 end
@@ -136,11 +141,20 @@ function transitions.release(uid, revision)
   transitions.advance(uid, transition)
 end
 
+-- The booking's time is over, and it goes on only for its job.
+function transitions.lapse(uid)
+  if redis.call('EXISTS', root .. 'open:' .. uid) == 0 then return end
+  local transition = transitions.get(uid)
+  transition.lapse = transition.lapse or '-'
+  transitions.advance(uid, transition)
+end
+
 -- Ends the booking, whatever was being done to it. With `is_gone`, also frees the room that is kept for its request.
 function transitions.close(uid, is_gone)
   local transition = transitions.get(uid)
   discard(uid, transition)
   transition.close, transition.adopt, transition.release = slots.booking(uid) and true, nil, nil
+  transition.revive, transition.lapse = nil, nil
   if is_gone and bookings.keeps_room(uid) then transition.unkeep = 0 end
   transitions.advance(uid, transition)
 end

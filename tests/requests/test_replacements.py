@@ -1,0 +1,311 @@
+"""A consumer's room is kept for its replacement while its job goes on, and is freed at once otherwise."""
+
+import pytest
+
+from berth.kube import writes
+from berth.model.kinds import JOBS, KUEUE_WORKLOADS, NODES, PODS, REPLICA_SETS, REQUESTS, UNSERVED
+from berth.model.requests.record import read_record
+from berth_cli.sandbox.objects import job, node, pod
+from state.queue import REQUEST_QUEUE, offer
+from tests.requests.helpers import answer, ask
+from tests.requests.workloads import GROUP, condition, preempted_by, workload
+from tests.support.waiting import eventually
+
+CONSUMED = ["CapacityIsFound", "CapacityBookingConsumed"]
+ONE_RACK = {"annotations": {"kueue.x-k8s.io/podset-required-topology": "rack"}}
+PREEMPTED = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+_VERSIONS = {"Job": "batch/v1", "ReplicaSet": "apps/v1", "PyTorchJob": "kubeflow.org/v1"}
+
+
+def member(name, cpu=2, kind="Job", **options):
+    made = pod(name, cpu, consumes="train", **options)
+    if kind:
+        owner = {"apiVersion": _VERSIONS[kind], "kind": kind, "name": "train", "uid": "u", "controller": True}
+        made["metadata"]["ownerReferences"] = [owner]
+    return made
+
+
+def train(count=2, status=None, **spec):
+    return job("train", pod("model"), count, **spec) | {"status": status or {}}
+
+
+def replica_set(replicas):
+    metadata = {"name": "train", "namespace": "default"}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "metadata": metadata,
+        "spec": {"replicas": replicas},
+    }
+
+
+def end(made, name, phase="Failed", *conditions, **metadata):
+    raw = made.api.objects[PODS.name, name]
+    raw["status"] = {"phase": phase, "conditions": list(conditions)}
+    raw["metadata"] |= metadata
+    made.api.delete(PODS, name)
+    return made
+
+
+def later(made, **settings):
+    """Has the request looked at as if the time of these settings had passed."""
+    made.runtime.settings = made.settings = made.settings.model_copy(update=settings)
+    offer(made.desk.store, REQUEST_QUEUE, woken=[made.request("train").uid])
+    return made.run()
+
+
+@pytest.fixture
+def running(office):
+    """A job's two pods fill node a, and a stranger waits."""
+
+    def start(*owners, kind="Job", size=2, cpu=2, **settings):
+        made = office(node("a", cpu=size * cpu), *owners, **settings)
+        made.ask("train", size, cpu=2)
+        if any(each["kind"] == "Workload" for each in owners):
+            owner = {"apiVersion": f"{GROUP}/v1beta2", "kind": "Workload", "name": "train"}
+            made.api.objects[REQUESTS.name, "train"]["metadata"]["ownerReferences"] = [owner]
+        made.run().run(member("p", cpu, kind), member("q", cpu, kind))
+        return made.run(pod("stranger", cpu))
+
+    return start
+
+
+def test_a_failed_pods_room_goes_to_its_replacement_and_not_to_a_waiter(running):
+    made = running(train())
+    made.ask("waiter", 1, cpu=2)
+    for lost, new in ("pr", "rs"):
+        end(made, lost).run()
+        assert (made.slots(), made.node_of("stranger"), made.state("waiter")) == ({"a": 1}, None, [])
+        assert made.run(member(new)).node_of(new) == "a"
+    assert (made.state("train"), made.slots(), made.cpu("a")) == (CONSUMED, {}, 4)
+
+
+def test_a_replacement_that_comes_before_its_predecessor_has_gone_gets_that_room(running):
+    made = running(train()).run(member("r"))
+    made.api.delete(PODS, "p")
+    assert (made.run().node_of("r"), made.node_of("stranger")) == ("a", None)
+
+
+def test_nothing_is_kept_for_a_replacement_that_has_found_other_room(running):
+    made = running(train()).run(node("b", cpu=2, labels={"new": "yes"}), member("r", node="b"))
+    assert end(made, "p").run().node_of("stranger") == "a"
+
+
+@pytest.mark.parametrize(
+    ("owner", "kind", "ending", "is_kept"),
+    [
+        (train(), "Job", ["Running"], True),
+        (train(), "Job", ["Succeeded"], False),
+        (train(completions=4), "Job", ["Succeeded"], True),
+        (train(completions=None), "Job", ["Succeeded"], False),
+        (train(completions=3, status={"succeeded": 2}), "Job", ["Succeeded"], False),
+        (train(), "Job", ["Failed", PREEMPTED], False),
+        (train(), None, ["Failed"], False),
+        (train(), "PyTorchJob", ["Failed"], True),
+        (train(), "PyTorchJob", ["Succeeded"], False),
+        (replica_set(2), "ReplicaSet", ["Running"], True),
+        (replica_set(1), "ReplicaSet", ["Running"], False),
+        (workload("train"), None, ["Failed"], True),
+        (workload("train"), None, ["Succeeded"], False),
+        (workload("train"), "Job", ["Running"], True),
+    ],
+    ids=[
+        "deleted",
+        "succeeded",
+        "succeeded, with a successor due",
+        "succeeded in a work queue",
+        "succeeded in the last wave",
+        "preempted",
+        "no job",
+        "failed, of an operator",
+        "succeeded, of an operator",
+        "deleted from a ReplicaSet",
+        "scaled away",
+        "failed in a pod group",
+        "succeeded in a pod group",
+        "deleted with a Job that its Workload outlasts",
+    ],
+)
+def test_room_is_kept_only_if_a_replacement_is_due(running, owner, kind, ending, is_kept):
+    made = end(running(owner, kind=kind), "p", *ending).run()
+    assert (made.slots(), made.node_of("stranger")) == (({"a": 1}, None) if is_kept else ({}, "a"))
+
+
+def test_a_deleted_pod_that_exits_cleanly_has_not_succeeded(running):
+    made = end(running(train()), "p", "Succeeded", deletionTimestamp=writes.timestamp(0))
+    assert made.run().slots() == {"a": 1}
+
+
+@pytest.mark.parametrize(
+    ("owner", "kind", "stopped"),
+    [
+        (train(), "Job", train(suspend=True)),
+        (train(), "Job", train(status={"conditions": [condition("FailureTarget")]})),
+        (train(), "Job", train(parallelism=1)),
+        (train(), "Job", JOBS),
+        (replica_set(2), "ReplicaSet", REPLICA_SETS),
+        (
+            workload("train"),
+            None,
+            workload("train", conditions=[condition("QuotaReserved"), preempted_by("x")]),
+        ),
+        (workload("train"), None, KUEUE_WORKLOADS),
+    ],
+    ids=["suspended", "failed", "shrunk", "deleted", "ReplicaSet deleted", "evicted", "Workload deleted"],
+)
+def test_kept_room_is_freed_when_the_job_stops_though_no_write_lands(running, owner, kind, stopped):
+    made = end(running(owner, kind=kind), "p").run()
+    assert made.slots() == {"a": 1}
+    made.api.put(stopped) if isinstance(stopped, dict) else made.api.delete(stopped, "train")
+    made.deliver()
+    made.api.faults = ["lost"] * 9
+    made.provision()
+    made.api.faults = []
+    assert (made.slots(), made.run().node_of("stranger")) == ({}, "a")
+
+
+def test_without_the_right_to_read_jobs_a_failed_pods_room_is_kept(running):
+    made = running()
+    made.desk.feeds[JOBS].begin_list()
+    made.desk.feeds[JOBS].append([], "", ends_list=True)
+    made.desk.ingest(JOBS)
+    assert JOBS.name in made.desk.snapshot().objects(UNSERVED)
+    assert end(end(made, "p"), "q", "Succeeded").run().slots() == {"a": 1}
+
+
+def test_kept_room_expires(running):
+    made = end(running(train(), replacement_wait=77), "p").run()
+    (kept,) = read_record(made.request("train").details).vacant
+    timer = made.desk.store.redis.zscore(
+        made.desk.store.key("queue:requests:timers"), made.request("train").uid
+    )
+    assert timer == pytest.approx(kept[1].since + 77_000, abs=1)
+    assert later(made, replacement_wait=0).node_of("stranger") == "a"
+
+
+def test_the_record_and_the_request_go_only_after_the_job(running):
+    made = later(running(train()), request_retention=0)
+    assert len(read_record(made.request("train").details).running) == 2
+    end(end(made, "p", "Succeeded"), "q", "Succeeded").run()
+    assert (made.api.all(REQUESTS), made.desk.store.redis.exists(made.desk.store.key("bookings"))) == ([], 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "takes_it"),
+    [
+        ({"priority": 1}, True),
+        ({"priority": 1, "preemptionPolicy": "Never"}, False),
+        ({"priority": 0}, False),
+    ],
+)
+def test_kept_room_yields_to_a_priority_that_may_preempt_and_no_pod_is_evicted(running, options, takes_it):
+    made = end(running(train()), "p").run().run(pod("urgent", 2, **options))
+    assert (bool(made.node_of("urgent")), made.node_of("stranger"), made.cpu("a")) == (takes_it, None, 4)
+
+
+@pytest.mark.parametrize("order", [(PODS, REQUESTS), (REQUESTS, PODS)], ids=["pods first", "requests first"])
+@pytest.mark.parametrize("is_recorded", [True, False], ids=["recorded", "failed while Redis was away"])
+def test_kept_room_survives_the_loss_of_redis(running, order, is_recorded):
+    made = end(running(train()), "p")
+    if is_recorded:
+        made.run()
+    made.rebuild(order)
+    assert (made.run().slots(), made.node_of("stranger")) == ({"a": 1}, None)
+    assert end(made.run(member("r")), "q").run().slots() == {"a": 1}
+    assert (made.node_of("r"), made.node_of("stranger")) == ("a", None)
+
+
+def test_a_rebuild_does_not_revive_room_that_was_handed_on(running):
+    made = running(train(), kind="PyTorchJob", booking_record_delay=600)
+    assert end(made, "p", "Succeeded").run().node_of("stranger") == "a"
+    assert len(read_record(made.request("train").details).running) == 2
+    made.rebuild()
+    assert (made.run().slots(), made.cpu("a")) == ({}, 4)
+
+
+def test_only_the_room_that_a_smaller_pod_had_is_kept(office):
+    made = office(node("a", cpu=2), train(1))
+    made.ask("train", 1, cpu=2)
+    made.run().run(member("p", 1), pod("stranger", 1))
+    assert (end(made, "p").run().cpu("a"), made.slots()) == (2, {"a": 1})
+    made.rebuild()
+    assert made.run().run(member("r", 1)).node_of("r") == "a"
+
+
+@pytest.mark.parametrize("phase", ["Failed", "Succeeded"])
+def test_a_pod_that_ends_before_its_slot_is_recorded_as_used_holds_its_room_once(office, phase):
+    made = office(node("a", cpu=4), train())
+    made.ask("train", 2, cpu=2)
+    made.run().api.put(member("p", node="a"))
+    made.deliver()
+    end(made, "p", phase).deliver()
+    made.api.faults = ["lost"] * 9
+    made.provision()
+    made.api.faults = []
+    assert made.cpu("a") == 4
+    assert made.run().cpu("a") == (4 if phase == "Failed" else 2)
+
+
+def test_a_job_outlasts_the_slots_that_it_never_used(running):
+    made = running(train(), size=3)
+    later(made, booking_duration=0)
+    assert (made.state("train")[1:], made.node_of("stranger")) == (["CapacityReservationTimeExpired"], "a")
+    assert end(made, "p").run().slots() == {"a": 1}
+
+
+@pytest.fixture
+def racked(office):
+    """The job runs on a1 and a2. The other rack is empty."""
+    made = office(*(node(name, cpu=2, labels={"rack": "a"}) for name in ("a1", "a2")), train())
+    made.ask("train", 2, cpu=2, template=ONE_RACK)
+    made.run().run(member("p"), member("q"), node("b1", cpu=8, labels={"rack": "b"}))
+    made.api.delete(NODES, made.node_of("p"))
+    return made
+
+
+def test_room_on_a_failed_node_is_kept_elsewhere_in_its_domain(racked):
+    assert end(racked, "p").run().state("train") == [*CONSUMED, "CapacityIsNotFound"]
+    racked.run(node("a3", cpu=2, labels={"rack": "a"}), pod("stranger", 2, nodeSelector={"rack": "a"}))
+    assert (racked.slots(), racked.state("train")) == ({"a3": 1}, CONSUMED)
+    assert racked.run(member("r")).node_of("r") == "a3"
+
+
+def test_a_replacement_stays_in_the_domain_while_its_predecessor_lingers_on_a_failed_node(racked):
+    assert racked.run(member("r")).node_of("r") is None
+    assert racked.run(node("a3", cpu=2, labels={"rack": "a"})).node_of("r") == "a3"
+
+
+def test_a_job_costs_two_status_writes_and_one_after_it_ends(office):
+    made = office(node("a", cpu=8), train(4), booking_record_delay=600)
+    made.ask("train", 4, cpu=2)
+    statuses = {str(made.run().request("train").version)}
+    for step in [lambda name: made.api.put(member(name)), lambda name: end(made, name, "Succeeded")]:
+        for name in "pqrs":
+            step(name)
+            statuses.add(made.run().request("train").version)
+    assert (len(statuses), made.cpu("a")) == (2, 0)
+    assert later(made, booking_record_delay=0).request("train").details == {}
+
+
+def test_a_real_job_gets_a_deleted_pods_room_back_and_frees_that_of_a_success(
+    cluster, berth, job_controller, kubelet
+):
+    def bound():
+        pods = cluster.list("Pod", labelSelector="job-name=train")
+        return {each["metadata"]["name"] for each in pods if each["status"]["phase"] == "Running"}
+
+    cluster.create(node("a", cpu=4))
+    berth.start()
+    ask(cluster, "train", 2, cpu=2)
+    cluster.create(job("train", pod("model", 2, consumes="train"), 2))
+    answer(cluster, "train", "BookingExpired")
+    first, second = eventually(lambda: len(names := bound()) == 2 and names)
+    ask(cluster, "waiter", 1, cpu=2)
+    answer(cluster, "waiter", status="False")
+
+    cluster.delete("Pod", first)
+    eventually(lambda: len(names := bound()) == 2 and first not in names)
+    answer(cluster, "waiter", status="False")
+
+    kubelet.end(second)
+    answer(cluster, "waiter")
