@@ -24,7 +24,15 @@ class Options:
     vms: int = 2000
     seconds: int = 20
     workloads: tuple[str, ...] = ("plain", "spread", "anti-affinity", "indexed", "mixed")
-    scenarios: tuple[str, ...] = ("services", "affinity", "preemption", "volumes", "claims", "large-pods")
+    scenarios: tuple[str, ...] = (
+        "services",
+        "affinity",
+        "preemption",
+        "volumes",
+        "claims",
+        "large-pods",
+        "gpus",
+    )
     subjects: tuple[str, ...] = ("berth", "release", "kube-scheduler", "ceiling")
     release: str = "30e0e1f"
     workers: tuple[int, ...] = (1, 2, 4, 8)

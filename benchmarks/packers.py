@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from benchmarks import load
-from benchmarks.trace import GPU, Burst, Task, Trace
+from benchmarks.trace import Burst, Task, Trace
+from benchmarks.workloads import GPU
 from berth.model.claims import device_takes
 from berth.model.kinds import KINDS
 from berth.model.pod import Pod

@@ -4,11 +4,12 @@ Each comes with a check of its own rule, which like `checks` uses none of Berth'
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from benchmarks import workloads
-from benchmarks.workloads import TIMED, ZONES
+from benchmarks.workloads import GPU, TIMED, ZONES
 from berth_cli.sandbox import objects
 from berth_cli.sandbox.client import Client, Manifest
 from tests.devices import objects as devices
@@ -30,6 +31,9 @@ class Scenario(NamedTuple):
     faults: Faults = lambda client, node_of: iter(())
     churn: Callable[[int], Manifest] | None = None
     """Makes the bound pods that come and go while the clock runs."""
+    node: Callable[[int], Manifest] = workloads.node
+    settings: Mapping[str, str] = MappingProxyType({})
+    """Berth's."""
 
 
 def services(nodes: int, pods: int) -> Scenario:
@@ -144,6 +148,19 @@ def large_pods(nodes: int, pods: int) -> Scenario:
     return Scenario(nodes, [workloads.enlarged(_member(number)) for number in range(pods)], churn=passer_by)
 
 
+def gpus(nodes: int, pods: int) -> Scenario:
+    """Pods of 24 sizes in turn, with up to 4 GPUs. Berth places them by least stranding."""
+
+    def sized(number: int) -> Manifest:
+        count = (1, 0, 1, 2, 1, 4, 1)[number % 7]
+        cpu = (1 + number % 6) * max(count, 1)
+        return workloads.plain(number, str(cpu), f"{4 * cpu}Gi", resources={GPU: count} if count else {})
+
+    return Scenario(
+        nodes, [*map(sized, range(pods))], node=workloads.gpu_node, settings={"scarce_resources": GPU}
+    )
+
+
 def _app(number: int) -> str:
     return f"app-{number // _REPLICAS}"
 
@@ -170,4 +187,5 @@ SCENARIOS: dict[str, Callable[[int, int], Scenario]] = {
     "volumes": bound_volumes,
     "claims": claims,
     "large-pods": large_pods,
+    "gpus": gpus,
 }

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.workloads import GPU
 from berth_cli.sandbox import objects
 from berth_cli.sandbox.client import Manifest
 
-GPU = "nvidia.com/gpu"
 WHOLE = 1000
 NODE_LIST = "openb_node_list_gpu_node.csv"
 _DRIVER = "gpu.nvidia.com"

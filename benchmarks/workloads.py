@@ -7,6 +7,7 @@ from berth_cli.sandbox.client import Manifest
 
 ZONES = ("zone-a", "zone-b", "zone-c")
 POOLS = ("general", "compute", "memory", "batch")
+GPU = "nvidia.com/gpu"
 TIMED = {"timed": "true"}
 """The label of the pods whose Bindings are waited for."""
 
@@ -19,6 +20,10 @@ def node(number: int, pods: int = 110) -> Manifest:
 def roomy_node(number: int) -> Manifest:
     """A thousand of these hold both large requests of `neighbours` at once."""
     return node(number, pods=250)
+
+
+def gpu_node(number: int) -> Manifest:
+    return objects.node(f"node-{number}", 64, "256Gi", resources={GPU: 8}, zone=ZONES[number % len(ZONES)])
 
 
 def bound_pod(number: int, nodes: int) -> Manifest:

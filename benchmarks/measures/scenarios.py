@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 from benchmarks import load
@@ -9,7 +10,8 @@ from benchmarks.subjects import BERTH, KUBE_SCHEDULER, scheduler
 
 def run(options, clusters, name, subject):
     scenario = SCENARIOS[name](options.nodes, max(options.pods // 3, 1))
-    with clusters.fresh(scenario.nodes) as sandbox:
+    options = replace(options, settings={**scenario.settings, **options.settings})
+    with clusters.fresh(scenario.nodes, node=scenario.node) as sandbox:
         client = sandbox.client
         load.create(client, scenario.existing)
         with scheduler(subject, sandbox, options) as running:
@@ -35,4 +37,6 @@ def targets(results):
         yield Target(f"{case}: times kube-scheduler, to the last Event", times, at_least=1)
 
 
-MEASURE = Measure("a third of the pods, with Services, volumes, devices, victims or churn", trials, targets)
+MEASURE = Measure(
+    "a third of the pods, with Services, volumes, devices, GPUs, victims or churn", trials, targets
+)

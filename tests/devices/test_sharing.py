@@ -278,8 +278,8 @@ def test_the_table_follows_the_devices_and_a_score_can_choose_among_them():
     world = World(node("a"), node("b"), device_class(), *TWO, resource_slice("b", 1), claim("p", part(250)))
     snapshot, asker = world.snapshot, Pod.cut(stored(user("p")))
     table = snapshot.view(DeviceTables).of("gpu")
-    [ask] = table.asked(asker)
-    assert (ask.count, ask.usual, ask.part[:2].tolist()) == (1, 0.25, [[0.25, 0.25], [np.inf, np.inf]])
+    [ask] = map(table.ask, table.requests_of(asker))
+    assert (ask.count, ask.part[:2].tolist()) == (1, [[0.25, 0.25], [np.inf, np.inf]])
 
     takes = Devices().reserve(snapshot, asker, 0, preferring(reversed(table.ids(0))))
     with snapshot.what_if():

@@ -9,6 +9,7 @@ from berth.model.pod import Pod
 from berth.model.waiter import Waiter, Wants
 from berth.placement.placer import Placer
 from berth.placement.profile import load_profiles
+from berth.placement.stranding import usual
 from berth.placement.stranding.report import stranded
 from berth.placement.stranding.scarcity import Scarcities
 from berth.settings import Settings, load_settings
@@ -64,9 +65,9 @@ def test_without_the_setting_they_spread_and_no_profile_has_the_score():
     assert load_profiles(Settings()).default.scoring.overriding == ()
 
 
-@pytest.mark.parametrize(("usual", "chosen"), [(2, "three"), (3, "four")])
-def test_what_is_left_suits_the_pods_that_run(usual, chosen):
-    world = scarce(gpu_node("three", 3), gpu_node("four", 4), *running(usual))
+@pytest.mark.parametrize(("common", "chosen"), [(2, "three"), (3, "four")])
+def test_what_is_left_suits_the_pods_that_run(common, chosen):
+    world = scarce(gpu_node("three", 3), gpu_node("four", 4), *running(common))
     assert world.choice(gpu_pod("new")) == chosen
 
 
@@ -173,10 +174,10 @@ def test_whole_dra_devices_are_kept_together(name, device_class):
     assert Counter(nodes_of(placed)) == {"a": 4, "b": 1}
 
 
-@pytest.mark.parametrize(("usual", "device"), [(500, "gpu-2"), (800, "gpu-1")])
-def test_a_share_goes_to_the_device_whose_rest_stays_usable(usual, device):
+@pytest.mark.parametrize(("common", "device"), [(500, "gpu-2"), (800, "gpu-1")])
+def test_a_share_goes_to_the_device_whose_rest_stays_usable(common, device):
     """Of 1,000, 500 and 800 free, 300 more should leave what the usual pod asks for."""
-    world = scarce(CLASS, *sharing("a", 0, 500, 200), *sharing("full", *[usual] * 8, cpu=0))
+    world = scarce(CLASS, *sharing("a", 0, 500, 200), *sharing("full", *[common] * 8, cpu=0))
     world.put(dra.claim("new", dra.wanting(memory="300")))
     assert devices_of(*world.place(dra.user("new"))) == [device]
 
@@ -189,6 +190,20 @@ def test_the_claim_of_a_waiting_pod_teaches_its_size():
     assert world.choice(dra.user("new")) == "three"
     world.put(dra.claim("waits", dra.wanting(3)))
     assert world.choice(dra.user("new")) == "four"
+
+
+def test_devices_that_only_some_claims_select_are_kept_for_them_unless_that_takes_too_long(monkeypatch):
+    def world():
+        slices = [
+            dra.resource_slice(name, [dra.device(f"g{n}", model=name) for n in range(size)])
+            for name, size in (("rare", 2), ("common", 8))
+        ]
+        choosy = dra.claim("choosy", dra.wanting(1, dra.has("model", '== "rare"')))
+        return scarce(CLASS, node("rare"), node("common"), *slices, choosy, dra.claim("new"))
+
+    assert world().choice(dra.user("new")) == "common"
+    monkeypatch.setattr(usual, "_SECONDS_FOR_SELECTORS", -1)
+    assert world().choice(dra.user("new")) == "rare"
 
 
 def test_stranded_is_what_the_usual_pods_lack_the_cpu_memory_or_neighbours_for():

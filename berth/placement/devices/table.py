@@ -41,8 +41,6 @@ class Ask:
     count: int
     part: Parts
     """What it would take of each device, or infinity where the device does not suit it."""
-    usual: float
-    """The commonest of those parts."""
 
 
 class DeviceTable:
@@ -58,19 +56,23 @@ class DeviceTable:
         self._devices: list[list[Published]] = [[] for _ in range(size)]
         self._layouts: Counts = np.zeros(size, dtype=np.int64)
         """These change only when a row gets other devices."""
+        self._sorts: Counts = np.zeros((size, 0), dtype=np.int64)
+        """For each device, which of the samples it is like, counted from 1."""
+        self._samples: list[Published] = []
+        self._sort_by: dict[tuple[object, ...], int] = {}
         self._asked: dict[tuple[object, ...], _Asked] = {}
 
     def ids(self, row: int) -> list[DeviceId]:
         return [each.id for each in self._devices[row]]
 
-    def asked(self, pod: Pod) -> list[Ask]:
+    def requests_of(self, pod: Pod) -> list[Request]:
         """The pod's requests for this class, allocated or not. Of `firstAvailable`, only the first counts."""
         specs = (_spec_of(self._inventory.snapshot, pod, ref) for ref in pod.shape.claims)
-        return [each for spec in specs if spec for each in self.asked_by(spec)]
+        return [each for spec in specs if spec for each in self.requests_in(spec)]
 
-    def asked_by(self, spec: ClaimSpec) -> list[Ask]:
+    def requests_in(self, spec: ClaimSpec) -> list[Request]:
         return [
-            self.ask(Request(first.count, first.selectors, first.capacity))
+            Request(first.count, first.selectors, first.capacity)
             for first, *_ in spec.requests
             if first.device_class == self._name and not first.admin
         ]
@@ -90,8 +92,10 @@ class DeviceTable:
         if (lacking := len(devices) - self.left.shape[1]) > 0:
             self.left = np.pad(self.left, ((0, 0), (0, lacking)))
             self.present = np.pad(self.present, ((0, 0), (0, lacking)))
+            self._sorts = np.pad(self._sorts, ((0, 0), (0, lacking)))
             self._asked.clear()
-        self.left[row] = 0
+        self.left[row] = self._sorts[row] = 0
+        self._sorts[row, : len(devices)] = [*map(self._sort_of, devices)]
         self.present[row] = np.arange(self.left.shape[1]) < len(devices)
         self._reaches[row], self._devices[row] = reach, devices
         self._layouts[row] += 1
@@ -116,21 +120,35 @@ class DeviceTable:
         self._asked[key] = known
         if len(self._asked) > _MOST_REQUESTS:
             del self._asked[next(iter(self._asked))]
-        if rows := np.flatnonzero(known.layouts != self._layouts).tolist():
-            for row in paced(rows):
-                parts = [_part_of(each, request) for each in self._devices[row]]
-                known.part[row] = parts + [np.inf] * (known.part.shape[1] - len(parts))
-            values, counts = np.unique(known.part[np.isfinite(known.part)], return_counts=True)
-            known.usual = float(values[counts.argmax()]) if len(values) else 1.0
-            known.layouts = self._layouts.copy()
-        return Ask(request, request.count or self.left.shape[1], known.part, known.usual)
+        if len(rows := np.flatnonzero(known.layouts != self._layouts)):
+            by_sort = np.array([np.inf, *(_part_of(each, request.capacity) for each in self._samples)])
+            known.part[rows] = by_sort[self._sorts[rows]]
+            for row in paced(rows.tolist() if request.selectors else ()):
+                others = [not each.is_selected(request.selectors) for each in self._devices[row]]
+                known.part[row, : len(others)][others] = np.inf
+                known.layouts[row] = self._layouts[row]  # so that an interrupted call is not in vain
+            known.layouts[rows] = self._layouts[rows]
+        return Ask(request, self.count_of(request), known.part)
+
+    def count_of(self, request: Request) -> int:
+        return request.count or self.left.shape[1]
+
+    def _sort_of(self, published: Published) -> int:
+        """The same for devices of which any request takes the same part."""
+        device = published.device
+        capacities = *device.properties["capacity"].items(), *device.capacities.items()
+        sort = self._sort_by.setdefault(
+            (published.id[0], device.shareable, capacities), len(self._samples) + 1
+        )
+        if sort > len(self._samples):
+            self._samples.append(published)
+        return sort
 
 
 @dataclass
 class _Asked:
     part: Parts
     layouts: Counts
-    usual: float = 1.0
 
 
 class DeviceTables(View):
@@ -160,8 +178,8 @@ def _spec_of(snapshot: Snapshot, pod: Pod, ref: ClaimRef) -> ClaimSpec | None:
     return found.spec if found else None
 
 
-def _part_of(device: Published, request: Request) -> float:
-    if (cost := device.cost(request.capacity)) is None or not device.is_selected(request.selectors):
+def _part_of(device: Published, capacity: Quantities) -> float:
+    if (cost := device.cost(capacity)) is None:
         return np.inf
     if not device.device.shareable:
         return 1

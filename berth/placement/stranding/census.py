@@ -1,7 +1,7 @@
 """Counts the sizes of the pods that ask for one scarce resource: placed, booked and waiting ones."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from berth.model.pod import Pod
 from berth.model.quantity import Amounts
 from berth.model.shape import Shape, digest, per_shape
 from berth.model.waiter import Waiter
-from berth.placement.devices.table import Ask, DeviceTable, Request
+from berth.placement.devices.table import DeviceTable, Request
 from berth.placement.matching import wants_digest
 from berth.placement.snapshot import Snapshot
 
@@ -91,19 +91,22 @@ class Census:
         return isinstance(asker, Waiter) or (isinstance(asker, ResourceClaim) and not asker.allocated)
 
     def _read(self, asker: object, table: DeviceTable | None) -> Size | None:
+        amounts: Amounts = {}
+        requests, where = list[Request](), None
         match asker:
             case Pod(shape=shape):
-                return self._size(shape.requests, table.asked(asker) if table else (), _where(shape))
+                amounts, requests, where = (
+                    shape.requests,
+                    table.requests_of(asker) if table else [],
+                    _where(shape),
+                )
             case Waiter(wants=wants):
-                return self._size(wants.needs, ())
+                amounts = wants.needs
             case ResourceClaim(allocated=False, spec=spec) if table:
-                return self._size({}, table.asked_by(spec))
-        return None
-
-    def _size(self, requests: Amounts, asks: Sequence[Ask], where: Where | None = None) -> Size | None:
-        devices = requests.get(self._resource, 0) + sum(ask.count for ask in asks)
-        cpu, memory = requests.get("cpu", 0), requests.get("memory", 0)
-        return Size(cpu, memory, devices, asks[0].request if asks else None, where) if devices else None
+                requests = table.requests_in(spec)
+        devices = amounts.get(self._resource, 0) + (sum(map(table.count_of, requests)) if table else 0)
+        cpu, memory = amounts.get("cpu", 0), amounts.get("memory", 0)
+        return Size(cpu, memory, devices, requests[0] if requests else None, where) if devices else None
 
     def _count(self, size: Size, sign: int) -> None:
         gap = self._counts[size] - self._taught[size]

@@ -21,6 +21,7 @@ from berth.placement.snapshot import Snapshot, View
 from berth.placement.stranding.census import Census
 from berth.placement.stranding.room import Room, outcomes
 from berth.placement.stranding.usual import Usual
+from berth.placement.time_limit import uncharged
 
 _MOST_SIZES = 256
 _TIGHTEST_FIRST = 1e-5
@@ -37,7 +38,8 @@ class Scarcities(View):
     def of(self, resource: str) -> "Scarcity":
         """Fetch it for each use."""
         if resource not in self._by_resource:
-            self._by_resource[resource] = Scarcity(self.snapshot, resource, self._stamps)
+            with uncharged():
+                self._by_resource[resource] = Scarcity(self.snapshot, resource, self._stamps)
         scarcity = self._by_resource[resource]
         scarcity.catch_up()
         return scarcity
@@ -75,6 +77,7 @@ class Scarcity:
         """Of the sizes most lately asked about."""
         self._expected = set[str]()
         self.census = Census(snapshot, resource)
+        self.catch_up()
 
     def forget(self) -> None:
         self._usual = None
@@ -116,13 +119,14 @@ class Scarcity:
 
     def _learnt(self) -> Usual:
         if self._usual is None:
-            self._usual = Usual(self._snapshot.nodes, self._resource, self._table, self.census.usual())
+            with uncharged():
+                self._usual = Usual(self._snapshot.nodes, self._resource, self._table, self.census.usual())
             self._figures.clear()
         return self._usual
 
     def _judged(self, pod: Pod, among: Mask) -> _Figures:
         usual, table, requests = self._learnt(), self._table, pod.shape.requests
-        asks = table.asked(pod) if table else []
+        asks = [*map(table.ask, table.requests_of(pod))] if table else []
         key = *map(requests.get, ("cpu", "memory", self._resource)), *(ask.request for ask in asks)
         known = self._figures.pop(key, None) or _Figures(len(among), table.left.shape[1] if table else 0)
         self._figures[key] = known
@@ -130,25 +134,28 @@ class Scarcity:
             del self._figures[next(iter(self._figures))]
         stamps = self._stamps + table.stamps if table else self._stamps
         if len(rows := np.flatnonzero((known.read_at != stamps) & among & usual.offered)):
-            known.growth[rows], known.is_taken[rows] = self._best_ways(requests, asks, rows)
+            room = Room.of(self._snapshot.nodes, self._resource, table, rows)
+            # A request may tell nodes apart that the usual sizes do not.
+            states, same = usual.distinct(room, *(ask.part[rows] for ask in asks))
+            growth, is_taken = self._best_ways(requests, asks, states)
+            known.growth[rows], known.is_taken[rows] = growth[same], is_taken[same]
             known.read_at[rows] = stamps[rows]
         return known
 
-    def _best_ways(self, requests: Amounts, asks: Sequence[Ask], rows: Counts) -> tuple[Scores, Mask]:
-        """For each row: the least growth over the ways to serve the pod there, and that way's devices."""
-        now = Room.of(self._snapshot.nodes, self._resource, self._table, rows)
+    def _best_ways(self, requests: Amounts, asks: Sequence[Ask], now: Room) -> tuple[Scores, Mask]:
+        """For each node: the least growth over the ways to serve the pod there, and that way's devices."""
         places, left = outcomes(now, requests.get(self._resource, 0), asks)
         before = now.at(places)
         cpu, memory = before.cpu - requests.get("cpu", 0), before.memory - requests.get("memory", 0)
         worth = self._learnt().worth(now.joined(Room(before.rows, cpu, memory, left)))
-        growth = worth[places] - worth[len(rows) :]
+        growth = worth[places] - worth[len(now.rows) :]
         is_taken = left < before.left
         if asks or self._resource in requests:
             growth += _TIGHTEST_FIRST * (before.left * (1 + is_taken / 10)).sum(axis=1)
-        if len(places) == len(rows):
+        if len(places) == len(now.rows):
             return growth, is_taken[:, 1:]
         order = np.lexsort((growth, places))
-        best = order[np.searchsorted(places[order], np.arange(len(rows)))]
+        best = order[np.searchsorted(places[order], np.arange(len(now.rows)))]
         return growth[best], is_taken[best, 1:]
 
 
