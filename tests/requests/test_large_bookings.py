@@ -275,7 +275,7 @@ def test_a_large_change_holds_the_old_room_until_it_is_recorded(made):
     assert made.cpu() == dict.fromkeys(NODE_NAMES, 2000)
     release_recorded(made.store, [Recorded("big", new.revision)])
     assert made.has("transitions")
-    assert (made.read(), made.open_slots()) == (new, 11)
+    assert (made.read(), made.open_slots()) == (new._replace(unrecorded_since=0), 11)
     made.settle()
     assert made.cpu() == dict.fromkeys(NODE_NAMES[6:], 2000)
 
