@@ -29,7 +29,7 @@ from berth.model.requests.booking import Booking, PodSet
 from berth.model.requests.request import ACCEPTED, BOOKING_EXPIRED, FAILED, PROVISIONED, Request
 from berth.model.waiter import ranked
 from berth.placement.bookings.keeping import priority_of, room_to_keep
-from berth.placement.bookings.pod_sets import SOURCES, Unbuildable, pod_sets_of
+from berth.placement.bookings.pod_sets import SOURCES, Unbuildable, pod_sets_of, unseen_source
 from berth.placement.time_limit import OverTime, time_limit
 from berth.policy.requests.planning import Decision, Planner, Wait, wait_for_room
 from berth.policy.requests.replacements import next_looks
@@ -77,6 +77,8 @@ _BATCH_SECONDS = 0.25
 """After so long, the rest of a batch goes back in line, so that pods and other namespaces get their turn."""
 _UNSETTLED_SECONDS = 60
 """A fallback: the ledger wakes a request itself once it has written out a large booking."""
+_LATE_EVENT_SECONDS = 5
+"""For so long, a new request of Kueue's waits for the events of its Workload and its gated pods."""
 _TOO_COSTLY = (
     f"Berth gave up planning it after {LONGEST_SEARCH} s of CPU: split it, or simplify its constraints"
 )
@@ -247,6 +249,10 @@ def _resolve(runtime: Runtime, item: Item, note: Note, booking: Booking, now: fl
     resolved = _Resolved(note, booking, arrival=item.rank, age=age)
     if not needs_room(request, terms_of(runtime.settings, request), booking, now):
         return resolved
+    patience = 0 if booking.sets else request.created + _LATE_EVENT_SECONDS
+    if now < patience and (kind := unseen_source(runtime.snapshot, request)):
+        wait = Wait(frozenset({kind.name}), runtime.snapshot.position)
+        return resolved._replace(decision=Decision(wait=wait, wake_at=patience))
     try:
         return resolved._replace(sets=booking.sets or pod_sets_of(runtime.snapshot, request))
     except Unbuildable as error:

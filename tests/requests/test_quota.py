@@ -11,6 +11,7 @@ from berth_cli.sandbox.objects import node, pod, pod_template, request
 from state import bookings
 from tasks import line
 from tasks.requests import reserving
+from tests.requests.workloads import workload
 from tests.support.world import World, stored
 
 GPU = "nvidia.com/gpu"
@@ -189,19 +190,19 @@ def test_the_pods_of_a_booking_count_once(office, how, used):
 
 
 @pytest.mark.parametrize(
-    ("workload", "marks"),
+    ("name", "marks"),
     [
         ("any", {"consumes": "train"}),
         ("group", {"labels": {"kueue.x-k8s.io/pod-group-name": "group"}}),
         ("pod-worker-1a2b3", {"labels": {"kueue.x-k8s.io/managed": "true"}}),
     ],
 )
-def test_a_requests_own_pod_that_exists_already_counts_once(office, workload, marks):
+def test_a_requests_own_pod_that_exists_already_counts_once(office, name, marks):
     desk = office(node("n"), quota({"cpu": 1}, {"cpu": 1}), pod_template("t", 1))
     asked = request("train", {"t": 1})
-    owner = {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Workload", "name": workload, "uid": "w"}
+    owner = {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Workload", "name": name, "uid": "w"}
     asked["metadata"]["ownerReferences"] = [owner]
-    assert desk.run(asked).state("train") == []
+    assert desk.run(workload(name), asked).state("train") == []
     assert desk.run(pod("worker", 1, **GATED, **marks)).state("train") == BOOKED
 
 

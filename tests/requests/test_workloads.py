@@ -1,9 +1,12 @@
 """Berth reads Kueue's Workloads where it can, and does without them where it cannot."""
 
+import time
+
 import pytest
 
 from berth.kube.api import Api
 from berth.kube.listing import list_kinds
+from berth.kube.writes import timestamp
 from berth.model.kinds import KINDS, KUEUE_WORKLOADS
 from berth.model.requests.booking import empty_slots
 from berth.model.requests.kueue import KueueWorkload
@@ -200,10 +203,21 @@ def pod_group(name, **roles):
     return pods, owned, [*templates, owned_request(name, dict.fromkeys(roles, 2))]
 
 
-def test_a_pod_groups_labels_come_from_its_gated_pods(office):
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_pod_groups_labels_come_from_its_gated_pods(office, is_late):
     pods, owned, asked = pod_group("g", x=near(term("x")), y=avoiding(term("x")))
-    office = office(node("a", 2), node("b", 2)).run(*pods, owned, *asked)
+    office = office(node("a", 2), node("b", 2))
+    if is_late:  # the request's event overtakes its Workload's and its pods'
+        asked[-1]["metadata"]["creationTimestamp"] = timestamp(time.time() + 600)  # it stays new
+        assert office.run(*asked).run(owned).request("g-room-1").condition("Provisioned") is None
+    office.run(*pods, *([] if is_late else [owned, *asked]))
     assert office.state("g-room-1") == ["CapacityIsFound"]
     slots = {(hold.pod.shape.labels["app"], hold.node) for hold in office.desk.snapshot().holds.values()}
     assert slots in ({("x", "a"), ("y", "b")}, {("x", "b"), ("y", "a")})
     assert not any("at" in hold.pod.shape.labels for hold in office.desk.snapshot().holds.values())
+
+
+def test_a_request_whose_workload_never_shows_goes_by_its_template(office):
+    _, _, asked = pod_group("g", x={})
+    asked[-1]["metadata"]["creationTimestamp"] = timestamp(time.time() - 6)
+    assert office(node("a")).run(*asked).state("g-room-1") == ["CapacityIsFound"]
