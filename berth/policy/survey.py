@@ -8,7 +8,7 @@ from berth.model.hold import Hold, HoldState, hold_for
 from berth.model.kinds import VOLUME_CLAIMS, Reading
 from berth.model.pod import Pod
 from berth.model.quantity import larger
-from berth.model.requests.booking import slot_hold
+from berth.model.requests.booking import Slot, slot_hold
 from berth.model.requests.record import read_record
 from berth.model.requests.request import Request
 from berth.model.victims import preempting
@@ -34,7 +34,7 @@ def survey(readings: Iterable[Reading], settings: Settings) -> Survey:
             pods.append(model)
             continue
         snapshot.put_object(kind, key, model)
-        if isinstance(model, Request) and not (model.ended_at or model.terminating):
+        if isinstance(model, Request) and not (model.is_over or model.terminating):
             _restore_slots(snapshot, model)
     _admit_claims(snapshot)
     for pod in pods:
@@ -58,6 +58,12 @@ def _restore_slots(snapshot: Snapshot, request: Request) -> None:
         for slot in booking.slots:
             if slot.node:
                 snapshot.put_hold(slot_hold(request, booking.sets[slot.set].shape, slot))
+        for number, (seat, kept) in enumerate(booking.vacant):
+            if seat.node:
+                slot = Slot(f"kept.{number}", seat.set, seat.node, kept=kept)
+                hold = slot_hold(request, booking.sets[seat.set].shape, slot)
+                own = {resource: int(amount) for resource, amount in seat.amounts}
+                snapshot.put_hold(hold._replace(amounts=own or hold.amounts))
 
 
 def _priced(snapshot: Snapshot, settings: Settings, hold: Hold) -> Hold:

@@ -24,9 +24,11 @@ def booked(cluster, name):
     return sorted(f"{grant.pool}/{grant.device}" for grant in grants)
 
 
-def consume(cluster, name, request):
+def consume(cluster, name, request, owners=()):
     """Creates a consumer, and then its claim as kube-controller-manager would."""
-    created = cluster.create(pod(name, 1, consumes=request, **GPU))
+    made = pod(name, 1, consumes=request, **GPU)
+    made["metadata"]["ownerReferences"] = list(owners)
+    created = cluster.create(made)
     cluster.create(claim(name, owner=created))
     cluster.patch_status("Pod", name, {"resourceClaimStatuses": [{"name": "c0", "resourceClaimName": name}]})
 
@@ -50,6 +52,23 @@ def test_booked_devices_go_to_the_consumers_and_to_nobody_else_even_after_a_rebu
 
     eventually(lambda: cluster.placements() == {"c1": "a", "c2": "a"})
     assert sorted(allocations(cluster).values()) == [["a/gpu-0"], ["a/gpu-1"]]
+
+
+def test_a_lost_consumers_device_is_kept_for_its_replacement(cluster, berth):
+    owners = [{"apiVersion": "example.com/v1", "kind": "Run", "name": "run", "uid": "u", "controller": True}]
+    cluster.create(resource_slice("a", 1))
+    berth.start()
+    ask(cluster, "job", 1, template=GPU)
+    consume(cluster, "lost", "job", owners)
+    answer(cluster, "job", "BookingExpired")
+    cluster.delete("Pod", "lost")
+    cluster.patch_status("ResourceClaim", "lost", {"allocation": None, "reservedFor": None})
+    eventually(lambda: [hold.kept for hold in berth.snapshot().holds.values()] == [True])
+
+    cluster.create_all([claim("stranger"), user("stranger")])
+    eventually(lambda: NO_DEVICES in refusal(cluster, "stranger"))
+    consume(cluster, "new", "job", owners)
+    eventually(lambda: cluster.placements() == {"new": "a"})
 
 
 def test_a_consumer_gets_its_slots_device_though_an_earlier_one_has_come_free(cluster, berth):

@@ -20,10 +20,13 @@ from tests.support.fake_redis import FakeRedis
 
 CPU = 4000
 NAMES = ("a", "b", "c")
+OPERATOR = {"apiVersion": "example.com/v1", "kind": "Run", "name": "run", "controller": True}
 
 
 class Story:
-    def __init__(self, office, seed):
+    def __init__(self, office, seed, has_jobs=False):
+        """With `has_jobs`, pods have a controller, so their room is kept for replacements."""
+        self.owners = [OPERATOR] if has_jobs else []
         self.dice = random.Random(seed)
         sizes = [pod_template(f"cpu{cpu}", cpu) for cpu in (1, 2)]
         self.office = office(*(node(name) for name in NAMES), *sizes, batch_size=self.dice.choice([1, 256]))
@@ -41,9 +44,11 @@ class Story:
             case 1 if (REQUESTS.name, name) in api.objects:
                 api.delete(REQUESTS, name)
             case 2:
-                api.put(pod(f"p{self.number}", dice.randint(1, 3), consumes=dice.choice([name, name, None])))
+                self.create(dice.randint(1, 3), consumes=dice.choice([name, name, None]))
             case 3 if api.all(PODS):
-                api.delete(PODS, dice.choice(api.all(PODS))["metadata"]["name"])
+                gone = dice.choice(api.all(PODS))
+                gone["status"] = {"phase": "Failed" if self.number % 3 else "Succeeded"}
+                api.delete(PODS, gone["metadata"]["name"])
             case 4:
                 office.deliver(dice.choice([PODS, REQUESTS, NODES]), most=dice.choice([1, None]))
             case 5 | 6 as task:
@@ -62,8 +67,13 @@ class Story:
             case 10:  # another scheduler binds a consumer, to room that is free
                 office.deliver(PODS)
                 if office.cpu(where := dice.choice(NAMES)) < CPU // 1000:
-                    api.put(pod(f"p{self.number}", 1, consumes=name, node=where))
+                    self.create(1, consumes=name, node=where)
                     office.deliver(PODS)
+
+    def create(self, cpu, **options):
+        made = pod(f"p{self.number}", cpu, **options)
+        made["metadata"]["ownerReferences"] = self.owners
+        self.api.put(made)
 
     def bound(self):
         return [each for each in map(Pod.cut, self.api.all(PODS)) if each.node]
@@ -100,7 +110,11 @@ class Story:
     def check_at_rest(self):
         office, snapshot = self.office, self.office.desk.snapshot()
         promised = Counter(slot.node for _, booking in self.promises() for slot in booking.slots if slot.node)
+        promised.update(
+            seat.node for _, booking in self.promises() for seat, _ in booking.vacant if seat.node
+        )
         assert office.slots() == promised
+        assert all(office.cpu(name) <= CPU // 1000 for name in NAMES)
         assert not any(key.startswith(SPENT) for key in snapshot.holds)
         open_nodes = [name for name, each in snapshot.objects(NODES).items() if not each.unschedulable]
         assert promised.keys() <= set(open_nodes)
@@ -129,6 +143,7 @@ class Story:
             "assignments",
             "slots",
             "spent",
+            *("kept", "owed", "seats", "unrecorded", "unseen"),
         }
         assert not parts & {
             *ours,
@@ -143,9 +158,9 @@ class Story:
         }
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(8))
 def test_any_story_keeps_the_promise(office, seed):
-    story = Story(office, seed)
+    story = Story(office, seed, has_jobs=seed >= 4)
     for _ in range(2):
         for _ in range(90):
             story.step()
@@ -158,7 +173,7 @@ def test_any_story_keeps_the_promise(office, seed):
 def test_any_story_keeps_the_promise_if_each_slot_takes_a_script(office, monkeypatch, seed):
     monkeypatch.setattr(booking_steps, "weight_of", lambda sets, runs: booking_steps.SLOTS_A_SCRIPT)
     monkeypatch.setattr(bookings, "_PAUSE_SECONDS", 0)
-    story = Story(office, seed)
+    story = Story(office, seed, has_jobs=seed == 16)
     story.api.put(request("r", {"cpu1": 3}))
     story.office.deliver()
     story.office.provision()

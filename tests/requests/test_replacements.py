@@ -3,8 +3,20 @@
 import pytest
 
 from berth.kube import writes
-from berth.model.kinds import JOBS, KUEUE_WORKLOADS, NODES, PODS, REPLICA_SETS, REQUESTS, UNSERVED
+from berth.model.kinds import (
+    JOBS,
+    KUEUE_WORKLOADS,
+    NODES,
+    POD_TEMPLATES,
+    PODS,
+    REPLICA_SETS,
+    REQUESTS,
+    UNSERVED,
+    Reading,
+)
 from berth.model.requests.record import read_record
+from berth.policy.survey import survey
+from berth.policy.why.subjects import why_pods
 from berth_cli.sandbox.objects import job, node, pod
 from state.queue import REQUEST_QUEUE, offer
 from tests.requests.helpers import answer, ask
@@ -309,3 +321,17 @@ def test_a_real_job_gets_a_deleted_pods_room_back_and_frees_that_of_a_success(
 
     kubelet.end(second)
     answer(cluster, "waiter")
+
+
+def test_the_commands_see_kept_room_and_a_consumers_wait_from_the_api_alone(running):
+    made = end(running(train()), "p").run()
+    made.ask("next", 1, cpu=2)
+    made.run(pod("early", 2, consumes="next"))
+    kinds = (NODES, PODS, POD_TEMPLATES, REQUESTS)
+    readings = [
+        Reading(kind, kind.key(raw), kind.model.cut(raw)) for kind in kinds for raw in made.api.all(kind)
+    ]
+    snapshot, waiting = survey(readings, made.settings)
+    said = {each.name: why_pods(snapshot, made.settings, [each]) for each in waiting}
+    assert said["stranger"].blocked
+    assert said["early"].state.startswith("It is waiting for request next.")

@@ -28,6 +28,7 @@ from berth.policy.plans.unseen import UnseenKinds
 from berth.policy.plans.workloads import Workload, workload_of
 from berth.policy.requests.quota import OVER_QUOTA
 from berth.policy.requests.summary import summarise
+from berth.policy.requests.terms import serves
 from berth.policy.room import counted
 from berth.policy.why.diagnosis import Diagnosis, diagnose, holders_of
 from berth.policy.why.holders import fewest_to_leave, holder_of
@@ -47,7 +48,7 @@ def why_pods(snapshot: Snapshot, settings: Settings, pods: Sequence[Pod]) -> Dia
         return Diagnosis(
             state=f"It has its room on {hold.node}, and waits for its volumes, devices or Binding."
         )
-    if awaited := awaited_request(snapshot, first):
+    if (awaited := awaited_request(snapshot, first)) and serves(settings, awaited):
         return why_request(snapshot, settings, awaited).after(f"{it} waiting for request {awaited.name}.")
     shapes = Counter[str]()
     by_key: dict[str, Shape] = {}
