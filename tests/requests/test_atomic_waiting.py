@@ -17,10 +17,8 @@ def test_its_kept_room_lasts_the_whole_period_though_it_asks_for_groups_sooner(o
     assert expires / 1000 - made.request("large").created == pytest.approx(400, abs=20)
 
 
-@pytest.mark.parametrize(
-    ("second", "its_state"), [(ATOMIC_SCALE_UP, []), (CHECK_CAPACITY, ["CapacityIsFound"])]
-)
-def test_room_on_a_node_that_is_not_ready_does_not_wake_it(office, second, its_state):
+@pytest.mark.parametrize("second", [ATOMIC_SCALE_UP, CHECK_CAPACITY])
+def test_room_on_a_node_that_is_not_ready_does_not_wake_it(office, second):
     starting = node("a")
     starting["status"]["conditions"][0]["status"] = "False"
     made = office(starting, pod("x", 4, node="a"), pod_template("pods", 4), **NO_GROUPS)
@@ -29,6 +27,6 @@ def test_room_on_a_node_that_is_not_ready_does_not_wake_it(office, second, its_s
     made.deliver()
     made.provision()
     assert read_status(made.desk.store).counts["request_misses"] == 2
-    assert (made.run().state("first"), made.state("second")) == ([], its_state)
+    assert (made.run().state("first"), made.state("second")) == ([], [])
 
     assert made.run(node("b")).state("first") == ["CapacityIsFound"]
