@@ -2,7 +2,7 @@
 
 from berth.model.cures import BOOKED, BOUND, RELEASED
 from berth.model.hold import nomination_id
-from berth.model.kinds import NODES, VMS
+from berth.model.kinds import DEVICE_CLASSES, NODES, VMS
 from berth.model.pod import Pod
 from berth.model.waiter import Wants
 from berth.placement.filtering import Refusal, coupling_rules
@@ -12,7 +12,7 @@ from state.queue import Item, Park
 from tasks.devices.deallocation import note_refusal
 from tasks.runtime import Runtime
 
-_LOCAL_CURES = frozenset({NODES.name, RELEASED, BOUND})
+_LOCAL_CURES = frozenset({NODES.name, RELEASED, BOUND, DEVICE_CLASSES.name})
 
 
 def probe(runtime: Runtime, item: Item) -> int | Park:

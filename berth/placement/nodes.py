@@ -15,6 +15,7 @@ from berth.placement.arrays import Column, Counts, Mask, Totals, Value
 
 T = TypeVar("T")
 _MOST_MEMOS = 2048
+_UNLIMITED = 2**40
 
 
 class NodeTable:
@@ -28,6 +29,8 @@ class NodeTable:
         self.padding = Totals(0)
         self.label_keys = Counter[str]()
         """How many nodes have each."""
+        self.device_classes: dict[str, str] = {}
+        """The DeviceClass that serves each extended resource, on the nodes whose allocatable lacks it."""
         self._spare_rows: list[int] = []
         self._columns: dict[Hashable, Column[Any]] = {}
         self._memos: dict[Hashable, Any] = {}
@@ -37,8 +40,15 @@ class NodeTable:
         """The length of every array, spare rows included."""
         return len(self.names)
 
+    def ceiling(self, resource: str) -> Counts:
+        """The most that each node's holds may add up to. Devices limit a resource that they serve."""
+        allocatable = self.allocatable[resource]
+        if resource in self.device_classes:
+            return np.where(self.present & (allocatable == 0), _UNLIMITED, allocatable)
+        return allocatable
+
     def free(self, resource: str) -> Counts:
-        return self.allocatable[resource] - self.used[resource]
+        return self.ceiling(resource) - self.used[resource]
 
     def only(self, row: int) -> Mask:
         mask = np.zeros(self.size, dtype=bool)

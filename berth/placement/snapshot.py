@@ -11,8 +11,9 @@ from functools import partial
 from typing import TypeVar, cast
 
 from berth.model.base import Slim
+from berth.model.devices import classes_by_resource
 from berth.model.hold import Hold, HoldState, room_only
-from berth.model.kinds import NODES, Kind
+from berth.model.kinds import DEVICE_CLASSES, NODES, Kind
 from berth.model.node import Node
 from berth.placement.nodes import NodeTable
 from berth.placement.recent import RecentChanges
@@ -102,6 +103,8 @@ class Snapshot:
             row = self._row_for(key)
             self.nodes.set_node(row, cast(Node | None, new))
             self._vacate_if_unused(row)
+        elif kind is DEVICE_CLASSES:
+            self.nodes.device_classes = classes_by_resource(self.objects(DEVICE_CLASSES))
         try:
             for view in self._views.values():
                 view.object_changed(kind, key, old, new)

@@ -152,7 +152,9 @@ class _Sort:
         """The most that such a group could have of each resource, by its code, on each of these rows."""
         snapshot, wants = self._snapshot, self._wants
         free = {
-            name: snapshot.nodes.free(name) for name in snapshot.nodes.allocatable if name in self._code_of
+            name: snapshot.nodes.free(name)
+            for name in (*snapshot.nodes.allocatable, *snapshot.nodes.device_classes)
+            if name in self._code_of
         }
         if snapshot.nominations:
             shape = shape_of({"namespace": "-", "priority": wants.priority + wants.outranks_kept_room})

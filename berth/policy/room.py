@@ -59,6 +59,7 @@ def _node_room(snapshot: Snapshot, node: Node) -> NodeRoom:
         else:
             buffered.update(buffer_of(snapshot, hold))
     offered = {name for name, total in node.allocatable.items() if total}
+    charged = held.keys() - snapshot.nodes.device_classes.keys()  # what devices serve has no total
     resources = {
         name: Room(
             total=node.allocatable.get(name, 0),
@@ -67,7 +68,7 @@ def _node_room(snapshot: Snapshot, node: Node) -> NodeRoom:
             buffered=buffered[name],
             free=node.allocatable.get(name, 0) - held[name],
         )
-        for name in dict.fromkeys(("cpu", "memory", *sorted(offered | held.keys())))
+        for name in dict.fromkeys(("cpu", "memory", *sorted(offered | charged)))
     }
     marks = {
         "not ready": not node.ready,

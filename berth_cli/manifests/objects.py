@@ -12,7 +12,7 @@ from berth.model.kinds import KINDS, PODS, Kind, Reading, read
 from berth.policy.plans.workloads import WORKLOAD_VERSIONS
 from berth_cli.manifests.checking import checked, nearest
 
-_WATCHED = {(kind.resource.api_version, kind.resource.kind): kind for kind in KINDS.values()}
+_WATCHED = {(each.api_version, each.kind): kind for kind in KINDS.values() for each in kind.resources}
 _VERSIONS = WORKLOAD_VERSIONS | {
     "LimitRange": "v1",
     "Node": "v1",

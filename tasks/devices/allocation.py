@@ -1,50 +1,94 @@
 """Gives a pod's claims their finalizer, their allocation and the pod's reservation, before it is bound."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
-from berth.kube.api import Json
+from berth.kube.api import ApiError, Json
 from berth.kube.writes import timestamp
 from berth.model.claims import MOST_USERS, AllocationInFlight, ResourceClaim, Take, device_takes
 from berth.model.hold import Hold
 from berth.model.kinds import CLAIMS
 from berth.model.pod import Pod
 from berth.placement.devices.allocation import allocation_for
+from berth.placement.devices.extended import EXTENDED
 from berth.placement.devices.needs import IN_USE, Unschedulable
 from state import allocations
 from tasks.devices.conditions import binding_conditions
-from tasks.devices.edits import Users, edit_all, is_bound, reservation, reservations, results_for, undo_all
-from tasks.pre_bind import PreBindPlugin, Results
+from tasks.devices.edits import (
+    DEALLOCATED,
+    FINALIZER,
+    Users,
+    edit_all,
+    finalizers,
+    is_bound,
+    reservation,
+    reservations,
+    results_for,
+    undo_all,
+    without_finalizer,
+)
+from tasks.devices.extended import Made, claim_key, make_claim, publish_claim, remove_claim, remove_leftovers
+from tasks.pre_bind import GiveUp, PreBindPlugin, Results, Wait
 from tasks.runtime import Runtime
-
-FINALIZER = "resource.kubernetes.io/delete-protection"
-DEALLOCATED = {"status": {"allocation": None, "reservedFor": None, "devices": None}}
 
 
 class AllocateDevices(PreBindPlugin):
     def pre_bind_all(self, runtime: Runtime, holds: Sequence[Hold], now: float) -> Results:
-        """Pods that share a claim are written into it together."""
-        users: Users = {}
-        takes: dict[str, Take] = {}
-        later: Results = {}
+        results: Results = {}
+        ready: list[tuple[Hold, list[Take]]] = []
+        made: dict[str, Made] = {}
         for hold in holds:
-            own = device_takes(hold.takes)
-            if all(takes.get(take.claim, take)[2:] == take[2:] for take in own):
-                for take in own:
-                    takes[take.claim] = take
-                    users.setdefault(take.claim, []).append(hold)
-            else:  # chosen before and after the claim was allocated anew
-                later |= self.pre_bind_all(runtime, [hold], now)
-        written: dict[str, ResourceClaim] = {}
-        edits = {
-            key: partial(_allocate, runtime, takes[key], each, now, written) for key, each in users.items()
-        }
-        failures = results_for(users, edit_all(runtime, CLAIMS.resource, edits))
-        return later | binding_conditions(runtime, users, written, now) | failures
+            takes = device_takes(hold.takes)
+            with _noting_failure(results, hold):
+                remove_leftovers(runtime, hold)
+                if takes and takes[-1].name == EXTENDED:
+                    if isinstance(claim := make_claim(runtime, hold, takes[-1]), Wait):
+                        results[hold.id] = claim
+                        continue
+                    made[hold.id], takes[-1] = claim, claim.take
+                ready.append((hold, takes))
+        results |= _allocate_all(runtime, ready, now)
+        for hold in holds:
+            if hold.id in made and hold.id not in results:
+                with _noting_failure(results, hold):
+                    publish_claim(runtime, made[hold.id])
+        return results
 
     def unreserve(self, runtime: Runtime, hold: Hold) -> None:
-        edits = {take.claim: partial(_withdraw, runtime, take, hold.pod) for take in device_takes(hold.takes)}
+        takes = device_takes(hold.takes)
+        edits = {take.claim: partial(_withdraw, runtime, take, hold.pod) for take in takes if take.claim}
         undo_all(runtime, CLAIMS.resource, edits)
+        if any(take.name == EXTENDED for take in takes):
+            remove_claim(runtime, hold.pod, claim_key(hold))
+
+
+@contextmanager
+def _noting_failure(results: Results, hold: Hold) -> Iterator[None]:
+    try:
+        yield
+    except Unschedulable as reason:
+        results[hold.id] = GiveUp(str(reason))
+    except ApiError as error:
+        results[hold.id] = error
+
+
+def _allocate_all(runtime: Runtime, ready: list[tuple[Hold, list[Take]]], now: float) -> Results:
+    """Pods that share a claim are written into it together."""
+    users: Users = {}
+    takes: dict[str, Take] = {}
+    later: Results = {}
+    for hold, own in ready:
+        if all(takes.get(take.claim, take)[2:] == take[2:] for take in own):
+            for take in own:
+                takes[take.claim] = take
+                users.setdefault(take.claim, []).append(hold)
+        else:  # chosen before and after the claim was allocated anew
+            later |= _allocate_all(runtime, [(hold, own)], now)
+    written: dict[str, ResourceClaim] = {}
+    edits = {key: partial(_allocate, runtime, takes[key], each, now, written) for key, each in users.items()}
+    failures = results_for(users, edit_all(runtime, CLAIMS.resource, edits))
+    return later | binding_conditions(runtime, users, written, now) | failures
 
 
 def _allocate(
@@ -74,8 +118,8 @@ def _allocate(
         return {"status": status}
 
     status["allocation"] = allocation_for(runtime.snapshot, raw, take.grants, holds[0].node, timestamp(now))
-    if FINALIZER not in _finalizers(raw):
-        return {"metadata": {"finalizers": [*_finalizers(raw), FINALIZER]}}
+    if FINALIZER not in finalizers(raw):
+        return {"metadata": {"finalizers": [*finalizers(raw), FINALIZER]}}
     for hold in holds:
         note = AllocationInFlight(
             hold=hold.id,
@@ -99,12 +143,6 @@ def _withdraw(runtime: Runtime, take: Take, pod: Pod, raw: Json | None) -> Json 
         if is_bound(runtime, pod):  # by a worker that took the pod over from this one
             return None
         others = [each for each in reservations(raw) if each["uid"] != pod.uid]
-        is_ours_to_clear = not others and FINALIZER in _finalizers(raw)
+        is_ours_to_clear = not others and FINALIZER in finalizers(raw)
         return DEALLOCATED if is_ours_to_clear else {"status": {"reservedFor": others}}
-    if not claim.allocated and FINALIZER in _finalizers(raw):
-        return {"metadata": {"finalizers": [each for each in _finalizers(raw) if each != FINALIZER]}}
-    return None
-
-
-def _finalizers(raw: Json) -> list[str]:
-    return list(raw["metadata"].get("finalizers") or ())
+    return None if claim.allocated else without_finalizer(raw)

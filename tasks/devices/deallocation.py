@@ -8,14 +8,14 @@ import orjson
 from berth.model.claims import Claim
 from berth.model.kinds import CLAIMS, DRIVER_CLAIMS, Kind
 from berth.model.pod import Pod
+from berth.placement.devices.extended import served_resources
 from berth.placement.devices.inventory import Inventory
 from berth.placement.devices.needs import ALLOCATION, AnyClaim, is_negotiated
 from berth.placement.filtering import Refusal
 from berth.placement.snapshot import Snapshot
 from state import queue
 from state.queue import DEALLOCATION_QUEUE, Batch, Offer, Outcome
-from tasks.devices.allocation import DEALLOCATED
-from tasks.devices.edits import guarded
+from tasks.devices.edits import DEALLOCATED, guarded
 from tasks.devices.negotiation.contexts import ask_to_deallocate
 from tasks.drain import Tally, drain
 from tasks.events import WRITE_BACKOFF
@@ -25,11 +25,17 @@ log = logging.getLogger(__name__)
 
 
 def note_refusal(runtime: Runtime, pod: Pod, refusal: Refusal) -> None:
-    """Queues the claims whose allocations the refusal names, if they serve nobody else."""
+    """Queues the claims whose allocations the refusal names, if they serve nobody else.
+
+    So it does with one that an earlier attempt made for the pod's extended resources, which is never reused.
+    """
+    snapshot = runtime.snapshot
     keys = [key for cause in refusal.causes for what, key in cause.reason.objects if what == ALLOCATION]
+    if served_resources(snapshot, pod.shape):
+        made = snapshot.view(Inventory).extended_claims.get(pod.uid, ())
+        keys += [key for key in made if snapshot.objects(CLAIMS)[key].allocated]
     if not keys:
         return
-    snapshot = runtime.snapshot
     claims: Mapping[str, Claim] = (
         snapshot.objects(DRIVER_CLAIMS) if is_negotiated(pod) else snapshot.objects(CLAIMS)
     )

@@ -15,6 +15,8 @@ from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
+FINALIZER = "resource.kubernetes.io/delete-protection"
+DEALLOCATED = {"status": {"allocation": None, "reservedFor": None, "devices": None}}
 _MOST_ROUNDS = 10
 
 Edit = Callable[[Json | None], Json | None]
@@ -74,6 +76,15 @@ def guarded(resource: Resource, key: str, version: str, patch: Json) -> Call:
     body = {**patch, "metadata": {**patch.get("metadata", {}), "resourceVersion": version}}
     path = _path(resource, key, "status" if "status" in patch else "")
     return Call("PATCH", path, body, MERGE_PATCH, {"fieldManager": FIELD_MANAGER})
+
+
+def finalizers(raw: Json) -> list[str]:
+    return list(raw["metadata"].get("finalizers") or ())
+
+
+def without_finalizer(raw: Json) -> Json | None:
+    others = [each for each in finalizers(raw) if each != FINALIZER]
+    return {"metadata": {"finalizers": others}} if FINALIZER in finalizers(raw) else None
 
 
 def reservations(raw: Json) -> list[Json]:

@@ -3,7 +3,7 @@
 import hashlib
 
 from berth.model.cures import RELEASED
-from berth.model.kinds import NODES
+from berth.model.kinds import DEVICE_CLASSES, NODES
 from berth.model.requests.admission import Absent
 from berth.model.requests.booking import PodSet, empty_slots, stand_in
 from berth.model.requests.request import Request
@@ -22,7 +22,9 @@ from state.queue import Item, Park
 from tasks.review import EVERYONE
 from tasks.runtime import Runtime
 
-_LOCAL_CURES = frozenset({NODES.name, RELEASED, *(kind.name for kind in SOURCES.values())})
+_LOCAL_CURES = frozenset(
+    {NODES.name, RELEASED, DEVICE_CLASSES.name, *(kind.name for kind in SOURCES.values())}
+)
 
 
 def park_for(

@@ -16,7 +16,7 @@ def test_a_field_takes_a_bare_number_exactly_where_the_api_server_reads_a_quanti
         for name, definition in definitions.items()
         for each in definition.get("x-kubernetes-group-version-kind", ())
     }
-    kinds = {(kind.resource.api_version, kind.resource.kind) for kind in KINDS.values()}
+    kinds = {(kind.resource.api_version, kind.resource.kind) for kind in KINDS.values() if not kind.optional}
     waiting = [(f"V1{kind}", roots[version, kind]) for version, kind in kinds if is_described(version, kind)]
     seen, ours, theirs = set(), set(), set()
     while waiting:

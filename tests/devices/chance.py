@@ -1,7 +1,21 @@
 """Random slices and claims."""
 
-from berth_cli.sandbox.objects import ZONE, namespace, node
-from tests.devices.objects import DRIVER, claim, device, device_class, has, resource_slice, user, wanting
+from berth_cli.sandbox.objects import HOST, ZONE, namespace, node, pod
+from tests.devices.objects import (
+    DRIVER,
+    GPU,
+    claim,
+    counters,
+    device,
+    device_class,
+    has,
+    partition,
+    resource_slice,
+    shared,
+    taint_rule,
+    user,
+    wanting,
+)
 
 NAMESPACE = "admins"
 NET = "net.example.com"
@@ -23,6 +37,20 @@ _SELECTORS = (
     f'cel.bind(own, {_OWN}, own.healthy || own.model != "t4")',
     f'{_OWN}.exists(name, name.startsWith("nu"))',
     'device.attributes["absent.example.com"].size() == 0',
+)
+_SIZED = ("whole", "shared")
+_POLICIES = (
+    None,
+    {"default": "2", "validValues": ["2", "4", "6"]},
+    {"default": "3", "validRange": {"min": "3"}},
+    {"default": "1", "validRange": {"min": "1", "max": "7", "step": "3"}},
+)
+_TOLERATIONS = (
+    [],
+    [],
+    [{"operator": "Exists"}],
+    [{"key": "unhealthy", "value": "x"}],
+    [{"key": "unhealthy", "operator": "Exists", "effect": "NoSchedule"}],
 )
 _FAILING = (has("colour", "== 1"), f"{_OWN}.model", has("model", "> 3"))
 
@@ -64,6 +92,86 @@ def random_user(dice, name, earlier, *, may_ask_for_all, fails=False):
     if earlier and dice.chance(0.2):
         names.append(dice.choice(earlier))
     return user(name, *names, namespace=NAMESPACE), claims
+
+
+def newer_cluster(dice):
+    """Manifests with shares, partitions, devices that span nodes, taints and an extended resource."""
+    names = [f"n{index}" for index in range(dice.randint(2, 4))]
+    manifests = [
+        namespace(NAMESPACE),
+        *(node(name, 64, resources={GPU: 2} if dice.chance(0.3) else {}) for name in names),
+        device_class("whole", has("sort", '== "whole"'), extendedResourceName=GPU),
+        *(device_class(sort, has("sort", f'== "{sort}"')) for sort in ("shared", "part", "span")),
+    ]
+    for name in names:
+        # Upstream checks capacity against another device of the slice too, so those of one slice are alike.
+        size = dice.choice(["4", "8"])
+        wholes = [_marked(dice, device(f"w{at}", size), "whole") for at in range(3)]
+        cards = [_marked(dice, shared(f"s{at}", "12", dice.choice(_POLICIES)), "shared") for at in range(3)]
+        manifests += [_slice_of(name, each[0]["name"], each) for each in (wholes, *zip(cards))]
+        parts = [
+            partition(_marked(dice, device(f"m{at}"), "part"), dice.choice("ab"), **_drawn(dice))
+            for at in range(8)
+        ]
+        manifests.append(
+            _slice_of(name, "parts", parts, sets=[counters(each, cores=4, ram=6) for each in "ab"])
+        )
+    spans = [
+        partition(_marked(dice, device(f"t{at}"), "span"), "a", **_drawn(dice)) | _somewhere(dice, names)
+        for at in range(6)
+    ]
+    sets = [counters("a", cores=6, ram=8)]
+    manifests.append(resource_slice("tpus", spans, sets=sets, perDeviceNodeSelection=True))
+    selectors = [
+        {"pool": dice.choice(names), "device": dice.choice(["w0", "s0"])},
+        {"driver": DRIVER, "device": dice.choice(["w1", "s1"])},
+        {"deviceClassName": "shared", "selectors": [{"cel": {"expression": has("numa", "== 2")}}]},
+    ]
+    rules = [taint_rule(f"r{at}", version="v1alpha3", **each) for at, each in enumerate(selectors)]
+    return manifests + [each for each in rules if dice.chance(0.6)]
+
+
+def newer_user(dice, name):
+    """A pod for such a cluster, and its claims."""
+    if dice.chance(0.15):
+        return pod(name, resources={GPU: dice.randint(1, 2)}, namespace=NAMESPACE), []
+    constraint = dice.choice(["distinctAttribute", "matchAttribute", None, None, None])
+    # Upstream does not give back the counters of a device that a constraint or a taint then rules out.
+    sorts = ["whole", "shared", "shared", *(() if constraint else ("part", "part", "span"))]
+
+    def request():
+        sort = dice.choice(sorts)
+        # Upstream can give one request two shares of one device, and compares values only across requests.
+        count = 1 if sort == "shared" or constraint == "distinctAttribute" else dice.choice([1, 1, 2])
+        memory = str(dice.randint(1, 8)) if sort in _SIZED and dice.chance(0.8) else None
+        return wanting(count, of=sort, memory=memory, tolerations=dice.choice(_TOLERATIONS))
+
+    requests = [[request(), request()] if dice.chance(0.2) else request() for _ in range(dice.randint(1, 2))]
+    # Upstream takes equal values of two devices for distinct ones.
+    attribute = "serial" if constraint == "distinctAttribute" else "numa"
+    constraints = [{constraint: f"{DRIVER}/{attribute}"}] if constraint else []
+    wanted = claim(name, *requests, namespace=NAMESPACE, constraints=constraints)
+    return user(name, namespace=NAMESPACE), [wanted]
+
+
+def _slice_of(pool, name, devices, **more):
+    return resource_slice(f"{pool}-{name}", devices, pool=pool, count=5, nodeName=pool, **more)
+
+
+def _marked(dice, plain, sort):
+    attributes = device("", sort=sort, serial=plain["name"], numa=dice.randint(0, 2))["attributes"]
+    taints = [{"key": "unhealthy", "value": "x", "effect": dice.choice(["NoSchedule", "NoExecute"])}]
+    return plain | {"attributes": attributes, "taints": taints if sort in _SIZED and dice.chance(0.2) else []}
+
+
+def _drawn(dice):
+    return {"cores": dice.randint(1, 3), "ram": dice.randint(1, 4)}
+
+
+def _somewhere(dice, names):
+    some = {"key": HOST, "operator": "In", "values": sorted({dice.choice(names), dice.choice(names)})}
+    selector = {"nodeSelectorTerms": [{"matchExpressions": [some]}]}
+    return dice.choice([{"nodeName": dice.choice(names)}, {"nodeSelector": selector}, {"allNodes": True}])
 
 
 def _devices(dice, prefix):

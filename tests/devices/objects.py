@@ -4,6 +4,11 @@ from berth_cli.sandbox.objects import pod
 
 API = "resource.k8s.io/v1"
 DRIVER = "gpu.example.com"
+GPU = "example.com/gpu"
+GATES = (
+    "--feature-gates=DRAConsumableCapacity=true,DRADeviceBindingConditions=true,DRADeviceTaints=true,"
+    "DRAExtendedResource=true,DRAPartitionableDevices=true"
+)
 
 
 def device(name, memory=None, **attributes):

@@ -24,12 +24,12 @@ def booked(cluster, name):
     return sorted(f"{grant.pool}/{grant.device}" for grant in grants)
 
 
-def consume(cluster, name, request, owners=()):
+def consume(cluster, name, request, owners=(), wanted=()):
     """Creates a consumer, and then its claim as kube-controller-manager would."""
     made = pod(name, 1, consumes=request, **GPU)
     made["metadata"]["ownerReferences"] = list(owners)
     created = cluster.create(made)
-    cluster.create(claim(name, owner=created))
+    cluster.create(claim(name, *wanted, owner=created))
     cluster.patch_status("Pod", name, {"resourceClaimStatuses": [{"name": "c0", "resourceClaimName": name}]})
 
 

@@ -9,7 +9,7 @@ from berth.kube.messages import NO_ANSWER
 from berth.model.kinds import ALLOCATIONS_IN_FLIGHT, CLAIMS
 from berth_cli.sandbox.client import JSON, MERGE_PATCH
 from berth_cli.sandbox.objects import HOST, node, pod
-from tasks.devices.allocation import FINALIZER
+from tasks.devices.edits import FINALIZER
 from tasks.devices.in_flight import ABANDONED
 from tests.devices.objects import (
     DRIVER,

@@ -84,7 +84,7 @@ def runnable(config, directory):
 
 
 @contextmanager
-def upstream(cluster, directory, more_rights=(), config=None):
+def upstream(cluster, directory, more_rights=(), config=None, flags=()):
     """Starts a kube-scheduler, which therefore knows everything created so far."""
     account = {"kind": "ServiceAccount", "name": "judge", "namespace": "default"}
     role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": "judge"}
@@ -93,7 +93,7 @@ def upstream(cluster, directory, more_rights=(), config=None):
     cluster.create(manifest("v1", "ServiceAccount", "judge"))
     cluster.create(objects.pod(_MARKER, node="nowhere"))
     kubeconfig = cluster.sandbox.write_kubeconfig(directory / "judge", token=cluster.token_for("judge"))
-    flags = ["--vmodule=schedule_one=10,default_preemption=5,eventhandlers=4"]
+    flags = ["--vmodule=schedule_one=10,default_preemption=5,eventhandlers=4", *flags]
     with (
         kube_scheduler(cluster.sandbox, kubeconfig=kubeconfig, flags=flags, config=config) as process,
         process.log.open() as log,

@@ -14,7 +14,7 @@ from berth.placement.ranking import Ranking
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 
-_KINDS = {kind.resource[:2]: kind for kind in KINDS.values()}
+_KINDS = {resource[:2]: kind for kind in KINDS.values() for resource in kind.resources}
 _VERSIONS = count(1)
 
 

@@ -49,7 +49,7 @@ def _lost(snapshot: Snapshot, pod_set: PodSet, slots: list[Hold]) -> Iterator[Ho
 def _excess(snapshot: Snapshot, row: int, resources: set[str]) -> Counter[str]:
     """How far the node is over, not counting what slots have already given up."""
     nodes = snapshot.nodes
-    over = Counter({name: int(nodes.used[name][row] - nodes.allocatable[name][row]) for name in resources})
+    over = Counter({name: -int(nodes.free(name)[row]) for name in resources})
     if any(amount > 0 for amount in over.values()):
         for hold in snapshot.holds_at[row].values():
             if hold.id.startswith(SPENT):

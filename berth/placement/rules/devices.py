@@ -1,6 +1,6 @@
-"""A pod's ResourceClaims must be usable on the node, or get devices that the node reaches."""
+"""A pod's claims must be usable on the node, or get devices that the node reaches, as may its resources."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from berth.model import kinds
@@ -12,10 +12,18 @@ from berth.model.selectors import NodeSelector
 from berth.model.shape import Shape
 from berth.placement.arguments import DevicesArgs
 from berth.placement.arrays import Mask
+from berth.placement.devices.extended import (
+    EXTENDED,
+    extended_needs,
+    extended_spec,
+    request_name,
+    served_resources,
+)
 from berth.placement.devices.fit import Fits
 from berth.placement.devices.inventory import Inventory
 from berth.placement.devices.needs import (
     ALLOCATION,
+    Need,
     Unschedulable,
     demand_of,
     is_negotiated,
@@ -55,7 +63,7 @@ class Devices(Rule):
     )
 
     def pre_filter(self, snapshot: Snapshot, pod: Pod) -> Reason | None:
-        if not self.couples(snapshot, pod):
+        if not pod.shape.claims or is_negotiated(pod):
             return None
         try:
             demand = demand_of(snapshot, needs_of(snapshot, pod))
@@ -67,21 +75,17 @@ class Devices(Rule):
         if not self.couples(snapshot, pod):
             return []
         needs = needs_of(snapshot, pod)
-        demand = demand_of(snapshot, needs)
-        failures = list(snapshot.view(Fits).of(demand).failures(candidates)) if demand.requests else []
-        if fatal := [reason for reason, is_fatal, _ in failures if is_fatal]:
-            return [Rejection(min(fatal), candidates)]
-        found = [Rejection(reason, nodes) for reason, _, nodes in failures]
+        found = list(_unmet(snapshot, pod, needs, candidates))
         # Last, so that a claim is blamed, and deallocated, only for nodes where the others could be met.
         for each in found:
             candidates = candidates & ~each.nodes
         return [*found, _elsewhere(snapshot, {need.key: need.node_selector for need in needs}, candidates)]
 
     def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
-        return bool(pod.shape.claims) and not is_negotiated(pod)
+        return _asks(snapshot, pod.shape) and not is_negotiated(pod)
 
     def affected_by(self, snapshot: Snapshot, pod: Pod, other: Shape) -> bool:
-        return bool(pod.shape.claims and other.claims)
+        return _asks(snapshot, pod.shape) and _asks(snapshot, other)
 
     def ineligible(self, snapshot: Snapshot, pod: Pod) -> Iterable[Mask]:
         if not self.couples(snapshot, pod):
@@ -89,24 +93,26 @@ class Devices(Rule):
         needs, present = needs_of(snapshot, pod), snapshot.nodes.present
         allocated = {need.key: need.claim.node_selector for need in needs if need.claim}
         yield _elsewhere(snapshot, allocated, present).nodes
-        if (demand := demand_of(snapshot, needs)).requests:
-            yield from (
-                nodes for _, _, nodes in snapshot.view(Fits).of(demand, all_free=True).failures(present)
-            )
+        yield from (each.nodes for each in _unmet(snapshot, pod, needs, present, all_free=True))
 
     def lost_slots(self, snapshot: Snapshot, slots: Sequence[Hold]) -> Iterable[Hold]:
-        if DEVICES not in slots[0].takes:
+        if DEVICES not in slots[0].takes and not served_resources(snapshot, slots[0].pod.shape):
             return ()
         try:
             specs = {need.name: need.spec for need in needs_of(snapshot, slots[0].pod) if not need.claim}
         except Unschedulable:
             specs = {}
-        return [slot for slot in paced(slots) if _is_lost(snapshot, slot, specs)]
+        shape = slots[0].pod.shape
+        specs[EXTENDED] = extended_spec(snapshot, shape, served_resources(snapshot, shape))
+        return [
+            slot for slot in paced(slots) if _is_lost(snapshot, slot, specs) or _lacks_devices(snapshot, slot)
+        ]
 
     def reserve(self, snapshot: Snapshot, pod: Pod, row: int, booked: Mapping[str, Any]) -> dict[str, Any]:
         if not self.couples(snapshot, pod):
             return {}
-        needs = needs_of(snapshot, pod)
+        [(_, more)] = extended_needs(snapshot, pod, snapshot.nodes.only(row))
+        needs = needs_of(snapshot, pod) + more
         demand = demand_of(snapshot, needs)
         preferred = [grant for take in device_takes(booked) for grant in take.grants]
         chosen = iter(snapshot.view(Fits).of(demand).grants(row, preferred) if demand.requests else ())
@@ -171,6 +177,28 @@ class NegotiatedDevices(Rule):
         return PreBind.NEGOTIATE_DEVICES if is_negotiated(hold.pod) else None
 
 
+def _asks(snapshot: Snapshot, shape: Shape) -> bool:
+    return bool(shape.claims or served_resources(snapshot, shape))
+
+
+def _unmet(
+    snapshot: Snapshot, pod: Pod, needs: list[Need], candidates: Mask, *, all_free: bool = False
+) -> Iterator[Rejection]:
+    """The candidates that reach too few devices for what the pod has yet to get."""
+    for nodes, more in extended_needs(snapshot, pod, candidates):
+        try:
+            demand = demand_of(snapshot, needs + more)
+        except Unschedulable as error:
+            yield Rejection(error.reason, nodes)
+            continue
+        fit = snapshot.view(Fits).of(demand, all_free=all_free) if demand.requests else None
+        failures = list(fit.failures(nodes)) if fit else []
+        if not all_free and (fatal := [reason for reason, is_fatal, _ in failures if is_fatal]):
+            yield Rejection(min(fatal), nodes)
+        else:
+            yield from (Rejection(reason, failing) for reason, _, failing in failures)
+
+
 def _elsewhere(snapshot: Snapshot, usable: Mapping[str, NodeSelector | None], candidates: Mask) -> Rejection:
     """Rejects the candidates that some claim's allocation excludes, and names those claims."""
     reason, passing = _ELSEWHERE, candidates
@@ -197,3 +225,13 @@ def _is_lost(snapshot: Snapshot, slot: Hold, specs: Mapping[str, ClaimSpec]) -> 
         if any(inventory.is_overdrawn(inventory.taken, each.id) for each in staying if not each.admin):
             return True
     return False
+
+
+def _lacks_devices(snapshot: Snapshot, slot: Hold) -> bool:
+    """It was booked on a device plugin's resource, which the node now has only as devices."""
+    node = snapshot.objects(kinds.NODES).get(slot.node)
+    booked = {grant.request for take in device_takes(slot.takes) for grant in take.grants}
+    return node is not None and any(
+        not node.allocatable.get(each) and request_name(each) not in booked
+        for each in served_resources(snapshot, slot.pod.shape)
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from berth.model.cures import RELEASED
-from berth.model.kinds import NODES
+from berth.model.kinds import DEVICE_CLASSES, NODES
 from berth.model.node import Taint
 from berth.model.pod import Pod
 from berth.model.shape import Shape
@@ -14,6 +14,7 @@ from berth.placement.arrays import Mask
 from berth.placement.matching import barred, matching_selector, named_nodes, wanted_by
 from berth.placement.nominees import room_for
 from berth.placement.rule import PostFilter, Reason, Rejection, Rule
+from berth.placement.rules.devices import Devices
 from berth.placement.snapshot import Snapshot
 
 _UNSUPPORTED = Reason("Unsupported", "{problem}")
@@ -90,7 +91,7 @@ class NodeAffinity(Rule):
 
 class Resources(Rule):
     plugin = "NodeResourcesFit"
-    cures = frozenset({NODES.name, RELEASED})
+    cures = frozenset({NODES.name, RELEASED, DEVICE_CLASSES.name})  # a class may come to serve a resource
     sums = required = True
     Args = FitArgs
     args: FitArgs
@@ -110,8 +111,17 @@ class Resources(Rule):
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
         for resource, room in room_for(snapshot, pod).items():
             wanted = pod.shape.requests[resource]
+            if resource in snapshot.nodes.device_classes and not _allocates_devices(snapshot, pod):
+                room = np.minimum(room, snapshot.nodes.allocatable[resource])
             if resource == "pods":
                 yield Rejection(_TOO_MANY_PODS, room < wanted, unresolvable=False)
             elif np.count_nonzero(short := (room < wanted) & candidates):
-                too_small = snapshot.nodes.allocatable[resource] < wanted
+                too_small = snapshot.nodes.ceiling(resource) < wanted
                 yield Rejection(_INSUFFICIENT.about(resource=resource), short, too_small)
+
+
+def _allocates_devices(snapshot: Snapshot, pod: Pod) -> bool:
+    """A profile that turns devices off gets extended resources only from the nodes' allocatable."""
+    from berth.placement.profile import rules_for  # profiles are made of these rules
+
+    return any(isinstance(rule, Devices) for rule in rules_for(snapshot, pod.shape))

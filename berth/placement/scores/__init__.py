@@ -1,6 +1,7 @@
 """The built-in scores: kube-scheduler's, under its plugin names and with its weights, Neon's and Berth's."""
 
 from berth.placement.score import Score
+from berth.placement.scores.devices import EarlierAlternatives
 from berth.placement.scores.images import ImageLocality
 from berth.placement.scores.preferences import PreferredNodes, PreferredPeers, SoftSpread, SoftTaints
 from berth.placement.scores.resources import Allocation, BalancedAllocation
@@ -15,6 +16,7 @@ SCORES: tuple[type[Score], ...] = (
     PreferredPeers,
     BalancedAllocation,
     ImageLocality,
+    EarlierAlternatives,
     RunnerCurve,
     LeastStranding,
 )

@@ -109,7 +109,7 @@ def _lacking(snapshot: Snapshot, pod: Pod) -> dict[str, set[str]]:
     """What is short on each node that would take the pod if it were empty."""
     nodes, requests, usable = snapshot.nodes, pod.shape.requests, eligible(snapshot, pod)
     for resource, wanted in requests.items():
-        usable = usable & (nodes.allocatable[resource] >= wanted)
+        usable = usable & (nodes.ceiling(resource) >= wanted)
     lacking: dict[str, set[str]] = {}
     for resource, room in room_for(snapshot, pod).items():
         for row in (usable & (room < requests[resource])).nonzero()[0].tolist():

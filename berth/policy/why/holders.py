@@ -34,7 +34,7 @@ def fewest_to_leave(snapshot: Snapshot, pod: Pod, fixed: frozenset[str] = frozen
     """Holds of one node, none of which could stay, or nothing if no node would do. `fixed` ones never go."""
     nodes, requests, usable = snapshot.nodes, pod.shape.requests, eligible(snapshot, pod)
     for resource, wanted in requests.items():
-        usable = usable & (nodes.allocatable[resource] >= wanted)
+        usable = usable & (nodes.ceiling(resource) >= wanted)
     room = room_for(snapshot, pod)
 
     def lack(row: int) -> tuple[float, str]:

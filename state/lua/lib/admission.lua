@@ -1,5 +1,5 @@
 -- What an optimistic commit rechecks before it adds holds that were chosen on a snapshot at `position`.
--- Keys: marks, rooms, stream, turn, used.
+-- Keys: marks, objects, rooms, stream, turn, used.
 --include holds
 
 local admission = {}
@@ -34,6 +34,22 @@ function admission.any_coupled_since(position)
   return number_at('marks', 'coupled') > position
 end
 
+local CLASS_PREFIX = 'deviceclass.resource.kubernetes.io/'
+local served
+
+-- Whether a DeviceClass serves the resource on nodes that lack it. There it is no sum, and its pods are coupled.
+local function is_served_by_devices(resource)
+  if not served then
+    served = {}
+    local classes = redis.call('HGETALL', root .. 'objects:deviceclasses')
+    for at = 1, #classes, 2 do
+      served[CLASS_PREFIX .. classes[at]] = true
+      served[cjson.decode(classes[at + 1]).extended_resource or ''] = true
+    end
+  end
+  return served[resource]
+end
+
 -- Whether the node is as the snapshot had it, and has room for `wanted` beside its totals.
 function admission.has_room(node, wanted, position)
   local room = rooms.json(node)
@@ -42,9 +58,9 @@ function admission.has_room(node, wanted, position)
   for resource in pairs(wanted) do resources[#resources + 1] = resource end
   local used = #resources > 0 and redis.call('HMGET', root .. 'used:' .. node, unpack(resources))
   for index, resource in ipairs(resources) do
-    if tonumber(used[index] or 0) + tonumber(wanted[resource]) > tonumber(room.allocatable[resource] or 0) then
-      return false
-    end
+    local total = tonumber(room.allocatable[resource] or 0)
+    local is_short = tonumber(used[index] or 0) + tonumber(wanted[resource]) > total
+    if is_short and (total > 0 or not is_served_by_devices(resource)) then return false end
   end
   return true
 end
