@@ -178,6 +178,12 @@ class Settings(BaseSettings):
     booking_record_delay: SecondsOrOff = Field(
         2, description="Seconds that a status write may wait if it only notes consumers that came or went."
     )
+    booking_grace: SecondsOrOff = Field(
+        70, description="Seconds that a booking waits for lost room to return, if it cannot be replaced."
+    )
+    preempt_bookings: bool = Field(
+        False, description="Let a higher priority displace a booking whose pods have not come."
+    )
     request_expiry: Seconds = Field(604800, description="Seconds after which an unprovisioned request fails.")
     request_retention: Seconds = Field(
         604800, description="Seconds after which a failed or expired request is deleted."
@@ -186,6 +192,9 @@ class Settings(BaseSettings):
         300, description="Seconds that a request waits before freed room is kept."
     )
     keep_room_for: SecondsOrOff = Field(300, description="Seconds that room is then kept. 0 keeps none.")
+    keep_room_for_preemptor: SecondsOrOff = Field(
+        60, description="Seconds that room is kept for a Workload after Kueue has evicted for it."
+    )
 
     # Scale-up
     provider: Literal["none", "cluster-api", "placeholders", "sandbox"] = Field(

@@ -22,6 +22,7 @@ from berth.model.requests.booking import Booking, Kept, PodSet, Run, Seat, Slot,
 from berth.model.requests.order import ORDER, order_in, with_order
 from berth.model.requests.record import read_runs, set_as_json, set_from_json
 from berth.model.requests.request import PROVISIONED, Domain, Request
+from berth.model.waiter import FIRST_PRIORITY
 from berth.placement.bookings.consumers import bare
 from berth.policy.requests.terms import serves
 from berth.settings import Settings
@@ -40,8 +41,6 @@ _PAUSE_SECONDS = 0.1
 _SCRIPTS_A_TICK, _SCRIPTS_A_TICK_AT_A_REBUILD = 4, 12
 _STEPS_AN_UPLOAD = 20 * STEPS_A_SCRIPT
 _TAG_LENGTH = 10
-_UNMEASURED = 2**31
-"""The priority of a request until its templates give it one, so that no backlog delays its first answer."""
 _NAME = "<name>"
 
 
@@ -85,9 +84,17 @@ class _Cut(NamedTuple):
     def vacated(self) -> list[str]:
         return [slot.name for slot in self.change.vacated]
 
+    def whole(self) -> Fields:
+        return self.heading() | {"step": {"added": steps.adding(self.runs), "vacated": self.vacated}}
+
     def heading(self) -> Fields:
         request, revision, sets = self.change[:3]
         return {"uid": request.uid, "revision": revision, "booking": _booking(request, sets, self.weight)}
+
+
+def in_one_step(change: Change) -> Fields:
+    """The change, for a script that makes all of it."""
+    return _Cut.of(change).whole()
 
 
 def book(store: Store, owner: str, position: int, changes: Sequence[Change]) -> set[str]:
@@ -104,14 +111,7 @@ def book(store: Store, owner: str, position: int, changes: Sequence[Change]) -> 
         keeps_turn = number + 1 < len(groups)
         if keeps_turn:
             take_turn(store, owner)
-        listed = [
-            each.heading()
-            | {
-                "step": {"added": steps.adding(each.runs), "vacated": each.vacated},
-                "needs": steps.needs(each.change.sets, each.runs),
-            }
-            for each in group
-        ]
+        listed = [each.whole() | {"needs": steps.needs(each.change.sets, each.runs)} for each in group]
         result = store.run("book", **plan, since=since, keeps_turn=keeps_turn, changes=listed)
         done.update(result["done"])
         if "since" not in result:
@@ -243,8 +243,10 @@ def explain_request(settings: Settings, request: Request, tokens: Mapping[str, i
         **explain_order(settings, request),
         offer={
             "digest": digest,
-            "priority": _UNMEASURED,
-            "age": request.created,
+            # First until its templates give it a priority, so that no backlog delays its first answer.
+            "priority": FIRST_PRIORITY,
+            # After a rebuild, a move that was cut short is mended before any free room is handed out.
+            "age": 0 if request.since(PROVISIONED) else request.created,
             "tokens": tokens,
             "tenant": request.namespace,
         },

@@ -15,6 +15,7 @@ from berth.model.kinds import (
     CLAIMS,
     JOB_KINDS,
     KINDS,
+    KUEUE_WORKLOADS,
     NODES,
     PODS,
     REQUESTS,
@@ -25,15 +26,19 @@ from berth.model.kinds import (
 )
 from berth.model.node import Node
 from berth.model.pod import UNREADABLE, Pod
+from berth.model.requests.kueue import PREEMPTOR, KueueWorkload
+from berth.model.requests.request import Request
 from berth.model.requests.unbound import UnboundPod
 from berth.model.victims import preempting
 from berth.model.vm import VirtualMachine
+from berth.model.waiter import FIRST_PRIORITY
 from berth.placement.profile import load_profiles
 from berth.settings import Settings
 from state.bookings import explain_request
 from state.feeds import Change, brief
 from state.holds import in_text, record_of
 from state.orders import scale_up_terms
+from state.queue import Offer
 from state.shadow import for_comparison
 from state.store import Store, present
 from state.vms import explain_vm, hold_flags, is_rival
@@ -125,6 +130,16 @@ def _explain_vm(settings: Settings, vm: VirtualMachine, tokens: Tokens) -> Field
     return explain_vm(vm)
 
 
+def _explain_workload(settings: Settings, workload: KueueWorkload, tokens: Tokens) -> Fields:
+    """A victim puts an item in line for its preemptor, ahead of whatever the end of its pods will wake."""
+    eviction = workload.eviction
+    if not (eviction and eviction.preemptor and settings.keep_room_for_preemptor) or settings.shadow:
+        return {}
+    stand_in = Request(uid=PREEMPTOR + eviction.preemptor, namespace="", name="", created=eviction.at)
+    offer = Offer(stand_in.uid, stand_in.encode(), f"{workload.uid} {eviction.at}", FIRST_PRIORITY)
+    return {"preemptor": offer._asdict()}
+
+
 def _explain_pod(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
     rival = {"rival": pod.title} if is_rival(settings, pod) else {}
     unbound = {"unbound": found.encode()} if (found := UnboundPod.of(pod)) else {}
@@ -157,5 +172,6 @@ _EXPLAINERS: dict[Kind[Slim], Callable[[Settings, Any, Tokens], Fields]] = {
     NODES: _explain_node,
     PODS: _explain_pod,
     REQUESTS: explain_request,
+    KUEUE_WORKLOADS: _explain_workload,
     VMS: _explain_vm,
 }

@@ -5,9 +5,11 @@ from berth.model.hold import nomination_id
 from berth.model.kinds import DEVICE_CLASSES, NODES, VMS
 from berth.model.pod import Pod
 from berth.model.waiter import Wants
+from berth.placement.bookings.placer import BookingPlacer
 from berth.placement.filtering import Refusal, coupling_rules
 from berth.placement.preemption.placer import PreemptingPlacer
 from berth.placement.sizing import sized
+from state.moves import reader
 from state.queue import Item, Park
 from tasks.devices.deallocation import note_refusal
 from tasks.runtime import Runtime
@@ -16,7 +18,7 @@ _LOCAL_CURES = frozenset({NODES.name, RELEASED, BOUND, DEVICE_CLASSES.name})
 
 
 def probe(runtime: Runtime, item: Item) -> int | Park:
-    placer = PreemptingPlacer(runtime.snapshot)
+    placer = BookingPlacer(runtime.snapshot, reader(runtime.store))
     pod = Pod.decode(item.body)
     measured = sized(runtime.snapshot, pod)
     found = placer.headroom(measured) if measured else without_vm(pod)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from berth.kube.api import Api
 from berth.kube.long_writes import LongWrites
-from berth.placement.preemption.placer import PreemptingPlacer
+from berth.placement.bookings.placer import BookingPlacer
 from berth.placement.snapshot import Snapshot
 from berth.settings import Lane, Settings
 from state.changes import catch_up
@@ -16,6 +16,7 @@ from state.connection import connect
 from state.epochs import StaleEpoch
 from state.fence import Fence, margin_seconds
 from state.ledger_settings import in_force
+from state.moves import reader
 from state.store import Ring, Store
 from tasks.renewal import Renewal
 from tasks.time_limits import TimeLimits
@@ -59,14 +60,15 @@ class Runtime:
         self.snapshot = catch_up(self.store, self.snapshot)
         return self.snapshot
 
-    def placer(self) -> PreemptingPlacer:
+    def placer(self) -> BookingPlacer:
         """A placer on the snapshot. Each process breaks ties in its own order.
 
         It does not catch up, or it would see room that has not been offered to the line.
         It leaves the rest of a long batch to the next, so that the first pods and the turn do not wait.
         """
         deadline = time.monotonic() + _BATCH_SECONDS
-        return PreemptingPlacer(self.snapshot, threading.get_native_id(), lambda: time.monotonic() > deadline)
+        seed, read = threading.get_native_id(), reader(self.store)
+        return BookingPlacer(self.snapshot, read, seed, lambda: time.monotonic() > deadline)
 
     def close(self, grace: float = 0) -> None:
         if self.writer:

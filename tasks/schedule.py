@@ -7,6 +7,7 @@
 | Filter, Score  | decide / search | Chooses nodes on the snapshot, or else victims (PostFilter)       |
 | Reserve        | decide / search | Commits the choices to the ledger, in the order of the line       |
 | park           | decide / search | Tells each refused pod why, and parks it until that may change    |
+| make room      | decide / search | Moves slots for pinned consumers, and marks displaced bookings    |
 | PreBind, Bind  | write           | Binds volumes and devices, and then the pod: see `binding.py`     |
 
 Every attempt starts from the ledger as it is, so a worker may die between any two phases.
@@ -22,10 +23,10 @@ from berth.model.hold import HoldState
 from berth.model.kinds import REQUESTS, VMS
 from berth.model.pod import Pod
 from berth.placement.arrays import Mask
+from berth.placement.bookings.placer import BookingPlacer
 from berth.placement.bookings.waiting import held_back, names_unseen_request
 from berth.placement.filtering import Refusal
 from berth.placement.placer import Decision, Placement
-from berth.placement.preemption.placer import PreemptingPlacer
 from berth.placement.sizing import sized
 from berth.placement.time_limit import OverTime, time_limit
 from berth.settings import Lane
@@ -38,6 +39,7 @@ from tasks.parking import park, probe, without_vm
 from tasks.preemption import RENEWAL_SECONDS
 from tasks.refusals import tell_why
 from tasks.relists import await_list, is_really_gone
+from tasks.requests.making_room import make_room, with_booked_room
 from tasks.runtime import Runtime
 from tasks.time_limits import LONGEST_SEARCH
 
@@ -58,7 +60,7 @@ def schedule_costly(runtime: Runtime) -> str:
 
 
 class _Choices(NamedTuple):
-    placer: PreemptingPlacer
+    placer: BookingPlacer
     """It has the nominations that go with the decisions."""
     decisions: list[Decision]
     too_slow: list[Pod]
@@ -95,6 +97,8 @@ def attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
         if is_whole:
             refused = [(pod, each) for pod, each in choices.decisions if isinstance(each, Refusal)]
             outcomes |= {each.id: each for each in _park(runtime, batch, choices.placer, refused, tally)}
+            for pod in make_room(runtime, batch, choices.placer):
+                outcomes.pop(pod.uid, None)
         if is_whole or held is None:
             break
         lost_nodes = choices.nodes
@@ -201,11 +205,11 @@ def _reserve(
 def _park(
     runtime: Runtime,
     batch: Batch,
-    placer: PreemptingPlacer,
+    placer: BookingPlacer,
     refused: Sequence[tuple[Pod, Refusal]],
     tally: Tally,
 ) -> list[Outcome]:
-    tell_why(runtime, [(pod, refusal.message) for pod, refusal in refused])
+    tell_why(runtime, with_booked_room(runtime, refused))
     tally["refused"] += len(refused)
     outcomes, parks = [], {}
     for pod, refusal in refused:
@@ -230,7 +234,7 @@ def _too_slow(runtime: Runtime, batch: Batch, choices: _Choices, tally: Tally) -
 # Filter and Score, within each lane's time limit
 
 
-def _decide_quickly(runtime: Runtime, placer: PreemptingPlacer, groups: list[list[Pod]]) -> _Choices:
+def _decide_quickly(runtime: Runtime, placer: BookingPlacer, groups: list[list[Pod]]) -> _Choices:
     decisions, too_slow = [], []
     with placer.snapshot.what_if():
         for alike in groups:
@@ -277,7 +281,7 @@ def _search_again(runtime: Runtime, pods: list[Pod], nodes: set[str]) -> _Choice
     return _Choices(placer, [each for each in decisions if isinstance(each[1], Placement)], [])
 
 
-def _briefly(placer: PreemptingPlacer, pods: list[Pod], within: Mask | None = None) -> list[Decision]:
+def _briefly(placer: BookingPlacer, pods: list[Pod], within: Mask | None = None) -> list[Decision]:
     decisions: list[Decision] = []
     with suppress(OverTime), time_limit(_BRIEF_SECONDS):
         for pod in pods:
@@ -285,7 +289,7 @@ def _briefly(placer: PreemptingPlacer, pods: list[Pod], within: Mask | None = No
     return decisions
 
 
-def _place(placer: PreemptingPlacer, pods: list[Pod], within: Mask | None = None) -> list[Decision]:
+def _place(placer: BookingPlacer, pods: list[Pod], within: Mask | None = None) -> list[Decision]:
     """If it runs out of time, its holds and nominations are undone."""
     try:
         with placer.snapshot.atomic():

@@ -24,6 +24,7 @@ COUNTS = {
     "bookings_made": "Requests for which room was booked.",
     "request_misses": "Attempts in which a request found no room.",
     "slots_consumed": "Booked slots that a pod used.",
+    "slots_moved": "Slots that moved for a pinned consumer, or to make way for a lost slot.",
     "commits_lost": "Choices that another change overtook, and that were made again.",
     "lists": "Lists of a whole kind sent to the API server.",
     "relists_asked": "Lists asked for because an object was missing.",

@@ -21,6 +21,8 @@ BOUND = "bound"
 """A Binding was seen to land, so its pod can now be preempted."""
 BOOKED = "booked"
 """A slot opened."""
+REPELLED = "repelled"
+"""A pod with required anti-affinity was bound or relabelled. It cures nothing, but slots are rechecked."""
 
 
 def booking_cure(uid: str) -> str:

@@ -8,6 +8,9 @@ from berth.model.quantity import Amounts
 LAST = "z"
 """Behind every rank. Lua compares in Redis's locale, where punctuation may sort before digits."""
 
+FIRST_PRIORITY = 2**31
+"""Above any that a pod can have."""
+
 _PRIORITY_DIGITS = _AGE_DIGITS = 10
 
 

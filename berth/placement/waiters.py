@@ -17,6 +17,7 @@ from berth.model.pod import Pod
 from berth.model.shape import shape_of
 from berth.model.waiter import LAST, Waiter, Wants
 from berth.placement.arrays import Counts, Mask
+from berth.placement.bookings.booked import Booked
 from berth.placement.nominees import Nominees
 from berth.placement.preemption.search import Tiers
 from berth.placement.snapshot import Snapshot, View
@@ -162,6 +163,8 @@ class _Sort:
         for tier in snapshot.view(Tiers).below(wants.priority) if wants.preempts else ():
             for name, column in free.items():
                 column += tier.used[name]
+        for name, column in free.items() if snapshot.settings.preempt_bookings else ():
+            column += snapshot.view(Booked).totals[name]
         # A pod that is being bound is soon a possible victim. The review has the group wait for that.
         if wants.preempts and BOUND not in wants.cures:
             for hold in snapshot.view(Tiers).being_bound_below(wants.priority):

@@ -46,6 +46,7 @@ local function handle(change)
     elseif log.put_object(kind, change.key, change.body) then
       if change.cure then log.cure(change.cure) end -- the object's own, beside its kind's
       if change.is_job then seats.see_job(kind, change.key) end
+      if change.preemptor then queue.offer('requests', change.preemptor) end
     end
     if input.shadow then shadow.see(kind, change) end
   elseif change.stand_in and not holds.has(change.key) then

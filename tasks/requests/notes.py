@@ -6,6 +6,7 @@ from typing import Self
 from berth.model.base import Part
 from berth.model.requests.request import Request
 from berth.policy.requests.status import Status
+from berth.policy.requests.telling import Told
 from berth.settings import Lane
 from state.bookings import Recorded
 from state.queue import Item, Outcome
@@ -39,6 +40,8 @@ class Note(Part):
     answer: Answer | None = None
     needs_groups_since: float = 0
     is_costly: bool = False
+    told: Told | None = None
+    """Why it waits, as last decided. It stays with the request while that rests."""
 
     @classmethod
     def decode(cls, text: str) -> Self:
@@ -55,6 +58,11 @@ class Note(Part):
 
     def to_lane(self, lane: Lane, **changes: object) -> Outcome:
         return Outcome(self.request.uid, lane=lane, note=self.model_copy(update=changes).model_dump_json())
+
+    def for_rest(self) -> str | None:
+        """What is worth keeping until the next cycle."""
+        rest = Note(request=self.request, queued_version=self.queued_version, told=self.told)
+        return rest.model_dump_json() if self.told else None
 
     def accepting(self) -> Outcome:
         return self.to_lane(Lane.WRITE, step=Step.ACCEPT)

@@ -11,30 +11,27 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from berth.model.hold import Hold
 from berth.model.requests.booking import Booking, PodSet, slot_hold
 from berth.model.requests.request import PROVISIONED, Request
-from berth.placement.bookings.keeping import is_same_room, kept_for
+from berth.placement.bookings.keeping import kept_for
 from berth.placement.bookings.revising import Changes, Draft
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import OverTime, check_time, time_limit
 from berth.policy.requests.planning import Decision, Planner
 from berth.policy.requests.quota import has_quota
-from berth.policy.requests.terms import terms_of
+from berth.policy.requests.terms import MOST_QUICK_PODS, is_large, pod_count, terms_of
 from berth.policy.requests.verdict import needs_room
 from berth.policy.scale_up.ordering import GroupsNeeded
 from berth.settings import Lane
 from state import ledger
 from state.bookings import Change, book, read_bookings
-from state.nominations import nominate
-from state.queue import REQUEST_QUEUE, Batch
+from state.moves import move
+from state.queue import Batch
 from tasks import line
 from tasks.runtime import Runtime
 
-MOST_QUICK_PODS = 2000
 _ROUNDS = 8
 _TURN_CPU_SECONDS = 0.1
-_NOMINATIONS_A_SCRIPT = 2000
 
 
 class Reserved(NamedTuple):
@@ -49,15 +46,6 @@ class Unsettled(Exception):
 
 class Overtaken(Exception):
     """Others are ahead in line, or every commit lost to another's."""
-
-
-def is_large(request: Request) -> bool:
-    """Even to read such a booking takes too long for the lane of quick decisions."""
-    return pod_count(request) > MOST_QUICK_PODS
-
-
-def pod_count(request: Request) -> int:
-    return sum(count for _, count in request.pod_sets)
 
 
 class Reservation:
@@ -88,7 +76,7 @@ class Reservation:
             if decision.draft and is_contended and not number:
                 self._refresh()  # a large plan takes so long that it is sure to be behind
                 decision = self._update()
-            if not decision.draft:
+            if not (decision.draft or decision.moves):
                 return Reserved(decision, self._booking)
             committed = self._commit_in_turn() if is_contended else self._commit(decision)
             self._refresh()
@@ -130,6 +118,10 @@ class Reservation:
     def _commit(self, decision: Decision) -> Decision | None:
         """The decision, if the ledger now agrees with it."""
         snapshot, draft = self._runtime.snapshot, decision.draft
+        if moves := decision.moves:
+            return (
+                decision if move(self._runtime.store, self._batch.owner, snapshot.position, moves) else None
+            )
         if not draft:
             return decision
         if not self._is_next_in_line():
@@ -200,20 +192,3 @@ def book_first_fits(
     found = read_bookings(runtime.store, [each.request for each in changes if each.request.uid in done])
     runtime.catch_up()
     return {uid: booking for uid, booking in found.items() if booking.sets and not booking.roomless}
-
-
-def keep_room(runtime: Runtime, owner: str, request: Request, keep: Sequence[Hold], seconds: float) -> None:
-    """Makes this the freed room that is kept for the request."""
-    old = kept_for(runtime.snapshot, request.uid)
-    if is_same_room(old, keep):
-        return
-    # Their numbers must never have a gap, so they are put from the lowest and dropped from the highest.
-    surplus = sorted(
-        {each.pod.uid for each in old} - {each.pod.uid for each in keep}, key=lambda uid: (len(uid), uid)
-    )
-    surplus.reverse()
-    item = (REQUEST_QUEUE, request.uid)
-    for start in range(0, max(len(keep), len(surplus)), _NOMINATIONS_A_SCRIPT):
-        part = slice(start, start + _NOMINATIONS_A_SCRIPT)
-        nominate(runtime.store, keep[part], max(seconds, 0), dropped=surplus[part], owner=owner, item=item)
-    runtime.catch_up()

@@ -18,7 +18,7 @@ HARMS = {
 
 @pytest.fixture
 def booked(office):
-    made = office(node("a", cpu=2), node("b", cpu=2))
+    made = office(node("a", cpu=2), node("b", cpu=2), booking_grace=0)
     made.ask("train", 2, cpu=2)
     return made.run()
 
@@ -89,7 +89,7 @@ def test_with_pods_running_it_is_degraded_not_failed_and_mended_when_room_comes(
 
 @pytest.mark.parametrize("lands", [False, True], ids=["the announcement is lost", "it lands late"])
 def test_a_booking_that_breaks_before_it_is_announced_is_never_left_in_part(office, lands):
-    made = office(node("a", cpu=2), node("b", cpu=2))
+    made = office(node("a", cpu=2), node("b", cpu=2), booking_grace=0)
     made.ask("train", 2, cpu=2)
     made.deliver()
     made.api.faults = ["late"]
@@ -121,7 +121,8 @@ def test_a_booking_waits_for_the_last_slice_of_a_pool_that_is_being_republished(
         listed = [device(each) for each in devices if each]
         return resource_slice(name, listed, pool="a", generation=generation, count=2, nodeName="a")
 
-    made = office(node("a"), device_class(), claim_template("one"), part("x", 1), part("y", 1, "gpu-0"))
+    pool = (part("x", 1), part("y", 1, "gpu-0"))
+    made = office(node("a"), device_class(), claim_template("one"), *pool, booking_grace=0)
     made.ask("train", 1, template=from_template("one"))
     assert made.run().run(part("x", 2)).state("train") == ["CapacityIsFound"]
     assert made.run(part("y", 2, republished)).state("train")[1:] == failure

@@ -118,7 +118,7 @@ def test_a_booking_whose_worker_died_before_announcing_it_is_announced_not_repea
     berth.start()
     with berth.holding("requests"):
         queued(cluster, berth, 2)
-        monkeypatch.setattr(cycle, "_judge", lambda *_: sys.exit())
+        monkeypatch.setattr(cycle, "judge", lambda *_: sys.exit())
         with pytest.raises(SystemExit):
             decide(berth)
         monkeypatch.undo()

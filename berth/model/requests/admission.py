@@ -40,14 +40,11 @@ class Absent(LookupError):
 
 def admitted(spec: Raw, labels: Mapping[str, str], defaults: Defaults) -> Raw:
     """A completed copy of the spec. Raises `Absent`, or `ValueError` if the pod would be rejected."""
-    spec = deepcopy(spec)
-    containers = [*(spec.get("containers") or ()), *(spec.get("initContainers") or ())]
+    spec = with_default_requests(spec)
+    containers = _containers(spec)
     for container in containers:
-        resources = container["resources"] = container.get("resources") or {}
-        resources["requests"] = (resources.get("limits") or {}) | (resources.get("requests") or {})
         for port in container.get("ports") or () if spec.get("hostNetwork") else ():
             port["hostPort"] = port.get("hostPort") or port["containerPort"]
-    _default_pod_level_requests(spec, containers)
     _apply_limit_ranges(containers, defaults.limit_ranges)
     _tolerate_brief_outages(spec)
     if defaults.tolerates_extended_resources:
@@ -56,6 +53,20 @@ def admitted(spec: Raw, labels: Mapping[str, str], defaults: Defaults) -> Raw:
     _apply_runtime_class(spec, defaults.runtime_classes)
     _merge_label_keys(spec, labels)
     return spec
+
+
+def with_default_requests(spec: Raw) -> Raw:
+    """A copy in which limits stand in for missing requests."""
+    spec = deepcopy(spec)
+    for container in _containers(spec):
+        resources = container["resources"] = container.get("resources") or {}
+        resources["requests"] = (resources.get("limits") or {}) | (resources.get("requests") or {})
+    _default_pod_level_requests(spec, _containers(spec))
+    return spec
+
+
+def _containers(spec: Raw) -> list[Raw]:
+    return [*(spec.get("containers") or ()), *(spec.get("initContainers") or ())]
 
 
 def _default_pod_level_requests(spec: Raw, containers: list[Raw]) -> None:

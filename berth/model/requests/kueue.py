@@ -6,9 +6,15 @@ from contextlib import suppress
 from typing import Self
 
 from berth.model.base import Part, Raw, SlimModel, qualified, seconds
+from berth.model.effective import effective_requests
+from berth.model.pod import UNREADABLE
+from berth.model.quantity import Amounts
+from berth.model.requests.admission import with_default_requests
 from berth.model.requests.topology import TopologyRequest
 
 GROUP = "kueue.x-k8s.io"
+PREEMPTOR = "preemptor:"
+"""With a Workload's UID, it is the id of what stands in line for that Workload while its victims stop."""
 
 _BOOST_ANNOTATION = f"{GROUP}/priority-boost"
 _PREEMPTOR = re.compile(r"\(UID: ([^,)]+)")  # Kueue names it only in the condition's message
@@ -28,6 +34,9 @@ class WorkloadPodSet(Part):
     name: str = "main"
     count: int = 1
     topology_request: TopologyRequest = TopologyRequest()
+    requests: Amounts = {}
+    """Of one pod, without what the cluster's admission would add."""
+    node_selector: dict[str, str] = {}
 
 
 class Eviction(Part):
@@ -90,7 +99,7 @@ class KueueWorkload(SlimModel):
             owner=next(iter(metadata.get("ownerReferences") or ()), None),
             queue=spec.get("queueName") or "",
             priority=_priority(metadata, spec),
-            pod_sets=spec.get("podSets") or (),
+            pod_sets=tuple(map(_pod_set, spec.get("podSets") or ())),
             active=spec.get("active") is not False,
             quota_reserved="QuotaReserved" in true,
             admitted="Admitted" in true,
@@ -98,6 +107,16 @@ class KueueWorkload(SlimModel):
             eviction=_eviction(true["Evicted"]) if "Evicted" in true else None,
             held_because=_hold_up(conditions, status)[:_LONGEST_MESSAGE] if is_held else "",
         )
+
+
+def _pod_set(raw: Raw) -> WorkloadPodSet:
+    spec = (raw.get("template") or {}).get("spec") or {}
+    requests: Amounts = {}
+    with suppress(*UNREADABLE):  # the rest of the Workload is still of use
+        requests, _ = effective_requests(with_default_requests(spec), {})
+    return WorkloadPodSet.model_validate(
+        raw | {"requests": requests, "nodeSelector": spec.get("nodeSelector") or {}}
+    )
 
 
 def _shortened(name: str) -> str:

@@ -51,15 +51,20 @@ def slots_left(snapshot: Snapshot, pod: Pod) -> int:
     return sum(map(len, snapshot.view(Slots).open_to(pod.shape.ticket))) if usable else 0
 
 
-def _candidates(snapshot: Snapshot, pod: Pod, seed: int | None) -> Iterator[Hold]:
+def sets_open_to(snapshot: Snapshot, pod: Pod) -> list[list[Hold]]:
     """The slots of the pod's own set first, so that it leaves the other sets theirs."""
-    shape, row_of = pod.shape, snapshot.nodes.row_of
+    shape = pod.shape
     sets = list(snapshot.view(Slots).open_to(shape.ticket))
     if needs_exact_size(shape.ticket):
         sets = [slots for slots in sets if slots[0].pod.shape.requests == shape.requests]
+    return sorted(sets, key=lambda slots: _unlikeness(shape, slots[0].pod.shape))
+
+
+def _candidates(snapshot: Snapshot, pod: Pod, seed: int | None) -> Iterator[Hold]:
+    sets, row_of = sets_open_to(snapshot, pod), snapshot.nodes.row_of
     if not sets or not (allowed := eligible(snapshot, pod)).any():
         return
-    for slots in sorted(sets, key=lambda slots: _unlikeness(shape, slots[0].pod.shape)):
+    for slots in sets:
         # Each worker starts elsewhere, so that two seldom choose the same slot.
         start = 0 if seed is None else Random(seed).randrange(len(slots))
         # Kept slots go first, since they expire sooner and yield to preemptors.

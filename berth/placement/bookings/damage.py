@@ -1,11 +1,18 @@
-"""Finds the slots that their nodes can no longer honour."""
+"""Finds the slots that their nodes can no longer honour, and the changes that can make them so."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
+from berth.model.cures import PLACED, RELEASED, REPELLED
 from berth.model.hold import Hold
+from berth.model.kinds import NODES
+from berth.model.pod import Pod
 from berth.model.requests.booking import SPENT, Booking, PodSet, Slot, slot_id
 from berth.model.requests.request import Request
+from berth.placement.bookings.booked import lift_spent
+from berth.placement.bookings.fitting import bookable
+from berth.placement.bookings.index import Slots
+from berth.placement.filtering import coupling_rules, filter_nodes
 from berth.placement.profile import rules_for
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced
@@ -37,13 +44,61 @@ def damaged(snapshot: Snapshot, request: Request, booking: Booking) -> list[Slot
 
 
 def _lost(snapshot: Snapshot, pod_set: PodSet, slots: list[Hold]) -> Iterator[Hold]:
-    nodes = snapshot.nodes.present
-    if pod_set.domain is not None:
-        nodes = snapshot.nodes.label(pod_set.topology).among([pod_set.domain])
+    nodes = bookable(snapshot, pod_set)
     yield from (slot for slot in slots if not nodes[snapshot.nodes.row_of[slot.node]])
-    for rule in paced(rules_for(snapshot, pod_set.shape)):
+    yield from _refused(snapshot, slots)
+
+
+def _refused(snapshot: Snapshot, slots: Sequence[Hold]) -> Iterator[Hold]:
+    for rule in paced(rules_for(snapshot, slots[0].pod.shape)):
         if not rule.sums:
             yield from rule.lost_slots(snapshot, slots)
+
+
+def has_refused_slots(snapshot: Snapshot, uid: str) -> bool:
+    """A quick look, which needs no booking. It leaves out what a change to the slots' own nodes can do."""
+    return any(any(_refused(snapshot, slots)) for slots in _sets_of(snapshot, uid))
+
+
+def misplaced(snapshot: Snapshot, uid: str) -> list[Hold]:
+    """The slots that affinity or spread refuses now. The pods that would cure that may be on their way."""
+    found: list[Hold] = []
+    with snapshot.what_if():
+        for slots in _sets_of(snapshot, uid):
+            pod = slots[0].pod
+            if not (rules := [rule for rule in coupling_rules(snapshot, pod) if PLACED in rule.cures]):
+                continue
+            lift_spent(snapshot)
+            keys = [each.key for rule in rules for each in rule.topologies(snapshot, pod.shape)]
+            passed: set[Hashable] = set()
+            for slot in paced(slots):
+                row = snapshot.nodes.row_of[slot.node]
+                domains = tuple(int(snapshot.nodes.label(key).codes[row]) for key in keys) or row
+                if domains in passed:
+                    continue
+                snapshot.drop_hold(slot.id)
+                if filter_nodes(snapshot, slot.pod, snapshot.nodes.only(row), rules).feasible[row]:
+                    snapshot.put_hold(slot)
+                    passed.add(domains)
+                else:
+                    found.append(slot)
+    return found
+
+
+def hazards(snapshot: Snapshot, pods: Iterable[Pod]) -> frozenset[str]:
+    """The changes after which these pods' slots are rechecked, beside those to their own nodes."""
+    found = {REPELLED}
+    for pod in paced(pods):
+        for rule in rules_for(snapshot, pod.shape):
+            if not rule.couples(snapshot, pod):
+                found |= rule.cures - {NODES.name, PLACED, RELEASED}
+            else:
+                found |= rule.cures | {PLACED} if rule.reads_pods else rule.cures
+    return frozenset(found)
+
+
+def _sets_of(snapshot: Snapshot, uid: str) -> list[list[Hold]]:
+    return [list(each.values()) for each in snapshot.view(Slots).by_request.get(uid, {}).values()]
 
 
 def _excess(snapshot: Snapshot, row: int, resources: set[str]) -> Counter[str]:

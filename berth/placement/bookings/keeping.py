@@ -13,11 +13,13 @@ from berth.model.hold import Hold, nomination_for, nomination_id
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts, total
 from berth.model.requests.booking import OPEN, PodSet, request_of, stand_in
+from berth.model.requests.kueue import PREEMPTOR
 from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.arrays import ABSENT, Counts, Mask, Totals
 from berth.placement.bookings.consumers import bare
 from berth.placement.bookings.domains import Domains, group_of
 from berth.placement.bookings.fitting import bookable
+from berth.placement.bookings.pod_sets import workload_of
 from berth.placement.filtering import eligible
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced
@@ -47,23 +49,38 @@ def kept_for(snapshot: Snapshot, uid: str) -> list[Hold]:
 def lift_kept_room(snapshot: Snapshot, request: Request, sets: Sequence[PodSet]) -> None:
     """Takes out the room that is kept for this request, or for one behind it. Use it inside `what_if`."""
     for hold in kept_room(snapshot):
+        workload = workload_of(snapshot, request)
+        is_its_workloads = workload and request_of(hold.id) == PREEMPTOR + workload.uid
         # Mending a promise comes before any request that still waits for one.
-        if request.since(PROVISIONED) or not _is_ahead(hold, request, sets):
+        if request.since(PROVISIONED) or is_its_workloads or not _is_ahead(hold, request, sets):
             snapshot.drop_hold(hold.id)
 
 
-def room_to_keep(snapshot: Snapshot, request: Request, sets: Sequence[PodSet]) -> list[Hold]:
-    """None if the request would not fit even on empty nodes."""
+def room_to_keep(
+    snapshot: Snapshot,
+    request: Request,
+    sets: Sequence[PodSet],
+    within: Mask | None = None,
+    *,
+    queues: bool = True,
+) -> list[Hold]:
+    """None if the request would not fit even on empty nodes.
+
+    If it `queues`, also none while one ahead of it keeps room that it could use. Otherwise it keeps more.
+    """
     nodes = snapshot.nodes
-    ahead = snapshot.nodes.named(hold.node for hold in kept_room(snapshot) if _is_ahead(hold, request, sets))
+    before = [hold for hold in kept_room(snapshot) if _is_ahead(hold, request, sets)]
+    ahead = snapshot.nodes.named(hold.node for hold in before if queues)
     own = snapshot.nodes.named(hold.node for hold in kept_for(snapshot, request.uid))
     planned, groups = Totals(nodes.size), dict[object, list[_Member]]()
     for index, pod_set in enumerate(paced(sets)):
         pod = stand_in(request, pod_set.shape, "kept")
-        usable = eligible(snapshot, pod) & bookable(snapshot, pod_set)
+        usable = eligible(snapshot, pod) & bookable(snapshot, pod_set, within) & bookable(snapshot, pod_set)
         if (usable & ahead).any():
             return []
         groups.setdefault(group_of(sets, index), []).append(_Member(pod_set, pod, usable))
+    for hold in () if queues else before:
+        planned.add(nodes.row_of[hold.node], hold.amounts)
     by_row: dict[int, Amounts] = {}
     for members in sorted(groups.values(), key=lambda group: sum(each.pod_set.size for each in group)):
         if (found := _plan_group(snapshot, members, planned, own)) is None:

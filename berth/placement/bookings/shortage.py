@@ -1,7 +1,8 @@
 """Says what a request is short of, and which bookings are in its way."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,10 +31,26 @@ _TOLERATION_HINT = (
 )
 
 
+class Shortage(NamedTuple):
+    lack: str
+    gist: str
+    """The same for shortages that differ only in their counts and holders."""
+    holders: Mapping[str, str]
+    """What to say of each request that is in the way, by UID."""
+
+    @property
+    def message(self) -> str:
+        return "; ".join([self.lack, *self.holders.values()])
+
+
 def explain(snapshot: Snapshot, request: Request, miss: Miss, describe: Callable[[str], str]) -> str:
+    return shortage_of(snapshot, request, miss, describe).message
+
+
+def shortage_of(snapshot: Snapshot, request: Request, miss: Miss, describe: Callable[[str], str]) -> Shortage:
     """`describe` names the request with a given UID, and says until when it has its room."""
     fitting, short = len(miss.placements), sum(miss.short.values())
-    parts = [f"{fitting} of {fitting + short} pods fit"]
+    parts, gists = [f"{fitting} of {fitting + short} pods fit"], []
     wanted = np.zeros(snapshot.nodes.size, dtype=bool)
     with snapshot.what_if():
         occupy(snapshot, miss.placements)
@@ -43,14 +60,20 @@ def explain(snapshot: Snapshot, request: Request, miss: Miss, describe: Callable
             nodes = eligible(snapshot, pod)
             wanted |= nodes
             which = f' of "{request.pod_sets[index][0]}"' if len(request.pod_sets) > 1 else ""
-            parts.append(f"{count}{which} {_lack(snapshot, miss.sets[index], pod, nodes, count)}")
+            lack, gist = _lack(snapshot, miss.sets[index], pod, nodes, count)
+            parts.append(f"{count}{which} {lack}")
+            gists.append(f"{index} {gist}")
     if any(_lacks_toleration(snapshot, miss.sets[index].shape) for index in miss.short):
         parts.append(_TOLERATION_HINT)
-    for uid, slots in _holders(snapshot, request, wanted).most_common(_MOST_NAMED):
-        parts.append(f"{slots} {'is' if slots == 1 else 'are'} held by {describe(uid)}")
+        gists.append(_TOLERATION_HINT)
+    holders = {
+        uid: f"{slots} {'is' if slots == 1 else 'are'} held by {describe(uid)}"
+        for uid, slots in _holders(snapshot, request, wanted).most_common(_MOST_NAMED)
+    }
     kept = {request_of(hold.id) for hold in kept_room(snapshot)}
-    keepers = sorted(each.title for uid in kept if (each := snapshot.objects(REQUESTS).get(uid)))
-    return "; ".join(parts + [f"freed room is kept for {title}" for title in keepers[:_MOST_NAMED]])
+    keepers = sorted((each.title, uid) for uid in kept if (each := snapshot.objects(REQUESTS).get(uid)))
+    holders |= {uid: f"freed room is kept for {title}" for title, uid in keepers[:_MOST_NAMED]}
+    return Shortage("; ".join(parts), "; ".join(gists), holders)
 
 
 def cures_for(snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...]) -> frozenset[str]:
@@ -64,25 +87,26 @@ def cures_for(snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...]) ->
     return frozenset(cures)
 
 
-def _lack(snapshot: Snapshot, pod_set: PodSet, pod: Pod, nodes: Mask, count: int) -> str:
+def _lack(snapshot: Snapshot, pod_set: PodSet, pod: Pod, nodes: Mask, count: int) -> tuple[str, str]:
+    """The text, and its gist."""
     need = "needs" if count == 1 else "need"
     verdict = filter_nodes(snapshot, pod)
     if (verdict.feasible & ready_nodes(snapshot)).any():
-        return (
-            f"{need} room in the same {pod_set.topology}"
-            if pod_set.topology
-            else "cannot be placed with the rest"
-        )
+        if pod_set.topology:
+            return f"{need} room in the same {pod_set.topology}", "domain"
+        return "cannot be placed with the rest", "rest"
     if verdict.feasible.any():
-        return f"{'has' if count == 1 else 'have'} room only on nodes that are not Ready"
+        return f"{'has' if count == 1 else 'have'} room only on nodes that are not Ready", "not Ready"
     lacking = {
         name: nodes & (room < pod.shape.requests[name]) for name, room in room_for(snapshot, pod).items()
     }
     if not nodes.any() or (nodes & ~np.logical_or.reduce(list(lacking.values()))).any():
-        return f"cannot be placed ({refusal_of(snapshot, verdict).message.removesuffix('.')})"
+        refusal = refusal_of(snapshot, verdict)
+        return f"cannot be placed ({refusal.message.removesuffix('.')})", refusal.gist
     everywhere = [name for name, short in lacking.items() if short.sum() == nodes.sum()]
     somewhere = [name for name, short in lacking.items() if short.any()]
-    return f"{need} {' and '.join(sorted(everywhere or somewhere))}"
+    resources = " and ".join(sorted(everywhere or somewhere))
+    return f"{need} {resources}", resources
 
 
 def _lacks_toleration(snapshot: Snapshot, shape: Shape) -> bool:

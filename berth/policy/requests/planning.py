@@ -3,32 +3,44 @@
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from enum import StrEnum
 from functools import partial
 from typing import NamedTuple
 
 from berth.model.hold import Hold
 from berth.model.kinds import QUOTAS, REQUESTS
-from berth.model.requests.booking import Booking, PodSet, Slot, empty_slots, slot_id, slot_name
+from berth.model.requests.booking import Booking, PodSet, Slot, empty_slots, slot_id, slot_name, stand_in
 from berth.model.requests.order import Order, open_order
-from berth.model.requests.request import PROVISIONED, Request
+from berth.model.requests.request import BOOKING_DEGRADED, PROVISIONED, Request
 from berth.placement.arrays import Mask
 from berth.placement.bookings.consumers import given_up
-from berth.placement.bookings.damage import damaged
-from berth.placement.bookings.fitting import Fit, Miss, fit
-from berth.placement.bookings.keeping import kept_room, lift_kept_room, room_to_keep
+from berth.placement.bookings.damage import damaged, hazards, misplaced
+from berth.placement.bookings.displacing import MARK_SECONDS, Victim, is_displaced, lift, victims_for
+from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
+from berth.placement.bookings.keeping import kept_room, lift_kept_room, priority_of, room_to_keep
+from berth.placement.bookings.moving import Move, ReadBookings, moves_for_lost
 from berth.placement.bookings.pod_sets import SOURCES
 from berth.placement.bookings.revising import Changes, Draft, revised, trimmed
-from berth.placement.bookings.shortage import cures_for, explain
+from berth.placement.bookings.shortage import Shortage, cures_for, shortage_of
 from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
 from berth.policy.requests.quota import OVER_QUOTA, QUOTA_CURES, has_quota, over_quota
 from berth.policy.requests.starvation import period_of
-from berth.policy.requests.status import clock_time
+from berth.policy.requests.status import PREEMPTED, clock_time
 from berth.policy.requests.terms import may_order, terms_of
 from berth.policy.requests.verdict import Obstacle
 from berth.policy.scale_up.ordering import NodeGroups, OrderPlanner
 from berth.policy.scale_up.outcome import withdrawn
 from berth.settings import Settings
+
+_DISPLACED = Obstacle("Its room went to a higher priority before any of its pods came", PREEMPTED, final=True)
+
+
+class Health(StrEnum):
+    """Of an announced booking."""
+
+    WHOLE = "whole"
+    DEGRADED = "degraded"
 
 
 class Wait(NamedTuple):
@@ -38,6 +50,7 @@ class Wait(NamedTuple):
     position: int
     is_reviewable: bool = False
     """Whether a review can tell from its templates alone if it would fit."""
+    health: Health | None = None
     is_for_quota: bool = False
 
 
@@ -54,45 +67,62 @@ class Decision(NamedTuple):
     keep_until: float = 0
     order: Order | None = None
     """Its order for nodes, if that is new or has changed."""
+    shortage: Shortage | None = None
+    """What the obstacle's message was made from, if the request waits for free room."""
+    moves: Sequence[Move] = ()
+    """In place of a draft, if other bookings' slots must move too."""
+    victims: Sequence[Victim] = ()
+    """The bookings that it displaces."""
 
 
 class Planner:
     """For one batch. Its methods leave the snapshot as it was, and may raise `GroupsNeeded`."""
 
-    def __init__(self, settings: Settings, now: float, node_groups: NodeGroups | None, seed: int) -> None:
-        self._settings, self._now, self._seed = settings, now, seed
+    def __init__(
+        self,
+        settings: Settings,
+        now: float,
+        node_groups: NodeGroups | None,
+        seed: int,
+        read: ReadBookings = lambda _: {},
+    ) -> None:
+        self._settings, self._now, self._seed, self._read = settings, now, seed, read
         self._orders = OrderPlanner(settings, now, node_groups)
-        self._misses: dict[Hashable, tuple[Miss, str]] = {}
+        self._misses: dict[Hashable, tuple[Miss, Shortage]] = {}
         self._waits: dict[Hashable, Wait] = {}
 
     def plan(
         self, snapshot: Snapshot, request: Request, booking: Booking, sets: tuple[PodSet, ...]
     ) -> Decision:
+        if booking.sets and not booking.has_pods and is_displaced(snapshot, request.uid):
+            return Decision(obstacle=_DISPLACED, wait=watch(snapshot, request, sets))
         broken = damaged(snapshot, request, booking)
         vacated = broken + booking.roomless
         wanted = _anew(vacated, booking.revision) if booking.sets else empty_slots(sets, booking.revision + 1)
         if not wanted:
-            return Decision()
+            return self._improve(snapshot, request, booking)
         if not booking.sets and (booking.has_pods or request.since(PROVISIONED)):
             # The slots come first, with no room, so that pods that already run use theirs and need none.
             return Decision(Draft(sets, wanted))
         if excess := over_quota(snapshot, request):
-            miss = (
-                self._miss(snapshot, request, booking, sets, broken, excess) if booking.sets else Decision()
-            )
+            miss = self._give_up(snapshot, request, booking, broken) if booking.sets else Decision()
             return self._past_quota(snapshot, request, miss, excess)
         placer = Placer(snapshot, self._seed)
+        if request.since(PROVISIONED):
+            return self._mend(placer, request, booking, broken, wanted)
         with _vacating(snapshot, request, broken):
-            found, message = self._fit(placer, request, booking, sets, wanted)
+            found = self._fit(placer, request, booking, sets, wanted)
             if isinstance(found, Fit):
                 return Decision(Draft.of(snapshot, request, *found), vacated)
+            closest, shortage = found
             if not may_order(self._settings, request):
-                return self._miss(snapshot, request, booking, sets, broken, message)
+                return self._miss(snapshot, request, booking, sets, broken, shortage)
             news, plan, order, wake_at = self._orders.scale_up(
-                placer, request, wanted, found, is_damaged=bool(broken)
+                placer, request, wanted, closest, is_damaged=bool(broken)
             )
             if plan is None:
-                miss = self._miss(snapshot, request, booking, sets, broken, f"{message}; {news}")
+                shortage = shortage._replace(lack=f"{shortage.lack}; {news}", gist=shortage.gist + news)
+                miss = self._miss(snapshot, request, booking, sets, broken, shortage)
                 return miss._replace(order=order, wake_at=min(miss.wake_at, wake_at))
             wait = wait_for_room(snapshot, request, sets, is_reviewable=False)
             if has_quota(snapshot, request.namespace):  # the order falls if that shrinks
@@ -109,7 +139,7 @@ class Planner:
         """An earlier decision, brought up to date. None if it must be planned anew."""
         draft = decision.draft
         if draft is None or not draft.places:
-            return decision
+            return None if decision.moves else decision
         if over_quota(snapshot, request):
             return None
         with _vacating(snapshot, request, decision.vacated):
@@ -121,6 +151,53 @@ class Planner:
             placer = Placer(snapshot, self._seed)
             found = (revised(placer, request, draft, changes, within) for within in choices)
             return next((decision._replace(draft=each) for each in found if each), None)
+
+    def wait_in_line(self, snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...]) -> Decision:
+        """For a request with no booking: what it waits for, and the room that is kept for it meanwhile."""
+        alike = (snapshot.position, request.namespace, request.pod_sets)
+        if (wait := self._waits.get(alike)) is None:
+            wait = self._waits[alike] = wait_for_room(snapshot, request, sets, is_reviewable=True)
+        keeps_room, ends = period_of(self._settings, request, self._now)
+        keep = room_to_keep(snapshot, request, sets) if keeps_room else []
+        return Decision(wait=wait, wake_at=ends, keep=keep, keep_until=ends)
+
+    def _improve(self, snapshot: Snapshot, request: Request, booking: Booking) -> Decision:
+        """A whole booking: its misplaced slots move, if all its slots pass then."""
+        if not booking.slots:
+            return Decision()
+        whole = Decision(wait=watch(snapshot, request, booking.sets))
+        ids = {hold.id for hold in misplaced(snapshot, request.uid)}
+        if not (slots := ids and [each for each in booking.slots if slot_id(request.uid, each.name) in ids]):
+            return whole
+        with _vacating(snapshot, request, slots):
+            lift_kept_room(snapshot, request, booking.sets)
+            found = fit(Placer(snapshot), request, booking.sets, _anew(slots, booking.revision))
+            if not isinstance(found, Fit):
+                return whole
+            draft = Draft.of(snapshot, request, *found)
+            occupy(snapshot, found.placements)
+            return whole if misplaced(snapshot, request.uid) else whole._replace(draft=draft, vacated=slots)
+
+    def _mend(
+        self, placer: Placer, request: Request, booking: Booking, broken: list[Slot], wanted: Sequence[Slot]
+    ) -> Decision:
+        """An announced booking that has lost room takes free room, or has other slots move, or waits."""
+        snapshot, sets, lost = placer.snapshot, booking.sets, broken + booking.roomless
+        whole = watch(snapshot, request, sets)
+        with _vacating(snapshot, request, broken):
+            found = self._fit(placer, request, booking, sets, wanted)
+            if isinstance(found, Fit):
+                return Decision(Draft.of(snapshot, request, *found), lost, wait=whole)
+        if moves := moves_for_lost(snapshot, self._read, request, booking, lost):
+            return Decision(moves=moves, wait=whole)
+        obstacle, wait = Obstacle(found[1].lack), watch(snapshot, request, sets, Health.DEGRADED)
+        # A condition's time is cut to whole seconds.
+        since = request.since(BOOKING_DEGRADED) or int(self._now)
+        if broken and self._now < (ends := since + self._settings.booking_grace):
+            return Decision(obstacle=obstacle._replace(stranded=len(broken)), wait=wait, wake_at=ends)
+        return Decision(
+            Draft(sets, _anew(broken, booking.revision)) if broken else None, broken, obstacle, wait
+        )
 
     def _open_nodes(
         self, snapshot: Snapshot, request: Request, sets: Sequence[PodSet]
@@ -138,7 +215,7 @@ class Planner:
         booking: Booking,
         sets: tuple[PodSet, ...],
         wanted: Sequence[Slot],
-    ) -> tuple[Fit | Miss, str]:
+    ) -> Fit | tuple[Miss, Shortage]:
         """With a miss comes its explanation. A backlog of alike requests costs one search."""
         snapshot = placer.snapshot
         is_ordinary = not (booking.sets or kept_room(snapshot) or may_order(self._settings, request))
@@ -149,12 +226,12 @@ class Planner:
             for within in self._open_nodes(snapshot, request, sets):
                 found = fit(placer, request, sets, wanted, within)
                 if isinstance(found, Fit):
-                    return found, ""
+                    return found
                 miss = found
-            message = explain(snapshot, request, miss, partial(self._describe, snapshot))
+            shortage = shortage_of(snapshot, request, miss, partial(self._describe, snapshot))
         if is_ordinary:
-            self._misses[alike] = miss, message
-        return miss, message
+            self._misses[alike] = miss, shortage
+        return miss, shortage
 
     def _miss(
         self,
@@ -163,22 +240,31 @@ class Planner:
         booking: Booking,
         sets: tuple[PodSet, ...],
         broken: list[Slot],
-        message: str,
+        shortage: Shortage,
     ) -> Decision:
         """Free room will not do, and no nodes are on their way."""
-        obstacle = Obstacle(message, final=not terms_of(self._settings, request).retries)
+        obstacle = Obstacle(shortage.lack, final=not terms_of(self._settings, request).retries)
         if not booking.sets:
-            alike = (snapshot.position, request.namespace, request.pod_sets)
-            if (wait := self._waits.get(alike)) is None:
-                wait = self._waits[alike] = wait_for_room(snapshot, request, sets, is_reviewable=True)
-            keeps_room, ends = period_of(self._settings, request, self._now)
-            keep = room_to_keep(snapshot, request, sets) if keeps_room else []
-            return Decision(obstacle=obstacle, wait=wait, wake_at=ends, keep=keep, keep_until=ends)
+            waiting = self.wait_in_line(snapshot, request, sets)._replace(
+                obstacle=obstacle, shortage=shortage
+            )
+            if not (victims := displaced_by(snapshot, request, sets)):
+                return waiting
+            with snapshot.what_if():  # their room comes in pieces, which must not go to smaller work
+                lift(snapshot, victims)
+                keep, until = room_to_keep(snapshot, request, sets), self._now + MARK_SECONDS
+            obstacle = obstacle._replace(final=False)
+            return waiting._replace(obstacle=obstacle, victims=victims, keep=keep, keep_until=until)
+        return self._give_up(snapshot, request, booking, broken)._replace(obstacle=obstacle)
+
+    def _give_up(
+        self, snapshot: Snapshot, request: Request, booking: Booking, broken: list[Slot]
+    ) -> Decision:
+        """A booking that nobody has been told of is given up whole."""
+        sets = booking.sets
         wait = wait_for_room(snapshot, request, sets, is_reviewable=False)
-        # A booking that nobody has been told of is given up whole.
-        is_known = request.since(PROVISIONED) or booking.has_pods
-        lost = broken if is_known else [slot for slot in booking.slots if slot.node]
-        return Decision(Draft(sets, _anew(lost, booking.revision)) if lost else None, lost, obstacle, wait)
+        lost = broken if booking.has_pods else [slot for slot in booking.slots if slot.node]
+        return Decision(Draft(sets, _anew(lost, booking.revision)) if lost else None, lost, wait=wait)
 
     def _past_quota(self, snapshot: Snapshot, request: Request, miss: Decision, excess: str) -> Decision:
         """It leaves the line, so no room is kept for it, and its order is taken back."""
@@ -206,6 +292,32 @@ def wait_for_room(
 ) -> Wait:
     cures = cures_for(snapshot, request, sets) | {kind.name for kind in SOURCES.values()}
     return Wait(cures, snapshot.position, is_reviewable)
+
+
+def watch(
+    snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...], health: Health = Health.WHOLE
+) -> Wait:
+    """For what can harm a booking's slots, and for what can bring a degraded booking room."""
+    cures = hazards(snapshot, (stand_in(request, each.shape, "probe") for each in sets))
+    if health is Health.DEGRADED:
+        cures |= cures_for(snapshot, request, sets)
+    return Wait(cures, snapshot.position, health=health)
+
+
+def displaced_by(snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...]) -> list[Victim]:
+    """The bookings that a request which does not fit may displace, and then would."""
+    if not snapshot.settings.preempt_bookings or any(
+        each.shape.preemption_policy == "Never" for each in sets
+    ):
+        return []
+
+    def attempt() -> list[str]:
+        found = fit(Placer(snapshot), request, sets, empty_slots(sets, 0))
+        return [slot.node for slot in found.slots] if isinstance(found, Fit) else []
+
+    with snapshot.what_if():
+        lift_kept_room(snapshot, request, sets)
+        return victims_for(snapshot, priority_of(sets), attempt)
 
 
 @contextmanager

@@ -28,6 +28,7 @@ DOMAIN = f"{DETAIL_PREFIX}domain"
 
 FOUND = "CapacityIsFound"
 NOT_FOUND = "CapacityIsNotFound"
+PREEMPTED = "Preempted"
 _LONGEST_MESSAGE = 4096
 _BOOKING_DETAILS = (RECORD, GUARANTEE, DOMAIN)
 
@@ -92,13 +93,15 @@ class Status(NamedTuple):
             if each.domain is not None
         }
         status = self.recording(booking)
-        status = status._replace(details={**status.details, GUARANTEE: guarantee, **domains})
+        details = {GUARANTEE: guarantee, **domains} if booked else domains
+        status = status._replace(details={**status.details, **details})
         meaning = "only Berth places pods there" if enforced else "other schedulers can still take the room"
         pods = f"{booking.size} pod{'' if booking.size == 1 else 's'}"
         first = next(
             (each for each in self.conditions if each.type == PROVISIONED and each.status == "True"), None
         )
         message = f"Room for {pods} is booked. The booking is {guarantee}: {meaning}."
+        message = message if booked else f"Room for {pods} was booked."
         return status.saying(PROVISIONED, True, first.reason if first else reason, message)
 
     def degraded(self, message: str) -> Self:

@@ -12,6 +12,7 @@ ATOMIC_SCALE_UP = "best-effort-atomic-scale-up.autoscaling.x-k8s.io"
 OWN_CHECK_CAPACITY = "check-capacity.berth"
 OWN_ATOMIC_SCALE_UP = "atomic-scale-up.berth"
 _ATOMIC = (ATOMIC_SCALE_UP, OWN_ATOMIC_SCALE_UP)
+MOST_QUICK_PODS = 2000
 
 
 class Terms(NamedTuple):
@@ -40,6 +41,15 @@ def serves(settings: Settings, request: Request) -> bool:
     return request.class_name == CHECK_CAPACITY and instance == own
 
 
+def is_large(request: Request) -> bool:
+    """Even to read such a booking takes too long for the lane of quick decisions."""
+    return pod_count(request) > MOST_QUICK_PODS
+
+
+def pod_count(request: Request) -> int:
+    return sum(count for _, count in request.pod_sets)
+
+
 def may_order(settings: Settings, request: Request) -> bool:
     """Whether nodes may be added for it. If so, it books only nodes that are Ready."""
     return settings.provider != "none" and request.class_name in _ATOMIC and not request.since(PROVISIONED)
@@ -56,7 +66,7 @@ def terms_of(settings: Settings, request: Request) -> Terms:
     try:
         if min((count for _, count in request.pod_sets), default=0) < 1:
             raise ValueError("it needs pod sets, each of at least one pod")
-        if (pods := sum(count for _, count in request.pod_sets)) > MOST_PODS:
+        if (pods := pod_count(request)) > MOST_PODS:
             raise ValueError(f"it asks for {pods:,} pods, and one request may have at most {MOST_PODS:,}")
         valid, booking = _seconds(request, "ValidUntilSeconds"), _seconds(request, "BookingSeconds")
         return usual._replace(

@@ -7,7 +7,7 @@ from berth.model.node import Node
 from berth.model.requests.booking import Booking
 from berth.model.requests.record import LONGEST_RECORD
 from berth.model.requests.request import BOOKING_EXPIRED, PROVISIONED, Request
-from berth.policy.requests.status import FOUND, NOT_FOUND, Status
+from berth.policy.requests.status import FOUND, NOT_FOUND, PREEMPTED, Status
 from berth.policy.requests.terms import Terms
 
 
@@ -15,6 +15,8 @@ class Obstacle(NamedTuple):
     message: str
     reason: str = NOT_FOUND
     final: bool = False
+    stranded: int = 0
+    """How many slots stay on nodes that cannot take their pods, in case that room returns."""
 
 
 class RequestState(NamedTuple):
@@ -75,11 +77,13 @@ def _verdict(state: RequestState, nodes: Mapping[str, Node], now: float) -> Stat
 def _booked(status: Status, state: RequestState, nodes: Mapping[str, Node]) -> Status:
     booking, obstacle = state.booking, state.obstacle
     loss = ""
-    if lost := len(booking.roomless):
+    if obstacle and obstacle.reason == PREEMPTED and not state.has_begun:
+        return status.failed(obstacle.reason, obstacle.message)
+    if lost := len(booking.roomless) + (obstacle.stranded if obstacle else 0):
         if obstacle is None:
             return status  # another worker has just changed the booking, and the request is to be seen again
         loss = f"{lost} of its {booking.size} pods lost their room. Of those, {obstacle.message}"
-        if not state.has_begun:
+        if not (state.has_begun or obstacle.stranded):
             return status.failed("FailedToBookCapacity", loss)
     booked = status.provisioned(booking, nodes, state.reason).degraded(loss)
     if not booking.unused:

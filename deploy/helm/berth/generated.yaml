@@ -1,13 +1,13 @@
 # Generated from berth/settings.py and berth/kube/permissions.py by `python -m tools.generate`.
-settings: [batch_size, bin_packing, booking_duration, booking_max_duration, booking_record_delay, cluster_name,
-  context, extended_resource_toleration, flower_address, flower_auth, flower_password_file, flower_port, http_address,
-  http_port, ignored_namespaces, keep_room_after, keep_room_for, key_prefix, kubeconfig, lanes, lease_duration,
-  lease_namespace, log_format, log_level, max_migrations, migration_backoff, neon_config, node_group_backoff, node_metric_labels,
-  node_provision_time, own_classes_only, placeholder_image, pod_initial_backoff, pod_max_backoff, processor_instance,
-  provider, redis_url, replacement_wait, request_expiry, request_initial_backoff, request_max_backoff, request_retention,
-  request_wait, scarce_resources, scheduler_config, scheduler_names, shadow, shadow_grace, startup_taints, sweep_interval,
-  template_wait, vm_score_empty, vm_score_full, vm_score_peak, vm_score_randomize, vm_watermark, volume_bind_timeout,
-  workers, write_timeout]
+settings: [batch_size, bin_packing, booking_duration, booking_grace, booking_max_duration, booking_record_delay,
+  cluster_name, context, extended_resource_toleration, flower_address, flower_auth, flower_password_file, flower_port,
+  http_address, http_port, ignored_namespaces, keep_room_after, keep_room_for, keep_room_for_preemptor, key_prefix,
+  kubeconfig, lanes, lease_duration, lease_namespace, log_format, log_level, max_migrations, migration_backoff,
+  neon_config, node_group_backoff, node_metric_labels, node_provision_time, own_classes_only, placeholder_image,
+  pod_initial_backoff, pod_max_backoff, preempt_bookings, processor_instance, provider, redis_url, replacement_wait,
+  request_expiry, request_initial_backoff, request_max_backoff, request_retention, request_wait, scarce_resources,
+  scheduler_config, scheduler_names, shadow, shadow_grace, startup_taints, sweep_interval, template_wait, vm_score_empty,
+  vm_score_full, vm_score_peak, vm_score_randomize, vm_watermark, volume_bind_timeout, workers, write_timeout]
 shadowRules:
 - apiGroups: ['']
   resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, podtemplates, replicationcontrollers,

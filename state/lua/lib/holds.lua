@@ -112,6 +112,7 @@ function holds.put(id, hold, pod)
     log.cure('placed')
     if old then log.cure('released') end
   end
+  if moved and hold.repels and hold.state == 'bound' then log.cure('repelled') end
   -- The two marks that optimistic commits check. A nomination is outside the totals, so it concerns them all.
   local nominated = hold.state == 'nominated'
   if moved or (resized and (nominated or hooks.crowds_nominees(hold))) then

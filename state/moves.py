@@ -1,0 +1,52 @@
+"""Changes that reach other requests' bookings: moving their slots, and displacing them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from berth.model.requests.booking import Booking
+from berth.model.requests.request import Request
+from berth.placement.bookings.displacing import MARK_SECONDS, Victim
+from berth.placement.bookings.moving import Move, ReadBookings
+from berth.policy.requests.terms import is_large
+from state.bookings import Change, in_one_step, read_bookings
+from state.holds import in_text
+from state.nominations import nominate
+from state.queue import REQUEST_QUEUE, offer
+from state.store import Store
+
+
+def reader(store: Store) -> ReadBookings:
+    """It leaves large bookings out, since those take too long to read."""
+
+    def read(requests: Sequence[Request]) -> Mapping[str, Booking]:
+        return read_bookings(store, [each for each in requests if not is_large(each)])
+
+    return read
+
+
+def move(store: Store, owner: str, position: int, moves: Sequence[Move]) -> bool:
+    """Makes all the moves or none, and wakes their requests to record them. Ends the turn."""
+    growth = defaultdict[str, Counter[str]](Counter)
+    for each in moves:
+        for slot in each.added:
+            growth[slot.node].update(each.sets[slot.set].shape.requests)
+    for each in moves:
+        for slot in each.vacated:
+            if slot.node in growth:
+                growth[slot.node].subtract(each.sets[slot.set].shape.requests)
+    result = store.run(
+        "move",
+        owner=owner,
+        position=position,
+        coupled=any(each.coupled for each in moves),
+        changes=[in_one_step(Change(*each)) for each in moves],
+        needs={node: in_text(+amounts) for node, amounts in growth.items()},
+    )
+    return bool(result["done"])
+
+
+def displace(store: Store, owner: str, victims: Sequence[Victim]) -> None:
+    """Marks the bookings, and wakes their requests. If the worker dies in between, the marks expire."""
+    if new := [each for each in victims if not each.is_marked]:
+        nominate(store, [each.mark for each in new], MARK_SECONDS, owner=owner)
+        offer(store, REQUEST_QUEUE, woken=[each.request.uid for each in new])

@@ -1,0 +1,75 @@
+"""A request's status is written when its reason changes, and never says what is no longer so."""
+
+import pytest
+
+from berth.model.kinds import PODS, REQUESTS
+from berth_cli.sandbox.objects import node, pod
+from state.queue import REQUEST_QUEUE, offer
+
+FENCE = {"key": "berth/managed", "effect": "NoSchedule"}
+
+
+def wake(made, name):
+    offer(made.desk.store, REQUEST_QUEUE, woken=[made.request(name).uid])
+
+
+def message(made, name):
+    return made.request(name).condition("Provisioned").message
+
+
+@pytest.mark.parametrize("end", ["its pods come", "it is deleted"])
+def test_a_holder_is_named_until_its_booking_is_over(office, end):
+    made = office(node("a", cpu=2), pod("busy", 1, node="a"))
+    made.ask("first", 1)
+    made.run().ask("second", 1, cpu=2)
+    assert "held by default/first" in message(made.run(), "second")
+    if end == "its pods come":
+        made.api.put(pod("p", 1, consumes="first"))
+    else:
+        made.api.delete(REQUESTS, "first")
+    assert message(made.run(), "second") == "0 of 1 pods fit; 1 needs cpu"
+
+
+def test_a_new_holder_is_not_written_and_a_new_reason_is(office):
+    made = office(node("a", cpu=2), pod("busy", 1, node="a"))
+    made.ask("large", 1, cpu=2)
+    version = made.run().request("large").version
+    made.ask("small", 1)
+    wake(made.run(), "large")
+    assert made.run().request("large").version == version
+    wake(made.run(node("a", cpu=2, unschedulable=True)), "large")
+    assert "were unschedulable" in message(made.run(), "large")
+
+
+@pytest.mark.parametrize("taints", [[], [FENCE]], ids=["open", "fenced"])
+def test_a_booking_with_no_slots_left_is_not_called_enforced(office, taints):
+    made, tolerant = office(node("a", taints=taints)), {"tolerations": [{"operator": "Exists"}]}
+    made.ask("train", 1, template=tolerant)
+    assert ("enforced" in message(made.run(), "train")) == bool(taints)
+    assert "enforced" not in made.run(pod("p", 1, consumes="train", **tolerant)).request("train").encode()
+
+
+def test_a_hundred_small_jobs_cost_under_400_status_writes(office):
+    made, waiting, writes = office(node("a", cpu=8), node("b", cpu=8)), [], []
+    send = made.api.send
+    made.api.send = lambda call: (
+        REQUESTS.name in call.path and call.body and writes.append(call),
+        send(call),
+    )[1]
+    for number in range(100):
+        made.ask(f"job{number}", 2)
+        waiting.append(f"job{number}")
+        if number % 4 == 3:
+            made.run()
+    while waiting:
+        started = [name for name in waiting if made.state(name)]
+        assert started
+        pods = [pod(f"{name}-{at}", 1, consumes=name) for name in started for at in range(2)]
+        made.run(*pods)
+        for name in started:
+            waiting.remove(name)
+            made.api.delete(REQUESTS, name)
+            for at in range(2):
+                made.api.delete(PODS, f"{name}-{at}")
+            made.run()
+    assert 200 <= len(writes) < 400
