@@ -18,6 +18,8 @@ from berth.placement.time_limit import OverTime, time_limit
 _SMALLEST_PART = 1e-6
 _SPARE = 8
 """Added to the room that is left for a size, so that no weight is without bound."""
+_DAMPING = 0.25
+"""A size of many devices loses them all at once, which would outweigh the rest. Found on Alibaba's trace."""
 _FEW = 8
 _SECONDS_FOR_SELECTORS = 0.1
 
@@ -47,7 +49,7 @@ class Usual:
         # A size counts by its pods, and the more as room for it runs out: whole nodes, or one GPU model.
         states, same = self.distinct(room)
         room_left = np.einsum("ns,n->s", self._worth_by_size(states), np.bincount(same))
-        weights = self._pods / (room_left + _SPARE)
+        weights = self._pods / (room_left + _SPARE) / self._devices**_DAMPING
         self._weights = weights / weights.sum()
 
     def worth(self, room: Room) -> Scores:
