@@ -37,7 +37,7 @@ class Clusters:
 
     def _data(self, nodes: int, bound: int, node: MakeNode) -> Path:
         # Samples stand for the whole, so that a change to the manifests does not find old data.
-        samples = [(node(n), workloads.bound_pod(n, nodes)) for n in range(100)]
+        samples = [(node(n), workloads.bound_pod(n, nodes or 1)) for n in range(100)]
         recipe = hashlib.sha256(orjson.dumps([DEFAULT_VERSION, read_crds(OWN_CRDS), samples])).hexdigest()
         data = self._folder / f"{nodes}-nodes-{bound}-pods-{recipe[:8]}"
         if not data.exists():
