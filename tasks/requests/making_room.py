@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
+from berth.model.kinds import REQUESTS
 from berth.model.pod import Pod
 from berth.placement.bookings.booked import Booked, nodes_lost_to_slots
 from berth.placement.bookings.moving import Move, moves_for_consumers
@@ -51,7 +52,7 @@ def _plan(runtime: Runtime, batch: Batch, placer: BookingPlacer, pods: list[Pod]
 def with_booked_room(runtime: Runtime, refused: Sequence[tuple[Pod, Refusal]]) -> list[tuple[Pod, str]]:
     """Each pod's message. It names no booking, which may be another namespace's."""
     snapshot, nodes = runtime.snapshot, dict[int, int]()
-    if refused and snapshot.view(Booked).open:
+    if refused and snapshot.objects(REQUESTS) and snapshot.view(Booked).open:
         with suppress(OverTime), time_limit(_REMARK_SECONDS):
             for pod, refusal in refused:
                 if id(refusal) not in nodes and not refusal.outright:

@@ -14,6 +14,8 @@ from tasks.requests.kept_room import keep_room
 from tasks.runtime import Runtime
 
 _CURES = frozenset({RELEASED, NODES.name, REQUESTS.name, KUEUE_WORKLOADS.name})
+_MOST_PERIODS = 10
+"""A pod on a dead node may never finish stopping."""
 
 
 class _Evictions(Part):
@@ -21,7 +23,8 @@ class _Evictions(Part):
 
     nodes: frozenset[str] = frozenset()
     victims: frozenset[str] = frozenset()
-    last: int = 0
+    last: float = 0
+    """When a victim was last evicted, or seen to have pods."""
 
     @classmethod
     def of(cls, item: Item) -> "_Evictions":
@@ -33,20 +36,33 @@ def is_preemptor(item: Item) -> bool:
 
 
 def keep_for_preemptor(runtime: Runtime, batch: Batch, item: Item) -> Outcome:
-    snapshot, uid, known = runtime.catch_up(), item.id.removeprefix(PREEMPTOR), _Evictions.of(item)
-    victims, stand_in = evicted_for(snapshot, uid), Request.decode(item.body)
-    last = max(known.last, stand_in.created, *(each.eviction.at for each in victims if each.eviction))
-    until, workload = last + runtime.settings.keep_room_for_preemptor, awaiting_room(snapshot, uid)
-    if not workload or batch.now >= until:
+    snapshot, stand_in, now = runtime.catch_up(), Request.decode(item.body), batch.now
+    workload = awaiting_room(snapshot, item.id.removeprefix(PREEMPTOR))
+    period = runtime.settings.keep_room_for_preemptor
+    known = workload and _up_to_date(snapshot, workload, _Evictions.of(item), stand_in.created, period, now)
+    if not (workload and known) or now >= (until := known.last + period):
         keep_room(runtime, batch.owner, stand_in, (), 0)
         return Outcome(item.id)
-    nodes = known.nodes | nodes_of(snapshot, [each for each in victims if each.uid not in known.victims])
-    room, park = room_for_preemptor(snapshot, workload, nodes), _park(snapshot, item, workload)
-    keep_room(runtime, batch.owner, stand_in, room, until - batch.now)
-    note = _Evictions(
-        nodes=nodes, victims=frozenset(each.uid for each in victims), last=last
-    ).model_dump_json()
-    return Outcome(item.id, park=park, wake_at=until, priority=workload.priority, age=0, note=note)
+    room, park = room_for_preemptor(snapshot, workload, known.nodes), _park(snapshot, item, workload)
+    # It outlasts every period, since unchanged room is not written again. This item gives it back in time.
+    keep_room(runtime, batch.owner, stand_in, room, (_MOST_PERIODS + 1) * period)
+    due = half_way if now < (half_way := until - period / 2) else until
+    note = known.model_dump_json()
+    return Outcome(item.id, park=park, wake_at=due, priority=workload.priority, age=0, note=note)
+
+
+def _up_to_date(
+    snapshot: Snapshot, workload: KueueWorkload, known: _Evictions, evicted: int, period: float, now: float
+) -> _Evictions:
+    """It looks for the victims' pods when there is a new victim, and half way through each period."""
+    victims = evicted_for(snapshot, workload.uid)
+    uids = frozenset(each.uid for each in victims)
+    evicted = max([evicted, *(each.eviction.at for each in victims if each.eviction)])
+    last = max(known.last, evicted)
+    nodes = nodes_of(snapshot, victims) if uids - known.victims or now >= last + period / 2 else set()
+    if nodes and now < evicted + _MOST_PERIODS * period:
+        last = now
+    return _Evictions(nodes=known.nodes | nodes, victims=uids, last=last)
 
 
 def probe_preemptor(runtime: Runtime, item: Item) -> int | Park:

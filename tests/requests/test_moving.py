@@ -7,7 +7,10 @@ import pytest
 
 from berth.model.kinds import NODES, PODS
 from berth_cli.sandbox.objects import HOST, node, pod, pod_template
+from tasks.requests.cycle import answer_requests
+from tests.requests.helpers import answer, ask
 from tests.support.constraints import listening
+from tests.support.waiting import eventually
 
 WHOLE = ["CapacityIsFound"]
 
@@ -123,6 +126,28 @@ def test_a_rebuild_with_only_some_of_a_move_recorded_loses_no_booking(office, wr
     assert (made.run().node_of("p"), made.node_of("stranger"), made.state("older")) == ("n1", None, [])
     assert layout(made, 4) == [2, 3, 0]
     assert [made.state(f"r{at}") for at in (1, 2, 3)] == [WHOLE] * 3
+
+
+def test_a_booking_makes_way_as_soon_as_it_is_announced(office):
+    made = one_on_each(office, [{}]).run(node("n1", cpu=1))
+    made.ask("r1", 1)
+    made.deliver()
+    answer_requests(made.runtime)
+    made.api.put(pinned("p", "r0", "n1"))
+    made.deliver()
+    assert "refused" in made.schedule()
+    assert made.run().node_of("p") == "n1"
+
+
+def test_jobs_that_are_pinned_onto_each_other_all_run_on_a_real_api_server(cluster, berth):
+    berth.start()
+    for at in range(4):
+        cluster.create(node(f"n{at}", cpu=2))
+        ask(cluster, f"r{at}", 2)
+        answer(cluster, f"r{at}")
+    hosts = {f"p{at}-{step}": f"n{(at + step) % 4}" for at in range(4) for step in (1, 2)}
+    cluster.create_all(pinned(name, f"r{name[1]}", host) for name, host in hosts.items())
+    eventually(lambda: cluster.placements() == hosts)
 
 
 def test_a_lost_slot_has_another_booking_make_way(office):

@@ -41,7 +41,7 @@ def has_room(made, name):
 def evicted(office):
     """Quota 16 on 8 GPUs: `low` runs and `mid` waits. Kueue evicts `low` for `high`, and its pods end."""
 
-    def evict(*, mid=8, high=8, one_by_one=True, **settings):
+    def evict(*, mid=8, high=8, one_by_one=True, stopped=8, **settings):
         made = office(*(node(each, cpu=8, resources={GPU: 4}) for each in "ab"), **settings)
         for name, priority, count in (("low", 1, 8), ("mid", 10, mid)):
             submit(made, name, priority, count)
@@ -51,7 +51,7 @@ def evicted(office):
         uid = submit(made, "high", 100, high, [PENDING])
         set_conditions(made, "low", preempted_by(uid, at=timestamp(time.time())))
         made.api.delete(REQUESTS, "low-room-1")
-        for at in range(8):
+        for at in range(stopped):
             if one_by_one:
                 made.run()
             made.api.delete(PODS, f"low-{at}")
@@ -90,6 +90,9 @@ def test_the_room_is_given_back_when_the_preemptor_is(evicted, end):
     assert has_room(made.run(), "mid")
 
 
-def test_the_room_is_kept_only_briefly(evicted):
-    made = evicted(keep_room_for_preemptor=1.5)
+def test_the_room_is_kept_while_the_victim_stops_and_then_only_briefly(evicted):
+    made, began = evicted(mid=1, stopped=7, keep_room_for_preemptor=1), time.time()
+    eventually(lambda: made.run() and time.time() > began + 1.2)
+    assert not has_room(made, "mid")
+    made.api.delete(PODS, "low-7")
     eventually(lambda: has_room(made.run(), "mid"))

@@ -47,6 +47,13 @@ def test_a_slot_moves_away_from_a_pod_that_gets_a_label_that_it_avoids(zoned, ho
     assert made.run(rival).slots() == {"far": 1}
 
 
+def test_a_slot_moves_when_a_repelling_pods_node_joins_its_zone(zoned):
+    made = zoned(
+        node("other", cpu="500m", zone="z"), theirs("rival", "other", **avoiding(term("train", ZONE)))
+    )
+    assert made.run(node("other", cpu="500m", zone="x")).slots() == {"far": 1}
+
+
 def test_a_slot_follows_the_pod_that_it_must_join_and_stays_while_there_is_none(zoned):
     made = zoned(theirs("db", "a", labels={"app": "db"}), **joining(term("db", HOST)))
     made.api.delete(PODS, "db")

@@ -81,7 +81,7 @@ def test_only_berths_pods_and_exempt_ones_may_tolerate_the_fence(cluster, fenced
 
 def test_kube_scheduler_takes_advisory_room_but_not_fenced_room(cluster, berth, fenced):
     cluster.create_all([node("fenced", taints=[FENCE], labels={"pool": "fenced"}), node("open")])
-    berth.start()
+    berth.start(booking_grace=0)
     own = {"tolerations": TOLERANT, "nodeSelector": {"pool": "fenced"}}
     for name, template in {"enforced": own, "advisory": {}}.items():
         ask(cluster, name, 1, 4, template=template)

@@ -4,10 +4,14 @@ from itertools import islice
 
 import numpy as np
 
+from berth.model.cures import booking_cure
 from berth.model.hold import Hold
+from berth.model.kinds import REQUESTS
 from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN, SPENT
+from berth.model.requests.request import PROVISIONED
 from berth.placement.arrays import Mask, Totals
+from berth.placement.bookings.index import Slots
 from berth.placement.filtering import filter_nodes
 from berth.placement.nominees import HoldsByShape, room_for
 from berth.placement.profile import rules_for
@@ -40,6 +44,12 @@ def lift_spent(snapshot: Snapshot) -> bool:
     for hold_id in paced(spent):
         snapshot.drop_hold(hold_id)
     return bool(spent)
+
+
+def announcements(snapshot: Snapshot) -> frozenset[str]:
+    """The cures that the announcing of each new booking will offer. Only after that can it make way."""
+    requests = map(snapshot.objects(REQUESTS).get, snapshot.view(Slots).by_request)
+    return frozenset(booking_cure(each.uid) for each in requests if each and not each.since(PROVISIONED))
 
 
 def roomy_without_slots(snapshot: Snapshot, pod: Pod) -> Mask:

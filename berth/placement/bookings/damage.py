@@ -90,10 +90,14 @@ def hazards(snapshot: Snapshot, pods: Iterable[Pod]) -> frozenset[str]:
     found = {REPELLED}
     for pod in paced(pods):
         for rule in rules_for(snapshot, pod.shape):
-            if not rule.couples(snapshot, pod):
-                found |= rule.cures - {NODES.name, PLACED, RELEASED}
-            else:
+            if rule.couples(snapshot, pod):
                 found |= rule.cures | {PLACED} if rule.reads_pods else rule.cures
+                continue
+            found |= rule.cures - {NODES.name, PLACED, RELEASED}
+            if not rule.reads_pods or rule.pre_filter(snapshot, pod):
+                continue
+            if any(rule.rejections(snapshot, pod, snapshot.nodes.present)):
+                found.add(NODES.name)  # the node of a pod that repels it may be relabelled
     return frozenset(found)
 
 

@@ -4,17 +4,16 @@ It only notes what they are to do. The pod is refused, and gets its node once th
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
 from typing import NamedTuple
 
 from berth.model.cures import BOOKED, PLACED, RELEASED
 from berth.model.kinds import NODES
 from berth.model.pod import Pod
-from berth.placement.bookings.booked import Booked, lift_spent
+from berth.placement.bookings.booked import Booked, announcements, lift_spent
 from berth.placement.bookings.consumers import sets_open_to, slots_left
 from berth.placement.bookings.displacing import Victim, victims_for
 from berth.placement.bookings.moving import ReadBookings, moves_for_consumers
-from berth.placement.filtering import Refusal, Verdict, filter_nodes
+from berth.placement.filtering import Cause, Refusal, Verdict, filter_nodes
 from berth.placement.placer import Decision
 from berth.placement.preemption.placer import PreemptingPlacer
 from berth.placement.snapshot import Snapshot
@@ -30,11 +29,6 @@ class _Way(NamedTuple):
     refusal: Refusal
     needs_moves: bool = False
     victims: Sequence[Victim] = ()
-
-
-def _hoping_for_moves(refusal: Refusal) -> Refusal:
-    """Room that is freed on any node may let a slot out of a consumer's way."""
-    return refusal._replace(cures=refusal.cures | _CURES)
 
 
 class BookingPlacer(PreemptingPlacer):
@@ -55,18 +49,23 @@ class BookingPlacer(PreemptingPlacer):
     def _headroom_when_full(self, pod: Pod, verdict: Verdict) -> int | Refusal:
         if way := self._way_for(pod, verdict):
             return 1 if way.needs_moves or way.victims else way.refusal
-        found = super()._headroom_when_full(pod, verdict)
-        return _hoping_for_moves(found) if pod.shape.ticket and isinstance(found, Refusal) else found
+        return super()._headroom_when_full(pod, verdict)
 
     def _refuse(self, pods: Sequence[Pod], verdict: Verdict) -> Iterator[Decision]:
-        if way := self._way_for(pods[0], verdict):
-            self.pinned |= {pod.uid: pod for pod in pods if way.needs_moves}
-            self.victims |= {each.request.uid: each for each in way.victims}
-            yield from ((pod, way.refusal) for pod in pods)
-            return
-        hoping = cache(_hoping_for_moves) if pods[0].shape.ticket else None
-        for pod, found in super()._refuse(pods, verdict):
-            yield pod, hoping(found) if hoping and isinstance(found, Refusal) else found
+        if not (way := self._way_for(pods[0], verdict)):
+            return super()._refuse(pods, verdict)
+        self.pinned |= {pod.uid: pod for pod in pods if way.needs_moves}
+        self.victims |= {each.request.uid: each for each in way.victims}
+        return ((pod, way.refusal) for pod in pods)
+
+    def _refusal(self, pod: Pod, verdict: Verdict, preemption: Sequence[Cause]) -> Refusal:
+        """It also waits for what may yet let a booking make way. For a slot, that is room on any node."""
+        snapshot, refusal = self.snapshot, super()._refusal(pod, verdict, preemption)
+        if pod.shape.ticket and sets_open_to(snapshot, pod):
+            return refusal._replace(cures=refusal.cures | _CURES | announcements(snapshot))
+        if snapshot.settings.preempt_bookings:
+            return refusal._replace(cures=refusal.cures | announcements(snapshot))
+        return refusal
 
     def _way_for(self, pod: Pod, verdict: Verdict) -> _Way | None:
         if verdict.pre_filter:

@@ -13,6 +13,7 @@ from berth.model.requests.booking import Booking, PodSet, Slot, empty_slots, slo
 from berth.model.requests.order import Order, open_order
 from berth.model.requests.request import BOOKING_DEGRADED, PROVISIONED, Request
 from berth.placement.arrays import Mask
+from berth.placement.bookings.booked import announcements
 from berth.placement.bookings.consumers import given_up
 from berth.placement.bookings.damage import damaged, hazards, misplaced
 from berth.placement.bookings.displacing import MARK_SECONDS, Victim, is_displaced, lift, victims_for
@@ -291,6 +292,8 @@ def wait_for_room(
     snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...], *, is_reviewable: bool
 ) -> Wait:
     cures = cures_for(snapshot, request, sets) | {kind.name for kind in SOURCES.values()}
+    if snapshot.settings.preempt_bookings:
+        cures |= announcements(snapshot)
     return Wait(cures, snapshot.position, is_reviewable)
 
 

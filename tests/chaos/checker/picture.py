@@ -90,11 +90,12 @@ class Picture:
                 slots[node_of(pod)] -= 1
         return +slots
 
-    def taken(self):
+    def taken(self, only=None):
+        """With `only`, of the bookings just that request's."""
         totals = defaultdict(Counter)
         for pod in self.bound():
             totals[node_of(pod)] += self.size(pod)
-        for request in self.all("ProvisioningRequest"):
+        for request in [only] if only else self.all("ProvisioningRequest"):
             for node in self.slots(request).elements():
                 totals[node] += self.slot_size(request)
         return totals

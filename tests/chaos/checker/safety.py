@@ -35,18 +35,24 @@ class Checker:
             elif old:
                 self._picture.remove(old)
         judge = new and _JUDGES.get(new["kind"])
-        found = [*self._overdrawn(), *(judge(self._picture, old, new, self.seen) if judge else ())]
+        is_move = old and new and new["kind"] == "ProvisioningRequest" and self._picture.slots(old)
+        found = [
+            *self._overdrawn(new if is_move else None),
+            *(judge(self._picture, old, new, self.seen) if judge else ()),
+        ]
         self.violations += [f"revision {revision}, {key}: {each}" for each in found]
         if new and new["kind"] == "Pod":
             self.out_of_order += [
                 f"{name_of(new)} {each}" for each in self._order.judge(self._picture, old, new)
             ]
 
-    def _overdrawn(self):
+    def _overdrawn(self, moved):
+        """A slot may move to where another booking's leaves, and that status may be written second."""
         before, self._taken = self._taken, self._picture.taken()
         for node, taken in self._taken.items():
             if grown := taken - before[node]:
                 allocatable = self._picture.allocatable(node)
+                taken = self._picture.taken(moved)[node] if moved else taken
                 for resource in grown.keys() & (taken - allocatable).keys():
                     given, there = taken[resource] / 1000, allocatable[resource] / 1000
                     yield f"{node} is over: {given:g} of {there:g} {resource}"
