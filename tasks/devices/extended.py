@@ -6,6 +6,7 @@ before the claim's event came.
 """
 
 import logging
+from functools import partial
 from typing import NamedTuple
 
 from berth.kube.api import MERGE_PATCH, ApiError, Call, Json, Reply
@@ -19,7 +20,7 @@ from berth.model.pod import Pod
 from berth.placement.devices.extended_claim import claim_name, extended_claim
 from berth.placement.devices.inventory import Inventory
 from berth.placement.devices.needs import Unschedulable
-from tasks.devices.edits import DEALLOCATED, undo_all, without_finalizer
+from tasks.devices.edits import DEALLOCATED, reservations, undo_all, without_finalizer
 from tasks.pre_bind import Wait
 from tasks.refusals import reread
 from tasks.runtime import Runtime
@@ -77,14 +78,21 @@ def remove_claim(runtime: Runtime, pod: Pod, key: str) -> None:
             _write_status(runtime, raw, None)
         except Unschedulable as refusal:  # the next attempt overwrites it, and the devices must not be kept
             log.warning("pod %s: %s", pod.title, refusal)
-    undo_all(runtime, CLAIMS.resource, {key: _emptied})
+    other_users: list[str] = []
+    undo_all(runtime, CLAIMS.resource, {key: partial(_emptied, pod, other_users)})
+    if other_users:
+        return
     reply = runtime.api.send(Call("DELETE", CLAIMS.resource.path(namespace, name)))
     if reply.may_yet_work:  # otherwise it has no devices, and goes with its pod
         raise ApiError(reply.status, reply.message)
 
 
-def _emptied(raw: Json | None) -> Json | None:
+def _emptied(pod: Pod, other_users: list[str], raw: Json | None) -> Json | None:
+    """Anyone may annotate a claim, so one that another pod uses is left alone."""
     if raw is None:
+        return None
+    other_users += (each["uid"] for each in reservations(raw) if each["uid"] != pod.uid)
+    if other_users:
         return None
     return DEALLOCATED if (raw.get("status") or {}).get("allocation") else without_finalizer(raw)
 

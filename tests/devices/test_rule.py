@@ -8,7 +8,7 @@ from berth.placement.devices import fit
 from berth.placement.devices.cel.evaluator import Evaluation
 from berth.placement.placer import Placement
 from berth_cli.sandbox.objects import ZONE, node, pod
-from tests.devices.chance import random_cluster, random_user
+from tests.devices.chance import newer_cluster, newer_user, random_cluster, random_user
 from tests.devices.objects import (
     DRIVER,
     allocation,
@@ -205,11 +205,15 @@ def test_a_search_that_runs_out_of_time_rules_out_only_its_node(monkeypatch):
     assert world.verdict(user("p")) == {"b"}
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(6))
 def test_verdicts_that_are_kept_up_to_date_equal_fresh_ones(seed):
     dice = Dice(seed)
-    manifests = [each for _ in range(2) for each in random_cluster(dice)[0]]
-    users = [random_user(dice, f"p{index}", [], may_ask_for_all=True) for index in range(6)]
+    if seed % 2:
+        manifests = newer_cluster(dice)
+        users = [newer_user(dice, f"p{index}") for index in range(10)]
+    else:
+        manifests = [each for _ in range(2) for each in random_cluster(dice)[0]]
+        users = [random_user(dice, f"p{index}", [], may_ask_for_all=True) for index in range(6)]
     live = World(*(each for _, claims in users for each in claims))
     present = {}
     for step in range(60):

@@ -211,6 +211,15 @@ def test_distinct_attributes_keep_shares_apart():
     assert [chosen(world, user(name)) for name in ("two", "three")] == [["x", "y"], NONE]
 
 
+def test_equal_values_of_two_devices_are_not_distinct():
+    devices = [device(name, numa=numa) for name, numa in zip("xyz", (0, 0, 1), strict=True)]
+    wanted = claim("p", wanting(2), constraints=[{"distinctAttribute": f"{DRIVER}/numa"}])
+    assert chosen(World(node("a"), device_class(), resource_slice("a", devices), wanted), user("p")) == [
+        "x",
+        "z",
+    ]
+
+
 def test_a_device_that_spans_nodes_bars_the_devices_of_each():
     both = {
         "nodeSelectorTerms": [{"matchExpressions": [{"key": HOST, "operator": "In", "values": ["a", "b"]}]}]
@@ -257,6 +266,24 @@ def test_a_slot_is_lost_with_its_part_of_a_device(objects, wanted, change):
     assert not Devices().lost_slots(world.snapshot, [placement.hold])
     world.put(change)
     assert Devices().lost_slots(world.snapshot, [placement.hold]) == [placement.hold]
+
+
+def test_a_consumers_share_counts_once_beside_a_slot_that_names_an_earlier_claim():
+    world = World(
+        node("a"), device_class(), *ONE, *(claim(name, part(500)) for name in ("old", "new", "other"))
+    )
+    snapshot, replacement = world.snapshot, Pod.cut(stored(user("new")))
+    with snapshot.what_if():
+        [left] = world.place(user("old"))
+    takes = Devices().reserve(snapshot, replacement, 0, left.hold.takes)
+    snapshot.put_hold(hold_for(replacement, "a", HoldState.BINDING)._replace(takes=takes))
+    snapshot.put_hold(left.hold._replace(id="spent/request/k1", state=HoldState.SLOT))
+    assert world.verdict(user("other")) == {"a"}
+
+
+def test_a_part_that_a_taint_rules_out_leaves_its_counters_free():
+    world = World(node("a"), device_class(), *MIG, taint_rule("r", device="whole"), claim("p", wanting(2)))
+    assert chosen(world, user("p")) == ["left", "right"]
 
 
 def test_takes_keep_the_form_that_the_last_release_stored():

@@ -8,9 +8,9 @@ import numpy as np
 
 from berth.model.claims import Grant
 from berth.placement.arrays import Counts, Mask
-from berth.placement.devices.inventory import Inventory, Reach
+from berth.placement.devices.inventory import Inventory
 from berth.placement.devices.offers import Offer, Offers
-from berth.placement.devices.pools import Published
+from berth.placement.devices.pools import Published, Reach
 from berth.placement.devices.search import Demand, Option, Solution, error_met, solve
 from berth.placement.matching import matching_selector
 from berth.placement.rule import Reason

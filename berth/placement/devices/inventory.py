@@ -7,7 +7,6 @@ stands.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +14,12 @@ import numpy as np
 from berth.model.base import Slim
 from berth.model.claims import AllocationInFlight, DeviceId, Grant, ResourceClaim, device_takes
 from berth.model.devices import ResourceSlice, TaintRule
-from berth.model.hold import Hold
+from berth.model.hold import Hold, HoldState
 from berth.model.kinds import ALLOCATIONS_IN_FLIGHT, CLAIMS, DEVICE_CLASSES, NODES, SLICES, TAINT_RULES, Kind
 from berth.model.node import Taint
 from berth.model.selectors import NodeSelector
 from berth.placement.arrays import Counts
-from berth.placement.devices.pools import Place, Pool, PoolId, Published
+from berth.placement.devices.pools import Place, Pool, PoolId, Published, Reach
 from berth.placement.devices.usage import Usage
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import uncharged
@@ -33,27 +32,6 @@ class Choice(NamedTuple):
 
 Choices = dict[str, dict[str, Choice]]
 """Devices chosen for claims: by the claim's UID, then by what chose them."""
-
-
-class Reach:
-    """The pools that have devices at one place. Any change to them makes a new one."""
-
-    def __init__(self, place: Place, pools: dict[PoolId, Pool]) -> None:
-        self.place, self.pools = place, pools
-        self.selector = None if isinstance(place, str) else place
-        self.stamp = 0
-        """For several nodes' devices: it rises when their use changes."""
-
-    @cached_property
-    def devices(self) -> list[Published]:
-        """Those that can be offered. In a pool that is not whole, nobody knows what is left of a counter."""
-        return [
-            device
-            for _, pool in sorted(self.pools.items())
-            if pool.is_valid
-            for device in pool.places[self.place]
-            if pool.is_complete or not device.draws
-        ]
 
 
 class Inventory(View):
@@ -114,7 +92,9 @@ class Inventory(View):
 
     def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
         for take in device_takes(hold.takes) if hold.takes else ():
-            self._choose(self.holders, take.uid, hold.id, Choice(take.grants, hold.node), sign)
+            # A slot that is kept for a replacement still names the claim of the pod that left.
+            self._take("" if hold.state is HoldState.SLOT else take.uid, take.grants, sign)
+            _note(self.holders, take.uid, hold.id, Choice(take.grants, hold.node), sign)
 
     def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
         if kind is NODES:
@@ -124,7 +104,8 @@ class Inventory(View):
                 if isinstance(each, ResourceClaim):
                     self._count_claim(key, each, sign)
                 elif isinstance(each, AllocationInFlight):
-                    self._choose(self.in_flight, each.uid, key, Choice(each.grants, each.node), sign)
+                    self._take(each.uid, each.grants, sign)
+                    _note(self.in_flight, each.uid, key, Choice(each.grants, each.node), sign)
         elif kind is SLICES:
             self._change_slice(key, old, new)
         elif kind is DEVICE_CLASSES:
@@ -143,15 +124,6 @@ class Inventory(View):
             self.extended_claims[claim.owner].remove(key)
             if not self.extended_claims[claim.owner]:
                 del self.extended_claims[claim.owner]
-
-    def _choose(self, choices: Choices, uid: str, chooser: str, choice: Choice, sign: int) -> None:
-        self._take(uid, choice.grants, sign)
-        if uid and sign > 0:
-            choices.setdefault(uid, {})[chooser] = choice
-        elif uid:
-            del choices[uid][chooser]
-            if not choices[uid]:
-                del choices[uid]
 
     def _take(self, uid: str, grants: tuple[Grant, ...], sign: int) -> None:
         self.taken.add(uid, grants, sign)
@@ -224,3 +196,12 @@ class Inventory(View):
             return False
         with uncharged():  # a change is applied whole, whatever time a decision has left
             return device.is_selected(rule.selectors + (device_class.selectors if device_class else ()))
+
+
+def _note(choices: Choices, uid: str, chooser: str, choice: Choice, sign: int) -> None:
+    if uid and sign > 0:
+        choices.setdefault(uid, {})[chooser] = choice
+    elif uid:
+        del choices[uid][chooser]
+        if not choices[uid]:
+            del choices[uid]

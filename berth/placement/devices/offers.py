@@ -1,15 +1,22 @@
 """What the devices at one place offer to one demand. Selectors and policies are read once for each pool."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import le
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from berth.placement.devices.inventory import Inventory, Reach
-from berth.placement.devices.pools import Published
+from berth.model.devices import Property
+from berth.placement.devices.inventory import Inventory
+from berth.placement.devices.pools import Published, Reach
 from berth.placement.devices.search import Candidate, Demand, Draw, Option
 from berth.placement.devices.usage import Use
 from berth.placement.time_limit import paced
+
+Costs = dict[int, tuple[int, ...]]
+"""By the number of an option: what it would consume of each of a device's capacities."""
+
+_MOST_SORTS = 4096
+_FULL = Candidate(frozenset(), (), False, "", ())
 
 
 class Offer(NamedTuple):
@@ -29,8 +36,7 @@ class Match(NamedTuple):
     device: Published
     unused: Candidate
     """How it looks while nothing is taken of it, apart from its counters."""
-    costs: dict[int, tuple[int, ...]]
-    """What each option would consume of each of its capacities."""
+    costs: Costs
     pool: object
     """Stands for its pool in the names of counters. It is a number for a pool that only one node has."""
 
@@ -41,16 +47,18 @@ class Offers:
 
         self._inventory, self._demand = inventory, demand
         self._all_free = all_free
-        self._selectors = [(option, [*map(compiled, option.selectors)]) for option in demand.options]
+        self._options = list(demand.options)
+        self._selectors = [tuple(map(compiled, option.selectors)) for option in self._options]
         self._wants_all = any(option.wanted is None for option in demand.options)
         self._admins = frozenset(each.number for each in demand.options if each.admin)
         self._minds_taken = self._admins | {each.number for each in demand.options if not each.wanted}
         self._wants_one = len(demand.requests) == 1 and all(each.wanted == 1 for each in demand.options)
         self._matched = WeakKeyDictionary[Reach, list[Match]]()
+        self._alike: dict[tuple[object, ...], tuple[Candidate, Costs]] = {}
 
     def problem(self) -> str:
         """Why a selector is of no use on any device, if one is."""
-        for option, selectors in self._selectors:
+        for option, selectors in zip(self._options, self._selectors, strict=True):
             for selector in selectors:
                 if selector.problem:
                     return self._cause(option, selector.problem)
@@ -81,10 +89,14 @@ class Offers:
         if (found := self._matched.get(reach)) is None:
             numbers = {pool: number for number, pool in enumerate(sorted(reach.pools))}
             found = []
-            for device in paced(reach.devices):
-                candidate, costs = self._unused(device)
-                if found and (candidate, costs) == found[-1][1:3]:  # alike devices share their memory
-                    candidate, costs = found[-1][1:3]
+            verdicts = zip(*(reach.verdicts(each) for each in paced(self._selectors)), strict=True)
+            for device, own in zip(paced(reach.devices), verdicts, strict=True):
+                values = tuple(map(device.device.properties["attributes"].get, self._demand.attributes))
+                if (key := (device.likeness, own, values)) not in self._alike:
+                    if len(self._alike) >= _MOST_SORTS:
+                        self._alike.clear()
+                    self._alike[key] = self._unused(device, own, values)
+                candidate, costs = self._alike[key]
                 if candidate.fits or candidate.errors:
                     is_confined = isinstance(reach.place, str) and len(device.pool.places) == 1
                     pool = numbers[device.pool.id] if is_confined else device.pool.id
@@ -97,12 +109,12 @@ class Offers:
             each.is_complete and each.is_valid for each in reach.pools.values()
         )
 
-    def _unused(self, published: Published) -> tuple[Candidate, dict[int, tuple[int, ...]]]:
-        driver, device = published.id[0], published.device
+    def _unused(
+        self, published: Published, verdicts: Sequence[bool | str], values: tuple[Property | None, ...]
+    ) -> tuple[Candidate, Costs]:
+        device = published.device
         costs, errors, barred = {}, [], set()
-        for option, selectors in paced(self._selectors):
-            results = (selector.test(driver, device) for selector in selectors)
-            result = next((each for each in results if each is not True), True)
+        for option, result in zip(paced(self._options), verdicts, strict=True):
             if isinstance(result, str):
                 errors.append((option.number, self._cause(option, result)))
             elif result and (cost := published.cost(option.capacity)) is not None:
@@ -116,7 +128,7 @@ class Offers:
             tuple(errors),
             False,
             device.unsupported,
-            tuple(map(device.properties["attributes"].get, self._demand.attributes)),
+            values,
             bool(device.binding_conditions),
             frozenset(barred),
         )
@@ -133,13 +145,13 @@ class Offers:
             if all(map(le, cost, left)) or number in self._admins
         }
         candidate = match.unused
+        if not costs and not candidate.errors:
+            return _FULL
         if len(costs) < len(match.costs):
             candidate = candidate._replace(fits=frozenset(costs))
         return self._with_room(candidate, costs, left)
 
-    def _with_room(
-        self, candidate: Candidate, costs: dict[int, tuple[int, ...]], left: list[int]
-    ) -> Candidate:
+    def _with_room(self, candidate: Candidate, costs: Costs, left: list[int]) -> Candidate:
         """One request takes a device once, so amounts matter only between requests, up to their sum."""
         if len(self._demand.requests) == 1 or not costs:
             return candidate

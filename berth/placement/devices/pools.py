@@ -3,6 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from sys import intern
+from typing import TYPE_CHECKING
 
 from berth.model.capacity import Quantities, written
 from berth.model.claims import DeviceId
@@ -11,6 +14,12 @@ from berth.model.devices import Device, ResourceSlice, full_name
 from berth.model.node import Taint
 from berth.model.quantity import nanos
 from berth.model.selectors import NodeSelector
+from berth.placement.time_limit import paced
+
+if TYPE_CHECKING:  # CEL is loaded only when a pod has claims
+    from berth.placement.devices.cel.selector import Selector
+
+_MOST_VERDICTS = 16
 
 PoolId = tuple[str, str]
 """Driver and name."""
@@ -19,7 +28,7 @@ Place = str | NodeSelector | None
 Tainter = Callable[["Published"], Iterable[Taint]]
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Published:
     id: DeviceId
     device: Device
@@ -32,13 +41,25 @@ class Published:
     draws: dict[int, int]
     """What it takes of its pool's counters while it is in use, by their numbers."""
 
-    def is_selected(self, selectors: tuple[str, ...]) -> bool:
+    @cached_property
+    def likeness(self) -> str:
+        """Equal for devices that only selectors and constraints can tell apart."""
+        device = self.device
+        parts = (self.id[0], self.taints, device.shareable, device.capacities, device.properties["capacity"])
+        return intern(repr((*parts, device.unsupported, device.binding_conditions)))
+
+    def verdict(self, selectors: Iterable["Selector"]) -> bool | str:
+        """Whether it meets them all, or how the first that it does not meet fails."""
+        results = (each.test(self.id[0], self.device) for each in selectors)
+        return next((each for each in results if each is not True), True)
+
+    def is_selected(self, expressions: tuple[str, ...]) -> bool:
         """A selector that fails selects nothing."""
-        if not selectors:
+        if not expressions:
             return True
         from berth.placement.devices.cel.selector import compiled
 
-        return all(compiled(each).test(self.id[0], self.device) is True for each in selectors)
+        return self.verdict(map(compiled, expressions)) is True
 
     def is_tolerated(self, tolerations: Iterable[Toleration]) -> bool:
         return all(any(each.tolerates(taint) for each in tolerations) for taint in self.taints)
@@ -120,3 +141,33 @@ class Pool:
         found = self.devices[device.name] = Published(device_id, device, self, place, (), limits, draws)
         found.taints = (*device.taints, *tainter(found))
         self.places.setdefault(place, []).append(found)
+
+
+class Reach:
+    """The pools that have devices at one place. Any change to them makes a new one."""
+
+    def __init__(self, place: Place, pools: dict[PoolId, Pool]) -> None:
+        self.place, self.pools = place, pools
+        self.selector = None if isinstance(place, str) else place
+        self.stamp = 0
+        """For several nodes' devices: it rises when their use changes."""
+        self._verdicts: dict[tuple[Selector, ...], list[bool | str]] = {}
+
+    @cached_property
+    def devices(self) -> list[Published]:
+        """Those that can be offered. In a pool that is not whole, nobody knows what is left of a counter."""
+        return [
+            device
+            for _, pool in sorted(self.pools.items())
+            if pool.is_valid
+            for device in pool.places[self.place]
+            if pool.is_complete or not device.draws
+        ]
+
+    def verdicts(self, selectors: tuple["Selector", ...]) -> list[bool | str]:
+        """What the selectors say of each of `devices`. Demands that differ only in size share this."""
+        if selectors not in self._verdicts:
+            if len(self._verdicts) >= _MOST_VERDICTS:
+                self._verdicts.clear()
+            self._verdicts[selectors] = [device.verdict(selectors) for device in paced(self.devices)]
+        return self._verdicts[selectors]

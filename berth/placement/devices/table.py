@@ -13,8 +13,8 @@ from berth.model.devices import classes_by_resource
 from berth.model.kinds import CLAIM_TEMPLATES, CLAIMS, DEVICE_CLASSES, Kind
 from berth.model.pod import Pod
 from berth.placement.arrays import Counts, Mask
-from berth.placement.devices.inventory import Inventory, Reach
-from berth.placement.devices.pools import Published
+from berth.placement.devices.inventory import Inventory
+from berth.placement.devices.pools import Published, Reach
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import paced
 

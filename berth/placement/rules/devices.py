@@ -214,7 +214,8 @@ def _is_lost(snapshot: Snapshot, slot: Hold, specs: Mapping[str, ClaimSpec]) -> 
     for take in device_takes(slot.takes):
         staying = [each for each in take.grants if not inventory.may_return(each.id)]
         try:
-            require_unallocated(inventory, take.uid, take.grants)
+            if not (slot.kept and take.name == EXTENDED):  # there the claim of the pod that left may linger
+                require_unallocated(inventory, take.uid, take.grants)
             if take.name in specs:
                 require_tolerated(inventory, specs[take.name], take.grants)
             nodes = usable_from(inventory, staying, slot.node)

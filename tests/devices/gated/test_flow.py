@@ -237,3 +237,18 @@ def test_the_claim_of_an_earlier_attempt_does_not_keep_its_pod_from_the_only_dev
     [made] = cluster.list("ResourceClaim")
     assert made["metadata"]["name"] == cluster.get("Pod", "p")["status"][STATUS]["resourceClaimName"]
     eventually(lambda: [each.state for each in berth.snapshot().holds.values()] == [HoldState.BOUND])
+
+
+def test_a_claim_that_another_pod_uses_is_not_taken_for_an_earlier_attempts(cluster, berth):
+    cluster.create_all([node("a"), resource_slice("a", 2), device_class(extendedResourceName=GPU)])
+    marked = claim("marked", owner=cluster.create(pod("p", resources={GPU: 1})))
+    marked["metadata"]["annotations"] = {EXTENDED_CLAIM: "true"}
+    cluster.create(marked)
+    other = [{"resource": "pods", "name": "other", "uid": "other"}]
+    cluster.patch_status(
+        "ResourceClaim", "marked", {"allocation": allocation("a", "gpu-0"), "reservedFor": other}
+    )
+    berth.start()
+
+    assert eventually(lambda: cluster.node_of("p")) == "a"
+    assert sorted(allocations(cluster).values()) == [["a/gpu-0"], ["a/gpu-1"]]
