@@ -148,8 +148,8 @@ def doctor(live):
     return run
 
 
-def test_the_doctor_names_just_the_permission_that_is_missing(doctor, cluster):
-    wanted = [each for each in permissions(Settings()) if each.resource != "pods/binding"]
+def test_the_doctor_names_just_the_permissions_that_are_missing(doctor, cluster):
+    wanted = [each for each in permissions(Settings()) if not each.resource.endswith("/binding")]
     subjects = [{"kind": "ServiceAccount", "namespace": "ops", "name": "berth"}]
     for kind, namespace in (("ClusterRole", ""), ("Role", "kube-system")):
         head = {"apiVersion": RBAC, "metadata": {"name": "doctored", "namespace": namespace}}
@@ -157,7 +157,8 @@ def test_the_doctor_names_just_the_permission_that_is_missing(doctor, cluster):
         role = {"kind": kind, "name": "doctored"}
         cluster.create(head | {"kind": f"{kind}Binding", "subjects": subjects, "roleRef": role})
     user = "system:serviceaccount:ops:berth"
-    eventually(lambda: doctor("--as", user)["Permissions"]["seen"] == f"{user} may not create: pods/binding.")
+    lacking = "create: pods/binding; patch: resourceclaims.resource.k8s.io/binding"
+    eventually(lambda: doctor("--as", user)["Permissions"]["seen"] == f"{user} may not {lacking}.")
     assert doctor()["Permissions"]["level"] == "ok"
 
 

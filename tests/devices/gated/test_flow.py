@@ -167,7 +167,10 @@ def test_a_plain_request_runs_on_devices_where_no_device_plugin_serves_it(cluste
     cluster.create(resource_slice("plugin", 3))  # the node's allocatable comes first
     wide = pod("wide", resources={GPU: 1})
     main = wide["spec"]["containers"][0]
-    wide["spec"] |= {"containers": [main, main | {"name": "second"}]}
+    wide["spec"] |= {
+        "containers": [main, main | {"name": "second"}],
+        "initContainers": [main | {"name": "init"}],
+    }
     cluster.create(wide)
     berth.start()
     eventually(lambda: f"2 Insufficient {GPU}" in refusal(cluster, "wide"))
@@ -184,7 +187,11 @@ def test_a_plain_request_runs_on_devices_where_no_device_plugin_serves_it(cluste
         each["containerName"]: each["requestName"] for each in stored["status"][STATUS]["requestMappings"]
     }
     given = {each["request"]: each["device"] for each in results(cluster)}
-    assert {name: given[request] for name, request in mapped.items()} == {"main": "gpu-0", "second": "gpu-1"}
+    assert {name: given[request] for name, request in mapped.items()} == {
+        "init": "gpu-0",
+        "main": "gpu-0",
+        "second": "gpu-1",
+    }
 
     names = ("p", "q", "r")
     cluster.create_all(pod(name, resources={GPU: 1}) for name in names)
