@@ -36,8 +36,10 @@ def record_of(hold: Hold) -> dict[str, object]:
         record["version"] = hold.version
     if shape.ticket and hold.state in (HoldState.BOUND, HoldState.BINDING):
         record |= {"ticket": shape.ticket, "exact": needs_exact_size(shape.ticket), "created": pod.created}
-    if shape.job and hold.state is HoldState.BOUND:
+    if shape.job and hold.state in (HoldState.BOUND, HoldState.BINDING):
         record["job"] = shape.job
+    if shape.gang and hold.state in (HoldState.BOUND, HoldState.BINDING):
+        record["gang"] = shape.gang.key
     if hold.slot:
         record["slot"] = hold.slot
     if hold.takes:

@@ -36,6 +36,7 @@ from berth.placement.profile import load_profiles
 from berth.settings import Settings
 from state.bookings import explain_request
 from state.feeds import Change, brief
+from state.gangs import about_a_gang
 from state.holds import in_text, record_of
 from state.orders import scale_up_terms
 from state.queue import Offer
@@ -101,6 +102,7 @@ def translated(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tok
         fields["is_job"] = True
     if kind in (CLAIMS, VOLUME_CLAIMS, VOLUMES):
         fields["cure"] = cure_of(kind.name, change.key)
+    fields = about_a_gang(kind, fields)
     if change.body and kind in _EXPLAINERS:
         model = kind.model.decode(change.body)
         fields |= _EXPLAINERS[kind](settings, model, tokens)
@@ -149,14 +151,18 @@ def _explain_pod(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
 def _hold_or_offer(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
     if pod.node:
         record = record_of(hold_for(pod, pod.node, HoldState.BOUND))
+        if pod.shape.gang and (settings.shadow or pod.scheduler not in settings.scheduler_names):
+            del record["gang"]
         return {"hold": record | hold_flags(settings, pod) | _slot_size(settings, pod)}
     if pod.scheduler not in settings.scheduler_names:
         return {}
     digest = f"{pod.shape.key}{pod.gated:d}{pod.terminating:d}"
     offer: Fields = {"digest": digest, "priority": pod.shape.priority, "age": pod.created}
     offer["shape"] = pod.shape.key
-    if pod.shape.runner or pod.shape.ticket:  # no other pod refers to a VM or a request
+    if pod.shape.runner or pod.shape.ticket or pod.shape.gang:  # no other pod refers to another object
         offer["tokens"] = tokens
+    if pod.shape.gang and not (pod.shape.ticket or pod.terminating):  # a consumer first waits for its request
+        offer["gang"] = pod.shape.gang.key
     nomination = record_of(preempting(pod, pod.nominated, ())) if pod.nominated and not pod.gated else None
     return present(offer=offer, nomination=nomination, terminating=pod.terminating or None)
 

@@ -29,13 +29,17 @@ def commit(
         position=position,
         coupled=any(each.coupled for each in placements) or any(each.is_new for each in renominations),
         renominations=[_renomination(each) for each in renominations],
-        shapes={each.hold.pod.shape.common.key: each.hold.pod.shape.common_text for each in placements},
-        runs=_runs(each.hold for each in placements),
+        shapes=shapes_of(placements),
+        runs=runs_of(each.hold for each in placements),
     )
     return {*result["held"], *(each.pod.uid for each in renominations if result["whole"])}
 
 
-def _runs(holds: Iterable[Hold]) -> list[dict[str, Any]]:
+def shapes_of(placements: Iterable[Placement]) -> dict[str, str]:
+    return {each.hold.pod.shape.common.key: each.hold.pod.shape.common_text for each in placements}
+
+
+def runs_of(holds: Iterable[Hold]) -> list[dict[str, Any]]:
     """Groups holds that differ only in node, version and digest, so that the other fields are sent once."""
     runs: list[dict[str, Any]] = []
     for hold in holds:

@@ -41,6 +41,8 @@ PREEMPTION_QUEUE = Queue("preemptions")
 REQUEST_QUEUE = Queue("requests", Lane.DECIDE)
 SLOW_REQUEST_QUEUE = REQUEST_QUEUE.in_lane(Lane.SEARCH)
 REQUEST_WRITE_QUEUE = REQUEST_QUEUE.in_lane(Lane.WRITE)
+GANG_QUEUE = Queue("gangs", Lane.DECIDE)
+SLOW_GANG_QUEUE = GANG_QUEUE.in_lane(Lane.SEARCH)
 ORDER_QUEUE = Queue("orders")
 REFUSAL_QUEUE = Queue("refusals", deferral=1)
 PERMIT_QUEUE = Queue("permits")
@@ -134,6 +136,8 @@ class Outcome(NamedTuple):
     """While the next lane has it, it is parked too. A review that wakes it takes it from that lane."""
     owner: str | None = None
     """For settling several batches at once."""
+    gang: str | None = None
+    """The key of the gang with which the pod is to wait."""
 
 
 _ALL_BUT_THE_ID = itemgetter(slice(1, None))
@@ -300,6 +304,7 @@ def _outcome(alike: list[Outcome]) -> dict[str, object]:
         lane=outcome.lane,
         note=outcome.note,
         owner=outcome.owner,
+        gang=outcome.gang,
         park=outcome.park and _park(outcome.park),
         backoff=backoff and {name: milliseconds(value) for name, value in backoff._asdict().items()},
         wake_at=None if outcome.wake_at is None else milliseconds(outcome.wake_at),

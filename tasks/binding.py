@@ -21,6 +21,7 @@ from state.queue import BINDING_QUEUE, Backoff, Batch, Item, Outcome, Park
 from tasks.devices.allocation import AllocateDevices
 from tasks.devices.negotiation.reservation import NegotiateDevices
 from tasks.drain import Tally, drain
+from tasks.gangs.reporting import report_unbound
 from tasks.pre_bind import GiveUp, PreBindPlugin, Results, Wait
 from tasks.refusals import not_scheduled, reread
 from tasks.runtime import Runtime
@@ -150,6 +151,8 @@ class Binder:
         """Reports the reason. That write moves the pod's version, so no Binding in flight can land."""
         log.warning("giving up on %s for pod %s: %s", hold.node, hold.pod.title, reason)
         self.tally["given up"] += 1
+        if hold.pod.shape.gang and not hold.pod.terminating:
+            report_unbound(self.runtime, hold.pod, reason, self.batch.now)
         reply = self.runtime.api.send(
             not_scheduled(hold.pod, hold.version, "SchedulerError", reason, self.batch.now)
         )

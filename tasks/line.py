@@ -1,4 +1,4 @@
-"""The one line in which pods and requests get room: by priority, then age, whoever decides them.
+"""The one line in which pods, requests and gangs get room: by priority, then age, whoever decides them.
 
 Before a worker uses the free room of a snapshot, it does two things:
 
@@ -18,8 +18,9 @@ from berth.placement.waiters import Waiters
 from berth.settings import Lane
 from state import ledger, line
 from state import queue as queues
-from state.queue import POD_QUEUE, REQUEST_QUEUE, Batch, Finding, Group, Park, Queue
+from state.queue import GANG_QUEUE, POD_QUEUE, REQUEST_QUEUE, Batch, Finding, Group, Park, Queue
 from tasks import parking
+from tasks.gangs import waking as gang_waking
 from tasks.requests import waking
 from tasks.review import EVERYONE, Probe, finding_for
 from tasks.runtime import Runtime
@@ -27,6 +28,7 @@ from tasks.runtime import Runtime
 _PROBES: dict[str, tuple[Queue, Probe]] = {
     POD_QUEUE.name: (POD_QUEUE, parking.probe),
     REQUEST_QUEUE.name: (REQUEST_QUEUE, waking.probe),
+    GANG_QUEUE.name: (GANG_QUEUE, gang_waking.probe),
 }
 _GROUPS_AT_ONCE = 64
 _POLL_SECONDS = 0.002

@@ -1,6 +1,6 @@
 """Parks a refused pod with the pods that are alike, and reviews such a group by its first member."""
 
-from berth.model.cures import BOOKED, BOUND, RELEASED
+from berth.model.cures import BOOKED, BOUND, GANGS, RELEASED
 from berth.model.hold import nomination_id
 from berth.model.kinds import DEVICE_CLASSES, NODES, VMS
 from berth.model.pod import Pod
@@ -12,6 +12,8 @@ from berth.placement.sizing import sized
 from state.moves import reader
 from state.queue import Item, Park
 from tasks.devices.deallocation import note_refusal
+from tasks.gangs.joining import must_join
+from tasks.review import EVERYONE
 from tasks.runtime import Runtime
 
 _LOCAL_CURES = frozenset({NODES.name, RELEASED, BOUND, DEVICE_CLASSES.name})
@@ -20,6 +22,8 @@ _LOCAL_CURES = frozenset({NODES.name, RELEASED, BOUND, DEVICE_CLASSES.name})
 def probe(runtime: Runtime, item: Item) -> int | Park:
     placer = BookingPlacer(runtime.snapshot, reader(runtime.store))
     pod = Pod.decode(item.body)
+    if must_join(runtime.snapshot, pod):
+        return EVERYONE
     measured = sized(runtime.snapshot, pod)
     found = placer.headroom(measured) if measured else without_vm(pod)
     if not isinstance(found, Refusal):
@@ -37,6 +41,8 @@ def park(placer: PreemptingPlacer, pod: Pod, refusal: Refusal, group: str) -> Pa
     snapshot, shape = placer.snapshot, pod.shape
     is_local = refusal.cures <= _LOCAL_CURES and not coupling_rules(snapshot, pod)
     cures = refusal.cures | {BOOKED} if shape.ticket else refusal.cures
+    if shape.gang:
+        cures |= {GANGS}
     if shape.runner:
         cures |= {VMS.name}  # its VM sizes it
     renomination = placer.renominations.get(pod.uid)

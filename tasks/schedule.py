@@ -2,7 +2,7 @@
 
 | Phase          | Lane            | What it does                                                      |
 |----------------|-----------------|-------------------------------------------------------------------|
-| PreEnqueue     | decide / search | Sets aside pods that are gated, ended, placed or await a request  |
+| PreEnqueue     | decide / search | Sets aside pods that are gated, ended, placed or await others     |
 | offer          | decide / search | Lets the parked groups ahead have the free room first             |
 | Filter, Score  | decide / search | Chooses nodes on the snapshot, or else victims (PostFilter)       |
 | Reserve        | decide / search | Commits the choices to the ledger, in the order of the line       |
@@ -35,6 +35,7 @@ from state.queue import POD_QUEUE, SLOW_POD_QUEUE, Backoff, Batch, Item, Outcome
 from tasks import line
 from tasks.devices.deallocation import note_refusal
 from tasks.drain import Tally, drain
+from tasks.gangs.joining import await_gang
 from tasks.parking import park, probe, without_vm
 from tasks.preemption import RENEWAL_SECONDS
 from tasks.refusals import tell_why
@@ -120,6 +121,7 @@ def _pre_enqueue(
     """The pods that need a node, as they will be charged, and the outcomes of the others."""
     pods, outcomes, refused = [], [], []
     told: list[tuple[Pod, str]] = []
+    joins: dict[object, bool] = {}
     for item in items:
         pod, hold = Pod.decode(item.body), runtime.snapshot.holds.get(item.id)
         if hold and hold.state is HoldState.BINDING:
@@ -129,6 +131,9 @@ def _pre_enqueue(
         elif pod.shape.ticket and (waiting := _await_request(runtime, item, pod, batch.now, told)):
             outcomes.append(waiting)
             tally["waiting for a request"] += 1
+        elif pod.shape.gang and (waiting := await_gang(runtime, item, pod, joins)):
+            outcomes.append(waiting)
+            tally["waiting for a gang"] += 1
         elif measured := sized(runtime.snapshot, pod):
             pods.append(measured)
         elif is_really_gone(runtime, item, VMS):

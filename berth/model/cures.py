@@ -28,3 +28,7 @@ REPELLED = "repelled"
 def booking_cure(uid: str) -> str:
     """A request was answered or went, or its booking settled. `slots.announce` offers it."""
     return f"booking/{uid[-3:]}"
+
+
+GANGS = "gangs"
+"""A gang lost a member."""

@@ -10,6 +10,9 @@ from berth.model import devices, negotiation
 from berth.model.base import Raw, Slim, SlimModel, qualified
 from berth.model.budget import Budget
 from berth.model.claims import AllocationInFlight, ClaimTemplate, ResourceClaim
+from berth.model.gangs import pod_group
+from berth.model.gangs.membership import Source
+from berth.model.gangs.succeeded import SucceededPod
 from berth.model.job import Job
 from berth.model.migration import Migration
 from berth.model.namespace import Namespace
@@ -159,11 +162,30 @@ REQUESTS = Kind(
     by_uid=True,
     refers_to=(POD_TEMPLATES, RUNTIME_CLASSES, PRIORITY_CLASSES, KUEUE_WORKLOADS),
 )
+POD_GROUPS = Kind(
+    Resource(pod_group.COSCHEDULING_VERSION, "PodGroup", "podgroups", True), pod_group.PodGroup, optional=True
+)
+VOLCANO_GROUPS = Kind(
+    Resource(pod_group.VOLCANO_VERSION, "PodGroup", "podgroups", True),
+    pod_group.PodGroup,
+    alias="podgroups.volcano",
+    optional=True,
+)
+GROUP_KINDS = {Source.COSCHEDULING: POD_GROUPS, Source.VOLCANO: VOLCANO_GROUPS}
+# Before PODS, which so is the kind that a map by resource has.
+SUCCEEDED_PODS = Kind(
+    Resource("v1", "Pod", "pods", True),
+    SucceededPod,
+    by_uid=True,
+    field_selector="status.phase=Succeeded",
+    alias="pods.succeeded",
+    optional=True,
+)
 PODS = Kind(
     Resource("v1", "Pod", "pods", True),
     Pod,
     by_uid=True,
-    refers_to=(VMS, REQUESTS),
+    refers_to=(VMS, POD_GROUPS, VOLCANO_GROUPS, REQUESTS),
     field_selector="status.phase!=Succeeded,status.phase!=Failed",
 )
 

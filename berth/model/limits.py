@@ -35,3 +35,7 @@ MOST_SELECTOR_REQUIREMENTS = 512
 """Kept of the selector of a Service, a controller or a PodDisruptionBudget. With fewer, it selects more."""
 MOST_BUDGETS = 16
 """Counted for one victim: those that allow the fewest disruptions."""
+
+# Of one gang.
+GANG_SIZE = Limit(10_000, "pods in its minimum")
+GANG_NAME = Limit(253, "characters in its name")

@@ -22,6 +22,7 @@ def excess_in(fields: Raw) -> str:
 def cut_down(fields: Raw, problem: str, *, bound: bool) -> Raw:
     """A pending pod keeps only the cause. A bound one is still charged, and repels no less than it asks."""
     kept = {"namespace": fields["namespace"], "priority": fields.get("priority"), "problem": problem}
+    kept["gang"] = fields.get("gang")
     if not bound:
         return kept | {"requests": {"pods": 1}}
     if terms := ((fields.get("affinity") or {}).get("podAntiAffinity") or {}).get(REQUIRED):

@@ -23,6 +23,7 @@ from berth.model.claim_refs import ClaimRef, cut_claim_refs
 from berth.model.constraints import Affinity, HostPort, Spread, Toleration
 from berth.model.daemon import cut_daemon
 from berth.model.effective import effective_requests, is_sidecar
+from berth.model.gangs.membership import Membership, cut_membership
 from berth.model.images import pod_images
 from berth.model.job import cut_job
 from berth.model.limits import SHAPE_BYTES
@@ -76,7 +77,8 @@ class Shape(Part):
     ticket: str = ""
     """Names the booking that the pod may use."""
     job: str = ""
-    """With a ticket, names the controller that would replace the pod."""
+    """With a ticket or a gang, names the controller that would replace the pod."""
+    gang: Membership | None = None
     problem: str = ""
     """Why Berth cannot place the pod at all: a field that it does not know, or could not read."""
 
@@ -192,7 +194,8 @@ def cut_shape(pod: Raw) -> Shape:
             "claims": cut_claim_refs(pod),
             "runner": cut_runner(metadata, requests),
             "ticket": (ticket := cut_ticket(metadata)),
-            "job": ticket and cut_job(metadata),
+            "gang": (gang := cut_membership(metadata)),
+            "job": (ticket or gang) and cut_job(metadata),
         },
         spec,
     )

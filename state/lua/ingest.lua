@@ -48,6 +48,7 @@ local function handle(change)
       if change.is_job then seats.see_job(kind, change.key) end
       if change.preemptor then queue.offer('requests', change.preemptor) end
     end
+    if change.gang then queue.wake('gangs', change.gang) end
     if input.shadow then shadow.see(kind, change) end
   elseif change.stand_in and not holds.has(change.key) then
     holds.put(change.key, change.stand_in.hold, change.stand_in.pod)
@@ -115,6 +116,7 @@ local function end_list()
     redis.call('SET', root .. 'gate', whole(now))
     ring('pods')
     ring('requests')
+    if queue.waiting_since('gangs', 'decide') then ring('gangs') end
     if input.shadow then ring('shadow') end
   end
   redis.call('HDEL', feed, 'walked:stamps:' .. kind, 'walked:rooms')

@@ -2,6 +2,7 @@
 -- In:  owner, id, version, newer.
 -- Out: done. False if the pod has another owner, or its hold is no longer that Binding's.
 --include consumers
+--include gang_slots
 
 local hold, pod = holds.get(input.id)
 if not (hold and hold.state == 'binding' and hold.version == input.version)
@@ -13,6 +14,8 @@ if input.newer then
   hold.version = input.newer
   holds.put(input.id, hold, pod)
 else
-  consumers.left(input.id, holds.drop(input.id))
+  local old, shape = holds.drop(input.id)
+  consumers.left(input.id, old)
+  gang_slots.see_leave(old, shape)
 end
 return { done = true }

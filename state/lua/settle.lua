@@ -3,8 +3,10 @@
 --     backoff { initial, longest } in ms, wake_at, and lane (where it goes on) with a note for that lane.
 --     With none of them the item is done. It may change its priority and its age.
 --     One that is handed on may be parked `meanwhile`, so that it keeps its place in line during a write.
+--     A pod's outcome may instead be gang: the key of the gang with which it is to wait.
 --     To be counted: counts = { name: increase }, and taken_at.
 -- Keys: deciding, parked, queue.
+--include gangs
 --include line
 --include timings
 
@@ -37,7 +39,17 @@ local function rest(id, item, park, due)
   if park then join_group(id, item, park) else queue.save(q, id, item) end
 end
 
+-- Its backoff stays, or a member whose Binding is always refused would be tried at the first delay for ever.
+local function join_gang(id, item, key)
+  if item.changed then return queue.activate(q, id, item) end
+  queue.detach(q, id, item)
+  queue.set_woken(item, false)
+  gangs.join(key, id, item)
+end
+
 local function put_down(id, item, outcome)
+  if outcome.gang then return join_gang(id, item, outcome.gang) end
+  if q == 'gangs' and (outcome.priority or not (outcome.again or outcome.lane)) then gangs.note_decided(id) end
   local park, due, was_changed = outcome.park, outcome.wake_at, item.changed
   local is_handed_on = outcome.lane and not (park or due or outcome.backoff)
   if outcome.backoff then

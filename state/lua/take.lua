@@ -29,7 +29,10 @@ local function take_groups()
 end
 
 -- Quick decisions stop where the other queue is next in line.
-local other_queue = lane == 'decide' and line.first_active(q) or line.LAST
+local other_queue, next_queue = line.LAST, nil
+if lane == 'decide' then other_queue, next_queue = line.first_active(q) end
+-- While the gate is open only to gangs, it is so to those that the rebuild found. They rank first: see lib/gangs.
+if q == 'gangs' and lane == 'decide' and not gate_is_open() then other_queue, next_queue = string.rep('0', 20) .. line.LAST, nil end
 -- They also stop where another worker's batch begins, or each of the two would have to commit before the other.
 local stop, first_rank = other_queue, nil
 local limit = input.limit
@@ -85,7 +88,7 @@ local result = { now = now, items = items, groups = groups, shapes = shapes, mor
 redis.call('HDEL', root .. 'bells', queue.bell(q, lane))
 queue.note_progress(lane)
 if lane == 'decide' then redis.call('HSET', root .. 'progress', 'taken:' .. q, whole(now)) end
-if not gate_is_open() then return result end
+if not gate_is_open(q) then return result end
 
 if input.review and queue.review_is_due(q, lane) then
   take_groups()
@@ -104,6 +107,6 @@ if lane == 'decide' then
   result.is_behind = taken < (first_rank or line.LAST) or #items == 0 and other_queue ~= line.LAST
   result.has_room_to_offer = line.has_room_to_offer()
   if first_rank then redis.call('HSET', root .. 'deciding', input.owner, first_rank .. ' ' .. whole(now)) end
-  if other_queue ~= line.LAST then ring(q == 'pods' and 'requests' or 'pods') end
+  if next_queue then ring(next_queue) end
 end
 return result

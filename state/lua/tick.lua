@@ -25,7 +25,7 @@ local function sweep(q, cursor)
   for index = 1, #page[2], 2 do
     local id = page[2][index]
     local item = queue.get(q, id)
-    if item.group
+    if item.group and not item.gang
       and not redis.call('ZSCORE', in_lane(q, 'decide', 'to-review'), item.group)
       and not redis.call('ZSCORE', in_lane(q, 'search', 'to-review'), item.group) then
       item.swept = true
@@ -77,7 +77,7 @@ for _, each in ipairs(input.queues) do
       end
     end
     for _, lane in ipairs(each.lanes) do
-      if (queue.has_work(q, lane, each.deferral) or queue.review_is_due(q, lane)) and gate_is_open() then
+      if (queue.has_work(q, lane, each.deferral) or queue.review_is_due(q, lane)) and gate_is_open(q) then
         ring_in(lane, queue.bell(q, lane))
       end
     end

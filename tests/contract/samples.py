@@ -63,6 +63,7 @@ def pods_for(rule):
         "unsupported": {"workloadRef": {"name": "w"}},
         "pinned": {"affinity": {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": [_BY_NAME]}}}},
         "eastern": {"nodeSelector": {ZONE: "east"}},
+        "ganged": {"annotations": {"berth/gang": "g", "kueue.x-k8s.io/podset-required-topology": ZONE}},
         "port": {"containers": [_PORT]},
         "web": _WEB,
         "spread": _WEB | spread(skew("web")),

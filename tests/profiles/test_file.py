@@ -73,7 +73,13 @@ def test_filters_that_are_named_run_first_and_unknown_fields_always_stop_a_pod(t
         "filter": on("NodePorts", "TaintToleration"),
     }
     mine = built(tmp_path, plugins)
-    assert [rule.plugin for rule in mine.rules] == ["UnsupportedFields", "TaintToleration", FIT, "NodePorts"]
+    assert [rule.plugin for rule in mine.rules] == [
+        "UnsupportedFields",
+        "GangTopology",
+        "TaintToleration",
+        FIT,
+        "NodePorts",
+    ]
     assert not mine.preempts
 
 

@@ -21,6 +21,7 @@ from state.bookings import advance_bookings
 from state.feeds import Change, last_change
 from state.store import Store
 from tasks.binding import bind_pods
+from tasks.gangs.cycle import start_costly_gangs, start_gangs
 from tasks.requests.cycle import answer_costly_requests, answer_requests, write_requests
 from tasks.runtime import Runtime
 from tasks.schedule import schedule, schedule_costly
@@ -163,7 +164,10 @@ class Office:
         return ", ".join(said) or "nothing to do"
 
     def schedule(self):
-        said = [job(self.runtime) for job in (schedule, schedule_costly, bind_pods)]
+        said = [
+            job(self.runtime)
+            for job in (start_gangs, start_costly_gangs, schedule, schedule_costly, bind_pods)
+        ]
         return ", ".join(each for each in said if each != "nothing to do") or "nothing to do"
 
     def run(self, *manifests):
@@ -177,7 +181,7 @@ class Office:
             self.desk.store.redis.delete(
                 *(
                     self.desk.store.key(f"queue:{q}:{lane}:review-pause")
-                    for q in ("pods", "requests")
+                    for q in ("pods", "requests", "gangs")
                     for lane in ("decide", "search")
                 )
             )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from berth.model.base import Slim
+from berth.model.gangs.membership import is_gang_key
 from berth.model.hold import Hold
 from berth.model.kinds import OTHERS_REQUESTS, REQUESTS, UNSETTLED_BOOKINGS, Kind
 from berth.model.pod import Pod
@@ -74,8 +75,8 @@ class Slots(View):
         return int(np.count_nonzero(nodes[self._rows[uid]]))
 
     def open_to(self, ticket: str) -> Iterator[list[Hold]]:
-        """The slots of each set, of the bookings that are whole."""
+        """The slots of each set, of the bookings that are whole. A gang's key leads to its own."""
         unsettled = self.snapshot.objects(UNSETTLED_BOOKINGS)
-        for uid in self.snapshot.view(Tickets).served(ticket):
+        for uid in [ticket] if is_gang_key(ticket) else self.snapshot.view(Tickets).served(ticket):
             if uid not in unsettled:
                 yield from (list(each.values()) for each in self.by_request.get(uid, {}).values())

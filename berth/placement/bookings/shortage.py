@@ -1,13 +1,14 @@
 """Says what a request is short of, and which bookings are in its way."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from typing import NamedTuple
 
 import numpy as np
 
 from berth.model.constraints import Toleration
 from berth.model.cures import RELEASED
+from berth.model.gangs.membership import gang_title
 from berth.model.kinds import NODES, REQUESTS
 from berth.model.pod import Pod
 from berth.model.requests.admission import is_extended_resource
@@ -26,9 +27,22 @@ from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
 
 _MOST_NAMED = 3
+_NEED = ("needs", "need")
 _TOLERATION_HINT = (
     "if the API server runs ExtendedResourceToleration, set BERTH_EXTENDED_RESOURCE_TOLERATION=true"
 )
+
+
+class Lack(NamedTuple):
+    """What pods lack, in words that follow their number."""
+
+    text: str
+    gist: str
+    verb: tuple[str, str] = ("cannot", "cannot")
+    """For one pod, and for several."""
+
+    def said_of(self, count: int) -> str:
+        return f"{self.verb[count > 1]} {self.text}"
 
 
 class Shortage(NamedTuple):
@@ -51,29 +65,43 @@ def shortage_of(snapshot: Snapshot, request: Request, miss: Miss, describe: Call
     """`describe` names the request with a given UID, and says until when it has its room."""
     fitting, short = len(miss.placements), sum(miss.short.values())
     parts, gists = [f"{fitting} of {fitting + short} pods fit"], []
-    wanted = np.zeros(snapshot.nodes.size, dtype=bool)
+    lacks, wanted = lacks_of(snapshot, request, miss)
+    for index, count in sorted(miss.short.items()):
+        which = f' of "{request.pod_sets[index][0]}"' if len(request.pod_sets) > 1 else ""
+        parts.append(f"{count}{which} {lacks[index].said_of(count)}")
+        gists.append(f"{index} {lacks[index].gist}")
+    if any(_lacks_toleration(snapshot, miss.sets[index].shape) for index in miss.short):
+        parts.append(_TOLERATION_HINT)
+        gists.append(_TOLERATION_HINT)
+    return Shortage("; ".join(parts), "; ".join(gists), in_the_way(snapshot, {request.uid}, wanted, describe))
+
+
+def lacks_of(snapshot: Snapshot, request: Request, miss: Miss) -> tuple[dict[int, Lack], Mask]:
+    """What each short set lacks, and the nodes that any of them could use."""
+    lacks, wanted = {}, np.zeros(snapshot.nodes.size, dtype=bool)
     with snapshot.what_if():
         occupy(snapshot, miss.placements)
-        for index, count in sorted(miss.short.items()):
+        for index in miss.short:
             check_time()
             pod = stand_in(request, miss.sets[index].shape, "short")
             nodes = eligible(snapshot, pod)
             wanted |= nodes
-            which = f' of "{request.pod_sets[index][0]}"' if len(request.pod_sets) > 1 else ""
-            lack, gist = _lack(snapshot, miss.sets[index], pod, nodes, count)
-            parts.append(f"{count}{which} {lack}")
-            gists.append(f"{index} {gist}")
-    if any(_lacks_toleration(snapshot, miss.sets[index].shape) for index in miss.short):
-        parts.append(_TOLERATION_HINT)
-        gists.append(_TOLERATION_HINT)
+            lacks[index] = _lack(snapshot, miss.sets[index], pod, nodes)
+    return lacks, wanted
+
+
+def in_the_way(
+    snapshot: Snapshot, own: Set[str], wanted: Mask, describe: Callable[[str], str]
+) -> dict[str, str]:
+    """What to say of each other request or gang that has slots on the wanted nodes, or keeps freed room."""
     holders = {
-        uid: f"{slots} {'is' if slots == 1 else 'are'} held by {describe(uid)}"
-        for uid, slots in _holders(snapshot, request, wanted).most_common(_MOST_NAMED)
+        uid: f"{slots} {'is' if slots == 1 else 'are'} held by {gang_title(uid) or describe(uid)}"
+        for uid, slots in _holders(snapshot, own, wanted).most_common(_MOST_NAMED)
     }
-    kept = {request_of(hold.id) for hold in kept_room(snapshot)}
-    keepers = sorted((each.title, uid) for uid in kept if (each := snapshot.objects(REQUESTS).get(uid)))
-    holders |= {uid: f"freed room is kept for {title}" for title, uid in keepers[:_MOST_NAMED]}
-    return Shortage("; ".join(parts), "; ".join(gists), holders)
+    kept, requests = {request_of(hold.id) for hold in kept_room(snapshot)} - own, snapshot.objects(REQUESTS)
+    titles = ((requests[uid].title if uid in requests else gang_title(uid), uid) for uid in kept)
+    keepers = sorted(each for each in titles if each[0])
+    return holders | {uid: f"freed room is kept for {title}" for title, uid in keepers[:_MOST_NAMED]}
 
 
 def cures_for(snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...]) -> frozenset[str]:
@@ -87,26 +115,24 @@ def cures_for(snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...]) ->
     return frozenset(cures)
 
 
-def _lack(snapshot: Snapshot, pod_set: PodSet, pod: Pod, nodes: Mask, count: int) -> tuple[str, str]:
-    """The text, and its gist."""
-    need = "needs" if count == 1 else "need"
+def _lack(snapshot: Snapshot, pod_set: PodSet, pod: Pod, nodes: Mask) -> Lack:
     verdict = filter_nodes(snapshot, pod)
     if (verdict.feasible & ready_nodes(snapshot)).any():
         if pod_set.topology:
-            return f"{need} room in the same {pod_set.topology}", "domain"
-        return "cannot be placed with the rest", "rest"
+            return Lack(f"room in the same {pod_set.topology}", "domain", _NEED)
+        return Lack("be placed with the rest", "rest")
     if verdict.feasible.any():
-        return f"{'has' if count == 1 else 'have'} room only on nodes that are not Ready", "not Ready"
+        return Lack("room only on nodes that are not Ready", "not Ready", ("has", "have"))
     lacking = {
         name: nodes & (room < pod.shape.requests[name]) for name, room in room_for(snapshot, pod).items()
     }
     if not nodes.any() or (nodes & ~np.logical_or.reduce(list(lacking.values()))).any():
         refusal = refusal_of(snapshot, verdict)
-        return f"cannot be placed ({refusal.message.removesuffix('.')})", refusal.gist
+        return Lack(f"be placed ({refusal.message.removesuffix('.')})", refusal.gist)
     everywhere = [name for name, short in lacking.items() if short.sum() == nodes.sum()]
     somewhere = [name for name, short in lacking.items() if short.any()]
     resources = " and ".join(sorted(everywhere or somewhere))
-    return f"{need} {resources}", resources
+    return Lack(resources, resources, _NEED)
 
 
 def _lacks_toleration(snapshot: Snapshot, shape: Shape) -> bool:
@@ -119,9 +145,7 @@ def _lacks_toleration(snapshot: Snapshot, shape: Shape) -> bool:
     return bool(((now > 0) & (then == 0)).any())
 
 
-def _holders(snapshot: Snapshot, request: Request, wanted: Mask) -> Counter[str]:
+def _holders(snapshot: Snapshot, own: Set[str], wanted: Mask) -> Counter[str]:
     """The open slots that other requests have on the nodes that this one could use."""
     slots = snapshot.view(Slots)
-    return +Counter(
-        {uid: slots.count_on(uid, wanted) for uid in sorted(slots.by_request) if uid != request.uid}
-    )
+    return +Counter({uid: slots.count_on(uid, wanted) for uid in sorted(slots.by_request) if uid not in own})

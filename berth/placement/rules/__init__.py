@@ -2,6 +2,7 @@
 
 from berth.placement.rule import Rule
 from berth.placement.rules.devices import Devices, NegotiatedDevices
+from berth.placement.rules.gangs import GangTopology
 from berth.placement.rules.host_ports import HostPorts
 from berth.placement.rules.node import Cordon, NodeAffinity, Pinned, Resources, Taints, Understood
 from berth.placement.rules.peers import OthersAntiAffinity, PodAffinity, PodAntiAffinity, TopologySpread
@@ -10,6 +11,7 @@ from berth.placement.rules.volumes import VolumeBinding, VolumeLimits, VolumeRes
 RULES: tuple[Rule, ...] = (
     Understood(),
     Pinned(),
+    GangTopology(),
     Cordon(),
     Taints(),
     NodeAffinity(),

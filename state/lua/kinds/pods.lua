@@ -4,11 +4,14 @@
 -- With unbound (a slim model), a request stands for it and it has no node yet.
 -- Keys: objects, rivals.
 --include consumers
+--include gang_slots
 --include preemption
 --include timings
 
 local function withdraw(id)
-  queue.remove('pods', id)
+  local item = queue.get('pods', id)
+  gangs.see_change(item)
+  if item then queue.remove('pods', id, item) end
   queue.remove('refusals', id)
   holds.drop('nominated/' .. id)
 end
@@ -26,6 +29,7 @@ local function see_bound(id, hold, pod, tenant)
     log.cure('bound')
   end
   consumers.bound(id, hold, old)
+  gangs.see_hold(old, hold)
 end
 
 local any_unbound
@@ -45,14 +49,18 @@ local function ingest_pod(change)
   end
   if not change.body then
     withdraw(change.key)
-    consumers.left(change.key, holds.drop(change.key), change.fate)
+    local old, shape = holds.drop(change.key)
+    consumers.left(change.key, old, change.fate)
+    gang_slots.see_leave(old, shape, change.fate)
   elseif change.hold then
     see_bound(change.key, change.hold, change.body, change.tenant)
   elseif change.offer then
     -- With a hold and no item, the pod is bound and this event is older than its Binding.
-    if queue.get('pods', change.key) or not holds.has(change.key) then
+    local item = queue.get('pods', change.key)
+    if item or not holds.has(change.key) then
+      if item and item.digest ~= change.offer.digest then gangs.see_change(item) end
       change.offer.id, change.offer.body, change.offer.tenant = change.key, change.body, change.tenant
-      queue.offer('pods', change.offer)
+      queue.offer('pods', change.offer, change.offer.gang and gangs.joining(change.offer.gang))
       preemption.see_waiting(change)
     end
   end

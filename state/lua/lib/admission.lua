@@ -19,8 +19,8 @@ function admission.end_turn(owner)
 end
 
 -- Whether no choice can stand. A coupled one falls with any placement, the others with a repelling one.
-function admission.is_outdated(owner, position, coupled)
-  return not gate_is_open()
+function admission.is_outdated(owner, position, coupled, q)
+  return not gate_is_open(q)
     or admission.turn_is_anothers(owner)
     or number_at('marks', coupled and 'placed' or 'repelled') > position
 end

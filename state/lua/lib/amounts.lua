@@ -31,3 +31,9 @@ function amounts.beyond(a, b)
   end
   return result
 end
+
+function amounts.sum(a, b)
+  local result = amounts.larger(a, {})
+  for resource, value in pairs(b) do result[resource] = whole(tonumber(value) + tonumber(a[resource] or 0)) end
+  return result
+end

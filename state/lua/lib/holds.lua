@@ -121,7 +121,7 @@ function holds.put(id, hold, pod)
   end
 end
 
--- Gives the hold that it dropped, if there was one.
+-- Gives the hold that it dropped, if there was one, and for a gang's member the text of its shape.
 function holds.drop(id)
   local hold = holds.get(id)
   if not hold then return end
@@ -129,10 +129,11 @@ function holds.drop(id)
   if hold.expires then redis.call('ZREM', root .. 'expiries', id) end
   charge(hold, '-')
   stored.set(id, nil)
+  local shape = hold.gang and hash('shapes').get(hold.shape)
   count_shape(hold, -1)
   log.append('hold', id)
   log.cure('released')
-  return hold
+  return hold, shape
 end
 
 --include runners

@@ -1,9 +1,9 @@
--- The one line in which pods, requests and VM growth get room: by priority, then age. See tasks/line.py.
+-- The one line in which pods, requests, gangs and VM growth get room: by priority, then age. See tasks/line.py.
 -- A rank is digits that sort in that order.
 -- Keys: cures, deciding, marks, progress, waiter-ranks, waiters-for, woken.
 --include queue
 
-local line = { QUEUES = { 'pods', 'requests' }, LAST = 'z' } -- see berth/model/waiter.py
+local line = { QUEUES = { 'pods', 'requests', 'gangs' }, LAST = 'z' } -- see berth/model/waiter.py
 
 -- A worker that is silent for this long, or a queue that nobody takes from, no longer holds up those behind it.
 line.SILENCE_MS = 3000
@@ -13,17 +13,17 @@ local function first_rank(key)
   return first[1] and queue.rank({ entry = first[1], score = first[2] }) or line.LAST
 end
 
--- Of the items that wait for a quick decision, in all queues or all but one.
+-- Of the items that wait for a quick decision, in all queues or all but one. Also gives that item's queue.
 function line.first_active(except)
-  local first = line.LAST
+  local first, its_queue = line.LAST, nil
   for _, q in ipairs(line.QUEUES) do
     local since = q ~= except and queue.waiting_since(q, 'decide')
     if since and now - math.max(since, number_at('progress', 'taken:' .. q)) < line.SILENCE_MS then
       local rank = first_rank(queue.line(q, 'decide', ''))
-      if rank < first then first = rank end
+      if rank < first then first, its_queue = rank, q end
     end
   end
-  return first
+  return first, its_queue
 end
 
 -- Of the batches that others are deciding, or of those that begin behind the rank `after`.

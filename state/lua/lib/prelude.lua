@@ -2,7 +2,7 @@
 -- The script itself is the function that `run` is given, and the table that it returns is the reply.
 -- Amounts travel as strings and bodies as opaque text, because cjson keeps only 14 digits.
 -- A header lists the keys that its own file names, by their first part. docs/architecture.md describes them.
--- Keys: :epoch, bells, counts, gate, restoring, rivals.
+-- Keys: :epoch, bells, counts, gate, restoring, resuming, rivals.
 
 if redis.call('HGET', ARGV[1] .. ':epoch', 'id') ~= ARGV[2] then
   return redis.error_reply('STALE_EPOCH')
@@ -79,8 +79,11 @@ local function count(name, by)
 end
 
 -- It is shut until the first lists are applied and their bookings restored, and while another scheduler runs under our name.
-local function gate_is_open()
-  return redis.call('EXISTS', root .. 'gate') == 1 and redis.call('EXISTS', root .. 'rivals', root .. 'restoring') == 0
+-- It opens for the queue of gangs first, so that those that were partly bound get the rest of their room.
+local function gate_is_open(q)
+  if redis.call('EXISTS', root .. 'gate') == 0 then return false end
+  if q == 'gangs' then return redis.call('EXISTS', root .. 'rivals', root .. 'restoring') == 0 end
+  return redis.call('EXISTS', root .. 'rivals', root .. 'restoring', root .. 'resuming') == 0
 end
 
 -- A bell that is already ringing is not rung again, unless it has gone unanswered for this long.

@@ -13,7 +13,7 @@ local MOST_REVIEWS = 8000 -- by one script, however many cures it offers
 local arrivals, reviews_asked = 0, 0
 
 -- The lane in which a queue's items begin, and in which its parked groups are reviewed. See state/queue.py.
-local HOMES = { pods = 'decide', requests = 'decide', migrations = 'search', shadow = 'search' }
+local HOMES = { pods = 'decide', requests = 'decide', gangs = 'decide', migrations = 'search', shadow = 'search' }
 
 -- The cures that hand out room. Of these only a node's change has a waiter reviewed, as it may alter its message.
 queue.INDEXED_CURES = { 'released', 'placed', 'bound', 'nodes' }
@@ -289,7 +289,7 @@ function queue.detach(q, id, item)
     redis.call('HINCRBY', root .. 'parked', q, -1)
     if redis.call('EXISTS', at(q, 'parked:' .. item.group)) == 0 then forget_group(q, item.group) end
   end
-  item.owner, item.group, item.changed, item.parked_meanwhile = nil, nil, nil, nil
+  item.owner, item.group, item.changed, item.parked_meanwhile, item.gang = nil, nil, nil, nil, nil
 end
 
 local time = whole(now)
@@ -344,8 +344,9 @@ end
 
 -- offer: id, body, digest, and optionally tenant (a namespace), priority, age, tokens, quiet (leave the ringing
 -- to the ticker), and shape: a key for the body's lines after the first, which are then stored once.
--- A known item gets the new body, and is woken only if its digest differs.
-function queue.offer(q, offer)
+-- A known item gets the new body, and is woken only if its digest differs. A new one is made active, unless
+-- the caller gives another function than `queue.enter` for that.
+function queue.offer(q, offer, enter)
   local item, body = queue.get(q, offer.id), offer.body
   local old_shape = item and item.shape
   if offer.shape then
@@ -357,7 +358,8 @@ function queue.offer(q, offer)
   if old_shape and old_shape ~= offer.shape then count_shape(q, old_shape, -1) end
   if not item then
     arrivals = (arrivals + 1) % 100000
-    queue.enter(q, offer.id, {
+    enter = enter or queue.enter
+    enter(q, offer.id, {
       entry = string.format('%010.0f%013.0f%05.0f', offer.age or 0, now, arrivals) .. offer.id,
       score = whole(0 - (offer.priority or 0)), lane = queue.home(q), tenant = offer.tenant,
       digest = offer.digest, tokens = offer.tokens, quiet = offer.quiet, shape = offer.shape,

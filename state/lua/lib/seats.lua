@@ -4,7 +4,7 @@
 --   seats:<uid>   hash: the pod's tag -> { set, node, job, amounts (unless they are the set's) }
 --   unseen:<uid>  hash: the same from a restored record, until the pod is seen; and its kept slots, with `kept`
 --   unrecorded    hash: uid -> when a pod first came or went that its status does not show
--- Keys: kept, revisions, rooms, seats, tickets, unrecorded, unseen.
+-- Keys: kept, revisions, rooms, seats, slots, tickets, unrecorded, unseen.
 --include admission
 --include slots
 
@@ -38,7 +38,7 @@ function seats.take(uid, id, hold, set)
   return redis.call('HDEL', root .. 'unseen:' .. uid, seats.tag(id)) == 0 and is_new
 end
 
-local function keep(uid, name, slot)
+function seats.keep(uid, name, slot)
   slot.opened = seats.revise(uid)
   slots.put(uid, name or 'k' .. whole(slot.opened), slot)
   log.cure('booked')
@@ -61,7 +61,7 @@ function seats.leave(uid, id, old, fate, spent_name)
     spent_name = nil
   end
   slot.amounts = unless_the_sets(uid, seat.set, room)
-  keep(uid, spent_name, slot)
+  seats.keep(uid, spent_name, slot)
 end
 
 -- Frees a kept slot, unless a pod has taken it.
@@ -70,6 +70,11 @@ function seats.give_up(uid, name)
   if not (slots.is_open(slot) and slot.kept) then return end
   slot.spent = seats.revise(uid)
   slots.put(uid, name, slot.promised and slot or nil)
+  if slots.booking(uid).queue == 'gangs' and redis.call('EXISTS', root .. 'slots:' .. uid) == 0 then -- see lib/gang_slots
+    seats.forget(uid)
+    slots.set_booking(uid, nil)
+    redis.call('HDEL', root .. 'revisions', uid)
+  end
 end
 
 -- For a restored seat whose pod is gone, or a restored kept slot. If its node is gone too, it is then moved.
@@ -81,7 +86,7 @@ function seats.revive(uid, tag)
     return seats.revise(uid)
   end
   slot.kept, slot.job = slot.kept or { since = now, job = slot.job, fate = 'unknown' }, nil
-  keep(uid, nil, slot)
+  seats.keep(uid, nil, slot)
 end
 
 -- An object changed that may be the job for which room is kept.

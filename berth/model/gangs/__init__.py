@@ -1,0 +1,1 @@
+"""How pods ask to start together: by annotation, or through a PodGroup."""

@@ -1,0 +1,105 @@
+"""A gang as a snapshot has it: its minimum, wherever that is stated, and how far it is from it."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from berth.model.gangs.membership import SIZE_ANNOTATION, GangName, Membership
+from berth.model.gangs.pod_group import PodGroup
+from berth.model.gangs.succeeded import SucceededPod
+from berth.model.hold import Hold
+from berth.model.kinds import GROUP_KINDS, UNSERVED
+from berth.model.pod import Pod
+from berth.placement.bookings.index import Slots
+from berth.placement.gangs.index import Members
+from berth.placement.snapshot import Snapshot
+
+_MOST_SIZES_NAMED = 4
+
+
+class Quorum(NamedTuple):
+    """A number of members, of which some must have certain roles."""
+
+    size: int = 0
+    roles: Mapping[str, int] = {}
+
+    def less(self, members: Iterable[Membership]) -> "Quorum":
+        """What is still wanted beside these."""
+        present = Counter(member.role for member in members)
+        roles = Counter(self.roles) - present
+        return Quorum(max(self.size - present.total(), roles.total()), roles)
+
+
+class Gang(NamedTuple):
+    key: str
+    name: GangName
+    minimum: Quorum
+    missing: Quorum
+    """What the placed and the succeeded members leave of the minimum."""
+    placed: Sequence[Hold]
+    waiting: Sequence[Pod]
+    """In the order of the line."""
+    slots: Sequence[Hold] = ()
+    """The room that is kept for replacements."""
+    group: PodGroup | None = None
+    problem: str = ""
+    """Why none of its pods can be placed, whatever room there is."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether its waiting pods may be placed one by one, as ordinary pods."""
+        return not self.problem and (not self.missing.size or self.minimum.size <= 1)
+
+
+def membership_of(pod: Pod) -> Membership:
+    assert pod.shape.gang
+    return pod.shape.gang
+
+
+def gang_of(snapshot: Snapshot, key: str, waiting: Sequence[Pod]) -> Gang:
+    """`waiting` are those of its pods without room that the caller knows of."""
+    name, index = GangName.of(key), snapshot.view(Members)
+    placed, kept = index.placed(key), snapshot.view(Slots).by_request.get(key, {})
+    slots = [slot for of_one_set in kept.values() for slot in of_one_set.values()]
+    pods = [*(hold.pod for hold in placed), *waiting]
+    members, group = list(map(membership_of, pods)), None
+    if (kind := GROUP_KINDS.get(name.source)) is None:
+        minimum, problem = _annotated_minimum(members)
+    elif kind.name in snapshot.objects(UNSERVED):
+        return Gang(key, name, Quorum(), Quorum(), placed, waiting, slots)
+    elif (group := snapshot.objects(kind).get(name.title)) is None:
+        minimum, problem = Quorum(), "its PodGroup does not exist"
+    else:
+        minimum = Quorum(group.min_member, group.min_task_member)
+        problem = group.problem and f"its PodGroup is not valid: {group.problem}"
+    problem = next((each.problem for each in members if each.problem), problem)
+    succeeded = _of_this_run(group, pods, index.succeeded(key))
+    missing = minimum.less((*members[: len(placed)], *succeeded))
+    return Gang(key, name, minimum, missing, placed, waiting, slots, group, problem)
+
+
+def _annotated_minimum(members: Sequence[Membership]) -> tuple[Quorum, str]:
+    sizes = sorted({member.size for member in members} - {0})
+    if len(sizes) == 1:
+        return Quorum(sizes[0]), ""
+    if not sizes:
+        return Quorum(), f"none of its pods has the annotation {SIZE_ANNOTATION}"
+    return (
+        Quorum(),
+        f"its pods disagree on {SIZE_ANNOTATION}: {', '.join(map(str, sizes[:_MOST_SIZES_NAMED]))}",
+    )
+
+
+def _of_this_run(
+    group: PodGroup | None, live: Sequence[Pod], succeeded: Collection[SucceededPod]
+) -> list[Membership]:
+    """A name can be used again while an earlier run's finished pods still exist. Those must not count."""
+    if not succeeded:
+        return []
+    began = min((each.created for each in (*live, group) if each), default=0)
+    controllers = {membership_of(pod).controller.uid for pod in live}
+    return [
+        pod.gang
+        for pod in succeeded
+        if pod.gang and (pod.finished > began or pod.gang.controller.uid in controllers)
+    ]

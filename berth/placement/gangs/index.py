@@ -1,0 +1,80 @@
+"""Each gang's members that have room, and those that have succeeded."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from berth.model.base import Slim
+from berth.model.gangs.membership import Membership
+from berth.model.gangs.succeeded import SucceededPod
+from berth.model.hold import Hold, HoldState
+from berth.model.kinds import NODES, SUCCEEDED_PODS, Kind
+from berth.model.requests.booking import OPEN
+from berth.placement.arrays import ABSENT, Mask
+from berth.placement.snapshot import Snapshot, View
+
+
+class Members(View):
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self._holds: dict[str, dict[str, Hold]] = {}
+        self._succeeded: dict[str, dict[str, SucceededPod]] = {}
+        for uid, pod in snapshot.objects(SUCCEEDED_PODS).items():
+            self.object_changed(SUCCEEDED_PODS, uid, None, pod)
+
+    def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
+        if not (member := hold.pod.shape.gang) or hold.pod.terminating:
+            return
+        if sign > 0:
+            self._holds.setdefault(member.key, {})[hold.id] = hold
+            return
+        del self._holds[member.key][hold.id]
+        if not self._holds[member.key]:
+            del self._holds[member.key]
+
+    def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
+        if isinstance(old, SucceededPod) and old.gang:
+            del self._succeeded[old.gang.key][key]
+            if not self._succeeded[old.gang.key]:
+                del self._succeeded[old.gang.key]
+        if isinstance(new, SucceededPod) and new.gang:
+            self._succeeded.setdefault(new.gang.key, {})[key] = new
+
+    def placed(self, key: str) -> list[Hold]:
+        """Those that are bound or being bound, and are not being deleted."""
+        done = self._succeeded.get(key, ())  # the two kinds' events are not ordered against each other
+        return [
+            hold
+            for hold in self._holds.get(key, {}).values()
+            if hold.state is not HoldState.SLOT and not hold.id.startswith(OPEN) and hold.id not in done
+        ]
+
+    def succeeded(self, key: str) -> Collection[SucceededPod]:
+        return self._succeeded.get(key, {}).values()
+
+    def domain_for(self, member: Membership) -> str | None:
+        """The domain that the pod must share with other members, if any of those has room."""
+        nodes, label = self.snapshot.objects(NODES), member.topology.required
+        for hold in self._holds.get(member.key, {}).values() if label else ():
+            other, node = hold.pod.shape.gang, nodes.get(hold.node)
+            if other and share_a_domain(member, other) and node and label in node.labels:
+                return node.labels[label]
+        return None
+
+
+def share_a_domain(one: Membership, other: Membership) -> bool:
+    this, that = one.topology, other.topology
+    return (one.key, this.required, this.pod_set_group_name) == (
+        other.key,
+        that.required,
+        that.pod_set_group_name,
+    )
+
+
+def domains_around(snapshot: Snapshot, nodes: Iterable[str], labels: Iterable[str]) -> Mask:
+    """These nodes, and those that share a value of any of the labels with one of them."""
+    found = these = snapshot.nodes.named(nodes)
+    for label in labels:
+        codes = snapshot.nodes.label(label).codes
+        found = found | np.isin(codes, codes[these & (codes != ABSENT)])
+    return found & snapshot.nodes.present

@@ -1,0 +1,1 @@
+"""Which members of a gang start, where, and what the others are told."""

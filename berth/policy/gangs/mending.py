@@ -1,0 +1,114 @@
+"""Keeps a running gang whole, by the slots that the ledger keeps for the members that it loses."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from berth.model.hold import Hold, HoldState
+from berth.model.pod import Pod
+from berth.model.requests.booking import Booking, Slot
+from berth.model.shape import Shape
+from berth.placement.bookings.damage import damaged
+from berth.placement.bookings.fitting import Fit, fit
+from berth.placement.bookings.keeping import lift_kept_room
+from berth.placement.gangs.gang import Gang, membership_of
+from berth.placement.placer import Placer
+from berth.placement.snapshot import Snapshot
+from berth.policy.gangs.ask import ask_for, pod_set_of, request_for
+from berth.policy.gangs.planning import Change, first_for, name_of, ready, take_slots
+from berth.policy.requests.replacements import demand_of
+
+
+def unwanted(snapshot: Snapshot, gang: Gang, kept_since: float) -> list[Hold]:
+    """The slots for which no replacement is due. The time of those from before `kept_since` is over."""
+    if not gang.placed or gang.minimum.size <= 1:
+        return list(gang.slots)
+    running, found = Counter(hold.pod.shape.job for hold in gang.placed), []
+    for slot in sorted(gang.slots, key=lambda slot: -slot.since):
+        job = slot.pod.shape.job
+        demand = demand_of(snapshot, job)
+        if slot.since > kept_since and (demand is None or running[job] < demand.most):
+            running[job] += 1
+        else:
+            found.append(slot)
+    return found
+
+
+def replace(placer: Placer, gang: Gang) -> Change:
+    """Gives waiting pods the room that is kept for them. That is no one else's, so each may go by itself."""
+    if gang.problem or not gang.placed:
+        return Change()
+    pods = {pod.uid: pod for pod in ready(gang)}
+    booked = take_slots(placer, list(pods.values()))  # a request that the gang consumes keeps that room
+    left = (pod for uid, pod in pods.items() if gang.slots and uid not in placer.snapshot.holds)
+    own = take_slots(placer, [pod._replace(shape=pod.shape.changed(ticket=gang.key)) for pod in left])
+    placements = [each._replace(hold=each.hold._replace(pod=pods[each.hold.id], slot="")) for each in own]
+    return Change(booked + placements, freed=[name_of(each.hold.slot) for each in own])
+
+
+def lost_slots(snapshot: Snapshot, gang: Gang) -> list[Hold]:
+    """Those that their nodes can no longer honour."""
+    shapes = {slot.pod.shape.key: slot.pod for slot in gang.slots}
+    numbers = {key: number for number, key in enumerate(shapes)}
+    sets = tuple(pod_set_of(snapshot, pod, 1) for pod in shapes.values())
+    slots = tuple(Slot(name_of(each.id), numbers[each.pod.shape.key], each.node) for each in gang.slots)
+    lost = {slot.name for slot in damaged(snapshot, request_for(gang), Booking(0, sets, slots))}
+    return [slot for slot in gang.slots if name_of(slot.id) in lost]
+
+
+def move(placer: Placer, gang: Gang, lost: Sequence[Hold]) -> Change:
+    """Other room for these slots, in the same domain."""
+    pods = [slot.pod._replace(shape=_of_a_successor(slot.pod.shape, same_volumes=True)) for slot in lost]
+    return _keep(placer, gang, pods, lost)
+
+
+def restore(placer: Placer, gang: Gang) -> Change:
+    """Room for all that an incomplete gang lacks. A lost ledger may have kept that for replacements."""
+    waiting = first_for(gang.missing, gang.waiting)
+    absent = gang.missing.less(map(membership_of, waiting))
+    roles = [*Counter(absent.roles).elements(), *[None] * (absent.size - sum(absent.roles.values()))]
+    models = {role: _most_common(_with_role(gang, role)) for role in set(roles)}
+    return _keep(placer, gang, [*waiting, *(models[role] for role in roles)], ())
+
+
+def _with_role(gang: Gang, role: str | None) -> Iterator[Pod]:
+    pods = [hold.pod for hold in gang.placed]
+    yield from [pod for pod in pods if membership_of(pod).role == role] or pods
+
+
+def _most_common(pods: Iterable[Pod]) -> Pod:
+    """A pod to come, of the size that most of these have."""
+    by_size: dict[object, list[Pod]] = {}
+    for pod in pods:
+        by_size.setdefault(frozenset(pod.shape.requests.items()), []).append(pod)
+    return Pod(_of_a_successor(max(by_size.values(), key=len)[0].shape, same_volumes=False), "", "")
+
+
+def _of_a_successor(shape: Shape, *, same_volumes: bool) -> Shape:
+    """Without the claims that were made for one pod, and go with it."""
+    mounts = shape.mounts.model_copy(
+        update={"claims": tuple(each for each in shape.mounts.claims if same_volumes and not each.ephemeral)}
+    )
+    claims = [
+        each.model_copy(update={"owner": "", "claim": ""}) if each.template else each for each in shape.claims
+    ]
+    return shape.changed(
+        mounts=mounts.model_dump(mode="json", exclude_defaults=True),
+        claims=[each.model_dump(mode="json", exclude_defaults=True) for each in claims],
+    )
+
+
+def _keep(placer: Placer, gang: Gang, pods: Sequence[Pod], lost: Sequence[Hold]) -> Change:
+    snapshot = placer.snapshot
+    with snapshot.what_if():
+        for slot in lost:
+            snapshot.drop_hold(slot.id)
+        ask = ask_for(snapshot, gang, pods)
+        lift_kept_room(snapshot, ask.request, ask.sets)
+        found = fit(placer, ask.request, ask.sets, ask.slots)
+    if not isinstance(found, Fit):
+        return Change()
+    for slot in lost:
+        snapshot.drop_hold(slot.id)
+    for each in found.placements:
+        snapshot.put_hold(each.hold._replace(state=HoldState.SLOT))
+    return Change(kept=ask.for_members(found.placements), freed=[name_of(slot.id) for slot in lost])

@@ -1,0 +1,52 @@
+"""What the waiting pods of a gang are told."""
+
+from collections import Counter
+
+from berth.model.kinds import REQUESTS
+from berth.placement.bookings.index import Tickets
+from berth.placement.bookings.shortage import Lack, in_the_way, lacks_of
+from berth.placement.gangs.gang import Gang, membership_of
+from berth.placement.snapshot import Snapshot
+from berth.policy.gangs.planning import Shortfall
+
+_MOST_NAMED = 3
+_MOST_SETS_EXPLAINED = 64
+
+
+def about(gang: Gang, text: str) -> str:
+    return f'gang "{gang.name.name}": {text}'
+
+
+def incomplete(gang: Gang) -> str:
+    size = gang.minimum.size
+    absent = gang.missing.less(map(membership_of, gang.waiting))
+    parts = [f"{size - absent.size} of {size} pods exist"]
+    parts += [
+        f'{count} more of "{role}" must come' for role, count in sorted(absent.roles.items())[:_MOST_NAMED]
+    ]
+    if gated := sum(pod.gated for pod in gang.waiting):
+        parts.append(f"{gated} {'has' if gated == 1 else 'have'} scheduling gates")
+    return about(gang, "; ".join(parts))
+
+
+def does_not_fit(snapshot: Snapshot, gang: Gang, shortfall: Shortfall) -> str:
+    """Members with a claim each are as many pod sets, so those that lack the same are counted together."""
+    request, miss = shortfall.ask.request, shortfall.miss
+    first = dict(sorted(miss.short.items())[:_MOST_SETS_EXPLAINED])
+    lacks, wanted = lacks_of(snapshot, request, miss._replace(short=first))
+    counts = Counter[Lack]()
+    for index, lack in lacks.items():
+        counts[lack] += first[index]
+    if len(counts) == 1:
+        counts = Counter(dict.fromkeys(counts, shortfall.pods))
+    parts = [f"{gang.minimum.size - shortfall.pods} of {gang.minimum.size} fit"]
+    parts += [f"{count} {lack.said_of(count)}" for lack, count in counts.most_common(_MOST_NAMED)]
+    tickets = {pod.shape.ticket for pod in gang.waiting}
+    own = {gang.key}.union(*map(snapshot.view(Tickets).served, tickets))
+    parts += in_the_way(snapshot, own, wanted, lambda uid: _title_of(snapshot, uid)).values()
+    return about(gang, "; ".join(parts))
+
+
+def _title_of(snapshot: Snapshot, uid: str) -> str:
+    request = snapshot.objects(REQUESTS).get(uid)
+    return request.title if request else "a request that is being deleted"

@@ -1,0 +1,156 @@
+"""Finds room for all that a gang lacks of its minimum, or for none of it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from berth.model.pod import Pod
+from berth.model.requests.booking import stand_in
+from berth.placement.arrays import Mask
+from berth.placement.bookings.fitting import Fit, Miss, fit, headroom
+from berth.placement.bookings.index import Slots
+from berth.placement.bookings.keeping import lift_kept_room
+from berth.placement.gangs.gang import Gang, Quorum, membership_of
+from berth.placement.gangs.index import domains_around
+from berth.placement.placer import Decision, Placement, Placer
+from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import paced
+from berth.policy.gangs.ask import Ask, alike, ask_for
+
+
+class Change(NamedTuple):
+    """What one commit does to the room that a gang holds."""
+
+    placements: Sequence[Placement] = ()
+    kept: Sequence[Placement] = ()
+    """For members that have yet to come."""
+    freed: Sequence[str] = ()
+    """The names of its slots that these replace."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.placements or self.kept)
+
+    @property
+    def takes_free_room(self) -> bool:
+        return bool(self.kept) or sum(not each.hold.slot for each in self.placements) > len(self.freed)
+
+
+class Shortfall(NamedTuple):
+    ask: Ask
+    miss: Miss
+
+    @property
+    def pods(self) -> int:
+        return sum(self.miss.short.values())
+
+
+class _Missed(Exception):
+    def __init__(self, shortfall: Shortfall) -> None:
+        self.shortfall = shortfall
+
+
+def ready(gang: Gang) -> list[Pod]:
+    return [pod for pod in gang.waiting if not pod.gated]
+
+
+def name_of(slot_id: str) -> str:
+    return slot_id.rpartition("/")[2]
+
+
+def is_complete(gang: Gang) -> bool:
+    """Whether enough of its pods wait to make up the minimum."""
+    return not gang.missing.less(map(membership_of, ready(gang))).size
+
+
+def plan(placer: Placer, gang: Gang) -> Change | Shortfall:
+    """For a complete gang. It adds the members' holds to the snapshot, so use it inside `what_if`."""
+    shortfalls = []
+    for pods in _choices(placer.snapshot, gang):
+        try:
+            with placer.snapshot.atomic():
+                for slot in gang.slots:  # no waiting pod could take these, but their room may help
+                    placer.snapshot.drop_hold(slot.id)
+                return Change(_place(placer, gang, pods), freed=[name_of(slot.id) for slot in gang.slots])
+        except _Missed as missed:
+            shortfalls.append(missed.shortfall)
+    return min(shortfalls, key=lambda each: each.pods)
+
+
+def _choices(snapshot: Snapshot, gang: Gang) -> Iterator[list[Pod]]:
+    """Which pods make up the minimum: the first in line or, failing those, the ones that fit most easily."""
+    pods = ready(gang)
+    yield (first := first_for(gang.missing, pods))
+    if len(pods) == len(first):
+        return
+    groups = list(alike(snapshot, pods))
+    request, sets, _ = ask_for(snapshot, gang, pods)
+    room = [headroom(snapshot, each, stand_in(request, each.shape, "probe")) for each in paced(sets)]
+    easiest = sorted(range(len(groups)), key=lambda index: -room[index])
+    likely = [pod for index in easiest for pod in groups[index][: room[index]]]
+    others = [pod for index in easiest for pod in groups[index][room[index] :]]
+    second = first_for(gang.missing, likely + others)
+    if {pod.uid for pod in second} != {pod.uid for pod in first}:
+        yield second
+
+
+def first_for(quorum: Quorum, pods: Sequence[Pod]) -> list[Pod]:
+    roles, spare, chosen = Counter(quorum.roles), quorum.size - sum(quorum.roles.values()), []
+    for pod in pods:
+        if roles[role := membership_of(pod).role]:
+            roles[role] -= 1
+        elif spare:
+            spare -= 1
+        else:
+            continue
+        chosen.append(pod)
+    return chosen
+
+
+def _place(placer: Placer, gang: Gang, pods: Sequence[Pod]) -> list[Placement]:
+    snapshot = placer.snapshot
+    booked = take_slots(placer, pods)
+    if not (rest := [pod for pod in pods if pod.uid not in snapshot.holds]):
+        return booked
+    ask = ask_for(snapshot, gang, rest)
+    with snapshot.what_if():
+        lift_kept_room(snapshot, ask.request, ask.sets)
+        for within in _preferred_nodes(placer, gang, ask):
+            if isinstance(found := fit(placer, ask.request, ask.sets, ask.slots, within), Fit):
+                break
+    if isinstance(found, Miss):
+        raise _Missed(Shortfall(ask, found))
+    placements = ask.for_members(found.placements)
+    for each in paced(placements):
+        snapshot.put_hold(each.hold)
+    return booked + placements
+
+
+def take_slots(placer: Placer, pods: Sequence[Pod]) -> list[Placement]:
+    """For those of the pods whose tickets lead to a slot that they can use."""
+    snapshot = placer.snapshot
+    tickets = {pod.shape.ticket for pod in pods} - {""}
+    booked = {ticket for ticket in tickets if any(snapshot.view(Slots).open_to(ticket))}
+    decisions = _InSlotsOnly(snapshot, placer.seed).place(pod for pod in pods if pod.shape.ticket in booked)
+    return [each for _, each in decisions if isinstance(each, Placement)]
+
+
+class _InSlotsOnly(Placer):
+    def _place_alike(self, pods: Sequence[Pod], within: Mask | None) -> Iterator[Decision]:
+        return iter(())
+
+
+def _preferred_nodes(placer: Placer, gang: Gang, ask: Ask) -> Iterator[Mask | None]:
+    """The sets of nodes to try in turn. The last is all of them."""
+    snapshot = placer.snapshot
+    if labels := {each.preferred or each.topology for each in ask.sets} - {""}:
+        # Near the members that run. A new gang with more pods than its minimum goes where all of them fit.
+        taken = [hold.node for hold in gang.placed]
+        if not taken and len(pods := ready(gang)) > len(ask.pods):
+            whole = ask_for(snapshot, gang, pods)
+            taken = [
+                each.hold.node for each in fit(placer, whole.request, whole.sets, whole.slots).placements
+            ]
+        if taken:
+            yield domains_around(snapshot, taken, labels)
+    yield None

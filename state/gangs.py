@@ -1,0 +1,83 @@
+"""Gangs in the ledger. `lua/lib/gangs.lua` says how their pods wait."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from berth.model.base import Slim
+from berth.model.gangs.membership import GangName
+from berth.model.gangs.succeeded import SucceededPod
+from berth.model.kinds import GROUP_KINDS, SUCCEEDED_PODS, Kind
+from berth.model.limits import GANG_SIZE
+from berth.model.pod import Pod
+from berth.policy.gangs.planning import Change
+from state import queue
+from state.holds import record_of
+from state.ledger import runs_of, shapes_of
+from state.queue import POD_QUEUE, Item
+from state.store import Store
+
+QUIET_SECONDS = 1
+"""A gang's pods are told that it is incomplete only once none has come or gone for so long."""
+MOST_READ = 2 * GANG_SIZE.most
+_RESUMING = "0" * 20
+_SOURCES = {kind.name: source for source, kind in GROUP_KINDS.items()}
+
+
+class Waiting(NamedTuple):
+    pods: list[Pod]
+    """In the order of the line."""
+    stirred: float
+    """When the last of them came or went."""
+
+
+def about_a_gang(kind: Kind[Slim], change: dict[str, object]) -> dict[str, object]:
+    """An event for `ingest.lua`, with the gang that it wakes. A succeeded pod of no gang is not stored."""
+    if source := _SOURCES.get(kind.name):
+        namespace, _, name = str(change["key"]).partition("/")
+        return change | {"gang": GangName(namespace, source, name).key}
+    if kind is SUCCEEDED_PODS and "body" in change:
+        member = SucceededPod.decode(str(change["body"])).gang
+        return change | {"gang": member.key} if member else {"key": change["key"]}
+    return change
+
+
+def is_resuming(item: Item) -> bool:
+    """Whether a rebuild found the gang, and it has yet to be decided."""
+    return item.rank.startswith(_RESUMING)
+
+
+def read_waiting(store: Store, keys: Sequence[str], most: int = MOST_READ) -> dict[str, Waiting]:
+    """Each gang's waiting pods. Below `MOST_READ`, a gang that has more than `most` is left out."""
+    found, unread = {}, deque(keys)
+    while unread:
+        result = store.run("read_gangs", keys=list(unread), most=most, cuts=most == MOST_READ)
+        shapes = dict(result["shapes"])
+        for view in result["gangs"]:
+            key = unread.popleft()
+            if "members" in view:
+                pods = [Pod.decode(own + shapes[shape]) for own, shape in view["members"]]
+                found[key] = Waiting(pods, view["stirred"] / 1000)
+    return found
+
+
+def commit(store: Store, owner: str, position: int, changes: Mapping[str, Change]) -> set[str]:
+    """The keys of the gangs whose change was made. The others got nothing. Ends the turn."""
+    every = [each for change in changes.values() for each in (*change.placements, *change.kept)]
+    listed = [
+        {
+            "key": key,
+            "runs": runs_of(each.hold for each in placements),
+            "kept": [record_of(each.hold) for each in kept],
+            "freed": freed,
+        }
+        for key, (placements, kept, freed) in changes.items()
+    ]
+    plan = {"owner": owner, "position": position, "coupled": any(each.coupled for each in every)}
+    return set(store.run("start_gangs", **plan, shapes=shapes_of(every), gangs=listed)["done"])
+
+
+def release(store: Store, keys: Sequence[str]) -> None:
+    """The gangs' waiting pods go on as ordinary pods."""
+    if keys:
+        queue.review(store, POD_QUEUE, dict.fromkeys(keys, 2**31), pause=None)

@@ -1,0 +1,1 @@
+"""Starts gangs, and keeps them whole."""

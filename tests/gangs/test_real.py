@@ -1,0 +1,90 @@
+"""Gangs on a real API server, with the real Job controller, and with two replicas."""
+
+from collections import Counter
+
+import pytest
+
+from berth_cli.sandbox.objects import job
+from tests.gangs.objects import (
+    COSCHEDULING,
+    VOLCANO,
+    gang,
+    gpu_node,
+    gpu_pod,
+    grouped,
+    install_pod_groups,
+    pod_group,
+)
+from tests.requests.helpers import QUICK_REBUILD
+from tests.support.waiting import eventually
+
+
+def message(cluster, name):
+    return cluster.condition("Pod", name, "PodScheduled").get("message")
+
+
+def test_a_group_is_an_ordinary_pod_without_its_crd_and_a_gang_as_soon_as_that_is_installed(cluster, berth):
+    versions = {"x": COSCHEDULING, "y": VOLCANO}
+    cluster.create(gpu_node("a", 8))
+    berth.start()
+    cluster.create_all(grouped(version, f"{name}-early", "early") for name, version in versions.items())
+    eventually(lambda: len(cluster.placements()) == 2)
+
+    for name, version in versions.items():
+        install_pod_groups(cluster, version)
+        cluster.create(grouped(version, f"{name}-0", "g"))
+    for name, version in versions.items():
+        eventually(lambda name=name: message(cluster, f"{name}-0") == 'gang "g": its PodGroup does not exist')
+        cluster.call("POST", f"/apis/{version}/namespaces/default/podgroups", pod_group(version, "g", 2))
+    eventually(
+        lambda: {message(cluster, f"{name}-0") for name in versions} == {'gang "g": 1 of 2 pods exist'}
+    )
+    cluster.create_all(grouped(version, f"{name}-1", "g") for name, version in versions.items())
+    eventually(lambda: len(cluster.placements()) == 6)
+
+
+@pytest.mark.usefixtures("job_controller")
+def test_a_job_starts_whole_and_its_last_smaller_wave_runs_even_after_a_loss_of_redis(
+    cluster, berth, kubelet
+):
+    cluster.create(gpu_node("a", 2))
+    berth.start(**QUICK_REBUILD)
+    template = gpu_pod("", annotations={"berth/gang-size": "3"})
+    cluster.create(
+        job("train", template, 3) | {"spec": job("train", template, 3)["spec"] | {"completions": 4}}
+    )
+
+    def told():
+        return Counter(message(cluster, each["metadata"]["name"]) for each in cluster.list("Pod"))
+
+    eventually(lambda: told() == {'gang "train": 2 of 3 fit; 1 needs nvidia.com/gpu': 3})
+    cluster.create(gpu_node("b", 1))
+    wave = eventually(lambda: len(found := cluster.placements()) == 3 and found)
+    with berth.holding("gangs", "pods"):
+        for name in wave:
+            kubelet.end(name)
+        eventually(lambda: len(cluster.list("Pod")) == 4 and not berth.snapshot().holds)
+        berth.host.store().redis.flushall()
+    eventually(lambda: len(cluster.placements()) == 4)
+
+
+def test_gangs_that_race_on_two_replicas_all_start_whole_in_turn(cluster, replicas):
+    sizes = {f"g{number}": (3, 5, 8, 13)[number % 4] for number in range(16)}
+    cluster.create_all(gpu_node(f"n{number}") for number in range(8))
+    for replica in [replicas.start(workers=2, batch_size=2) for _ in range(2)]:
+        replica.wait_ready()
+    members = [each for name, size in sizes.items() for each in gang(name, size)]
+    cluster.create_all(sorted(members, key=lambda each: int(each["metadata"]["name"].rpartition("-")[2])))
+
+    def at_rest():
+        placements = cluster.placements()
+        assert max(Counter(placements.values()).values(), default=0) <= 4
+        running = Counter(name.partition("-")[0] for name in placements)
+        is_whole = all(sizes[name] == count for name, count in running.items())
+        is_full = all(size > 32 - len(placements) for name, size in sizes.items() if name not in running)
+        return is_whole and is_full and placements
+
+    while sizes:
+        for name in eventually(at_rest):
+            cluster.delete("Pod", name)
+            sizes.pop(name.partition("-")[0], None)
