@@ -15,7 +15,6 @@ from berth.placement.placer import Placement, Placer
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 from berth_cli.sandbox.control_plane import Sandbox
-from berth_cli.sandbox.kube_scheduler import kube_scheduler
 from berth_cli.sandbox.replica import Replica
 
 STRANDING, DEFAULT, BIN_PACKING = "least-stranding", "default", "bin-packing"
@@ -142,7 +141,3 @@ def two_replicas(sandbox: Sandbox, settings: dict[str, str]) -> Iterator[None]:
         for replica in replicas:
             replica.wait_ready(timeout=600)
         yield
-
-
-def upstream(sandbox: Sandbox, policy: str, *, shared: bool) -> contextlib.AbstractContextManager[object]:
-    return kube_scheduler(sandbox, "berth", flags=[SHARING] * shared, profile=PROFILES[policy])

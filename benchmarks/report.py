@@ -48,6 +48,8 @@ def markdown(options: Options, measured: dict[str, Results], failures: list[str]
     ]
     for name, results in measured.items():
         parts.append(f"## {name}: {MEASURES[name].summary}")
+        if not MEASURES[name].is_timed:
+            parts.append(f"One round, on the trace's nodes and pods. Seeds: {options.seeds}.")
         figures = list(dict.fromkeys(figure for row in results.rows.values() for figure in row))
         rows = [
             [*key, *(_spread(row.get(figure), name) for figure in figures)]

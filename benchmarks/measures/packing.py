@@ -12,6 +12,7 @@ from benchmarks import checks, packers
 from benchmarks.measure import Measure, Target, Trial
 from benchmarks.subjects import BERTH, KUBE_SCHEDULER
 from benchmarks.trace import WHOLE, Trace
+from berth_cli.sandbox.kube_scheduler import kube_scheduler
 
 MEAN, LOWEST, HIGHEST = "GPUs in use, mean %", "lowest seed, %", "highest seed, %"
 _BURSTS = 40
@@ -74,7 +75,7 @@ def live(options, clusters, subject, policy, trace, case, seed):
         with (
             packers.two_replicas(sandbox, options.settings | packers.SETTINGS[policy])
             if subject == BERTH
-            else packers.upstream(sandbox, policy, shared=case.shared)
+            else kube_scheduler(sandbox, "berth", profile=packers.PROFILES[policy])
         ):
             return in_use(trace, case, seed, packer)
 
@@ -106,7 +107,12 @@ def live_trials(options, clusters):
         for policy in policies
         if subject in options.subjects and policy in options.policies
     }
-    return _trials(options, runs)
+    # With consumable capacity, which is alpha in 1.34, kube-scheduler refuses pods while devices are free.
+    return [
+        each
+        for each in _trials(options, runs)
+        if not (CASES[each.case].shared and each.subject.startswith(KUBE_SCHEDULER))
+    ]
 
 
 def targets(results, slack=0):
