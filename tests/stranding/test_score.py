@@ -174,6 +174,12 @@ def test_whole_dra_devices_are_kept_together(name, device_class):
     assert Counter(nodes_of(placed)) == {"a": 4, "b": 1}
 
 
+def test_a_plain_request_that_devices_serve_is_judged_beside_a_device_plugins_nodes():
+    world = scarce(CLASS, gpu_node("plugin", 3), *sharing("four", 0, 0, 0, 0), *sharing("two", 0, 0))
+    placed = world.place(*(gpu_pod(f"p{n}") for n in range(6)))
+    assert nodes_of(placed) == ["two"] * 2 + ["plugin"] * 3 + ["four"]
+
+
 @pytest.mark.parametrize(("common", "device"), [(500, "gpu-2"), (800, "gpu-1")])
 def test_a_share_goes_to_the_device_whose_rest_stays_usable(common, device):
     """Of 1,000, 500 and 800 free, 300 more should leave what the usual pod asks for."""
