@@ -16,6 +16,7 @@ from berth.errors import UserError
 from berth.settings import Settings
 from tasks.app import make_app
 from workers.flower_events import capture_events
+from workers.preflight import listening_host
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ _OFFLINE_WORKERS_KEPT_SECONDS = 600
 def run(settings: Settings) -> None:
     """Serve until SIGTERM."""
     login = require_login(settings)
-    options.address = settings.flower_address
+    options.address = listening_host(settings.flower_address)
     options.port = settings.flower_port
     options.basic_auth = [login] if login else []
     options.read_only = True

@@ -7,6 +7,7 @@ duration plus the time that a write may take to land, while its holder stops wri
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from berth.kube.api import Api, ApiError
 from berth.kube.leases import Lease, lease_names, read_lease, write_lease
@@ -84,6 +85,14 @@ class LeaseHolder:
                 log.warning("waiting for %s", trouble)
             self._store.report("lease", trouble)
             self._trouble = trouble
+
+    def observe(self) -> None:
+        """For while Redis is away: if it comes back empty, the next epoch has already waited that long."""
+        with suppress(ApiError):
+            for name in self._names:
+                lease = read_lease(self._api, self._settings.lease_namespace, name)
+                if lease.version and not self._observed.went_back(lease):
+                    self._observed.unchanged_for(lease)
 
     def release(self) -> None:
         """Lets the next epoch start at once, if this was the last replica."""

@@ -25,10 +25,16 @@ def check_api_server(settings: Settings) -> None:
         )
 
 
+def listening_host(address: str) -> str:
+    """Empty for `::`: asyncio and Tornado then listen on each IP family that the machine has."""
+    return "" if address == "::" else address
+
+
 def check_listener(address: str, port: int, setting: str) -> None:
     """`setting` is what the two variables' names start with, such as BERTH_HTTP."""
+    host = listening_host(address) or "0.0.0.0"
     try:
-        for family, _, _, _, where in socket.getaddrinfo(address, port, type=socket.SOCK_STREAM)[:1]:
+        for family, _, _, _, where in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[:1]:
             socket.create_server(where, family=family).close()
     except (OSError, UnicodeError) as error:
         number = getattr(error, "errno", None)

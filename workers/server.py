@@ -14,6 +14,7 @@ from tasks.runtime import Runtimes
 from workers.agents import Agents
 from workers.ledger_metrics import LedgerMetrics
 from workers.neon_gauges import NeonGauges
+from workers.preflight import listening_host
 from workers.stranding_gauges import StrandingGauges
 
 RUNTIMES = web.AppKey("runtimes", Runtimes)
@@ -31,7 +32,7 @@ async def _serve(app: web.Application, settings: Settings) -> None:
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)
     await runner.setup()
     try:
-        await web.TCPSite(runner, settings.http_address, settings.http_port).start()
+        await web.TCPSite(runner, listening_host(settings.http_address), settings.http_port).start()
         await stopping.wait()
     finally:
         await runner.cleanup()

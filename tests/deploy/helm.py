@@ -9,6 +9,11 @@ from tests.support.processes import ROOT
 
 CHART = ROOT / "deploy/helm/berth"
 IMAGE = {"image": {"repository": "registry.example/berth"}}
+MUTATING_POLICIES = (
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+)
+"""The flags that kube-apiserver 1.34 needs for them."""
 
 
 class Unrenderable(Exception):
@@ -28,8 +33,8 @@ def helm(command, *arguments, **values):
     return done.stdout
 
 
-def render(*arguments, namespace="berth", **values):
-    text = helm("template", "berth", CHART, "--namespace", namespace, *arguments, **values)
+def render(*arguments, namespace="berth", chart=CHART, **values):
+    text = helm("template", "berth", chart, "--namespace", namespace, *arguments, **values)
     return [each for each in yaml.safe_load_all(text) if each]
 
 

@@ -1,4 +1,9 @@
+import re
+import shutil
+import socket
 from base64 import b64decode
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import redis
@@ -27,6 +32,8 @@ from tools.generate import FILES
 
 NEON = ("--values", ROOT / "deploy/neon/values.yaml")
 FLOWER = {"flower": {"enabled": True, "authSecret": "login"}}
+WHOLE_CLUSTER = {"schedulerNames": ["berth", "default-scheduler"], "scheduler": "bootstrap"}
+ROUTING = {"routing": {"enabled": True}}
 
 
 @pytest.mark.parametrize("path", FILES)
@@ -44,6 +51,9 @@ def test_the_chart_has_berths_version():
         pytest.param({}, id="default"),
         pytest.param({"schedulerNames": ["gpu", "batch"], "leaseNamespace": "leases"}, id="two names"),
         pytest.param({"shadow": True}, id="shadow"),
+        pytest.param(WHOLE_CLUSTER, id="default-scheduler"),
+        pytest.param(WHOLE_CLUSTER | {"leaseNamespace": "leases"}, id="default-scheduler, Leases elsewhere"),
+        pytest.param(WHOLE_CLUSTER | {"settings": {"yield_to_kube_scheduler": False}}, id="no guard"),
         pytest.param({"settings": {"provider": "cluster-api"}}, id="cluster-api"),
         pytest.param({"settings": {"provider": "placeholders"}}, id="placeholders"),
     ],
@@ -105,6 +115,10 @@ def test_settings_arrive_as_they_were_written():
         ({"settings": {"provider": "sandbox"}}, "must be one of: cluster-api, none, placeholders"),
         ({"flower": {"enabled": True}}, "set flower.authSecret"),
         ({"redis": {"password": "a b"}}, "password"),
+        (ROUTING | {"shadow": True}, "would send pods to a shadow"),
+        ({"routing": {"enabled": True, "schedulerName": "gpu"}}, "a name that only Berth serves"),
+        ({"extraEnv": [{"name": "BERTH_PROVIDER", "value": "x"}]}, "give it under settings"),
+        ({"image": {"repository": "berth", "digest": "0.1.0"}}, "digest"),
         ({"replica": 3}, "replica"),
         ({"lanes": {"slow": {"replicas": 1}}}, "slow"),
     ],
@@ -112,6 +126,60 @@ def test_settings_arrive_as_they_were_written():
 def test_a_mistake_in_the_values_is_named(values, cure):
     with pytest.raises(Unrenderable, match=cure):
         render(**values)
+
+
+def test_the_values_that_reviewers_expect_reach_the_pods():
+    digest, proxy = "sha256:" + "a" * 64, {"name": "HTTPS_PROXY", "value": "proxy:3128"}
+    affinity = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": []}}
+    spread = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}
+    manifests = render(
+        image={"repository": "berth", "tag": "1", "digest": digest},
+        affinity=affinity,
+        topologySpreadConstraints=[spread],
+        tolerations=[{"operator": "Exists"}],
+        extraEnv=[proxy],
+        podSecurityContext={"runAsNonRoot": True},
+        securityContext={"runAsUser": 5},
+        serviceAccount={"annotations": {"role": "berth"}},
+        podDisruptionBudget={"enabled": False},
+        flowSchema={"enabled": False},
+        priorityQuota={"enabled": False},
+        lanes={"search": {"replicas": 1}},
+        **FLOWER,
+    )
+    for name in ("berth", "berth-search", "berth-flower"):
+        spec, selector = pod_spec(manifests, name), one(manifests, "Deployment", name)["spec"]["selector"]
+        (container,) = spec["containers"]
+        assert (container["image"], container["securityContext"]) == (f"berth@{digest}", {"runAsUser": 5})
+        assert proxy in container["env"]
+        assert (spec["affinity"], spec["securityContext"]) == (affinity, {"runAsNonRoot": True})
+        assert spec["topologySpreadConstraints"] == [spread | {"labelSelector": selector}]
+        assert spec["tolerations"] == [{"operator": "Exists"}]
+    redis_pod = pod_spec(manifests, "berth-redis")
+    assert [each.get("tolerationSeconds") for each in redis_pod["tolerations"]] == [2, 2, None]
+    assert re.fullmatch(r"redis:\d+\.\d+\.\d+", redis_pod["containers"][0]["image"])
+    assert one(manifests, "ServiceAccount")["metadata"]["annotations"] == {"role": "berth"}
+    assert not {"PodDisruptionBudget", "FlowSchema", "ResourceQuota"} & {each["kind"] for each in manifests}
+
+
+def test_the_first_releases_values_give_the_same_objects(tmp_path):
+    """Given as a file, and in place of the defaults, as `helm upgrade --reuse-values` has them."""
+    old = Path(__file__).with_name("first_release_values.yaml")
+    expected = render(redis={"password": "x", "image": "redis:8"})
+    chart = shutil.copytree(CHART, tmp_path / "berth")
+    shutil.copy(old, chart / "values.yaml")
+    reused = render(chart=chart, redis={"password": "x"})
+    assert render("--values", old, redis={"password": "x"}) == expected
+    for each in (*reused, *expected):
+        each.get("spec", {}).get("template", {}).get("metadata", {}).pop("annotations", None)  # checksums
+    assert reused == expected
+
+
+@pytest.mark.parametrize(("served", "version"), [((), "v1"), (("v1alpha1", "v1beta1"), "v1beta1")])
+def test_routing_uses_the_newest_version_that_is_served(served, version):
+    flags = [f"--api-versions=admissionregistration.k8s.io/{each}/MutatingAdmissionPolicy" for each in served]
+    policy = one(render(*flags, **ROUTING), "MutatingAdmissionPolicy", "berth.berth-pods")
+    assert policy["apiVersion"] == f"admissionregistration.k8s.io/{version}"
 
 
 def test_with_an_external_redis_none_is_bundled():
@@ -157,6 +225,8 @@ def test_helm_installs_upgrades_and_removes_it_and_its_pods_pass_the_restricted_
     def password():
         return b64decode(cluster.get("Secret", "berth-redis", "berth")["data"]["password"])
 
+    with pytest.raises(Unrenderable, match="MutatingAdmissionPolicy, which this cluster does not serve"):
+        helm("install", "berth", CHART, *target, **ROUTING)
     helm("install", "berth", CHART, *target, **FLOWER)
     first = password()
     helm("upgrade", "berth", CHART, *target, *NEON, **FLOWER)
@@ -185,11 +255,7 @@ def test_the_service_account_may_do_all_of_berths_work(cluster, replicas, tmp_pa
     manifests = render()
     kubeconfig = as_service_account(cluster, manifests, tmp_path)
     assert pod_spec(manifests)["containers"][0]["args"] == ["up", "--no-flower"]
-    settings = {
-        name: value
-        for name, value in settings_in(manifests).items()
-        if not name.endswith(("port", "address"))
-    }
+    settings = {name: value for name, value in settings_in(manifests).items() if not name.endswith("port")}
     cluster.create(node("a", cpu=8))
     cluster.create(
         {
@@ -200,6 +266,7 @@ def test_the_service_account_may_do_all_of_berths_work(cluster, replicas, tmp_pa
         }
     )
     replica = replicas.start(kubeconfig=kubeconfig, workers=1, **settings).wait_ready()
+    socket.create_connection(("::1", urlsplit(replica.url).port)).close()  # and it was ready on IPv4
 
     cluster.create_all([pod("low", 3, terminationGracePeriodSeconds=0), pod("huge", 100)])
     eventually(lambda: cluster.node_of("low") and cluster.events("low"))

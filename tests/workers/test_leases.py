@@ -107,3 +107,13 @@ def test_several_leases_are_waited_out_together(keep, monkeypatch):
     assert not read_status(keep(observed, **names)).may_write
     clock.now = 16.1
     assert read_status(keep(observed, **names)).may_write
+
+
+def test_the_time_without_redis_counts_toward_the_old_lease(keep, cluster, monkeypatch):
+    monkeypatch.setattr(workers.leases, "time", clock := Clock())
+    store, observed = keep(ObservedLeases()), ObservedLeases()  # another replica renewed it last
+    with Api(str(cluster.kubeconfig)) as api:
+        LeaseHolder(Settings(), api, store, observed).observe()
+    store.redis.flushall()
+    clock.now = 16.1
+    assert read_status(keep(observed)).may_write

@@ -1,3 +1,5 @@
+{{/* `helm upgrade --reuse-values` leaves out the defaults of newer values, so templates allow for their absence. */}}
+
 {{/* What the chart takes from Berth's source: RBAC rules and the names of the settings. */}}
 {{- define "berth.generated" -}}
 {{ .Files.Get "generated.yaml" }}
@@ -56,41 +58,67 @@ berth/scheduler-config: {{ toJson . | sha256sum | trunc 8 | quote }}
 
 {{- define "berth.image" -}}
 {{- $repository := required "set image.repository: no image is published, so build the Dockerfile and push it" .Values.image.repository -}}
-image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion | toJson | trimAll "\"") | quote }}
+{{- $version := printf ":%s" (.Values.image.tag | default .Chart.AppVersion | toJson | trimAll "\"") }}
+{{- with .Values.image.digest }}{{ $version = printf "@%s" . }}{{ end -}}
+image: {{ print $repository $version | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
 {{- define "berth.podSpec" -}}
 {{- if and (not .Values.shadow) (has .Values.scheduler (include "berth.schedulerNames" . | splitList ",")) }}
-{{- fail (printf "Berth would have to place its own pods: take %s out of schedulerNames and the profiles, or set scheduler to another" .Values.scheduler) }}
+{{- fail (printf "Berth would have to place its own pods: take %s out of schedulerNames and the profiles, or set scheduler to another, as docs/switching.md shows" .Values.scheduler) }}
 {{- end -}}
 schedulerName: {{ .Values.scheduler | quote }}
 {{- if not .Values.shadow }}{{/* A trial must not preempt anything. */}}
 priorityClassName: {{ .Values.priorityClassName | quote }}
 {{- end }}
 nodeSelector: {{ toJson .Values.nodeSelector }}
-tolerations: {{ toJson .Values.tolerations }}
 imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
 enableServiceLinks: false # a Service named berth would set BERTH_* variables
 securityContext:
+  {{- with .Values.podSecurityContext }} {{ toJson . }}{{ else }}
   runAsNonRoot: true
   runAsUser: 10001
   runAsGroup: 10001
   fsGroup: 10001
   seccompProfile: {type: RuntimeDefault}
+  {{- end }}
+{{- end }}
+
+{{/* Where a Deployment of Berth's own image may run. Takes the root and a component. */}}
+{{- define "berth.placement" -}}
+{{- $values := (first .).Values }}
+{{- $own := dict "labelSelector" (dict "matchLabels" (include "berth.labels" . | fromYaml)) }}
+{{- $constraints := list }}
+{{- range $values.topologySpreadConstraints }}
+{{- $constraints = append $constraints (ternary . (merge (deepCopy .) $own) (hasKey . "labelSelector")) }}
+{{- end -}}
+tolerations: {{ toJson $values.tolerations }}
+topologySpreadConstraints: {{ toJson $constraints }}
+affinity:
+  {{- with $values.affinity }} {{ toJson . }}{{ else }}
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: kubernetes.io/hostname
+          labelSelector: {{ toJson $own.labelSelector }}
+  {{- end }}
 {{- end }}
 
 {{- define "berth.containerSecurity" -}}
 securityContext:
+  {{- with .Values.securityContext }} {{ toJson . }}{{ else }}
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
+  {{- end }}
 {{- end }}
 
 {{- define "berth.env" -}}
 {{- $known := (include "berth.generated" . | fromYaml).settings }}
 {{- $own := dict "shadow" .Values.shadow "lease_namespace" .Values.leaseNamespace "scheduler_names" .Values.schedulerNames }}
-{{- $own = merge $own (dict "http_address" "0.0.0.0" "http_port" 10299 "flower_address" "0.0.0.0" "flower_port" 5555) }}
+{{- $own = merge $own (dict "http_address" "::" "http_port" 10299 "flower_address" "::" "flower_port" 5555) }}
 {{- if .Values.schedulerConfig }}{{ $_ := set $own "scheduler_config" "/etc/berth-scheduler/config.yaml" }}{{ end }}
 {{- with .Values.settings.http_address }}{{ $_ := set $own "http_address" . }}{{ end }}
 {{- range $name, $_ := omit .Values.settings "http_address" }}
@@ -114,5 +142,11 @@ securityContext:
   {{- else }}
   value: {{ toJson $value | quote }}
   {{- end }}
+{{- end }}
+{{- range .Values.extraEnv }}
+{{- if hasPrefix "BERTH_" (upper .name) }}
+{{- fail (printf "extraEnv has %s: give it under settings, which the roles follow" .name) }}
+{{- end }}
+- {{ toJson . }}
 {{- end }}
 {{- end }}

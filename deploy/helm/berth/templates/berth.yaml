@@ -19,14 +19,7 @@ spec:
     spec:
       {{- include "berth.podSpec" . | nindent 6 }}
       serviceAccountName: {{ .Release.Name }}
-      affinity:
-        podAntiAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels: {{- $labels | nindent 20 }}
+      {{- include "berth.placement" (list . "scheduler") | nindent 6 }}
       containers:
         - name: berth
           {{- include "berth.image" . | nindent 10 }}
@@ -50,6 +43,7 @@ spec:
           {{- include "berth.containerSecurity" . | nindent 10 }}
           volumeMounts: {{ include "berth.volumeMounts" . }}
       volumes: {{ include "berth.volumes" . }}
+{{- if dig "podDisruptionBudget" "enabled" true .Values.AsMap }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -62,6 +56,7 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow # while Redis is away no replica is ready, which must not block a drain
   selector:
     matchLabels: {{- $labels | nindent 6 }}
+{{- end }}
 {{- if .Values.podMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1

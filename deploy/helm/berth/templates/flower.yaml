@@ -17,6 +17,7 @@ spec:
     spec:
       {{- include "berth.podSpec" . | nindent 6 }}
       automountServiceAccountToken: false
+      {{- include "berth.placement" (list . "flower") | nindent 6 }}
       containers:
         - name: flower
           {{- include "berth.image" . | nindent 10 }}

@@ -19,6 +19,7 @@ spec:
     spec:
       {{- include "berth.podSpec" $ | nindent 6 }}
       serviceAccountName: {{ $.Release.Name }}
+      {{- include "berth.placement" (list $ $lane) | nindent 6 }}
       containers:
         - name: berth
           {{- include "berth.image" $ | nindent 10 }}

@@ -11,6 +11,7 @@ metadata:
   name: {{ .Release.Name }}
   namespace: {{ .Release.Namespace }}
   labels: {{- $labels | nindent 4 }}
+  annotations: {{ dig "serviceAccount" "annotations" dict .Values.AsMap | toJson }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -28,14 +29,19 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote
 subjects:
   - {kind: ServiceAccount, name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }}}
 {{- if not .Values.shadow }}
+{{- $names := include "berth.schedulerNames" . | splitList "," }}
+{{- $yields := dig "yield_to_kube_scheduler" true .Values.settings }}
+{{- $isGuarded := and (has "default-scheduler" $names) (ne (toString $yields) "false") }}
+{{- range $namespace := ternary (list .Values.leaseNamespace "kube-system") (list .Values.leaseNamespace) $isGuarded | uniq }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: {{ $name }}
-  namespace: {{ .Values.leaseNamespace }}
+  namespace: {{ $namespace }}
   labels: {{- $labels | nindent 4 }}
 rules:
+  {{- if eq $namespace $.Values.leaseNamespace }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
@@ -43,17 +49,25 @@ rules:
     resources: [leases]
     verbs: [get, update]
     resourceNames:
-      {{- range include "berth.schedulerNames" . | splitList "," }}
+      {{- range $names }}
       - berth-{{ . }}
       {{- end }}
+  {{- end }}
+  {{- if and $isGuarded (eq $namespace "kube-system") }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+    resourceNames: [kube-scheduler]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: {{ $name }}
-  namespace: {{ .Values.leaseNamespace }}
+  namespace: {{ $namespace }}
   labels: {{- $labels | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ $.Release.Name }}, namespace: {{ $.Release.Namespace }}}
+{{- end }}
 {{- end }}

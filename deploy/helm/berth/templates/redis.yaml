@@ -51,6 +51,18 @@ spec:
     spec:
       {{- include "berth.podSpec" . | nindent 6 }}
       automountServiceAccountToken: false
+      affinity: {{ .Values.redis.affinity | default dict | toJson }}
+      # Nothing is placed while Redis is away. These come first, since the first that matches a taint counts.
+      tolerations:
+        {{- range list "not-ready" "unreachable" }}
+        - key: node.kubernetes.io/{{ . }}
+          operator: Exists
+          effect: NoExecute
+          tolerationSeconds: {{ dig "tolerationSeconds" 2 $.Values.redis | int }}
+        {{- end }}
+        {{- range .Values.tolerations }}
+        - {{ toJson . }}
+        {{- end }}
       containers:
         - name: redis
           image: {{ quote .Values.redis.image }}
