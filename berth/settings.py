@@ -117,9 +117,11 @@ class Settings(BaseSettings):
     lanes: Annotated[tuple[Lane, ...], NoDecode, BeforeValidator(_split)] = Field(
         tuple(Lane), min_length=1, description="The lanes that a worker serves, comma-separated."
     )
-    http_address: str = Field("127.0.0.1", description="Where the HTTP server listens.")
+    http_address: str = Field(
+        "127.0.0.1", description="Where the HTTP server listens. `::` is everywhere, on IPv4 too."
+    )
     http_port: Port = Field(10299, description="Port of `/readyz`, `/healthz`, `/metrics` and VM agents.")
-    flower_address: str = Field("127.0.0.1", description="Where Flower listens.")
+    flower_address: str = Field("127.0.0.1", description="Where Flower listens, likewise.")
     flower_port: Port = Field(5555, description="Flower's port.")
     flower_auth: str | None = Field(None, repr=False, description="Flower's `user:password`.")
     flower_password_file: Path | None = Field(
@@ -134,6 +136,9 @@ class Settings(BaseSettings):
     )
     scheduler_config: Annotated[ConfigFile | None, NoDecode] = Field(
         None, description="A `KubeSchedulerConfiguration` file. Its profiles' names are served too."
+    )
+    yield_to_kube_scheduler: bool = Field(
+        True, description="Leave the pods of `default-scheduler` alone while kube-scheduler holds its Lease."
     )
     batch_size: int = Field(256, ge=1, le=2000, description="Most pods decided and committed at once.")
     bin_packing: Weights = Field(

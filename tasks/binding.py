@@ -18,6 +18,7 @@ from berth.placement.sizing import sized
 from berth.settings import Lane
 from state import ledger
 from state.queue import BINDING_QUEUE, Backoff, Batch, Item, Outcome, Park
+from state.standing_back import yielded_names
 from tasks.devices.allocation import AllocateDevices
 from tasks.devices.negotiation.reservation import NegotiateDevices
 from tasks.drain import Tally, drain
@@ -87,11 +88,18 @@ class Binder:
             hold.id: GiveUp(f'node "{hold.node}" is gone') for hold in holds if hold.node not in nodes
         }
         results |= {hold.id: GiveUp("the pod is being deleted") for hold in holds if hold.pod.terminating}
+        results |= self._yielded(holds)
         steps = {hold.id: self._steps(hold) for hold in holds}
         for step, plugin in PRE_BIND_PLUGINS.items():
             if due := [hold for hold in holds if hold.id not in results and step in steps[hold.id]]:
                 results |= plugin.pre_bind_all(self.runtime, due, self.batch.now)
+                results |= self._yielded(due)  # those writes may have taken long
         return {hold.id: self._hold_back(hold, results[hold.id]) for hold in holds if hold.id in results}
+
+    def _yielded(self, holds: list[Hold]) -> Results:
+        names = yielded_names(self.runtime.store, self.runtime.settings)
+        reason = GiveUp("Berth stands back for kube-scheduler")
+        return {hold.id: reason for hold in holds if hold.pod.scheduler in names}
 
     def _steps(self, hold: Hold) -> list[PreBind]:
         """What must be written before the Binding: what the pod's rules declare, and a VM's first permit."""
@@ -134,7 +142,7 @@ class Binder:
         version = raw["metadata"]["resourceVersion"]
         if version == hold.version:
             return None
-        if not (resend and self._is_unchanged(hold, raw)):
+        if not (resend and self._is_unchanged(hold, raw)) or self._yielded([hold]):
             return self._release(hold, Outcome(hold.id, backoff=self.backoff))
         if ledger.move_version(self.runtime.store, self.batch.owner, hold, version):
             reply = self.runtime.api.send(_binding(hold._replace(version=version)))

@@ -18,6 +18,7 @@ from berth.model.pod import Pod
 from berth.model.victims import undeletable, victims_of
 from state.nominations import nominate
 from state.queue import POD_QUEUE, PREEMPTION_QUEUE, Backoff, Batch, Outcome, offer
+from state.standing_back import yielded_names
 from tasks.drain import Tally, drain
 from tasks.events import Event, about_pod, announce
 from tasks.runtime import Runtime
@@ -38,7 +39,9 @@ def preempt(runtime: Runtime) -> str:
 
 def attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     work = _Work(runtime, batch.now, {item.id for item in batch.items if item.misses >= _MOST_TRIES})
-    nominations = work.publish([Pod.decode(item.body) for item in batch.items])
+    preemptors = [Pod.decode(item.body) for item in batch.items]
+    yielded = yielded_names(runtime.store, runtime.settings)
+    nominations = work.publish([pod for pod in preemptors if pod.scheduler not in yielded])
     events = work.evict(nominations)
     announce(runtime, events)
     tally["victims that cannot be deleted"] += work.choose_again(nominations)
@@ -113,10 +116,11 @@ class _Work:
     def _still_doomed(self, nominations: list[Hold], uids: Iterable[str]) -> dict[str, Hold]:
         """Those of the pods that the ledger still names as victims, each with its nomination."""
         current = self.runtime.catch_up().nominations
+        yielded = yielded_names(self.runtime.store, self.runtime.settings)
         return {
             uid: each
             for each in reversed(nominations)
-            if each.id in current
+            if each.id in current and each.pod.scheduler not in yielded
             for uid in {*victims_of(each)}.intersection(victims_of(current[each.id]), uids)
         }
 

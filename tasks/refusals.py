@@ -11,6 +11,7 @@ from berth.model.pod import Pod, refusal_in
 from berth.model.shape import shape_of
 from state import queue
 from state.queue import REFUSAL_QUEUE, Batch, Offer, Outcome
+from state.standing_back import yielded_names
 from tasks.drain import Tally, drain
 from tasks.events import WRITE_BACKOFF, about_pod, announce
 from tasks.runtime import Runtime
@@ -49,6 +50,8 @@ def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     (item,) = batch.items
     message, *own = orjson.loads(item.body)
     pod = Pod(shape_of({"namespace": item.tenant}), *own)
+    if pod.scheduler in yielded_names(runtime.store, runtime.settings):
+        return [Outcome(pod.uid)]
     reply: Reply | None = runtime.api.send(
         not_scheduled(pod, pod.version, "Unschedulable", message, batch.now)
     )

@@ -30,7 +30,7 @@ from berth.placement.placer import Decision, Placement
 from berth.placement.sizing import sized
 from berth.placement.time_limit import OverTime, time_limit
 from berth.settings import Lane
-from state import ledger
+from state import ledger, standing_back
 from state.queue import POD_QUEUE, SLOW_POD_QUEUE, Backoff, Batch, Item, Outcome, Park
 from tasks import line
 from tasks.devices.deallocation import note_refusal
@@ -122,12 +122,16 @@ def _pre_enqueue(
     pods, outcomes, refused = [], [], []
     told: list[tuple[Pod, str]] = []
     joins: dict[object, bool] = {}
+    yielded = standing_back.yielded_names(runtime.store, runtime.settings)
     for item in items:
         pod, hold = Pod.decode(item.body), runtime.snapshot.holds.get(item.id)
         if hold and hold.state is HoldState.BINDING:
             outcomes.append(Outcome(item.id, lane=Lane.WRITE))  # its Binding may have been sent
         elif hold or pod.gated or pod.terminating:
             outcomes.append(Outcome(item.id))
+        elif pod.scheduler in yielded:
+            outcomes.append(Outcome(item.id, park=standing_back.PARK))
+            tally["left to kube-scheduler"] += 1
         elif pod.shape.ticket and (waiting := _await_request(runtime, item, pod, batch.now, told)):
             outcomes.append(waiting)
             tally["waiting for a request"] += 1

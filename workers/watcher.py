@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import partial
 
 from berth.kube.api import Api, ApiError
+from berth.kube.kube_scheduler import is_guarded
 from berth.model.kinds import KINDS, REQUESTS
 from berth.settings import Settings, masked
 from state import feeds
@@ -23,6 +24,7 @@ from state.ledger_settings import Proposal, in_force
 from state.store import REPLICA, Ring, Store
 from state.upkeep import tick
 from tasks.app import broker_keys, doorbell, make_app
+from workers.guard import Guard
 from workers.leases import LeaseHolder, ObservedLeases, doubt_seconds
 from workers.reflector import Reflector
 
@@ -62,6 +64,7 @@ class Watcher:
         self._redis = connect(settings.redis_url or "", settings.key_prefix)
         self._reflectors: dict[str, Reflector] = {}
         self._observed = ObservedLeases()
+        self._guard = Guard(self._api)
         self._proposal = Proposal(settings, doubt_seconds(settings))
 
     def run(self, stopping: threading.Event) -> None:
@@ -115,7 +118,19 @@ class Watcher:
     def _keeping(self, store: Store) -> Callable[[], None]:
         log.info("the ledger is in epoch %s", store.epoch)
         delete_retired(store.redis, store.prefix)
-        return LeaseHolder(in_force(store, self._settings), self._api, store, self._observed).keep
+        settings = in_force(store, self._settings)
+        holder = LeaseHolder(settings, self._api, store, self._observed)
+
+        def step() -> None:
+            try:
+                if is_guarded(settings):
+                    self._guard.look(store)
+                holder.keep()
+            except LEDGER_ERRORS:
+                holder.observe()
+                raise
+
+        return step
 
     def _ticking(self, store: Store) -> Callable[[], None]:
         self._follow(None, {})

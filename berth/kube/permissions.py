@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from berth.kube import kube_scheduler
 from berth.kube.leases import LEASES, lease_names
 from berth.kube.messages import Json
 from berth.kube.providers import cluster_api
@@ -63,6 +64,10 @@ WRITES = (
 )
 """The writes, and the reads that settle their conflicts."""
 
+_GUARD = _may("get", LEASES, "stand back from kube-scheduler")._replace(
+    namespace=kube_scheduler.NAMESPACE, names=(kube_scheduler.NAME,)
+)
+
 
 def permissions(settings: Settings) -> list[Permission]:
     """What a Berth with these settings needs."""
@@ -76,6 +81,7 @@ def permissions(settings: Settings) -> list[Permission]:
         # RBAC cannot limit `create` by name.
         _may("create", LEASES, "hold its Lease")._replace(namespace=namespace),
         _may("get update", LEASES, "hold its Lease")._replace(namespace=namespace, names=names),
+        *([_GUARD] if kube_scheduler.is_guarded(settings) else []),
     ]
 
 

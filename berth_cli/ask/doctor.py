@@ -12,6 +12,7 @@ from berth_cli.ask.checks import Finding
 from berth_cli.ask.gpus import check_gpus
 from berth_cli.ask.node_groups import check_node_groups
 from berth_cli.ask.output import Page, print_data, styled
+from berth_cli.ask.schedulers import Schedulers
 from berth_cli.ask.site import cluster_of
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
@@ -25,11 +26,14 @@ def run(settings: Settings, user: str | None, form: str) -> bool:
     """Whether no check failed."""
     with cluster_of(settings) as api:
         found = [_made("API server", partial(_check_server, api))]
+        schedulers = Schedulers(api, settings)
         of_the_cluster: dict[str, Callable[[], Finding]] = {
             "Permissions": partial(checks.check_permissions, api, settings, user),
             "Request CRD": partial(checks.check_request_crd, api),
             "NeonVM CRDs": partial(checks.check_vm_crds, api),
             "Autoscaler": partial(checks.check_autoscaler, api, settings),
+            "Name": schedulers.check_name,
+            "Shared nodes": schedulers.check_nodes,
             "Fenced pool": partial(checks.check_fence, api),
             "GPUs": partial(check_gpus, api, settings),
         }

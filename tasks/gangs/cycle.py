@@ -27,7 +27,7 @@ from berth.policy.gangs.ask import request_for
 from berth.policy.gangs.planning import name_of
 from berth.policy.requests.terms import MOST_QUICK_PODS
 from berth.settings import Lane
-from state import gangs, ledger
+from state import gangs, ledger, standing_back
 from state.bookings import give_up
 from state.gangs import MOST_READ, Waiting
 from state.queue import GANG_QUEUE, SLOW_GANG_QUEUE, Backoff, Batch, Item, Outcome
@@ -126,6 +126,13 @@ def _resolve(runtime: Runtime, batch: Batch, items: Sequence[Item]) -> dict[str,
 
 def _sort(runtime: Runtime, batch: Batch, case: _Case) -> Verdict | None:
     """None for a gang that is to be planned."""
+    gang, yielded = case.gang, standing_back.yielded_names(runtime.store, runtime.settings)
+    if yielded and any(
+        pod.scheduler in yielded for pod in (*gang.waiting, *(each.pod for each in gang.placed))
+    ):
+        return Verdict(
+            Outcome(gang.key, park=standing_back.PARK), "left to kube-scheduler", gives_up=gang.slots
+        )
     verdict = without_search(runtime.snapshot, case.gang, case.waiting, batch.now, resumes=case.resumes)
     if not verdict and gangs.is_resuming(case.item) and not case.resumes:
         return Verdict(Outcome(case.item.id, again=True), "put back in line")

@@ -7,7 +7,7 @@ settings: [batch_size, bin_packing, booking_duration, booking_grace, booking_max
   pod_initial_backoff, pod_max_backoff, preempt_bookings, processor_instance, provider, redis_url, replacement_wait,
   request_expiry, request_initial_backoff, request_max_backoff, request_retention, request_wait, scarce_resources,
   scheduler_config, scheduler_names, shadow, shadow_grace, startup_taints, sweep_interval, template_wait, vm_score_empty,
-  vm_score_full, vm_score_peak, vm_score_randomize, vm_watermark, volume_bind_timeout, workers, write_timeout]
+  vm_score_full, vm_score_peak, vm_score_randomize, vm_watermark, volume_bind_timeout, workers, write_timeout, yield_to_kube_scheduler]
 shadowRules:
 - apiGroups: ['']
   resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, podtemplates, replicationcontrollers,
