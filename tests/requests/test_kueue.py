@@ -2,6 +2,7 @@ from pathlib import Path
 
 import yaml
 
+from berth.model.kinds import POD_TEMPLATES
 from berth.model.requests.topology import REQUIRED_ANNOTATION
 from berth_cli.sandbox.objects import ATOMIC_SCALE_UP, node, pod
 from tests.kueue.guide import parameters_of
@@ -112,3 +113,19 @@ def test_the_examples_are_booked_and_run(cluster, berth):
     sets, request_class = {"main": (spec["parallelism"], None)}, config["provisioningClassName"]
     job = Workload(cluster, "job", sets, template=template, request_class=request_class, **parameters)
     job.reserve_quota().becomes("Ready")
+
+
+def test_a_template_that_names_its_workload_is_no_consumer_of_its_own_slots(cluster, berth):
+    """A pod group's templates get the labels of its gated pods, and one of those makes a pod a consumer."""
+    cluster.create(node("a", 32))
+    berth.start()
+    group = Workload(cluster, "mpi", {"workers": (2, 1), "launcher": (1, 31)})
+    with berth.holding("requests"):
+        group.reserve_quota()
+        for own in group.sets:
+            labelled = {"template": {"metadata": {"labels": {"kueue.x-k8s.io/pod-group-name": "mpi"}}}}
+            cluster.patch("PodTemplate", f"ppt-{group.request}-{own}", labelled)
+        eventually(
+            lambda: [len(each.labels) for each in berth.snapshot().objects(POD_TEMPLATES).values()] == [2, 2]
+        )
+    assert group.becomes("Pending").startswith("2 of 3 pods fit")
