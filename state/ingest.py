@@ -26,6 +26,7 @@ from berth.model.kinds import (
 )
 from berth.model.node import Node
 from berth.model.pod import UNREADABLE, Pod
+from berth.model.requests.consumer import names_request
 from berth.model.requests.kueue import PREEMPTOR, KueueWorkload
 from berth.model.requests.request import Request
 from berth.model.requests.unbound import UnboundPod
@@ -161,7 +162,8 @@ def _hold_or_offer(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
     offer["shape"] = pod.shape.key
     if pod.shape.runner or pod.shape.ticket or pod.shape.gang:  # no other pod refers to another object
         offer["tokens"] = tokens
-    if pod.shape.gang and not (pod.shape.ticket or pod.terminating):  # a consumer first waits for its request
+    # A pod that names a request waits for that first.
+    if pod.shape.gang and not (names_request(pod.shape.ticket) or pod.terminating):
         offer["gang"] = pod.shape.gang.key
     nomination = record_of(preempting(pod, pod.nominated, ())) if pod.nominated and not pod.gated else None
     return present(offer=offer, nomination=nomination, terminating=pod.terminating or None)

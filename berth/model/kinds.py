@@ -179,7 +179,6 @@ SUCCEEDED_PODS = Kind(
     by_uid=True,
     field_selector="status.phase=Succeeded",
     alias="pods.succeeded",
-    optional=True,
 )
 PODS = Kind(
     Resource("v1", "Pod", "pods", True),

@@ -200,7 +200,8 @@ def _act(runtime: Runtime, batch: Batch, decided: Sequence[tuple[Gang, Verdict]]
     for gang, verdict in decided:
         tally[verdict.summary] += 1
         give_up(runtime.store, gang.key, [name_of(slot.id) for slot in verdict.gives_up])
-        if runtime.snapshot.nominations or verdict.keep:
+        is_decided = not (verdict.outcome.again or verdict.outcome.lane)
+        if is_decided and (runtime.snapshot.nominations or verdict.keep):
             seconds = verdict.keep_until - batch.now
             keep_room(runtime, batch.owner, request_for(gang), verdict.keep, seconds, GANG_QUEUE)
     gangs.release(runtime.store, [gang.key for gang, verdict in decided if verdict.releases])

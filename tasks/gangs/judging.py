@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from berth.model.cures import RELEASED
 from berth.model.hold import Hold
-from berth.model.kinds import GROUP_KINDS, NODES, VMS
+from berth.model.kinds import GROUP_KINDS, NODES
 from berth.placement.bookings.waiting import held_back
 from berth.placement.gangs.gang import Gang
 from berth.placement.placer import Placer
@@ -68,7 +68,7 @@ def with_search(placer: Placer, gang: Gang, waiting: Waiting, now: float, *, res
 
 def _mended(placer: Placer, gang: Gang, lost: Sequence[Hold], *, resumes: bool) -> Change:
     """One step, after which the gang is decided again."""
-    if not (change := mending.replace(placer, gang)).is_empty:
+    if not (change := mending.replace(placer, gang, lost)).is_empty:
         return change
     if lost:
         return mending.move(placer, gang, lost)
@@ -99,8 +99,6 @@ def _awaiting(
     cures = set[str]()
     if not gang.group and (kind := GROUP_KINDS.get(gang.name.source)):
         cures.add(kind.name)  # its CRD may go
-    if any(pod.shape.runner for pod in waiting.pods):
-        cures.add(VMS.name)
     outcome = Outcome(gang.key, park=Park(gang.key, frozenset(cures), snapshot.position), note=str(pods))
     if now < (quiet_at := waiting.stirred + QUIET_SECONDS):
         return Verdict(outcome._replace(wake_at=quiet_at), "incomplete")

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from berth.model.hold import Hold
+from berth.model.kinds import VMS
+from berth.model.pod import Pod
 from berth.model.requests.booking import stand_in
 from berth.placement.bookings.fitting import headroom
 from berth.placement.bookings.keeping import is_same_room, kept_for, room_to_keep
@@ -33,8 +35,12 @@ class Rest(NamedTuple):
 
 def resolve(snapshot: Snapshot, key: str, waiting: Waiting) -> Gang:
     """Read the waiting pods first, and then catch up, so that none is both waiting and placed."""
-    pods = (sized(snapshot, pod) for pod in waiting.pods if pod.uid not in snapshot.holds)
-    return gang_of(snapshot, key, [pod for pod in pods if pod])
+    pods = (pod for pod in waiting.pods if pod.uid not in snapshot.holds)
+    return gang_of(snapshot, key, [sized(snapshot, pod) or _without_vm(pod) for pod in pods])
+
+
+def _without_vm(pod: Pod) -> Pod:
+    return pod._replace(shape=pod.shape.changed(problem="its VirtualMachine was not found"))
 
 
 def starvation(settings: Settings, gang: Gang, now: float) -> Period:
@@ -52,7 +58,8 @@ def rest_of(settings: Settings, snapshot: Snapshot, gang: Gang, shortfall: Short
     # Any of its pods may be among those that make up the minimum.
     has_choice = len(ready(gang)) > len(ask.pods)
     sets = ask_for(snapshot, gang, ready(gang)).sets if has_choice else ask.sets
-    wait = Wait(cures_for(snapshot, ask.request, sets), snapshot.position, is_reviewable=True)
+    cures = cures_for(snapshot, ask.request, sets) | {VMS.name for each in sets if each.shape.runner}
+    wait = Wait(cures, snapshot.position, is_reviewable=True)
     alone = bool(keep or gang.placed or has_choice or any(pod.shape.ticket for pod in ask.pods))
     request = ask.request if alone else ask.anonymous(snapshot)
     return Rest(park_for(settings, request, sets, wait, alone=alone, starves=starves), keep, until)

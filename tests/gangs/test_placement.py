@@ -8,12 +8,15 @@ import pytest
 from berth.kube.writes import timestamp
 from berth.model.hold import HoldState
 from berth.model.kinds import NODES, PODS
-from berth_cli.sandbox.objects import HOST, node, pod
+from berth.placement.time_limit import OverTime
+from berth_cli.sandbox.objects import HOST, node, pod, runner_pod, vm
 from state import gangs
 from tasks.gangs.cycle import start_gangs
+from tasks.schedule import schedule
 from tests.devices import objects as devices
 from tests.gangs.objects import GPU, PREFERRED, REQUIRED, gang, gpu_node, gpu_pod, member
 from tests.support.constraints import avoiding, term
+from tests.support.desk import stored
 from tests.volumes import objects as volumes
 
 
@@ -180,6 +183,31 @@ def test_small_pods_pass_a_large_gang_only_until_it_has_starved(office, age, win
     office.run(*aged(age, *gang("large", 2)), gpu_pod("small")).delete("p").delete("q")
     assert {name.partition("-")[0] for name in office.bound()} == {winner}
     assert office.desk.snapshot().nominations == {}
+
+
+def test_a_starving_gang_keeps_its_room_on_its_way_to_the_search_lane(office, monkeypatch):
+    office = office(gpu_node("a", 2), *(gpu_pod(name, node="a") for name in "pq"))
+    office.run(*aged(310, *gang("large", 2)), gpu_pod("small")).delete("p")
+
+    def too_slow(*_, **__):
+        raise OverTime
+
+    monkeypatch.setattr("tasks.gangs.cycle.with_search", too_slow)
+    office.api.delete(PODS, "q")
+    office.deliver()
+    assert "moved to the search lane" in schedule(office.runtime) + start_gangs(office.runtime)
+    schedule(office.runtime)
+    assert office.desk.snapshot().holds == {}
+
+
+def test_a_vms_runner_is_a_member_once_its_vm_has_come(office):
+    machine = stored(vm("db"))
+    runner = runner_pod(machine, annotations={"berth/gang": "g", "berth/gang-size": "2"})
+    office = office(gpu_node("a")).run(runner, member("p", "g", 2))
+    assert "1 of 2 fit; 1 cannot be placed" in office.told("p")
+    office.api.put(machine)
+    office.deliver()
+    assert "1 started" in start_gangs(office.runtime)
 
 
 def test_room_that_is_kept_for_a_starving_gang_is_freed_when_its_pods_go(office):

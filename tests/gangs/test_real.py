@@ -50,9 +50,7 @@ def test_a_job_starts_whole_and_its_last_smaller_wave_runs_even_after_a_loss_of_
     cluster.create(gpu_node("a", 2))
     berth.start(**QUICK_REBUILD)
     template = gpu_pod("", annotations={"berth/gang-size": "3"})
-    cluster.create(
-        job("train", template, 3) | {"spec": job("train", template, 3)["spec"] | {"completions": 4}}
-    )
+    cluster.create(job("train", template, 3, completions=4))
 
     def told():
         return Counter(message(cluster, each["metadata"]["name"]) for each in cluster.list("Pod"))

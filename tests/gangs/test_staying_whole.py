@@ -123,6 +123,14 @@ def test_with_no_other_room_in_its_domain_a_replacement_gets_the_first_that_is_f
     assert office.delete("filler").bound()["g-new"] == "a9"
 
 
+def test_a_replacement_does_not_take_room_on_a_node_that_is_not_ready(office):
+    office = office(gpu_node("a", 1), gpu_node("b", 1)).run(*gang("g", 2))
+    failed = gpu_node(office.bound()["g-0"], 1)
+    failed["status"]["conditions"][0]["status"] = "Unknown"
+    assert office.run(failed).delete("g-0").run(member("new", "g", 2)).bound().keys() == {"g-1"}
+    assert (office.run(gpu_node("c", 1)).bound()["new"], office.gpus()) == ("c", 2)
+
+
 def test_a_gang_with_no_member_left_frees_its_room_at_once(running):
     office = running().delete("g-0").delete("g-1", "g-2")
     assert (office.bound().keys(), office.gpus(), leftovers(office)) == ({"waiter"}, 1, [])
@@ -155,7 +163,6 @@ def test_kept_room_is_freed_when_its_time_is_over(running):
         office.desk.store.key("queue:gangs:timers"), 0, -1, withscores=True
     )
     assert due[1] / 1000 == pytest.approx(office.desk.store.now() + office.settings.replacement_wait, abs=30)
-    office.desk.snapshot()
     office.runtime.snapshot.settings = office.settings.model_copy(update={"replacement_wait": 0})
     assert "waiter" in office.wake_gangs().bound()
 
@@ -177,6 +184,8 @@ def test_a_gang_that_consumes_a_request_has_its_room_kept_once(office):
     )
     assert office.run().run(first, second, third).delete("g-0", "g-1").gpus() == 3
     assert (office.run(fourth).bound().keys(), office.gpus()) == ({"g-2", "g-3"}, 3)
+    office.rebuild()
+    assert office.run().gpus() == 3
 
 
 def test_members_that_have_succeeded_count_and_keep_no_room(running):
@@ -207,12 +216,13 @@ def partly_bound(office, **options):
     return office
 
 
+@pytest.mark.parametrize("annotations", [{}, {"kueue.x-k8s.io/workload": "w"}])
 @pytest.mark.parametrize("quick_pods", [2000, 1])
 def test_after_a_loss_of_redis_a_partly_bound_gang_is_bound_before_anyone_else(
-    office, monkeypatch, quick_pods
+    office, monkeypatch, quick_pods, annotations
 ):
     monkeypatch.setattr("tasks.gangs.cycle.MOST_QUICK_PODS", quick_pods)
-    office = partly_bound(office)
+    office = partly_bound(office, annotations=annotations)
     assert (schedule(office.runtime), office.provision()) == ("nothing to do", "nothing to do")
     assert office.run().bound().keys() == {"g-0", "g-1", "g-2", "g-3"}
 

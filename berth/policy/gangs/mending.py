@@ -9,6 +9,7 @@ from berth.model.requests.booking import Booking, Slot
 from berth.model.shape import Shape
 from berth.placement.bookings.damage import damaged
 from berth.placement.bookings.fitting import Fit, fit
+from berth.placement.bookings.index import Slots
 from berth.placement.bookings.keeping import lift_kept_room
 from berth.placement.gangs.gang import Gang, membership_of
 from berth.placement.placer import Placer
@@ -33,14 +34,18 @@ def unwanted(snapshot: Snapshot, gang: Gang, kept_since: float) -> list[Hold]:
     return found
 
 
-def replace(placer: Placer, gang: Gang) -> Change:
+def replace(placer: Placer, gang: Gang, lost: Sequence[Hold]) -> Change:
     """Gives waiting pods the room that is kept for them. That is no one else's, so each may go by itself."""
     if gang.problem or not gang.placed:
         return Change()
     pods = {pod.uid: pod for pod in ready(gang)}
     booked = take_slots(placer, list(pods.values()))  # a request that the gang consumes keeps that room
     left = (pod for uid, pod in pods.items() if gang.slots and uid not in placer.snapshot.holds)
+    for slot in lost:
+        placer.snapshot.drop_hold(slot.id)
     own = take_slots(placer, [pod._replace(shape=pod.shape.changed(ticket=gang.key)) for pod in left])
+    for slot in lost:
+        placer.snapshot.put_hold(slot)
     placements = [each._replace(hold=each.hold._replace(pod=pods[each.hold.id], slot="")) for each in own]
     return Change(booked + placements, freed=[name_of(each.hold.slot) for each in own])
 
@@ -63,6 +68,9 @@ def move(placer: Placer, gang: Gang, lost: Sequence[Hold]) -> Change:
 
 def restore(placer: Placer, gang: Gang) -> Change:
     """Room for all that an incomplete gang lacks. A lost ledger may have kept that for replacements."""
+    tickets = {hold.pod.shape.ticket for hold in gang.placed}
+    if any(any(placer.snapshot.view(Slots).open_to(ticket)) for ticket in tickets):
+        return Change()  # its request's record has restored that room
     waiting = first_for(gang.missing, gang.waiting)
     absent = gang.missing.less(map(membership_of, waiting))
     roles = [*Counter(absent.roles).elements(), *[None] * (absent.size - sum(absent.roles.values()))]
