@@ -70,6 +70,7 @@ def _next_look(
     times = (
         terms.booked_until(written) or terms.deadline,
         decision.wake_at,
+        terms.record_due(request, state.booking),
         *next_looks(settings, state.booking, status.now),
     )
     waits = decision.obstacle or not written.since(PROVISIONED)

@@ -1,10 +1,15 @@
 """A request's status is written when its reason changes, and never says what is no longer so."""
 
+import time
+
 import pytest
 
 from berth.model.kinds import PODS, REQUESTS
 from berth_cli.sandbox.objects import node, pod
 from state.queue import REQUEST_QUEUE, offer
+from tests.requests.test_replacements import end, member, train
+from tests.requests.workloads import GROUP, workload
+from tests.support.waiting import eventually
 
 FENCE = {"key": "berth/managed", "effect": "NoSchedule"}
 
@@ -47,6 +52,18 @@ def test_a_booking_with_no_slots_left_is_not_called_enforced(office, taints):
     made.ask("train", 1, template=tolerant)
     assert ("enforced" in message(made.run(), "train")) == bool(taints)
     assert "enforced" not in made.run(pod("p", 1, consumes="train", **tolerant)).request("train").encode()
+
+
+def test_the_write_after_a_kueue_jobs_last_pod_waits_for_kueue_to_delete_the_request(office):
+    made = office(node("a"), workload("train"), train(1), booking_record_delay=0.05)
+    made.ask("train", 1, cpu=2)
+    owner = {"apiVersion": f"{GROUP}/v1beta2", "kind": "Workload", "name": "train", "uid": "w"}
+    made.api.objects[REQUESTS.name, "train"]["metadata"]["ownerReferences"] = [owner]
+    made.run().run(member("p"))
+    ended = time.time()
+    assert end(made, "p", "Succeeded").run().cpu("a") == 0
+    eventually(lambda: not made.run().request("train").details)
+    assert time.time() - ended > 1
 
 
 def test_a_hundred_small_jobs_cost_under_400_status_writes(office):

@@ -49,7 +49,6 @@ def unwanted(snapshot: Snapshot, request: Request, booking: Booking, kept_since:
 
 def next_looks(settings: Settings, booking: Booking, now: float) -> Iterator[float]:
     """The times at which a booking needs a look although nothing has changed."""
-    yield booking.unrecorded_since + settings.booking_record_delay
     yield from (kept.since / 1000 + settings.replacement_wait for _, kept in booking.vacant)
     if booking.running or booking.vacant:
         yield now + _IDLE_SECONDS

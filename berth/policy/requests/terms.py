@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from berth.model.requests.booking import Booking
 from berth.model.requests.record import MOST_PODS
 from berth.model.requests.request import PROVISIONED, Request
 from berth.settings import Settings
@@ -13,6 +14,7 @@ OWN_CHECK_CAPACITY = "check-capacity.berth"
 OWN_ATOMIC_SCALE_UP = "atomic-scale-up.berth"
 _ATOMIC = (ATOMIC_SCALE_UP, OWN_ATOMIC_SCALE_UP)
 MOST_QUICK_PODS = 2000
+_LAST_RECORD_DELAYS = 30
 
 
 class Terms(NamedTuple):
@@ -27,6 +29,12 @@ class Terms(NamedTuple):
     def booked_until(self, request: Request) -> float | None:
         provisioned = request.since(PROVISIONED)
         return provisioned + self.booking_seconds if provisioned else None
+
+    def record_due(self, request: Request, booking: Booking) -> float:
+        """Until when a write may wait that only notes pods that came or went."""
+        # Kueue deletes the request of a job that has ended, which spares the last write.
+        has_ended = request.workload and not (booking.running or booking.slots)
+        return booking.unrecorded_since + self.record_delay * (_LAST_RECORD_DELAYS if has_ended else 1)
 
 
 def serves(settings: Settings, request: Request) -> bool:

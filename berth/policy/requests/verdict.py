@@ -50,11 +50,7 @@ def verdict(state: RequestState, nodes: Mapping[str, Node], now: float) -> Statu
     request, terms, booking = state[:3]
     status = _verdict(state, nodes, now)
     can_wait = request.since(PROVISIONED) and status.conditions == request.conditions and not booking.owes
-    return (
-        Status.of(request, now)
-        if can_wait and now < booking.unrecorded_since + terms.record_delay
-        else status
-    )
+    return Status.of(request, now) if can_wait and now < terms.record_due(request, booking) else status
 
 
 def _verdict(state: RequestState, nodes: Mapping[str, Node], now: float) -> Status:
