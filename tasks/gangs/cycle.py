@@ -25,6 +25,7 @@ from berth.placement.time_limit import OverTime
 from berth.policy.gangs import messages
 from berth.policy.gangs.ask import request_for
 from berth.policy.gangs.planning import name_of
+from berth.policy.gangs.revising import LastPlan
 from berth.policy.requests.terms import MOST_QUICK_PODS
 from berth.settings import Lane
 from state import gangs, ledger, standing_back
@@ -76,15 +77,16 @@ class _Case(NamedTuple):
 def decide(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     """If another worker's commit gets in first, this one takes the turn and decides again, alone."""
     outcomes: dict[str, Outcome] = {}
+    last = LastPlan() if batch.lane is Lane.SEARCH else None
     for round_number in range(_ROUNDS):
         if round_number:
             ledger.take_turn(runtime.store, batch.owner)
         items = [item for item in batch.items if item.id not in outcomes]
-        cases = _resolve(runtime, batch, items)
+        cases = _resolve(runtime, batch, items, last)
         too_large = [item.id for item in items if item.id not in cases]
         verdicts = {key: found for key, case in cases.items() if (found := _sort(runtime, batch, case))}
         in_line = [case for key, case in cases.items() if key not in verdicts]
-        planned = _plan(runtime, batch, in_line)
+        planned = _plan(runtime, batch, in_line, last)
         done, is_whole = _commit(runtime, batch, cases, planned, has_turn=round_number > 0)
 
         # After a lost commit the refusals are made again too: they may rest on room that it left.
@@ -102,18 +104,20 @@ def decide(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
 
 
 def _in_its_place(case: _Case, outcome: Outcome) -> Outcome:
-    if (
-        case.resumes and outcome.lane and not outcome.backoff
-    ):  # it is yet to be decided, so the gate stays shut
+    """A gang that resumes keeps its rank, and the gate shut, until it is decided."""
+    if case.resumes and outcome.lane and not outcome.backoff:
         return outcome
     return outcome._replace(priority=case.priority, age=case.age)
 
 
-def _resolve(runtime: Runtime, batch: Batch, items: Sequence[Item]) -> dict[str, _Case]:
+def _resolve(
+    runtime: Runtime, batch: Batch, items: Sequence[Item], last: LastPlan | None
+) -> dict[str, _Case]:
     """It leaves out the gangs that are too large for the lane."""
     most = MOST_QUICK_PODS if batch.lane is Lane.DECIDE else MOST_READ
     found = gangs.read_waiting(runtime.store, [item.id for item in items], most)
-    snapshot, cases = runtime.catch_up(), {}
+    snapshot = last.catch_up(runtime.snapshot, runtime.catch_up) if last else runtime.catch_up()
+    cases = {}
     for item in items:
         if waiting := found.get(item.id):
             gang = resolve(snapshot, item.id, waiting)
@@ -139,7 +143,9 @@ def _sort(runtime: Runtime, batch: Batch, case: _Case) -> Verdict | None:
     return verdict
 
 
-def _plan(runtime: Runtime, batch: Batch, cases: Sequence[_Case]) -> dict[str, Verdict]:
+def _plan(
+    runtime: Runtime, batch: Batch, cases: Sequence[_Case], last: LastPlan | None
+) -> dict[str, Verdict]:
     """For the first of the gangs. Each plan rests on those before it."""
     # Of those that resume, the ones that are tied to a domain have the least choice.
     cases = sorted(cases, key=lambda case: (not case.resumes, case.resumes and not _is_tied(case), case.rank))
@@ -153,8 +159,10 @@ def _plan(runtime: Runtime, batch: Batch, cases: Sequence[_Case]) -> dict[str, V
                 verdicts and (pods >= _PODS_A_COMMIT or time.monotonic() > deadline)
             ):
                 break
-            verdict = verdicts[case.gang.key] = _plan_in_time(runtime, batch, placer, case)
+            verdict = verdicts[case.gang.key] = _plan_in_time(runtime, batch, placer, case, last)
             pods += len(verdict.change.placements)
+            if last and not verdict.change.is_empty:
+                break
             if verdict.keep and not is_same_room(kept_for(snapshot, case.gang.key), verdict.keep):
                 break  # those behind it must see that room kept
     return verdicts
@@ -164,12 +172,14 @@ def _is_tied(case: _Case) -> bool:
     return bool(membership_of(case.gang.placed[0].pod).topology.required)
 
 
-def _plan_in_time(runtime: Runtime, batch: Batch, placer: Placer, case: _Case) -> Verdict:
+def _plan_in_time(
+    runtime: Runtime, batch: Batch, placer: Placer, case: _Case, last: LastPlan | None
+) -> Verdict:
     gang = case.gang
 
     def decide_one() -> Verdict:
         with placer.snapshot.atomic():
-            return with_search(placer, gang, case.waiting, batch.now, resumes=case.resumes)
+            return with_search(placer, gang, case.waiting, batch.now, resumes=case.resumes, last=last)
 
     try:
         return runtime.limits.run(batch.lane, gang.name.namespace, decide_one, len(gang.waiting))

@@ -13,6 +13,7 @@ from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
 from berth.policy.gangs import mending, messages
 from berth.policy.gangs.planning import Change, Shortfall, is_complete, plan
+from berth.policy.gangs.revising import LastPlan
 from state.gangs import MOST_READ, QUIET_SECONDS, Waiting
 from state.queue import Backoff, Outcome, Park
 from tasks.gangs.waking import rest_of
@@ -48,13 +49,15 @@ def without_search(
     return _needing_no_room(snapshot, gang, waiting, now)
 
 
-def with_search(placer: Placer, gang: Gang, waiting: Waiting, now: float, *, resumes: bool) -> Verdict:
+def with_search(
+    placer: Placer, gang: Gang, waiting: Waiting, now: float, *, resumes: bool, last: LastPlan | None
+) -> Verdict:
     """It adds the change to the snapshot, so use it inside `what_if`."""
     snapshot = placer.snapshot
     lost = mending.lost_slots(snapshot, gang) if gang.slots else []
     if not (change := _mended(placer, gang, lost, resumes=resumes)).is_empty:
         return Verdict(Outcome(gang.key, again=True), "mended", change)
-    verdict = _needing_no_room(snapshot, gang, waiting, now) or _planned(placer, gang, now)
+    verdict = _needing_no_room(snapshot, gang, waiting, now) or _planned(placer, gang, now, last)
     if not gang.slots or not verdict.change.is_empty or verdict.releases:
         return verdict
     # Its slots are checked when nodes change, and are freed when their time is over.
@@ -105,8 +108,8 @@ def _awaiting(
     return Verdict(outcome, "incomplete", message=message)
 
 
-def _planned(placer: Placer, gang: Gang, now: float) -> Verdict:
-    snapshot, found = placer.snapshot, plan(placer, gang)
+def _planned(placer: Placer, gang: Gang, now: float, last: LastPlan | None) -> Verdict:
+    snapshot, found = placer.snapshot, plan(placer, gang, last)
     if not isinstance(found, Shortfall):
         return Verdict(
             Outcome(gang.key), "started", found, releases=len(gang.waiting) > len(found.placements)

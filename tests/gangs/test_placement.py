@@ -9,6 +9,7 @@ from berth.kube.writes import timestamp
 from berth.model.hold import HoldState
 from berth.model.kinds import NODES, PODS
 from berth.placement.time_limit import OverTime
+from berth.policy.gangs import revising
 from berth_cli.sandbox.objects import HOST, node, pod, runner_pod, vm
 from state import gangs
 from tasks.gangs.cycle import start_gangs
@@ -268,3 +269,21 @@ def test_a_gang_too_large_for_a_quick_decision_is_one_commit_of_the_search_lane(
     office.deliver()
     assert start_gangs(office.runtime) == "1 moved to the search lane"
     assert office.schedule() == "1 started, 6 bound"
+
+
+def test_a_costly_plan_that_is_overtaken_is_brought_up_to_date_and_not_made_again(office, monkeypatch):
+    monkeypatch.setattr("tasks.gangs.cycle.MOST_QUICK_PODS", 1)
+    office = office(*(gpu_node(name, 1) for name in "abcd"))
+    commit, fit, plans = gangs.commit, revising.fit, []
+
+    def overtaken(store, owner, position, changes):
+        if not office.bound("rival"):
+            (change,) = changes.values()
+            office.api.put(gpu_pod("rival", node=change.placements[0].hold.node))
+            office.deliver()
+        return commit(store, owner, position, changes)
+
+    monkeypatch.setattr(gangs, "commit", overtaken)
+    monkeypatch.setattr(revising, "fit", lambda *given: plans.append(given) or fit(*given))
+    assert sorted(office.run(*gang("g", 3)).bound().values()) == list("abcd")
+    assert len(plans) == 1

@@ -86,3 +86,17 @@ def test_gangs_that_race_on_two_replicas_all_start_whole_in_turn(cluster, replic
         for name in eventually(at_rest):
             cluster.delete("Pod", name)
             sizes.pop(name.partition("-")[0], None)
+
+
+def test_a_gang_that_redis_loses_between_two_bindings_is_bound_before_a_higher_priority(cluster, berth):
+    urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}}
+    cluster.create_all([gpu_node("a", 3), urgent | {"value": 9, "preemptionPolicy": "Never"}])
+    berth.start(**QUICK_REBUILD)
+    with berth.holding("pods"):
+        cluster.create_all(gang("g", 3))
+        eventually(lambda: len(berth.snapshot().holds) == 3)
+        cluster.bind("g-0", "a")
+        cluster.create(gpu_pod("rival", priorityClassName="urgent"))
+        berth.host.store().redis.flushall()
+    eventually(lambda: message(cluster, "rival") and len(cluster.placements()) == 3)
+    assert cluster.placements().keys() == {"g-0", "g-1", "g-2"}

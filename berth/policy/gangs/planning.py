@@ -16,6 +16,7 @@ from berth.placement.placer import Decision, Placement, Placer
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced
 from berth.policy.gangs.ask import Ask, alike, ask_for
+from berth.policy.gangs.revising import LastPlan
 
 
 class Change(NamedTuple):
@@ -63,7 +64,7 @@ def is_complete(gang: Gang) -> bool:
     return not gang.missing.less(map(membership_of, ready(gang))).size
 
 
-def plan(placer: Placer, gang: Gang) -> Change | Shortfall:
+def plan(placer: Placer, gang: Gang, last: LastPlan | None = None) -> Change | Shortfall:
     """For a complete gang. It adds the members' holds to the snapshot, so use it inside `what_if`."""
     shortfalls = []
     for pods in _choices(placer.snapshot, gang):
@@ -71,7 +72,9 @@ def plan(placer: Placer, gang: Gang) -> Change | Shortfall:
             with placer.snapshot.atomic():
                 for slot in gang.slots:  # no waiting pod could take these, but their room may help
                     placer.snapshot.drop_hold(slot.id)
-                return Change(_place(placer, gang, pods), freed=[name_of(slot.id) for slot in gang.slots])
+                return Change(
+                    _place(placer, gang, pods, last), freed=[name_of(slot.id) for slot in gang.slots]
+                )
         except _Missed as missed:
             shortfalls.append(missed.shortfall)
     return min(shortfalls, key=lambda each: each.pods)
@@ -107,7 +110,7 @@ def first_for(quorum: Quorum, pods: Sequence[Pod]) -> list[Pod]:
     return chosen
 
 
-def _place(placer: Placer, gang: Gang, pods: Sequence[Pod]) -> list[Placement]:
+def _place(placer: Placer, gang: Gang, pods: Sequence[Pod], last: LastPlan | None) -> list[Placement]:
     snapshot = placer.snapshot
     booked = take_slots(placer, pods)
     if not (rest := [pod for pod in pods if pod.uid not in snapshot.holds]):
@@ -116,7 +119,12 @@ def _place(placer: Placer, gang: Gang, pods: Sequence[Pod]) -> list[Placement]:
     with snapshot.what_if():
         lift_kept_room(snapshot, ask.request, ask.sets)
         for within in _preferred_nodes(placer, gang, ask):
-            if isinstance(found := fit(placer, ask.request, ask.sets, ask.slots, within), Fit):
+            found = (
+                last.fit(placer, ask, within)
+                if last
+                else fit(placer, ask.request, ask.sets, ask.slots, within)
+            )
+            if isinstance(found, Fit):
                 break
     if isinstance(found, Miss):
         raise _Missed(Shortfall(ask, found))
