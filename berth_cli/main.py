@@ -24,6 +24,7 @@ app = typer.Typer(
 app.command()(up.up)
 app.command()(ask.status)
 app.command()(ask.nodes)
+app.command()(ask.pods)
 app.command()(ask.requests)
 app.command()(ask.why)
 app.command()(ask.plan)

@@ -275,6 +275,11 @@ def group_from(fields: dict[str, Any], shapes: Mapping[str, str]) -> Group:
     return Group(fields["name"], fields["gist"], _item(fields["first"], shapes), fields["size"])
 
 
+def rank_of(score: str, entry: str) -> str:
+    """From two fields of a stored item, as `queue.rank` has it."""
+    return f"{int(score) + 2**31:010}{entry[:_ENTRY_DIGITS]}"
+
+
 def _finding(found: int | Park | Finding) -> dict[str, object]:
     if isinstance(found, Park):
         return {"park": _park(found)}
@@ -284,7 +289,7 @@ def _finding(found: int | Park | Finding) -> dict[str, object]:
 def _item(view: list[Any], shapes: Mapping[str, str]) -> Item:
     entry, score, body, shape, tenant, note, tokens, backoff = view
     misses, ends = (int(backoff["misses"]), backoff["due"] / 1000) if backoff else (0, 0)
-    id, rank = entry[_ENTRY_DIGITS:], f"{int(score) + 2**31:010}{entry[:_ENTRY_DIGITS]}"
+    id, rank = entry[_ENTRY_DIGITS:], rank_of(score, entry)
     return Item(id, body + shapes[shape] if shape else body, tokens or {}, misses, ends, tenant, note, rank)
 
 

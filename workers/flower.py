@@ -15,6 +15,7 @@ from flower.urls import settings as web_settings
 from berth.errors import UserError
 from berth.settings import Settings
 from tasks.app import make_app
+from workers.cluster.routes import add_page
 from workers.flower_events import capture_events
 from workers.preflight import listening_host
 
@@ -41,6 +42,7 @@ def run(settings: Settings) -> None:
     logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # it warns if it starts before the workers
     flower = Flower(capp=make_app(settings), options=options, **web_settings)
     flower.events.run = partial(capture_events, flower.capp, flower.events.on_event)
+    add_page(flower, settings)
     flower.start_http_server()
     flower.io_loop.asyncio_loop.add_signal_handler(signal.SIGTERM, flower.stop)
     log.info("Flower is at %s", address(settings))

@@ -19,6 +19,10 @@ def ranked(rank: str, priority: int, age: int) -> str:
     return f"{2**31 - priority:010}{age:010}{rank[_PRIORITY_DIGITS + _AGE_DIGITS :]}"
 
 
+def priority_in(rank: str) -> int:
+    return int(2**31 - int(rank[:_PRIORITY_DIGITS]))
+
+
 class Wants(SlimModel):
     priority: int
     cures: tuple[str, ...]

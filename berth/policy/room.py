@@ -35,11 +35,20 @@ def node_rooms(snapshot: Snapshot) -> list[NodeRoom]:
     return [_node_room(snapshot, node) for _, node in sorted(snapshot.objects(NODES).items())]
 
 
+def marks_of(node: Node) -> list[str]:
+    marks = {"not ready": not node.ready, "cordoned": node.unschedulable, "fenced": is_fenced(node)}
+    return [mark for mark, has in marks.items() if has]
+
+
+def is_in_bytes(resource: str) -> bool:
+    return resource.startswith(_BYTES)
+
+
 def rough(resource: str, value: int) -> str:
     """An amount to read at a glance: bytes get one decimal at most."""
     if value < 0:
         return f"-{rough(resource, -value)}"
-    if resource.startswith(_BYTES):
+    if is_in_bytes(resource):
         for suffix, power in (("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)):
             if value >> power:
                 return f"{value / 2**power:.1f}".removesuffix(".0") + suffix
@@ -70,9 +79,4 @@ def _node_room(snapshot: Snapshot, node: Node) -> NodeRoom:
         )
         for name in dict.fromkeys(("cpu", "memory", *sorted(offered | charged)))
     }
-    marks = {
-        "not ready": not node.ready,
-        "cordoned": node.unschedulable,
-        "fenced": is_fenced(node),
-    }
-    return NodeRoom(name=node.name, marks=[mark for mark, has in marks.items() if has], resources=resources)
+    return NodeRoom(name=node.name, marks=marks_of(node), resources=resources)

@@ -6,12 +6,17 @@ from itertools import accumulate
 from rich.text import Text
 
 from berth.errors import UserError
+from berth.model.base import Part
 from berth.model.kinds import CLAIM_TEMPLATES, CLAIMS, DEVICE_CLASSES, NODES, PODS, REQUESTS, SLICES, VMS
 from berth.placement.stranding.report import Stranded, scarce_resources, stranded, summed
+from berth.policy.overview.selecting import parse_selector
+from berth.policy.overview.shares import NodeShares
+from berth.policy.overview.totals import by_interest, holders, listed, shares_of
 from berth.policy.room import NodeRoom, Room, node_rooms, rough
 from berth.settings import Settings
 from berth_cli.ask.output import Cell, Page, note, print_data, styled
 from berth_cli.ask.site import picture, with_running_profiles
+from berth_cli.ask.totals import print_totals
 
 _BAR = 20
 _PARTS = {
@@ -30,27 +35,76 @@ class NodeReport(NodeRoom):
     """For each scarce resource that the node has."""
 
 
-def run(settings: Settings, names: Sequence[str], form: str) -> None:
-    settings = with_running_profiles(settings)
-    devices = (CLAIMS, CLAIM_TEMPLATES, DEVICE_CLASSES, SLICES) if scarce_resources(settings) else ()
+class HolderReport(Part):
+    kind: str
+    namespace: str
+    name: str
+    part: str
+    state: str
+    priority: int
+    amounts: dict[str, int | float]
+
+
+class NamedNodeReport(NodeReport):
+    holders: list[HolderReport]
+
+
+def run(settings: Settings, names: Sequence[str], labels: str, by: str | None, form: str) -> None:
+    selector, settings = parse_selector(labels), with_running_profiles(settings)
+    counts_devices = names or by or scarce_resources(settings)
+    devices = (CLAIMS, CLAIM_TEMPLATES, DEVICE_CLASSES, SLICES) if counts_devices else ()
     snapshot = picture(settings, (NODES, PODS, REQUESTS, VMS, *devices))
-    nodes, scarce = node_rooms(snapshot), stranded(snapshot)
-    if missing := sorted(set(names) - {node.name for node in nodes}):
+    known = snapshot.objects(NODES)
+    if missing := sorted(set(names) - known.keys()):
         raise UserError(f'node "{missing[0]}" not found')
-    nodes = [node for node in nodes if not names or node.name in names]
+    chosen = {name for name in names or known if selector.matches(known[name].labels)}
+    if by:
+        shares = shares_of(snapshot)
+        print_totals(shares, [shares.nodes[name] for name in chosen], by, form)
+        return
+    nodes, scarce = [node for node in node_rooms(snapshot) if node.name in chosen], stranded(snapshot)
+    held = {node.name: _holders(shares_of(snapshot).nodes[node.name]) for node in nodes if names}
     if form in ("json", "yaml"):
-        print_data([_reported(node, scarce) for node in nodes], form)
+        print_data([_reported(node, scarce, held.get(node.name)) for node in nodes], form)
     elif nodes:
         _print(Page(), nodes, wide=form == "wide")
         for resource, by_node in scarce.items():
             _print_stranded(Page(), resource, {n.name: by_node[n.name] for n in nodes if n.name in by_node})
+        for name, own in held.items():
+            _print_holders(Page(), name, own)
     else:
-        note("the cluster has no nodes")
+        note("no node has those labels" if known else "the cluster has no nodes")
 
 
-def _reported(node: NodeRoom, scarce: dict[str, dict[str, Stranded]]) -> NodeReport:
+def _reported(
+    node: NodeRoom, scarce: dict[str, dict[str, Stranded]], held: list[HolderReport] | None
+) -> NodeReport:
     own = {name: by_node[node.name].stranded for name, by_node in scarce.items() if node.name in by_node}
-    return NodeReport(**dict(node), stranded=own)
+    report = NodeReport(**dict(node), stranded=own)
+    return report if held is None else NamedNodeReport(**dict(report), holders=held)
+
+
+def _holders(shares: NodeShares) -> list[HolderReport]:
+    return [
+        HolderReport(
+            **each.ref._asdict(),
+            part=each.part,
+            state=each.state,
+            priority=each.holdings[0].hold.pod.shape.priority,
+            amounts=dict(each.amounts),
+        )
+        for each in holders(shares.holdings, min(shares.resources, key=by_interest, default=""))
+    ]
+
+
+def _print_holders(page: Page, node: str, held: Sequence[HolderReport]) -> None:
+    page.heading(f"Who holds {node}" if held else f"Nobody holds {node}")
+    rows: list[list[Cell]] = [
+        [each.namespace, f"{each.kind}/{each.name}", each.state, each.priority, listed(each.amounts) or "-"]
+        for each in held
+    ]
+    if rows:
+        page.table(("NAMESPACE", "NAME", "STATE", "PRIORITY", "HOLDS"), rows)
 
 
 def _print_stranded(page: Page, resource: str, by_node: dict[str, Stranded]) -> None:

@@ -85,13 +85,6 @@ def print_data(data: BaseModel | Sequence[BaseModel], form: str) -> None:
     )
 
 
-def duration(seconds: float) -> str:
-    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length:.0f}{unit}"
-    return f"{max(seconds, 0):.0f}s"
-
-
 def _plain(value: Any) -> Any:
     """Fields get Kubernetes-style names; the keys of mappings are data, and stay."""
     if isinstance(value, BaseModel):

@@ -10,7 +10,8 @@ from berth.model.kinds import REQUESTS, read
 from berth.model.requests.request import Request
 from berth.policy.requests.summary import Summary, summarise
 from berth.settings import Settings
-from berth_cli.ask.output import Cell, Page, duration, note, print_data, styled
+from berth.text import duration
+from berth_cli.ask.output import Cell, Page, note, print_data, styled
 from berth_cli.ask.site import cluster_of, is_current, ledger_of, namespace_of
 from state.queue import REQUEST_QUEUE
 from state.reading import timers

@@ -1,4 +1,4 @@
-"""`berth status`, `nodes`, `requests`, `why`, `plan` and `doctor`. They change nothing."""
+"""`berth status`, `nodes`, `pods`, `requests`, `why`, `plan` and `doctor`. They change nothing."""
 
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -27,6 +27,11 @@ Namespace = Annotated[
     Option("-n", "--namespace", metavar="NAME", help="By default, that of the kubeconfig's context."),
 ]
 Names = Annotated[list[str] | None, Argument(metavar="[NAME]...", help="Only these.")]
+Everywhere = Annotated[bool, Option("-A", "--all-namespaces", help="Those of every namespace.")]
+Labels = Annotated[
+    str,
+    Option("-l", "--selector", metavar="LABELS", show_default=False, help="Only those with these labels."),
+]
 
 
 def status(
@@ -46,21 +51,44 @@ def status(
 
 def nodes(
     names: Names = None,
+    labels: Labels = "",
+    by: Annotated[
+        str | None, Option(metavar="WHAT", help="Totals by namespace, by pool, or by any node label.")
+    ] = None,
     output: Output = Form.table,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     redis_url: options.RedisUrl = None,
 ) -> None:
-    """Show each node's used, booked, buffered and free room."""
+    """Show each node's room, and who holds a named one."""
     from berth_cli.ask.nodes import run
 
-    run(_settings(kubeconfig, context, redis_url), names or (), output)
+    run(_settings(kubeconfig, context, redis_url), names or (), labels, by, output)
+
+
+def pods(
+    names: Names = None,
+    namespace: Namespace = None,
+    everywhere: Everywhere = False,
+    labels: Labels = "",
+    output: Output = Form.table,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    redis_url: options.RedisUrl = None,
+) -> None:
+    """List what waits for room, in order, and why.
+
+    Alike pods are one row. Gangs, ProvisioningRequests and growing VMs are in the same line.
+    """
+    from berth_cli.ask.pods import run
+
+    run(_settings(kubeconfig, context, redis_url), names or (), namespace, everywhere, labels, output)
 
 
 def requests(
     names: Names = None,
     namespace: Namespace = None,
-    everywhere: Annotated[bool, Option("-A", "--all-namespaces", help="Those of every namespace.")] = False,
+    everywhere: Everywhere = False,
     output: Output = Form.table,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,

@@ -1,0 +1,48 @@
+"""Adds the page to Flower: its routes, behind Flower's login, and a link in Flower's bar."""
+
+from pathlib import Path
+from typing import Any
+
+from flower.views import BaseHandler
+from tornado.template import DictLoader
+from tornado.web import Application, StaticFileHandler, authenticated
+
+from berth.settings import Settings
+from workers.cluster.address import PARAMETERS, ROOT, Address
+from workers.cluster.answers import Answers
+from workers.cluster.rendering import STATIC, Renderer
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self'; form-action 'self'; "
+    "style-src 'self'; style-src-attr 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'"
+)
+_LINK = f'<li class="nav-item"><a class="nav-link" href="{ROOT}">Cluster</a></li>'
+
+
+class _Page(BaseHandler):  # type: ignore[misc]
+    def initialize(self, answers: Answers) -> None:
+        self._answers = answers
+
+    @authenticated
+    async def get(self, view: str | None, target: str | None) -> None:
+        given = {name: self.get_query_argument(name, "") for name in PARAMETERS}
+        address = Address(view or "room", target or "", **given)
+        is_refresh = "Berth-Refresh" in self.request.headers
+        answer = await self._answers.get(address, is_refresh=is_refresh)
+        self.set_status(200 if is_refresh else answer.status)  # or an open page would log every two seconds
+        self.set_header("Content-Security-Policy", _POLICY)
+        self.set_header("Cache-Control", "private, no-cache")
+        self.write(answer.html)
+
+
+def add_page(flower: Application, settings: Settings) -> None:
+    routes: list[Any] = [
+        (rf"{ROOT}/static/(.+)", StaticFileHandler, {"path": STATIC}),
+        (rf"{ROOT}(?:/([^/]*)(?:/(.*))?)?", _Page, {"answers": Answers(Renderer(settings).answer)}),
+    ]
+    flower.add_handlers(r".*", routes)
+    own = {
+        path.name: path.read_text("utf-8") for path in Path(flower.settings["template_path"]).glob("*.html")
+    }
+    own["navbar.html"] = own["navbar.html"].replace("</ul>", f"{_LINK}</ul>", 1)
+    flower.settings["template_loader"] = DictLoader(own)
