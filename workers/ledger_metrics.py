@@ -13,6 +13,7 @@ from prometheus_client.utils import floatToGoString
 
 from berth.kube.api import WRITE_RESULTS
 from berth.placement.shadowing import Finding
+from berth.scheduler_config import DEFAULT_SCHEDULER
 from state.connection import LEDGER_ERRORS
 from state.status import Status, read_status
 from state.timings import Timing, read_timings
@@ -66,6 +67,7 @@ def _gauges(status: Status) -> Iterator[Metric]:
     for name, value, meaning in (
         ("gate_open", status.gate_open, "Whether the ledger is complete, so that room is handed out."),
         ("lease_held", status.may_write, "Whether the Lease is freshly renewed."),
+        ("standing_back", DEFAULT_SCHEDULER in status.troubles, "Whether kube-scheduler keeps its pods."),
         ("replicas", len(status.replicas), "Replicas that were at work in the last seconds."),
         ("holds", status.holds, "Bound pods, pods being bound, slots and nominations."),
         ("unreadable_objects", status.unreadable, "Objects that Berth cannot read."),

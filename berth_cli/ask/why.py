@@ -10,9 +10,11 @@ from berth.model.vm import VirtualMachine
 from berth.policy.room import counted
 from berth.policy.why import subjects
 from berth.policy.why.diagnosis import Diagnosis
+from berth.scheduler_config import DEFAULT_SCHEDULER
 from berth.settings import Settings
 from berth_cli.ask.output import Page, print_data, styled
-from berth_cli.ask.site import cluster_of, namespace_of, picture, with_running_profiles
+from berth_cli.ask.site import cluster_of, ledger_of, namespace_of, picture, with_running_profiles
+from state.status import read_status
 
 JOBS = Resource("batch/v1", "Job", "jobs", namespaced=True)
 _SHORT_NAMES = {
@@ -69,11 +71,20 @@ def _diagnose(api: Api, settings: Settings, resource: Resource, raw: Json) -> Di
             return subjects.why_running_vm(snapshot, settings, vm, runners[0])
         return subjects.why_unstarted(snapshot, raw, "It has no runner pod yet.")
     if resource is PODS.resource and (pod := read(PODS, raw)[0]):
-        return subjects.why_pods(picture(settings), settings, [pod])
+        found = subjects.why_pods(picture(settings), settings, [pod])
+        return found.after(f"{cause}.") if (cause := _standing_back(settings, pod)) else found
     request, problem = read(REQUESTS, raw)
     if request is None:
         return Diagnosis(state=f"Berth cannot read it: {problem}.", blocked=True)
     return subjects.why_request(picture(settings), settings, request)
+
+
+def _standing_back(settings: Settings, pod: Pod) -> str:
+    """Why the running Berth leaves this pod to kube-scheduler, if it does."""
+    if pod.node or pod.scheduler != DEFAULT_SCHEDULER:
+        return ""
+    with ledger_of(settings) as store:
+        return read_status(store).troubles.get(DEFAULT_SCHEDULER, "") if store else ""
 
 
 def _pods_of(api: Api, owner: Json, selector: str) -> list[Pod]:

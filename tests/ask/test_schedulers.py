@@ -1,4 +1,4 @@
-"""What `doctor` and `status` say of other schedulers."""
+"""What `doctor`, `status` and `why` say of other schedulers."""
 
 import pytest
 
@@ -19,7 +19,7 @@ def check(live):
     return run
 
 
-def test_both_commands_say_that_the_running_berth_stands_back(cluster, berth, live, check, redis_url):
+def test_the_commands_say_that_the_running_berth_stands_back(cluster, berth, live, check, redis_url):
     renew(cluster)
     berth.start(scheduler_names="default-scheduler")
     status = live("status", "--redis-url", redis_url)
@@ -27,6 +27,8 @@ def test_both_commands_say_that_the_running_berth_stands_back(cluster, berth, li
     assert "default-scheduler: Berth stands back, since kube-scheduler (master-1) holds" in status.out
     assert check("Name", "--redis-url", redis_url)["level"] == "fail"
     assert check("Name")["level"] == "ok"
+    cluster.create_all([node("a"), pod("waiting", **THEIRS)])
+    assert "Berth stands back" in live("why", "pod/waiting", "--redis-url", redis_url).out
 
 
 def test_the_doctor_tells_a_lapsed_lease_from_a_clock_that_is_behind(cluster, check, monkeypatch):

@@ -1,7 +1,4 @@
-"""Runs docs/switching.md as written. It takes minutes, so only `pytest tests/switching/page.py` collects it.
-
-`KUBE_VERSION=1.36` chooses another Kubernetes than the sandbox's usual one.
-"""
+"""Runs docs/switching.md as written. It is slow, so only `pytest tests/switching/page.py` collects it."""
 
 import os
 import re
@@ -12,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
-from berth_cli.sandbox import DEFAULT_VERSION, programs
+from berth_cli.sandbox import programs
 from berth_cli.sandbox.control_plane import Sandbox
 from berth_cli.sandbox.controller_manager import controller_manager
 from berth_cli.sandbox.kube_scheduler import kube_scheduler
@@ -114,9 +111,8 @@ class Reader:
 
 @pytest.fixture
 def reader(tmp_path):
-    version = os.environ.get("KUBE_VERSION", DEFAULT_VERSION)
     with ExitStack() as running:
-        sandbox = running.enter_context(Sandbox(version, flags=MUTATING_POLICIES if version < "1.36" else ()))
+        sandbox = running.enter_context(Sandbox(flags=MUTATING_POLICIES))
         cluster = Cluster(sandbox)
         running.callback(cluster.close)
         create_nodes(cluster, saved_nodes([str(ROOT / "examples/nodes.yaml")]))

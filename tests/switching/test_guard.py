@@ -1,17 +1,19 @@
 """Berth serves `default-scheduler` only while kube-scheduler does not."""
 
 import pytest
+import yaml
 
 import workers.guard
 from berth.kube.api import Api
 from berth.settings import Settings
+from berth_cli.sandbox.kube_scheduler import kube_scheduler
 from berth_cli.sandbox.objects import node, pod
 from state import standing_back
 from state.connection import connect
 from state.status import read_status
 from state.store import Store
 from tests.deploy.helm import as_service_account, render
-from tests.gangs.objects import gang, gpu_node
+from tests.gangs.objects import gang, gpu_node, gpu_pod
 from tests.support.waiting import eventually
 from tests.switching.lease import THEIRS, WHERE, release, renew
 from workers.guard import Guard
@@ -165,6 +167,29 @@ def test_a_gang_of_that_name_gets_no_room_until_berth_takes_over(cluster, berth,
     assert berth.used("a", "nvidia.com/gpu") == 1
     release(cluster)
     eventually(lambda: len(cluster.placements()) == 4)
+
+
+def test_beside_the_real_kube_scheduler_eight_gpus_are_bound_once(cluster, replicas, tmp_path):
+    config = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": str(cluster.kubeconfig)},
+    }
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    cluster.create(gpu_node("a", 8))
+    with kube_scheduler(cluster.sandbox, config=tmp_path / "config.yaml"):
+        eventually(lambda: cluster.find("Lease", **WHERE))
+        replica = replicas.start(workers=1, **BOTH).wait_ready()
+        cluster.create_all(gpu_pod(f"p{number}", **THEIRS) for number in range(16))
+        eventually(
+            lambda: all(cluster.condition("Pod", f"p{number}", "PodScheduled") for number in range(16))
+        )
+        eventually(lambda: 'berth_queue_items{queue="pods",state="parked"} 8.0' in replica.get("/metrics")[1])
+        metrics = replica.get("/metrics")[1]
+    assert len(cluster.placements()) == 8
+    assert "berth_standing_back 1.0" in metrics
+    assert 'berth_writes_total{result="ok"} 0.0' in metrics
+    assert "Berth stands back, since kube-scheduler" in replica.output()
 
 
 def test_a_setting_turns_the_guard_off(cluster, berth):
