@@ -12,6 +12,17 @@ from state.scripts import read
 SCHEMA = 3
 """Raise it with any change to the keys, the scripts' records or the slim models."""
 
+_CAUSES = {
+    "empty": "Redis had no ledger: this is a first start, or Redis has lost its data",
+    "emptied": "Redis has lost its data: it was emptied, or restarted with nothing saved",
+    "deleted": "The key that names the epoch was deleted from Redis",
+    "server": "Redis has restarted or failed over, and may have lost writes",
+    "upgrade": "Berth was upgraded to a release with another ledger",
+    "settings": "Settings that shape the ledger have changed",
+    "full": "Redis was full (maxmemory)",
+    "ended": "The last epoch lost its Lease",
+}
+
 
 class StaleEpoch(Exception):
     """The epoch has ended: drop everything learnt in it."""
@@ -57,6 +68,16 @@ def open_epoch(redis: Redis, prefix: str, ending: str = "") -> str:
     if schema > SCHEMA:
         raise Superseded(f"the ledger has schema {schema} and this Berth has {SCHEMA}: upgrade this replica")
     return str(epoch)
+
+
+def cause_of_epoch(redis: Redis, prefix: str, *, had_ledger: bool = False) -> str:
+    """Why the live epoch began. Only a caller that `had_ledger` can tell lost data from a first start."""
+    cause = str(redis.hget(f"{prefix}:epoch", "cause"))
+    if cause == "empty" and had_ledger:
+        cause = "emptied"
+    elif cause == "ended" and redis.exists(f"{prefix}:overflows"):
+        cause = "full"
+    return _CAUSES.get(cause, "The last epoch has ended")
 
 
 def delete_retired(redis: Redis, prefix: str) -> None:

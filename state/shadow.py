@@ -1,14 +1,16 @@
 """Shadow mode's part of the ledger. Nothing is queued to be placed or booked: only to be judged."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import orjson
+from pydantic import BaseModel
 
 from berth.model.hold import nomination_for
 from berth.model.kinds import PODS, REQUESTS
 from berth.model.pod import Pod
 from berth.model.requests.request import PROVISIONED, Request
+from berth.placement.shadowing import Finding
 from berth.policy.requests.terms import serves
 from berth.settings import Settings
 from state.holds import record_of
@@ -16,7 +18,31 @@ from state.store import Store, present
 
 Fields = dict[str, object]
 
+SHADOW_SUFFIX = ".shadow"
+"""Ends the prefix of its keys."""
+
 _OWN_WORK = ("offer", "stored", "rival")
+_MEANINGS = {
+    Finding.POD_AGREED: "decisions on pods that Berth shares",
+    Finding.WOULD_REFUSE: "pods bound where Berth would refuse",
+    Finding.WOULD_PLACE: "pods left pending that Berth would place",
+    Finding.INCONCLUSIVE: "pods not judged, since their node was changing",
+    Finding.REQUEST_AGREED: "decisions on requests that Berth shares",
+    Finding.WOULD_NOT_PROVISION: "requests provisioned where Berth finds no room",
+    Finding.WOULD_PROVISION: "requests left waiting that Berth would provision",
+}
+
+
+class FindingCount(BaseModel):
+    name: str
+    count: int
+    meaning: str
+
+
+class Findings(BaseModel):
+    findings: list[FindingCount]
+    differences: list[str]
+    """The latest."""
 
 
 class Doubt(NamedTuple):
@@ -81,6 +107,14 @@ def record(store: Store, owner: str, looks: Sequence[Look]) -> set[str]:
 
 def latest_differences(store: Store) -> list[str]:
     return [str(each) for each in store.redis.lrange(store.key("shadow:differences"), 0, -1)]
+
+
+def read_findings(store: Store, counts: Mapping[str, int]) -> Findings:
+    findings = [
+        FindingCount(name=finding.value, count=counts.get(f"shadow_{finding}", 0), meaning=meaning)
+        for finding, meaning in _MEANINGS.items()
+    ]
+    return Findings(findings=findings, differences=latest_differences(store))
 
 
 def _of_pod(pod: Pod) -> Fields:

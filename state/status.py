@@ -56,6 +56,10 @@ class Status(BaseModel):
     shortage: str = ""
     """Says that Redis is full."""
 
+    @property
+    def is_rebuilding(self) -> bool:
+        return bool(self.replicas) and not (self.gate_open or self.rivals)
+
     def stalls(self, lanes: Iterable[Lane] = Lane) -> list[str]:
         return [
             f"the {name} lane, which has stood still for {lane.still_seconds:.0f} s with a backlog of "

@@ -15,6 +15,7 @@ from kombu.exceptions import OperationalError
 from berth.settings import Lane, Settings, masked
 from state.connection import LEDGER_ERRORS
 from state.epochs import SCHEMA
+from state.presence import Presence
 from state.store import REPLICA, Ring
 from tasks.broker import broker_settings
 from tasks.jobs import JOBS, Job, job_for
@@ -87,6 +88,8 @@ def run_worker(settings: Settings) -> None:
         register(job)
     signals.setup_logging.connect(_keep_our_logging)
     signals.heartbeat_sent.connect(watchdog.reassure)
+    presence = Presence(settings, "worker", {lane.value: size for lane, size in sizes.items()})
+    signals.heartbeat_sent.connect(presence.renew)
     # Celery stops its heartbeat before it waits for the last tasks.
     signals.worker_shutting_down.connect(partial(watchdog.wait_longer, _LONGEST_TASK_SECONDS), weak=False)
     app.set_current()
@@ -103,6 +106,7 @@ def run_worker(settings: Settings) -> None:
     worker.install_platform_tweaks = _stop_on_sigterm
     watchdog.start()
     worker.start()
+    presence.withdraw()
     if worker.exitcode:  # Celery logs a fatal error and returns
         raise SystemExit(worker.exitcode)
 

@@ -16,6 +16,8 @@ from berth.model.hold import NOTHING, Hold, nomination_id
 from berth.model.kinds import PODS
 from berth.model.pod import Pod
 from berth.model.victims import undeletable, victims_of
+from berth.policy import history
+from state.history import record
 from state.nominations import nominate
 from state.queue import POD_QUEUE, PREEMPTION_QUEUE, Backoff, Batch, Outcome, offer
 from state.standing_back import yielded_names
@@ -61,6 +63,7 @@ class _Work:
         """The pods for which a call must be made again."""
         self._impatient = impatient
         self._pods: dict[str, Pod] = {}
+        self._unanswered: set[str] = set()
         self._undeletable: dict[str, Reply] = {}
 
     def publish(self, preemptors: list[Pod]) -> list[Hold]:
@@ -94,6 +97,8 @@ class _Work:
         deleted = self._send(
             {uid: _deletion(marked[uid])._replace(expires=expires) for uid in doomed}, causes
         )
+        self._record({uid: causes[uid] for uid in self._unanswered & doomed.keys()}, is_sure=False)
+        self._record({uid: causes[uid] for uid in deleted}, is_sure=True)
         self._send({uid: self._mark(marked[uid], None) for uid in self._undeletable.keys() & marked})
         return [self._event(self._pods[uid], causes[uid]) for uid in deleted]
 
@@ -112,6 +117,14 @@ class _Work:
         announce(self.runtime, events)
         self.failed -= refused.keys()
         return len(refused)
+
+    def _record(self, causes: Mapping[str, Hold], *, is_sure: bool) -> None:
+        """A deletion that got no answer may have landed, and then no later one would record the victim."""
+        entries = [
+            history.eviction(cause.pod, self._pods[uid], self.now, is_sure=is_sure)
+            for uid, cause in causes.items()
+        ]
+        record(self.runtime.store, entries, replace=is_sure)
 
     def _still_doomed(self, nominations: list[Hold], uids: Iterable[str]) -> dict[str, Hold]:
         """Those of the pods that the ledger still names as victims, each with its nomination."""
@@ -144,6 +157,8 @@ class _Work:
                 answers[uid] = reply.json()
             elif reply.status != 404:
                 self.failed.add(uid)
+                if reply.unknown:
+                    self._unanswered.add(uid)
                 is_conflict, cause = reply.status == 409, causes.get(uid)
                 if cause and not is_conflict and (cause.pod.uid in self._impatient or not reply.may_yet_work):
                     self._undeletable[uid] = reply

@@ -18,6 +18,8 @@ from state.store import Store
 
 log = logging.getLogger(__name__)
 
+_VERSIONS_OF_A_LIVE_HOLDER = 3  # an epoch that has ended may have had one last renewal on its way
+
 
 def doubt_seconds(settings: Settings) -> float:
     """For how long a write may still land after it passed the fence."""
@@ -64,6 +66,7 @@ class LeaseHolder:
         self._names = () if settings.shadow else lease_names(settings.scheduler_names)
         self._observed = observed
         self._trouble = ""
+        self._versions: dict[str, set[str]] = {}
 
     def keep(self) -> None:
         """Renews or takes the Leases, unless another replica has just done so."""
@@ -135,10 +138,16 @@ class LeaseHolder:
             self._store.end_epoch()
             raise _Unavailable(f"{title}, which this epoch lost")
         if lease.epoch != epoch and lease.held and not expired:
-            raise _Unavailable(
-                f"{title}, which epoch {lease.epoch} holds: the ledger from before a change of settings, "
-                "an upgrade or a loss of Redis's data, or else another installation"
-            )
+            raise _Unavailable(f"{title}, which epoch {lease.epoch} holds: {self._about_holder(lease)}")
         written = write_lease(self._api, ours)
         observed.unchanged_for(written)
         return written
+
+    def _about_holder(self, lease: Lease) -> str:
+        versions = self._versions.setdefault(lease.name, set())
+        if len(versions) < _VERSIONS_OF_A_LIVE_HOLDER:
+            versions.add(lease.version)
+        if len(versions) == _VERSIONS_OF_A_LIVE_HOLDER:
+            return "it is being renewed, so a Berth on another Redis or key prefix serves this name"
+        seconds = lease.duration + self._settings.write_timeout + EXTRA_SECONDS
+        return f"that ledger's last writes may still land, so Berth waits {seconds:g} s from its last renewal"

@@ -3,6 +3,7 @@
 import logging
 import signal
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from functools import partial
 
 from berth.entry_points import installed
@@ -10,6 +11,7 @@ from berth.errors import UserError
 from berth.placement.profile import ignored_fields, load_profiles
 from berth.settings import Settings
 from state import connection
+from state.presence import Presence
 from tasks.app import run_worker
 from workers import collector, flower, logs, preflight, server, shadow_summary, watcher
 from workers.leases import doubt_seconds
@@ -78,4 +80,6 @@ def _describe_profiles(settings: Settings) -> None:
 def _run(role: str, settings: Settings) -> None:
     collector.collect_seldom()
     logs.configure(settings, role)
-    ROLES[role](settings)
+    # A worker forks, so it renews its presence with Celery's heartbeat and not from a thread.
+    with nullcontext() if role == "worker" else Presence(settings, role).kept():
+        ROLES[role](settings)

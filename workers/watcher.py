@@ -26,6 +26,7 @@ from state.upkeep import tick
 from tasks.app import broker_keys, doorbell, make_app
 from workers.guard import Guard
 from workers.leases import LeaseHolder, ObservedLeases, doubt_seconds
+from workers.rebuilds import Rebuilds
 from workers.reflector import Reflector
 
 log = logging.getLogger(__name__)
@@ -64,6 +65,7 @@ class Watcher:
         self._redis = connect(settings.redis_url or "", settings.key_prefix)
         self._reflectors: dict[str, Reflector] = {}
         self._observed = ObservedLeases()
+        self._rebuilds = Rebuilds()
         self._guard = Guard(self._api)
         self._proposal = Proposal(settings, doubt_seconds(settings))
 
@@ -117,6 +119,7 @@ class Watcher:
 
     def _keeping(self, store: Store) -> Callable[[], None]:
         log.info("the ledger is in epoch %s", store.epoch)
+        self._rebuilds.join(store)
         delete_retired(store.redis, store.prefix)
         settings = in_force(store, self._settings)
         holder = LeaseHolder(settings, self._api, store, self._observed)
@@ -126,6 +129,7 @@ class Watcher:
                 if is_guarded(settings):
                     self._guard.look(store)
                 holder.keep()
+                self._rebuilds.look(store)
             except LEDGER_ERRORS:
                 holder.observe()
                 raise

@@ -8,6 +8,7 @@ import os
 import sys
 import textwrap
 from collections.abc import Sequence
+from enum import Enum
 from typing import Any
 
 import yaml
@@ -89,9 +90,11 @@ def _plain(value: Any) -> Any:
     """Fields get Kubernetes-style names; the keys of mappings are data, and stay."""
     if isinstance(value, BaseModel):
         return {to_camel(name): _plain(field) for name, field in value}
+    if isinstance(value, Enum):
+        return value.value
     if isinstance(value, dict):
         return {key: _plain(each) for key, each in value.items()}
-    return [_plain(each) for each in value] if isinstance(value, list) else value
+    return [_plain(each) for each in value] if isinstance(value, list | tuple) else value
 
 
 def _text(cell: Cell) -> Text:

@@ -16,7 +16,15 @@ from berth.policy.survey import survey
 from berth.settings import Settings
 from berth.text import duration
 from berth_cli.ask.output import Cell, Page, note, print_data
-from berth_cli.ask.site import cluster_of, is_current, ledger_of, listed, namespace_of, with_running_profiles
+from berth_cli.ask.site import (
+    cluster_of,
+    is_current,
+    ledger_of,
+    listed,
+    namespace_of,
+    why_not_current,
+    with_running_profiles,
+)
 from state.changes import catch_up
 from state.waiting import QueueReader
 
@@ -71,9 +79,10 @@ def _line(settings: Settings) -> tuple[Snapshot, list[Waiting]]:
         if store and is_current(store):
             snapshot = catch_up(store, Snapshot(settings))
             return snapshot, line_of(snapshot, QueueReader().read(store))
+        cause = why_not_current(store)
     with cluster_of(settings) as api:
         snapshot, pods = survey(listed(api, KINDS.values()).readings, settings)
-    note("no running Berth was found, so this is read from the API server alone")
+    note(f"{cause}, so this is read from the API server alone")
     return snapshot, line_of(snapshot, unqueued(snapshot, pods))
 
 

@@ -12,7 +12,7 @@ from berth.policy.requests.summary import Summary, summarise
 from berth.settings import Settings
 from berth.text import duration
 from berth_cli.ask.output import Cell, Page, note, print_data, styled
-from berth_cli.ask.site import cluster_of, is_current, ledger_of, namespace_of
+from berth_cli.ask.site import cluster_of, is_current, ledger_of, namespace_of, why_not_current
 from state.queue import REQUEST_QUEUE
 from state.reading import timers
 
@@ -31,9 +31,10 @@ def run(settings: Settings, names: Sequence[str], namespace: str | None, everywh
     requests = sorted((each for each in requests if not names or each.name in names), key=lambda r: r.title)
     with ledger_of(settings) as store:
         due = timers(store, REQUEST_QUEUE, [r.uid for r in requests]) if store and is_current(store) else None
+        cause = why_not_current(store) if due is None else ""
     summaries = [summarise(settings, each, (due or {}).get(each.uid)) for each in requests]
     if due is None and any(each.is_waiting for each in summaries):
-        note("no running Berth was found, so retries are not shown")
+        note(f"{cause}, so retries are not shown")
     if form in ("json", "yaml"):
         print_data(summaries, form)
     elif summaries:

@@ -75,14 +75,22 @@ def is_current(store: Store) -> bool:
     return status.gate_open and bool(status.replicas)
 
 
+def why_not_current(store: Store | None) -> str:
+    status = read_status(store) if store else None
+    if not (status and status.replicas):
+        return "no running Berth was found"
+    return "Berth is rebuilding its ledger" if status.is_rebuilding else "Berth is not ready"
+
+
 def picture(settings: Settings, kinds: Iterable[Kind[Slim]] = KINDS.values()) -> Snapshot:
     """The running Berth's ledger or, failing that, what the API server says of these kinds."""
     with ledger_of(settings) as store:
         if store and is_current(store):
             return catch_up(store, Snapshot(settings))
+        cause = why_not_current(store)
     with cluster_of(settings) as api:
         found = listed(api, kinds)
-    note("no running Berth was found, so this is read from the API server alone")
+    note(f"{cause}, so this is read from the API server alone")
     return survey(found.readings, settings).snapshot
 
 

@@ -55,13 +55,11 @@ def _diagnose(api: Api, settings: Settings, resource: Resource, raw: Json) -> Di
     if resource is PODS.resource and (phase := raw.get("status", {}).get("phase")) in ("Succeeded", "Failed"):
         return Diagnosis(state=f"It has ended: {phase}.")
     if resource is JOBS:
-        pods = _pods_of(api, metadata, "")
+        pods = _pods_of(api, metadata)
         return subjects.why_job(picture(settings), settings, raw, pods)
     if resource is VMS.resource:
-        vm, runners = (
-            VirtualMachine.salvage(raw, ""),
-            _pods_of(api, metadata, f"vm.neon.tech/name={metadata['name']}"),
-        )
+        vm = VirtualMachine.salvage(raw, "")
+        runners = [pod for pod in _pods_of(api, metadata) if pod.shape.runner]
         snapshot = picture(settings)
         if waiting := [pod for pod in runners if not pod.node]:
             return subjects.why_pods(snapshot, settings, waiting[:1]).after(
@@ -87,11 +85,11 @@ def _standing_back(settings: Settings, pod: Pod) -> str:
         return read_status(store).troubles.get(DEFAULT_SCHEDULER, "") if store else ""
 
 
-def _pods_of(api: Api, owner: Json, selector: str) -> list[Pod]:
+def _pods_of(api: Api, owner: Json) -> list[Pod]:
     """Those that have not ended."""
     return [
         pod
-        for raw in list_objects(api, PODS.resource, PODS.field_selector, selector, owner["namespace"])
+        for raw in list_objects(api, PODS.resource, PODS.field_selector, namespace=owner["namespace"])
         if any(each["uid"] == owner["uid"] for each in raw["metadata"].get("ownerReferences", ()))
         and (pod := read(PODS, raw)[0])
     ]

@@ -1,4 +1,4 @@
-"""`berth status`, `nodes`, `pods`, `requests`, `why`, `plan` and `doctor`. They change nothing."""
+"""`berth status`, `nodes`, `pods`, `requests`, `why`, `history`, `plan` and `doctor`. They change nothing."""
 
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -40,7 +40,7 @@ def status(
     context: options.Context = None,
     redis_url: options.RedisUrl = None,
 ) -> None:
-    """Show the gate, replicas, stream lag and queues.
+    """Show the gate, processes, stream lag and queues.
 
     Exits 0 if Berth is ready, 1 if it is not, and 2 if there is none to ask.
     """
@@ -119,6 +119,44 @@ def why(
     from berth_cli.ask.why import run
 
     run(_settings(kubeconfig, context, redis_url), "/".join(target), namespace, output)
+
+
+def history(
+    target: Annotated[
+        list[str] | None,
+        Argument(metavar="[TYPE/NAME]", help="Only this pod, job, gang, provreq, workload, vm or node."),
+    ] = None,
+    namespace: Namespace = None,
+    everywhere: Annotated[bool, Option("-A", "--all-namespaces", help="Of every namespace.")] = False,
+    topic: Annotated[
+        list[str] | None,
+        Option(metavar="NAMES", help="Only these: booking,gang,preemption,order,migration,rebuild."),
+    ] = None,
+    since: Annotated[
+        str | None,
+        Option("--since", "--since-time", metavar="WHEN", help="An age such as 12h, or an RFC 3339 time."),
+    ] = None,
+    until: Annotated[str | None, Option(metavar="WHEN", help="The same, for the other end.")] = None,
+    tail: Annotated[int, Option(metavar="N", min=-1, max=10**9, help="The newest N, or with -1 all.")] = 200,
+    output: Output = Form.table,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    redis_url: options.RedisUrl = None,
+) -> None:
+    """List what Berth decided, also for objects that are gone."""
+    from berth_cli.ask.history import run
+
+    run(
+        _settings(kubeconfig, context, redis_url),
+        "/".join(target or ()),
+        namespace=namespace,
+        everywhere=everywhere,
+        topics=topic or (),
+        since=since,
+        until=until,
+        tail=tail,
+        form=output,
+    )
 
 
 def plan(

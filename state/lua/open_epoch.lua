@@ -19,8 +19,17 @@ if live[1] and live[1] ~= ARGV[4] and is_same and stored >= schema then
   return { live[1], stored }
 end
 
+local cause = 'ended'
+if not live[1] then
+  cause = redis.call('EXISTS', ARGV[1] .. ':epochs') == 1 and 'deleted' or 'empty'
+elseif stored < schema then
+  cause = 'upgrade'
+elseif not is_same then
+  cause = 'server'
+end
+
 schema = math.max(schema, stored)
 redis.call('HDEL', key, 'id') -- after a deletion even a full Redis lets a script write, and a new epoch makes room
-redis.call('HSET', key, 'id', ARGV[2], 'run_id', server, 'schema', schema, 'master_replid2', promotion)
+redis.call('HSET', key, 'id', ARGV[2], 'run_id', server, 'schema', schema, 'master_replid2', promotion, 'cause', cause)
 redis.call('SADD', ARGV[1] .. ':epochs', ARGV[2]) -- apart from `key`, which an operator may delete
 return { ARGV[2], schema }

@@ -72,5 +72,6 @@ if before and drops_a_lease(before, wanted) then
   redis.call('HSET', epoch, 'not-before', whole(math.max(waits_until, last_write_lands_at())))
 end
 redis.call('HSET', epoch, 'id', input.fresh, 'settings', wanted)
+if current then redis.call('HSET', epoch, 'cause', 'settings') end
 redis.call('SADD', ARGV[1] .. ':epochs', input.fresh)
 return { since = since, settings = wanted, ended = true }

@@ -22,6 +22,7 @@ from berth.placement.bookings.keeping import is_same_room, kept_for
 from berth.placement.gangs.gang import Gang, membership_of
 from berth.placement.placer import Placer
 from berth.placement.time_limit import OverTime
+from berth.policy import history
 from berth.policy.gangs import messages
 from berth.policy.gangs.ask import request_for
 from berth.policy.gangs.planning import name_of
@@ -31,6 +32,7 @@ from berth.settings import Lane
 from state import gangs, ledger, standing_back
 from state.bookings import give_up
 from state.gangs import MOST_READ, Waiting
+from state.history import record
 from state.queue import GANG_QUEUE, SLOW_GANG_QUEUE, Backoff, Batch, Item, Outcome
 from tasks import line
 from tasks.drain import Tally, drain
@@ -214,6 +216,8 @@ def _act(runtime: Runtime, batch: Batch, decided: Sequence[tuple[Gang, Verdict]]
         if is_decided and (runtime.snapshot.nominations or verdict.keep):
             seconds = verdict.keep_until - batch.now
             keep_room(runtime, batch.owner, request_for(gang), verdict.keep, seconds, GANG_QUEUE)
+    placed = ((gang, [each.hold for each in verdict.change.placements]) for gang, verdict in decided)
+    record(runtime.store, [history.of_gang(gang, holds, batch.now) for gang, holds in placed if holds])
     gangs.release(runtime.store, [gang.key for gang, verdict in decided if verdict.releases])
     told = ((pod, verdict.message) for gang, verdict in decided if verdict.message for pod in gang.waiting)
     tell_why(runtime, [(pod, message) for pod, message in told if not pod.gated])

@@ -5,9 +5,11 @@ import logging
 from berth.kube.api import ApiError, Reply
 from berth.model.kinds import REQUESTS, read
 from berth.model.requests.request import Request
+from berth.policy import history
 from berth.policy.requests.terms import serves
 from berth.settings import Lane
 from state.bookings import release_recorded
+from state.history import record
 from state.queue import (
     Backoff,
     Item,
@@ -67,6 +69,7 @@ def _put_off(runtime: Runtime, request: Request, reply: Reply, now: float, tally
 
 def release(runtime: Runtime, note: Note, answer: Answer) -> Outcome:
     """Only for an answer that the API server is known to have."""
+    record(runtime.store, history.of_request(note.request, answer.status))
     if answer.recorded:
         release_recorded(runtime.store, [answer.recorded])
     return answer.outcome._replace(note=note.for_rest())

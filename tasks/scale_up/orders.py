@@ -24,6 +24,7 @@ from berth.model.requests.request import Request
 from berth.placement.bookings.arrivals import ARRIVED, Waiting, arrivals, unwanted
 from berth.placement.bookings.index import Slots
 from berth.placement.bookings.pod_sets import Unbuildable, pod_sets_of
+from berth.policy import history
 from berth.policy.requests.quota import has_quota, over_quota
 from berth.policy.requests.status import Status
 from berth.policy.requests.terms import may_order, serves
@@ -31,6 +32,7 @@ from berth.policy.scale_up.journal import Receipt
 from berth.policy.scale_up.outcome import next_try
 from state import queue
 from state.bookings import read_bookings
+from state.history import record
 from state.node_groups import outdate_node_groups
 from state.nominations import nominate
 from state.queue import ORDER_QUEUE, REQUEST_QUEUE, Backoff, Batch, Item, Offer, Outcome
@@ -288,3 +290,4 @@ def _current(runtime: Runtime, namespace: str, name: str, uid: str) -> Request |
 def _rewrite(runtime: Runtime, request: Request, order: Order | None, now: float) -> None:
     status = Status(request.conditions, with_order(request.details, order), now)
     runtime.api.send(status_write(request, status)).checked()
+    record(runtime.store, history.of_request(request, status))

@@ -19,9 +19,11 @@ from berth.model.hold import Hold
 from berth.model.kinds import MIGRATIONS, NODES, VMS, read
 from berth.model.migration import Migration, migration_for
 from berth.placement.sizing import vm_of
+from berth.policy import history
 from berth.policy.migration import plan_moves
 from berth.settings import Lane
 from state import queue
+from state.history import record
 from state.permits import rest_vms
 from state.queue import (
     MIGRATION_LIST_QUEUE,
@@ -117,6 +119,7 @@ def _write(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     if write.runner:
         tally["migrations started"] += _create(runtime, write, batch.now)
         return [Outcome(item.id)]
+    record(runtime.store, [history.migration_ended(migration, batch.now)])
     path = MIGRATIONS.resource.path(migration.namespace, migration.name)
     reply = runtime.api.send(Call("DELETE", path, {"preconditions": {"uid": migration.uid}}))
     if not reply.ok and reply.status not in (404, 409):  # it keeps only its own VM from moving
@@ -134,6 +137,7 @@ def _create(runtime: Runtime, write: _Write, now: float) -> bool:
     reply = runtime.api.send(Call("POST", MIGRATIONS.resource.path(vm.namespace), manifest))
     if reply.ok:
         log.info("moving VM %s off %s, which is past its watermark", key, write.node)
+        record(runtime.store, [history.migration_began(Migration.cut(reply.json()), write.node, now)])
         return True
     _rest(runtime, {key: f"create at {now}"})
     note = f"cannot move the VM off {write.node}: {reply.message}"

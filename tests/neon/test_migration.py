@@ -6,6 +6,7 @@ from berth.kube.api import Api, Reply
 from berth.model.migration import migration_for
 from berth_cli.sandbox.agent import Size
 from berth_cli.sandbox.objects import node, pod, vm
+from state.history import read_history
 from tests.neon.controller import MIGRATION
 from tests.neon.objects import MOVABLE, scaling
 from tests.support.waiting import eventually
@@ -48,6 +49,11 @@ def test_a_vm_moves_once_another_node_can_take_it_and_is_charged_at_both_ends(ne
     eventually(lambda: not neon.migrations() and neon.approved("db") == Size(2.5, 2))
     assert (neon.cpus("a"), neon.cpus("b")) == (7.5, 2.5)
     assert neon.agent(target, permit=Size(2, 2)).ask(Size(3, 2)) == Size(3, 2)
+    moves = read_history(neon.berth.host.store(), topics=["migration"])
+    assert [(each.reason, each.object.title) for each in moves] == [
+        ("Succeeded", "vm default/db"),
+        ("Started", "vm default/db"),
+    ]
 
 
 def test_moves_are_capped_and_the_next_starts_when_one_ends(neon, cluster):

@@ -2,6 +2,7 @@
 
 from berth.kube.providers.sandbox import sandbox_group
 from berth_cli.sandbox.objects import node, pod
+from state.history import read_history
 from tests.requests.helpers import KIND, QUICK_REBUILD, answer, conditions, recorded, refused, slots
 from tests.scale_up.helpers import ask, at_rest, order, targets, told
 from tests.support.waiting import eventually
@@ -44,6 +45,9 @@ def test_free_room_and_new_nodes_are_held_until_all_are_ready(cluster, berth, ca
     eventually(lambda: len(cluster.placements()) == 3)
     assert not cluster.node_of("stranger")
     assert (capi.size("workers"), capi.resizes("workers")) == (2, 1)
+    delivered, ordered = read_history(berth.host.store(), topics=["order"])
+    assert ordered.message == "Ordered 2 nodes of MachineDeployment/default/workers"
+    assert delivered.reason == "Delivered"
 
 
 def test_a_node_that_no_order_can_use_is_open_to_all(cluster, berth, capi):

@@ -1,6 +1,8 @@
 """The tests play the present scheduler and autoscaler."""
 
 import re
+import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -16,6 +18,7 @@ from state.shadow import latest_differences, read_doubts
 from tests.deploy.helm import as_service_account, render
 from tests.requests.helpers import ask
 from tests.support.constraints import avoiding, near, skew, spread, term
+from tests.support.processes import ROOT
 from tests.support.waiting import eventually
 
 WRITE_VERBS = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
@@ -61,7 +64,9 @@ def test_its_client_sends_no_write_even_with_every_right(cluster, method):
         assert api.get("/api/v1/nodes/a")
 
 
-def test_it_reports_each_kind_of_difference_with_only_the_right_to_read(cluster, replicas, tmp_path):
+def test_it_reports_each_kind_of_difference_with_only_the_right_to_read(
+    cluster, replicas, tmp_path, redis_url
+):
     def writes_of_others():
         """Every write that the API server has answered, refused ones too, to what Berth ever writes."""
         written = ("pods", "events", "provisioningrequests", "virtualmachines")
@@ -103,6 +108,14 @@ def test_it_reports_each_kind_of_difference_with_only_the_right_to_read(cluster,
     expected = {"pod_agreed": 2, "request_agreed": 2} | dict.fromkeys(differences, 1)
     eventually(lambda: counted().keys() == expected.keys() and counted()["pod_agreed"] == 2)
     assert {name: counted()[name] for name in differences} == dict.fromkeys(differences, 1)
+    command = [sys.executable, "-m", "berth_cli", "status", "--redis-url", redis_url]
+    status = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=True).stdout
+    for line in (
+        "ready, in shadow mode",
+        "1  pods bound where Berth would refuse",
+        "default/wrong to tainted",
+    ):
+        assert line in status
     assert replica.stop() == 0
     log, _, summary = replica.output().partition("Shadow mode wrote nothing")
     for line in (

@@ -1,0 +1,2 @@
+from tests.ask.conftest import ask, live  # noqa: F401
+from tests.gangs.conftest import office  # noqa: F401
