@@ -6,6 +6,7 @@ A hold is released only on seeing that, or the pod gone: never on a timer, or on
 
 import logging
 from collections.abc import Hashable
+from contextlib import suppress
 
 from berth.kube import writes
 from berth.kube.api import ApiError, Call, Json, Reply
@@ -15,6 +16,7 @@ from berth.model.pod import Pod
 from berth.placement.profile import rules_for
 from berth.placement.rule import PreBind
 from berth.placement.sizing import sized
+from berth.placement.versions import is_at_least
 from berth.settings import Lane
 from state import ledger
 from state.queue import BINDING_QUEUE, Backoff, Batch, Item, Outcome, Park
@@ -48,8 +50,9 @@ def attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     for item in batch.items:
         hold = runtime.snapshot.holds.get(item.id)
         if hold and hold.state is HoldState.BINDING:
-            is_terminating = Pod.decode(item.body).terminating
-            holds.append(hold._replace(pod=hold.pod._replace(terminating=True)) if is_terminating else hold)
+            latest = Pod.decode(item.body)
+            pod = hold.pod._replace(terminating=latest.terminating, nominated=latest.nominated)
+            holds.append(hold._replace(pod=pod))
         else:
             outcomes.append(Outcome(item.id, again=not hold))
     return outcomes + Binder(runtime, batch, tally).bind(holds)
@@ -110,6 +113,9 @@ class Binder:
     def _hold_back(self, hold: Hold, result: Wait | GiveUp | ApiError) -> Outcome:
         if isinstance(result, Wait):
             self.tally["waiting to be bound"] += 1
+            if hold.pod.nominated != hold.node and is_at_least(self.runtime.snapshot, 35):
+                with suppress(ApiError):
+                    self._nominate(hold)
             park = Park(hold.id, result.cures | {NODES.name}, self.position)
             return Outcome(hold.id, park=park, wake_at=self.batch.now + result.seconds, lane=Lane.WRITE)
         if isinstance(result, ApiError):
@@ -118,6 +124,16 @@ class Binder:
             return self._give_up(hold, result.reason)
         except ApiError as error:
             return self._later(hold, str(error))
+
+    def _nominate(self, hold: Hold) -> None:
+        """Shows autoscalers where a waiting pod will go. The pod is bound as well if this fails."""
+        raw = reread(self.runtime, hold.pod)
+        if raw is None or raw["spec"].get("nodeName") or not self._is_unchanged(hold, raw):
+            return
+        pod, version = hold.pod, raw["metadata"]["resourceVersion"]
+        reply = self.runtime.api.send(writes.nominated_node(pod.namespace, pod.name, version, hold.node))
+        newer = reply.checked()["metadata"]["resourceVersion"]
+        ledger.move_version(self.runtime.store, self.batch.owner, hold, newer)
 
     def _conclude(self, hold: Hold, reply: Reply) -> Outcome:
         if reply.ok:
@@ -162,7 +178,9 @@ class Binder:
         if hold.pod.shape.gang and not hold.pod.terminating:
             report_unbound(self.runtime, hold.pod, reason, self.batch.now)
         reply = self.runtime.api.send(
-            not_scheduled(hold.pod, hold.version, "SchedulerError", reason, self.batch.now)
+            not_scheduled(
+                hold.pod, hold.version, "SchedulerError", reason, self.batch.now, nominatedNodeName=None
+            )
         )
         return self._reconcile(hold, resend=False) or self._later(hold, reason if reply.ok else reply.message)
 

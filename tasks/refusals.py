@@ -32,12 +32,12 @@ def write_refusals(runtime: Runtime) -> str:
     return drain(runtime, REFUSAL_QUEUE, _attempt)
 
 
-def not_scheduled(pod: Pod, version: str, reason: str, message: str, now: float) -> Call:
+def not_scheduled(pod: Pod, version: str, reason: str, message: str, now: float, **status: object) -> Call:
     condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
     condition["lastProbeTime"] = writes.timestamp(now)
     if not pod.refusal:
         condition["lastTransitionTime"] = condition["lastProbeTime"]
-    return writes.pod_condition(pod.namespace, pod.name, version, condition)
+    return writes.pod_condition(pod.namespace, pod.name, version, condition, **status)
 
 
 def reread(runtime: Runtime, pod: Pod) -> Json | None:

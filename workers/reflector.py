@@ -8,18 +8,21 @@ from collections.abc import Iterable
 from http import HTTPStatus
 
 from berth.kube.api import Api, ApiError, Call, Json
+from berth.kube.listing import read_version
 from berth.kube.watch import Expired, NotServed, Watch, list_pages
 from berth.model.base import Slim
-from berth.model.kinds import PODS, Kind
+from berth.model.kinds import NODES, PODS, Kind
 from berth.model.pod import has_ended
 from berth.model.resource import Resource
 from state.connection import LEDGER_ERRORS
 from state.feeds import Change, Deposed, Feed, Ingest, Lead, change_of, last_change
+from state.server_version import save_version
 from state.store import Store
 
 log = logging.getLogger(__name__)
 
 _READ_SECONDS = 60.0
+_VERSION_SECONDS = 60.0
 _DISCOVERY_SECONDS = 2.0
 _LONGEST_RETRY_SECONDS = 4.0
 _LONGEST_PAUSE = 0.2
@@ -55,6 +58,7 @@ class Reflector(threading.Thread):
         self._sent: dict[str, int] = {}
         self._has_listed = False  # or else the ledger has objects that a predecessor sent
         self._pace = Pace()
+        self._version_due_at = 0.0
         self._failures = 0
         self._troubled = True  # a predecessor may have left a report
         self._ingest = ingest
@@ -95,10 +99,19 @@ class Reflector(threading.Thread):
         else:
             self._await_crd(feed)
 
+    def _follow_version(self) -> None:
+        """The nodes' reflector reads the server's version before the gate opens, and again for upgrades."""
+        if self._kind is NODES and time.monotonic() >= self._version_due_at:
+            if version := read_version(self._api):
+                save_version(self._store, version)
+            self._version_due_at = time.monotonic() + _VERSION_SECONDS
+
     def _list_is_wanted(self, feed: Feed) -> bool:
         return self.lead.wanted > feed.lists_begun
 
     def _list(self, feed: Feed) -> None:
+        self._version_due_at = 0.0
+        self._follow_version()
         feed.begin_list()
         self._sent.clear()  # every object is sent again, to be stamped
         version = ""
@@ -136,6 +149,7 @@ class Reflector(threading.Thread):
             with Watch(self._api, self._resource, version, fields, kind.label_selector) as watch:
                 self._watching = watch
                 while not (self.stopping.is_set() or self._list_is_wanted(feed) or watch.is_interrupted):
+                    self._follow_version()
                     if events := watch.read(_READ_SECONDS):
                         feed.append(self._changes(events), events[-1].object["metadata"]["resourceVersion"])
                         self._all_is_well()

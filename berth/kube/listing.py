@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from berth.kube.api import Api, ApiError
 from berth.kube.watch import NotServed, list_objects
+from berth.model import server
 from berth.model.base import Slim
-from berth.model.kinds import Kind, Reading, read
+from berth.model.kinds import NODES, SERVER, Kind, Reading, read
 
 _AT_ONCE = 8
 
@@ -18,8 +19,16 @@ class Listing(NamedTuple):
     """The kinds that the caller may not list."""
 
 
+def read_version(api: Api) -> server.ServerVersion | None:
+    """None if the server does not say. Berth works without it."""
+    try:
+        return read(SERVER, api.get("/version") or {})[0]
+    except ApiError:
+        return None
+
+
 def list_kinds(api: Api, kinds: Iterable[Kind[Slim]]) -> Listing:
-    """A kind that the cluster does not serve is empty."""
+    """A kind that the cluster does not serve is empty. With the nodes comes the server's version."""
 
     def list_one(kind: Kind[Slim]) -> Listing:
         for resource in kind.resources:
@@ -37,8 +46,11 @@ def list_kinds(api: Api, kinds: Iterable[Kind[Slim]]) -> Listing:
                     return Listing([], [kind])
         return Listing([], [])
 
+    kinds = list(kinds)
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         parts = list(pool.map(list_one, kinds))
+    if NODES in kinds and (version := read_version(api)):
+        parts.append(Listing([Reading(SERVER, server.KEY, version)], []))
     return Listing(
         [each for part in parts for each in part.readings],
         [each for part in parts for each in part.forbidden],

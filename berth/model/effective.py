@@ -14,39 +14,40 @@ def is_sidecar(container: Raw) -> bool:
 
 def effective_requests(spec: Raw, status: Raw) -> tuple[Amounts, Amounts]:
     """The pod's requests, and what scores add to them for containers that ask for no cpu or memory."""
-    resized = _resized(status) if spec.get("nodeName") else {}
-    infeasible = bool(resized) and any(
-        each["type"] == "PodResizePending" and each.get("reason") == "Infeasible"
-        for each in status.get("conditions") or ()
-    )
+    status = status if spec.get("nodeName") else {}
+    resized = _resized(status)
 
     def measured(container: Raw, *, resizable: bool) -> Amounts:
         asked = _exact((container.get("resources") or {}).get("requests"))
         held = resized.get(container.get("name", "")) if resizable else None
-        if held is None:
-            return asked
-        return held if infeasible else larger(asked, held)
+        return asked if held is None else _during_resize(asked, held, status)
 
     containers = [measured(each, resizable=True) for each in spec.get("containers") or ()]
     inits = [
         (measured(each, resizable=is_sidecar(each)), is_sidecar(each))
         for each in spec.get("initContainers") or ()
     ]
-    exact = _pod_total(spec, containers, inits)
+    whole = _pod_level(spec, status)
+    exact = _pod_total(spec, whole, containers, inits)
     requests = {name: rounded(name, value) for name, value in exact.items() if value > 0} | {"pods": 1}
     if all("cpu" in each and "memory" in each for each in containers + [asked for asked, _ in inits]):
         return requests, {}
     floor = _SCORING_FLOOR
-    if _pod_level(spec):  # its containers share what the pod has, so only what it lacks is made up
+    if whole:  # its containers share what the pod has, so only what it lacks is made up
         floor = {name: value for name, value in floor.items() if name not in exact}
     scored = _pod_total(
-        spec, [floor | each for each in containers], [(floor | asked, sidecar) for asked, sidecar in inits]
+        spec,
+        whole,
+        [floor | each for each in containers],
+        [(floor | asked, sidecar) for asked, sidecar in inits],
     )
     padding = {name: rounded(name, scored.get(name, 0)) - requests.get(name, 0) for name in floor}
     return requests, {name: value for name, value in padding.items() if value}
 
 
-def _pod_total(spec: Raw, containers: list[Amounts], inits: list[tuple[Amounts, bool]]) -> Amounts:
+def _pod_total(
+    spec: Raw, whole: Amounts, containers: list[Amounts], inits: list[tuple[Amounts, bool]]
+) -> Amounts:
     sidecars: Amounts = {}
     startup: Amounts = {}
     for asked, sidecar in inits:
@@ -55,29 +56,38 @@ def _pod_total(spec: Raw, containers: list[Amounts], inits: list[tuple[Amounts, 
                 sidecars[name] = sidecars.get(name, 0) + value
             else:
                 startup[name] = max(startup.get(name, 0), sidecars.get(name, 0) + value)
-    own = larger(total((*containers, sidecars)), startup) | _pod_level(spec)
+    own = larger(total((*containers, sidecars)), startup) | whole
     return total((own, _exact(spec.get("overhead"))))
 
 
-def _pod_level(spec: Raw) -> Amounts:
-    asked = _exact((spec.get("resources") or {}).get("requests"))
+def _pod_level(spec: Raw, status: Raw) -> Amounts:
+    if not spec.get("resources"):
+        return {}
+    asked = _exact(spec["resources"].get("requests"))
+    charged = asked if status.get("resources") is None else _during_resize(asked, _held(status), status)
     return {
-        name: value
-        for name, value in asked.items()
+        name: charged.get(name, 0)
+        for name in asked
         if name in ("cpu", "memory") or name.startswith("hugepages-")
     }
 
 
 def _resized(status: Raw) -> dict[str, Amounts]:
-    """What the kubelet reports having given each container, which lags the spec during a resize."""
     statuses = (*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ()))
-    return {
-        each["name"]: larger(
-            _exact(each["resources"].get("requests")), _exact(each.get("allocatedResources"))
-        )
-        for each in statuses
-        if each.get("resources") is not None
-    }
+    return {each["name"]: _held(each) for each in statuses if each.get("resources") is not None}
+
+
+def _held(status: Raw) -> Amounts:
+    """What the kubelet reports having given a container or a pod, which lags the spec during a resize."""
+    return larger(_exact(status["resources"].get("requests")), _exact(status.get("allocatedResources")))
+
+
+def _during_resize(asked: Amounts, held: Amounts, status: Raw) -> Amounts:
+    is_infeasible = asked != held and any(
+        each["type"] == "PodResizePending" and each.get("reason") == "Infeasible"
+        for each in status.get("conditions") or ()
+    )
+    return held if is_infeasible else larger(asked, held)
 
 
 def _exact(quantities: Mapping[str, str] | None) -> Amounts:

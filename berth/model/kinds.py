@@ -22,6 +22,7 @@ from berth.model.requests import kueue, request, template
 from berth.model.requests.quota import ResourceQuota
 from berth.model.requests.unbound import UnboundPod
 from berth.model.resource import Resource
+from berth.model.server import ServerVersion
 from berth.model.storage.claim import Claim
 from berth.model.storage.csi import Attachment, CsiDriver, CsiNode, StorageCapacity
 from berth.model.storage.storage_class import StorageClass
@@ -206,8 +207,18 @@ OTHERS_REQUESTS = Kind(REQUESTS.resource, request.Request, alias="others-request
 UNBOUND_PODS = Kind(PODS.resource, UnboundPod, alias="unbound-pods")
 """By UID, of any scheduler."""
 WAITERS = Kind(Resource("v1", "Waiter", "waiters", False), Waiter)
+SERVER = Kind(Resource("v1", "Info", "server", False), ServerVersion)
+"""Its one object is read along with the nodes."""
 
 STORED_KINDS: dict[str, Kind[Slim]] = KINDS | {
     kind.name: kind
-    for kind in (ALLOCATIONS_IN_FLIGHT, UNBOUND_PODS, UNSERVED, UNSETTLED_BOOKINGS, OTHERS_REQUESTS, WAITERS)
+    for kind in (
+        ALLOCATIONS_IN_FLIGHT,
+        SERVER,
+        UNBOUND_PODS,
+        UNSERVED,
+        UNSETTLED_BOOKINGS,
+        OTHERS_REQUESTS,
+        WAITERS,
+    )
 }

@@ -4,6 +4,7 @@ from typing import Self
 
 from berth.entry_points import cut_annotations
 from berth.model.base import Part, Raw, SlimModel, seconds
+from berth.model.features import declared_features
 from berth.model.images import pack_node_images
 from berth.model.quantity import LARGEST_AMOUNT, Amounts, amount
 
@@ -26,6 +27,7 @@ class Node(SlimModel):
     ready: bool = False
     allocatable: Amounts = {}
     images: str = ""
+    features: tuple[str, ...] = ()
 
     @classmethod
     def cut(cls, raw: Raw) -> Self:
@@ -41,6 +43,7 @@ class Node(SlimModel):
             unschedulable=spec.get("unschedulable", False),
             ready=conditions.get("Ready") == "True",
             images=pack_node_images(status),
+            features=declared_features(status),
             # One below the cap, so that a request that was capped fits nowhere.
             allocatable={
                 resource: min(amount(resource, quantity), LARGEST_AMOUNT - 1)

@@ -23,6 +23,7 @@ from berth.model.claim_refs import ClaimRef, cut_claim_refs
 from berth.model.constraints import Affinity, HostPort, Spread, Toleration
 from berth.model.daemon import cut_daemon
 from berth.model.effective import effective_requests, is_sidecar
+from berth.model.features import needed_features
 from berth.model.gangs.membership import Membership, cut_membership
 from berth.model.images import pod_images
 from berth.model.job import cut_job
@@ -68,6 +69,8 @@ class Shape(Part):
     topology_spread_constraints: tuple[Spread, ...] = ()
     ports: tuple[HostPort, ...] = ()
     images: tuple[int, ...] = ()
+    features: tuple[str, ...] = ()
+    """Those that its node must declare."""
     controller: tuple[str, str] | None = None
     daemon: str = ""
     """Names the DaemonSet or static pod, for a pod that comes with its node."""
@@ -188,6 +191,7 @@ def cut_shape(pod: Raw) -> Shape:
             "tolerations": spec.get("tolerations"),
             "ports": _host_ports(spec),
             "images": pod_images(spec),
+            "features": needed_features(spec),
             "controller": cut_controller(metadata),
             "daemon": cut_daemon(metadata, spec.get("nodeName") or ""),
             "mounts": cut_mounts(metadata, spec),

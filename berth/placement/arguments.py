@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from berth.model.constraints import NodeAffinity, Spread
 from berth.model.selectors import NodeTerm
-from berth.model.unknown import unknown_in_rule
+from berth.model.unknown import NODE_AFFINITY, unknown_in
 from berth.placement.plugin import Arguments
 from berth.scheduler_config import Section
 
@@ -38,15 +38,14 @@ class ShapePoint(Section):
     score: int = Field(0, ge=0, le=10)
 
 
-class Ratio(Section):
-    shape: tuple[ShapePoint, ...] = Field(min_length=1)
+def _rising(shape: tuple[ShapePoint, ...]) -> tuple[ShapePoint, ...]:
+    if any(left.utilization >= right.utilization for left, right in pairwise(shape)):
+        raise ValueError("each point's utilization must be higher than the one before")
+    return shape
 
-    @field_validator("shape")
-    @classmethod
-    def _rises(cls, shape: tuple[ShapePoint, ...]) -> tuple[ShapePoint, ...]:
-        if any(left.utilization >= right.utilization for left, right in pairwise(shape)):
-            raise ValueError("each point's utilization must be higher than the one before")
-        return shape
+
+class Ratio(Section):
+    shape: Annotated[tuple[ShapePoint, ...], Field(min_length=1), AfterValidator(_rising)]
 
 
 class ScoringStrategy(Section):
@@ -97,8 +96,8 @@ class NodeAffinityArgs(Arguments):
     @field_validator("added_affinity", mode="before")
     @classmethod
     def _is_known(cls, raw: Any) -> Any:
-        if unknown := next(unknown_in_rule(raw, ""), None):
-            raise ValueError(f"unknown field or value at {unknown.removeprefix('.')}")
+        if unknown := unknown_in(raw, NODE_AFFINITY):
+            raise ValueError(f"unknown field or value at {unknown[0].removeprefix('.')}")
         return raw
 
     @field_validator("added_affinity")
@@ -158,8 +157,7 @@ class PodAffinityArgs(Arguments):
 
 
 class VolumeBindingArgs(Arguments):
-    ignored = frozenset({"shape"})  # for a score that is off by default
-
+    shape: Annotated[tuple[ShapePoint, ...], AfterValidator(_rising)] = ()
     bind_timeout_seconds: int | None = Field(None, ge=0, le=10**9)
 
 

@@ -6,6 +6,8 @@ from functools import partial
 from rich.text import Text
 
 from berth.kube.api import Api, ApiError
+from berth.model.kinds import SERVER, read
+from berth.model.server import NEWEST_KNOWN
 from berth.settings import Settings, masked
 from berth_cli.ask import checks
 from berth_cli.ask.checks import Finding
@@ -66,10 +68,14 @@ def _check_server(api: Api) -> Finding:
     server = masked(api.host)
     try:
         api.get("/api")  # unlike the version, this needs credentials
-        version = (api.get("/version") or {}).get("gitVersion", "of an unknown version")
+        said = api.get("/version") or {}
     except ApiError as error:
         cure = (
             "Renew the credentials in your kubeconfig." if error.status in (401, 403) else "Check KUBECONFIG."
         )
         return Finding(level="fail", seen=f"{server} cannot be used: {error}.", cure=cure)
-    return Finding(level="ok", seen=f"Kubernetes {version} at {server}.")
+    seen = f"Kubernetes {said.get('gitVersion', 'of an unknown version')} at {server}."
+    if (version := read(SERVER, said)[0]) and version.minor > NEWEST_KNOWN:
+        seen += f" Berth knows the fields of 1.{NEWEST_KNOWN}, so a pod with a newer one may stay pending."
+        return Finding(level="warn", seen=seen, cure="Upgrade Berth.")
+    return Finding(level="ok", seen=seen)

@@ -61,6 +61,7 @@ def pods_for(rule):
         "large": {"cpu": 4},
         "gpu": {"resources": {GPU: 1}},
         "unsupported": {"workloadRef": {"name": "w"}},
+        "featured": {"hostNetwork": True, "hostUsers": False},
         "pinned": {"affinity": {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": [_BY_NAME]}}}},
         "eastern": {"nodeSelector": {ZONE: "east"}},
         "ganged": {"annotations": {"berth/gang": "g", "kueue.x-k8s.io/podset-required-topology": ZONE}},

@@ -24,6 +24,7 @@ WEIGHTS = {
     FIT: 1,
     BALANCE: 1,
     "ImageLocality": 1,
+    "VolumeBinding": 1,
     "DynamicResources": 2,
     "AutoscaleEnforcer": 1,
 }

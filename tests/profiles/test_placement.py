@@ -15,6 +15,7 @@ from tests.placement.test_scores import workload
 from tests.profiles.configs import off, profile, written
 from tests.requests.helpers import answer, ask, recorded, refused
 from tests.requests.office import Office
+from tests.requests.workloads import workload as kueue_workload
 from tests.support.constraints import REQUIRED, expression, liking, near, skew, spread, term
 from tests.support.processes import ROOT
 from tests.support.waiting import eventually
@@ -146,7 +147,9 @@ def test_a_workloads_pod_that_is_first_seen_bound_uses_a_slot_without_its_ignore
         {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Workload", "name": "train"}
     ]
     with connect(redis_url, "berth") as redis:
-        office = Office(redis, node("a"), scheduler_config=written(tmp_path, CARELESS))
+        office = Office(
+            redis, node("a"), kueue_workload("train"), scheduler_config=written(tmp_path, CARELESS)
+        )
         assert office.run(pod_template("worker", 1, **asks), asked).recorded("job") == {"a": 2}
         office.api.put(pod("own", 1, node="a", annotations={"kueue.x-k8s.io/workload": "train"}, **asks))
         if is_rebuilt:

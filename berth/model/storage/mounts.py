@@ -6,13 +6,6 @@ from berth.model.base import Part, Raw
 from berth.model.storage.attachable import Attachable, migrated
 from berth.model.storage.claim import Claim
 
-KNOWN_SOURCES = frozenset(
-    """
-    awsElasticBlockStore azureDisk azureFile cephfs cinder configMap csi downwardAPI emptyDir ephemeral fc
-    flexVolume flocker gcePersistentDisk gitRepo glusterfs hostPath image iscsi nfs persistentVolumeClaim
-    photonPersistentDisk portworxVolume projected quobyte rbd scaleIO secret storageos vsphereVolume
-    """.split()  # noqa: SIM905
-)
 _HARMLESS = frozenset(("name", "configMap", "emptyDir", "projected", "secret"))
 
 

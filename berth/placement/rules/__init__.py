@@ -4,7 +4,15 @@ from berth.placement.rule import Rule
 from berth.placement.rules.devices import Devices, NegotiatedDevices
 from berth.placement.rules.gangs import GangTopology
 from berth.placement.rules.host_ports import HostPorts
-from berth.placement.rules.node import Cordon, NodeAffinity, Pinned, Resources, Taints, Understood
+from berth.placement.rules.node import (
+    Cordon,
+    DeclaredFeatures,
+    NodeAffinity,
+    Pinned,
+    Resources,
+    Taints,
+    Understood,
+)
 from berth.placement.rules.peers import OthersAntiAffinity, PodAffinity, PodAntiAffinity, TopologySpread
 from berth.placement.rules.volumes import VolumeBinding, VolumeLimits, VolumeRestrictions, VolumeZone
 
@@ -27,4 +35,5 @@ RULES: tuple[Rule, ...] = (
     OthersAntiAffinity(),
     Devices(),
     NegotiatedDevices(),
+    DeclaredFeatures(),
 )

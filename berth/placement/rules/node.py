@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from berth.model.cures import RELEASED
-from berth.model.kinds import DEVICE_CLASSES, NODES
+from berth.model.features import HOST_NETWORK_USERS
+from berth.model.kinds import DEVICE_CLASSES, NODES, SERVER
 from berth.model.node import Taint
 from berth.model.pod import Pod
 from berth.model.shape import Shape
@@ -16,6 +17,7 @@ from berth.placement.nominees import room_for
 from berth.placement.rule import PostFilter, Reason, Rejection, Rule
 from berth.placement.rules.devices import Devices
 from berth.placement.snapshot import Snapshot
+from berth.placement.versions import is_known_before
 
 _UNSUPPORTED = Reason("Unsupported", "{problem}")
 _CONFLICT = Reason("NodeNamesConflict", "pod affinity terms conflict")
@@ -26,6 +28,7 @@ _UNWANTED = Reason("NodeAffinityMismatch", "node(s) didn't match Pod's node affi
 _NOT_ALLOWED = Reason("AddedAffinityMismatch", "node(s) didn't match scheduler-enforced node affinity")
 _TOO_MANY_PODS = Reason("TooManyPods", "Too many pods")
 _INSUFFICIENT = Reason("InsufficientResource", "Insufficient {resource}")
+_LACKS_FEATURES = Reason("FeaturesNotDeclared", "node(s) didn't match Pod's required features")
 _CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
@@ -87,6 +90,20 @@ class NodeAffinity(Rule):
             yield Rejection(_NOT_ALLOWED, ~allowed)
             unwanted &= allowed
         yield Rejection(_UNWANTED, unwanted)
+
+
+class DeclaredFeatures(Rule):
+    plugin = "NodeDeclaredFeatures"
+    cures = frozenset({NODES.name, SERVER.name})
+
+    def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:
+        if not pod.shape.features:
+            return
+        needed = set(pod.shape.features)
+        if is_known_before(snapshot, 36):  # 1.35 allows such pods behind a gate, but no kubelet declares it
+            needed.discard(HOST_NETWORK_USERS)
+        column = snapshot.nodes.column("features", lambda node: node.features)
+        yield Rejection(_LACKS_FEATURES, column.measure(lambda has: len(needed.difference(has or ()))) > 0)
 
 
 class Resources(Rule):

@@ -6,12 +6,14 @@ from berth.placement.scores.images import ImageLocality
 from berth.placement.scores.preferences import PreferredNodes, PreferredPeers, SoftSpread, SoftTaints
 from berth.placement.scores.resources import Allocation, BalancedAllocation
 from berth.placement.scores.runner_curve import RunnerCurve
+from berth.placement.scores.storage import StorageUse
 from berth.placement.scores.stranding import LeastStranding
 
 SCORES: tuple[type[Score], ...] = (
     SoftTaints,
     PreferredNodes,
     Allocation,
+    StorageUse,
     SoftSpread,
     PreferredPeers,
     BalancedAllocation,

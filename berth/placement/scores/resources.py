@@ -11,11 +11,12 @@ import numpy as np
 
 from berth.model.pod import Pod
 from berth.model.shape import Shape
-from berth.placement.arguments import BalancedAllocationArgs, FitArgs, Resource, ScoringStrategy
+from berth.placement.arguments import BalancedAllocationArgs, FitArgs, Resource, ScoringStrategy, ShapePoint
 from berth.placement.arrays import Scores
 from berth.placement.nodes import NodeTable
 from berth.placement.score import Copies, NodeScore, Score, Weights
 from berth.placement.snapshot import Snapshot
+from berth.placement.versions import is_at_least
 
 _PADDED = ("cpu", "memory")
 _ALWAYS_SCORED = (*_PADDED, "ephemeral-storage")
@@ -70,19 +71,26 @@ class Allocation(NodeScore):
 
     @cached_property
     def _curve(self) -> Scores:
-        """The points for each whole percentage in use."""
         ratio = self.args.scoring_strategy.requested_to_capacity_ratio
         assert ratio, "the arguments were checked"
-        corners = [(each.utilization, each.score * 10) for each in ratio.shape]
-        curve = np.full(101, float(corners[-1][1]))
-        curve[: corners[0][0]] = corners[0][1]
-        for (start, low), (end, high) in pairwise(corners):
-            curve[start:end] = low + np.trunc((high - low) * np.arange(end - start) / (end - start))
-        return curve
+        return curve_through(ratio.shape)
+
+
+def curve_through(shape: tuple[ShapePoint, ...]) -> Scores:
+    """The points for each whole percentage in use."""
+    corners = [(each.utilization, each.score * 10) for each in shape]
+    curve = np.full(101, float(corners[-1][1]))
+    curve[: corners[0][0]] = corners[0][1]
+    for (start, low), (end, high) in pairwise(corners):
+        curve[start:end] = low + np.trunc((high - low) * np.arange(end - start) / (end - start))
+    return curve
 
 
 class BalancedAllocation(NodeScore):
-    """How alike the shares in use of the resources are: 100 less their standard deviation."""
+    """How alike the shares in use of the resources are: 100 less their standard deviation.
+
+    From Kubernetes 1.36 the points are for how much the pod improves that, and 75 if it changes nothing.
+    """
 
     plugin = "NodeResourcesBalancedAllocation"
     Args = BalancedAllocationArgs
@@ -95,20 +103,27 @@ class BalancedAllocation(NodeScore):
         asks_for_none = shape.requests.keys().isdisjoint(names) and set(names).issubset(_ALWAYS_SCORED)
         if shape.runner or len(names) < 2 or asks_for_none:
             return None
-        shares = [_share(nodes, shape, copies, name) for name in names]
-        if len(names) == 2:
-            halves = nodes.memo(("half if both", *names), lambda: 0.5 * _offered(nodes, names).all(axis=0))
-            deviation = np.abs(shares[0] - shares[1]) * halves
-        else:
-            deviation = _deviation(np.array(shares), _offered(nodes, names))
-        points: Scores = np.floor((1 - deviation) * 100)
-        return points
+        balance = _balance(nodes, shape, copies, names)
+        if not is_at_least(snapshot, 36):
+            return balance
+        return 50 + np.floor((50 + balance - _balance(nodes, shape, copies - 1, names)) / 2)
 
     def when_packing(self, weights: Weights) -> None:
         return None
 
     def gives_way(self, pod: Pod) -> bool:
         return True
+
+
+def _balance(nodes: NodeTable, shape: Shape, copies: Copies, names: list[str]) -> Scores:
+    shares = [_share(nodes, shape, copies, name) for name in names]
+    if len(names) == 2:
+        halves = nodes.memo(("half if both", *names), lambda: 0.5 * _offered(nodes, names).all(axis=0))
+        deviation = np.abs(shares[0] - shares[1]) * halves
+    else:
+        deviation = _deviation(np.array(shares), _offered(nodes, names))
+    points: Scores = np.floor((1 - deviation) * 100)
+    return points
 
 
 def _is_scored(shape: Shape, resource: str) -> bool:

@@ -181,6 +181,8 @@ class VolumeMatch:
         self._picks_in_class = defaultdict[str, list[Counts]](list)
         self._asked = Totals(snapshot.nodes.size)
         """By class, what the claims so far would have provisioned for each node."""
+        self._space: dict[str, Counts] = {}
+        """By class, the capacity that they would take it from."""
         nodes = snapshot.nodes
         self.no_volume: Mask = np.zeros(nodes.size, dtype=bool)
         self.no_space: Mask = np.zeros(nodes.size, dtype=bool)
@@ -205,6 +207,34 @@ class VolumeMatch:
             else Choice(claim.key, claim.uid, "", claim.version)
             for claim in self._claims
         ]
+
+    def use_by_class(self) -> list[tuple[Counts, Counts]]:
+        """What the claims ask on each node, and of how much. New volumes count only where none exists."""
+        size = self._snapshot.nodes.size
+        asked, offered, has_existing = Totals(size), Totals(size), np.zeros(size, dtype=bool)
+        for claim in paced(self._claims):
+            name, sizes = claim.storage_class or "", self._volume_sizes(claim)
+            asked[name] = asked[name] + (sizes > 0) * claim.size
+            offered[name] = offered[name] + sizes
+            has_existing |= sizes > 0
+        return [
+            (
+                np.where(has_existing, asked[name], self._asked[name]),
+                np.where(has_existing, offered[name], self._space.get(name, 0)),
+            )
+            for name in {claim.storage_class or "" for claim in self._claims}
+        ]
+
+    def _volume_sizes(self, claim: Claim) -> Counts:
+        """Of the existing volume that the claim would get on each node, or 0."""
+        sizes = np.zeros(self._snapshot.nodes.size, dtype=np.int64)
+        if claim.key in self._reserved:
+            volume, rows = self._reserved[claim.key]
+            sizes[rows] = volume.size
+        elif (picks := self._picks.get(claim.key)) is not None:
+            rows = picks != NOTHING
+            sizes[rows] = self._free.volumes[claim.storage_class or ""].sizes()[picks[rows]]
+        return sizes
 
     def _match(self, claim: Claim) -> Mask:
         """The rows where an existing volume serves the claim."""
@@ -234,7 +264,8 @@ class VolumeMatch:
         driver = self._snapshot.objects(CSI_DRIVERS).get(storage_class.provisioner)
         if driver and driver.tracks_capacity and not self._free.is_promised(claim):
             asked = self._asked[storage_class.name] = self._asked[storage_class.name] + rows * claim.size
-            self.no_space |= rows & allowed & (self._free.space_for(claim) < asked)
+            space = self._space[storage_class.name] = self._free.space_for(claim)
+            self.no_space |= rows & allowed & (space < asked)
 
     def _volume_at(self, claim: Claim, row: int) -> Volume | None:
         if claim.key in self._reserved:

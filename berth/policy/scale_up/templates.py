@@ -69,6 +69,7 @@ def template_of(
         labels=chosen,
         taints=_taints(models, promised, snapshot.settings.startup_taints),
         ready=True,
+        features=tuple(most_have([dict.fromkeys(each.features) for each in models])),
         allocatable=_allocatable(models, promised.allocatable),
     )
     varying = frozenset(key for key, values in labels.items() if len(set(values)) > 1)
