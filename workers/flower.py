@@ -1,4 +1,4 @@
-"""Flower, for looking only: it can start and stop nothing, and beyond loopback it asks for a password."""
+"""Flower and the cluster page, for looking only. Beyond loopback they ask for a password."""
 
 import ipaddress
 import logging
@@ -15,6 +15,7 @@ from flower.urls import settings as web_settings
 from berth.errors import UserError
 from berth.settings import Settings
 from tasks.app import make_app
+from workers.cluster.address import ROOT
 from workers.cluster.routes import add_page
 from workers.flower_events import capture_events
 from workers.preflight import listening_host
@@ -46,6 +47,7 @@ def run(settings: Settings) -> None:
     flower.start_http_server()
     flower.io_loop.asyncio_loop.add_signal_handler(signal.SIGTERM, flower.stop)
     log.info("Flower is at %s", address(settings))
+    log.info("the cluster page is at %s%s", address(settings), ROOT)
     flower.start()
 
 

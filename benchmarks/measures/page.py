@@ -32,7 +32,7 @@ def views():
         "search": "/search?q=1",
         "node": f"/node/{workloads.node(0)['metadata']['name']}",
         "why": f"/pod/default/{workloads.oversized_pod(0)['metadata']['name']}",
-        "health": "/health",
+        "history": "/history",
     }
 
 
@@ -71,6 +71,7 @@ def run(options, clusters):
         load.time_pods(sandbox.client, pods[:_WARM_UP], churn=True)
         busy = *running.pids, sandbox.api_server.process.pid
         usage.settle(*busy)
+        running.replica.wait_until(lambda: opened(urls["history"]), 60)  # it loads no ledger
         first = opened(f"{urls['room']}?page=1")
         each = {f"{name}, s": opened(url) for name, url in urls.items()}
         seconds = {False: [], True: []}

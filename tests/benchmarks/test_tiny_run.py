@@ -88,6 +88,7 @@ def test_throughput_is_reported_for_every_subject(cluster, tmp_path, release):
         ("latency", "median, ms"),
         ("startup", "Redis, MB"),
         ("parked", "pods/s"),
+        ("page", "slowed by, %"),
         ("urgent", "slowest, s"),
         ("requests", "requests/s"),
         ("workers", "lost commits"),

@@ -17,9 +17,9 @@ class Browser(Firefox):
         return self.find_element(By.CSS_SELECTOR, selector)
 
     def texts(self, selector):
-        """Read in one step, as the page may change between two."""
+        """Read in one step, as the page may change between two. One that is being left has none."""
         script = "return [...document.querySelectorAll(arguments[0])].map(each => each.innerText)"
-        return [" ".join(text.split()) for text in self.execute_script(script, selector)]
+        return [" ".join(text.split()) for text in self.execute_script(script, selector) or ()]
 
     def text(self, selector="main"):
         return " ".join(self.texts(selector))

@@ -8,8 +8,8 @@ from tests.requests import helpers
 from tests.support.waiting import eventually
 
 TEAMS = ("research", "vision", "serving", "speech")
-SHARED = "gpu.example.com"
-MARKUP = '<img src=x onerror="document.title=1"> & "co"'
+DEVICES = "gpu.example.com"
+MARKUP = '<img src=x onerror="document.title=1"> & "co"/../?#'
 
 
 def gpu_pod(name, gpus, team, **options):
@@ -58,8 +58,8 @@ def furnish(cluster):
         *(pod(f"decode-{n}", 92, "64Gi", namespace="vision", node=f"h100-{21 + n}") for n in range(2)),
         gpu_pod("notebook", 2, "speech", node="h100-23"),
     ]
-    slice = dra.resource_slice("small-1", [dra.shared("gpu-0"), dra.shared("gpu-1")])
-    cluster.create_all([*nodes, *pods, dra.device_class(SHARED), slice])
+    devices = dra.resource_slice("small-1", 2)
+    cluster.create_all([*nodes, *pods, dra.device_class(DEVICES), devices])
     machine = cluster.create(
         scaling("postgres", 1, approved=1, annotations={UNIT: text(1, 1), REQUESTED: text(6, 1)})
     )
@@ -67,10 +67,10 @@ def furnish(cluster):
 
 
 def crowd(cluster):
-    """With Berth running: a booking, a share of a device, and a line."""
+    """With Berth running: a booking, a claim, and a line."""
     template = pod_template("worker", 64, "512Gi", resources={GPU: 8})
-    quarter = dra.claim("embedder", dra.wanting(of=SHARED, memory="250"))
-    cluster.create_all([template, request("finetune", {"worker": 2}), quarter, dra.user("embedder")])
+    claim = dra.claim("embedder", dra.wanting(of=DEVICES))
+    cluster.create_all([template, request("finetune", {"worker": 2}), claim, dra.user("embedder")])
     helpers.answer(cluster, "finetune")
     waiting = [
         *trainers("pretrain", 4, "research", annotations=REQUIRED, priorityClassName="urgent"),

@@ -4,7 +4,7 @@ import pytest
 
 from berth_cli.sandbox.redis_server import RedisServer
 from berth_cli.sandbox.replica import Replica
-from tests.ask.conftest import ask, live  # noqa: F401
+from tests.ask.conftest import ask  # noqa: F401
 from tests.page import busy
 from tests.page.browser import firefox
 from tests.page.site import LOGIN, Site
@@ -16,6 +16,7 @@ def site(session_cluster, tmp_path_factory):
     busy.furnish(session_cluster)
     with RedisServer() as redis:
         settings = {"redis_url": redis.url, "flower_auth": LOGIN, "scarce_resources": busy.GPU, "workers": 1}
+        settings |= {"lease_duration": 4, "write_timeout": 1}  # for a quick rebuild
         replica = Replica(session_cluster.kubeconfig, folder / "berth.log", flower=True, **settings)
         try:
             with firefox(folder) as browser:

@@ -19,11 +19,15 @@ class Address(NamedTuple):
     by: str = ""
     group: str = ""
     selector: str = ""
-    since: str = ""
+    topic: str = ""
+    until: str = ""
     page: str = ""
 
     def __str__(self) -> str:
-        path = ROOT if self.view == "room" else f"{ROOT}/{self.view}/{quote(self.target)}".removesuffix("/")
+        # A gang's name may have slashes, which a browser would resolve.
+        steps = self.target.split("/", 2 if self.view == "history" else 1) if self.target else []
+        path = "/".join([ROOT, self.view, *(quote(step, safe="") for step in steps)])
+        path = ROOT if self.view == "room" else path
         query = urlencode({name: value for name in PARAMETERS if (value := getattr(self, name))})
         return f"{path}?{query}" if query else path
 
@@ -36,4 +40,11 @@ PARAMETERS = Address._fields[2:]
 
 
 def address_of(ref: Ref) -> Address | None:
-    return Address(ref.kind, ref.title) if ref.kind in (*KINDS, "node") else None
+    """Of a Job or a Workload, the page has only the history."""
+    if ref.kind in (*KINDS, "node"):
+        return Address(ref.kind, ref.title)
+    return history_of(ref) if ref.namespace else None
+
+
+def history_of(ref: Ref) -> Address:
+    return Address("history", f"{ref.kind}/{ref.namespace}/{ref.name}")

@@ -4,13 +4,14 @@ import re
 from datetime import UTC, datetime
 from itertools import groupby
 
+from berth.errors import UserError
 from berth.policy.overview.names import KINDS, Ref
 from berth.policy.overview.shares import Split
 from berth.policy.overview.totals import figure, group_of, is_device, listed
 from berth.policy.room import counted
 from berth.text import duration
 
-__all__ = ["counted", "duration", "figure", "group_of", "groupby", "listed"]
+__all__ = ["Ref", "counted", "duration", "figure", "group_of", "groupby", "listed"]
 
 PARTS = Split._fields[1:]
 NONE = Split()
@@ -62,4 +63,18 @@ def named_in(text: str) -> Ref | None:
 
 
 def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def exact_time(seconds: float) -> str:
+    """Rounded up, so that reading it gives no earlier time."""
+    return datetime.fromtimestamp(seconds + 6e-7, UTC).strftime("%Y-%m-%d %H:%M:%S.%f")
+
+
+def read_time(text: str) -> float:
+    """In UTC, unless it names a zone."""
+    try:
+        time = datetime.fromisoformat(text)
+        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        raise UserError(f'"{text}" is not a time such as 2026-03-01 22:00') from None

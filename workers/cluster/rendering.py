@@ -8,7 +8,7 @@ from tornado.web import StaticFileHandler
 
 from berth.errors import UserError
 from berth.settings import Settings
-from state.status import read_status
+from state.health import Health, read_health
 from workers.cluster import formats, views
 from workers.cluster.address import ROOT, Address, address_of
 from workers.cluster.answers import Answer
@@ -17,8 +17,6 @@ from workers.cluster.views import Shown
 
 STATIC = str(Path(__file__).with_name("static"))
 _NO_LEDGER = "Redis has no ledger: no Berth has started on it yet, or it was emptied."
-_REBUILDING = "Berth is building its ledger, so it has no figures yet. It waits for {}."
-_STOPPED = "No Berth is running. These are the figures that it left."
 
 
 class Renderer:
@@ -40,7 +38,7 @@ class Renderer:
                     shown, notice = _show(copy, address)
                     following = copy.following_seconds
         except UserError as error:
-            shown, notice = views.nothing(503), f"Redis is away: {error}."
+            shown, notice = views.nothing(503), f"Redis is away, or its ledger is of no use here: {error}."
         template = self._templates.load(f"{shown.template}.html")
         html = template.generate(
             here=address, notice=notice, code=shown.status, now=time.time(), **shown.values
@@ -50,13 +48,26 @@ class Renderer:
 
 def _show(copy: Copy, address: Address) -> tuple[Shown, str]:
     """The view, and what the reader must know of it."""
+    if view := views.ALSO_IN_A_REBUILD.get(address.view):
+        return view(copy, address), ""
     if (view := views.VIEWS.get(address.view)) is None:
         return views.nothing(404), "There is no such page."
-    status = read_status(copy.store)
-    if view not in views.WITHOUT_THE_LEDGER and not status.gate_open:
-        awaited = status.waiting_for() if status.replicas else ["a replica: none is running"]
-        return views.nothing(503), _REBUILDING.format(awaited[0] if awaited else "its bookings")
-    return view(copy, address), "" if status.replicas else _STOPPED
+    health = read_health(copy.store)
+    if not health.gate_open:
+        doing = "is rebuilding its ledger" if health.rebuilding else "is not ready"
+        cause = f" It is {health.problems[0]}." if health.problems and not health.ready else ""
+        return views.nothing(503), f"Berth {doing}, so it has no figures.{cause}"
+    return view(copy, address), _caution(health)
+
+
+def _caution(health: Health) -> str:
+    if not health.replicas:
+        return "No Berth is running. These are the figures that it left."
+    if not health.ready:
+        return f"Berth is {health.problems[0]}. These figures may be out of date."
+    return (
+        "Berth is in shadow mode: it places nothing, so it has no line of its own." if health.shadow else ""
+    )
 
 
 def _static(name: str) -> str:

@@ -1,9 +1,12 @@
 """What each view shows. Each function asks the queries that the commands ask, and names its template."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from berth.errors import UserError
+from berth.model.history import Ref as Named
+from berth.model.history import Topic
 from berth.placement.time_limit import OverTime, time_limit
 from berth.policy.overview import totals
 from berth.policy.overview.line import Waiting
@@ -12,8 +15,10 @@ from berth.policy.overview.selecting import parse_selector
 from berth.policy.overview.shares import Holding, NodeShares, Shares, Split
 from berth.policy.overview.subject import explain, subject_of
 from berth.policy.why.diagnosis import Diagnosis
-from state.status import read_status
-from workers.cluster.address import Address
+from state.health import read_health
+from state.history import reach, read_history
+from workers.cluster import formats
+from workers.cluster.address import Address, history_of
 from workers.cluster.follower import Copy
 
 T = TypeVar("T")
@@ -116,42 +121,65 @@ def search(copy: Copy, here: Address) -> Shown:
 
 
 def node(copy: Copy, here: Address) -> Shown:
-    shares = copy.shares()
+    shares, past = copy.shares(), _past(copy, Ref("node", "", here.target))
     if (found := shares.nodes.get(here.target)) is None:
-        return Shown("missing", {}, 404)
+        return Shown("missing", past, 404)
     resources = sorted(found.resources, key=totals.by_interest)
     held = Paged(totals.holders(found.holdings, resources[0] if resources else ""), here.page)
-    return Shown("node", {"shares": found, "resources": resources, "holders": held})
+    return Shown("node", {"shares": found, "resources": resources, "holders": held, **past})
 
 
 def one_object(copy: Copy, here: Address) -> Shown:
     namespace, _, name = here.target.partition("/")
-    shares = copy.shares()
-    subject = subject_of(shares, copy.line(shares.snapshot), Ref(here.view, namespace, name))
+    shares, ref = copy.shares(), Ref(here.view, namespace, name)
+    subject, past = subject_of(shares, copy.line(shares.snapshot), ref), _past(copy, ref)
     try:
         with time_limit(_WHY_SECONDS):
             found = explain(shares.snapshot, subject)
     except OverTime:
-        found = Diagnosis(
-            state="Working out why takes too long for this page: ask `berth why`.", blocked=True
-        )
+        found = Diagnosis(state="Working out why takes too long here: ask `berth why`.", blocked=True)
     if found is None:
-        return Shown("missing", {}, 404)
+        return Shown("missing", past, 404)
     held = Paged(totals.holders(subject.holdings, ""), here.page)
     values = {"snapshot": shares.snapshot, "subject": subject, "why": found, "holders": held}
-    return Shown("object", values | {"rows_a_page": _ROWS})
+    return Shown("object", values | past | {"rows_a_page": _ROWS})
+
+
+def history(copy: Copy, here: Address) -> Shown:
+    """Its pages begin at a time, so that new entries do not shift them."""
+    kind, namespace, name, *_ = *here.target.split("/", 2), "", ""
+    values: dict[str, object] = {"topics": list(Topic), "reach": reach(copy.store), "mistake": ""}
+    try:
+        until = formats.read_time(here.until) if here.until else math.inf
+    except UserError as error:
+        return Shown("history", values | {"mistake": str(error), "entries": Paged([])}, 400)
+    entries = read_history(
+        copy.store,
+        about=Named(kind=kind, namespace=namespace, name=name) if kind else None,
+        namespace=here.namespace,
+        topics=[topic for topic in Topic if topic == here.topic],
+        text=here.q,
+        until=until,
+        limit=_ROWS + 1,
+    )
+    older = formats.exact_time(entries[-1].at) if len(entries) > _ROWS else ""
+    return Shown("history", values | {"entries": Paged(entries), "older": older})
 
 
 def health(copy: Copy, here: Address) -> Shown:
-    return Shown("health", {"status": read_status(copy.store)})
+    return Shown("health", {"health": read_health(copy.store)})
 
 
 VIEWS: dict[str, Callable[[Copy, Address], Shown]] = {
-    **{view.__name__: view for view in (room, nodes, namespaces, holders, line, search, node, health)},
+    **{view.__name__: view for view in (room, nodes, namespaces, holders, line, search, node)},
     **dict.fromkeys(KINDS, one_object),
 }
-WITHOUT_THE_LEDGER = (health,)
-"""These are right during a rebuild too."""
+ALSO_IN_A_REBUILD = {"history": history, "health": health}
+
+
+def _past(copy: Copy, ref: Ref) -> dict[str, object]:
+    entries = read_history(copy.store, about=Named(**ref._asdict()), limit=_FIRST_FEW + 1)
+    return {"entries": Paged(entries, size=_FIRST_FEW), "whole_history": history_of(ref)}
 
 
 class _Scope:

@@ -124,9 +124,9 @@ class Shares(View):
         """What is stranded on one node depends on the pods of all."""
         for resource, by_node in stranded(self.snapshot).items():
             for name, found in by_node.items():
-                resources = self.nodes[name].resources
-                if split := resources.get(resource):
-                    resources[resource] = split._replace(stranded=min(round(found.stranded, 1), split.free))
+                if (own := self.nodes.get(name)) and (split := own.resources.get(resource)):
+                    lost = min(round(found.stranded, 1), split.free)
+                    own.resources[resource] = split._replace(stranded=lost)
 
 
 def _share_out(snapshot: Snapshot, node: Node, devices: NodeDevices) -> NodeShares:
