@@ -14,7 +14,7 @@ from workers.cluster.rendering import Renderer
 
 
 def test_open_pages_stay_within_their_share_of_a_core_and_a_visit_gets_fresh_figures():
-    now, made, cost, seconds = 0, [], 0.1, 600
+    now, made, cost, seconds = 0, [], 0.05, 600
 
     def make(address):
         made.append(address)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from workers.cluster.address import Address
 
-SHARE_OF_A_CORE = 0.03
+SHARE_OF_A_CORE = 0.02
 _FRESH_SECONDS = 0.5
 _OLDEST_SECONDS = 120
 _OPEN_SECONDS = 5

@@ -174,7 +174,7 @@ VIEWS: dict[str, Callable[[Copy, Address], Shown]] = {
     **{view.__name__: view for view in (room, nodes, namespaces, holders, line, search, node)},
     **dict.fromkeys(KINDS, one_object),
 }
-ALSO_IN_A_REBUILD = {"history": history, "health": health}
+ALSO_IN_A_REBUILD: dict[str, Callable[[Copy, Address], Shown]] = {"history": history, "health": health}
 
 
 def _past(copy: Copy, ref: Ref) -> dict[str, object]:
