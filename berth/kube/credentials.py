@@ -1,29 +1,27 @@
 """Where the API server is and how to prove who we are, found as kubectl finds it.
 
-Loading leaves no key on disk and never changes a kubeconfig.
+Loading leaves no key on disk. It changes a kubeconfig only to save a renewed OIDC login, as kubectl does.
 """
 
-import logging
 import os
 import ssl
 import tempfile
 import threading
-import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from kubernetes.client import Configuration
-from kubernetes.client.rest import should_bypass_proxies
 from kubernetes.config import load_incluster_config
 from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from berth.errors import UserError
+from berth.kube import exec_plugin, oidc
+from berth.kube.proxies import Route, route_from_environment, route_through
 
 DEFAULT_KUBECONFIG = "~/.kube/config"
 _REREAD_SECONDS = 60.0  # token and certificate files are rotated in place
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _LOADING = threading.Lock()  # the library would hand one thread a file that another is about to delete
 
 
@@ -35,8 +33,9 @@ class Credentials:
     tls: ssl.SSLContext
     tls_material: tuple[object, ...] = field(repr=False)
     server_name: str | None
-    proxy: str | None = field(repr=False)
-    good_for: float
+    route: Route = field(repr=False)
+    good_for: float | None
+    """Seconds until they are loaded again. None for until the server rejects them."""
     namespace: str = "default"
     """The context's."""
 
@@ -51,6 +50,8 @@ def load_credentials(kubeconfig: str | None, context: str | None = None) -> Cred
         raise UserError(f"kubeconfig {paths} does not exist: set KUBECONFIG or --kubeconfig to one that does")
     try:
         return _from_kubeconfig(paths, context)
+    except UserError:
+        raise
     except Exception as error:  # the loader lets through whatever a malformed file causes
         raise UserError(
             f"kubeconfig {paths} cannot be used: {_cause(error)}; correct it or name another"
@@ -66,6 +67,8 @@ def _from_service_account() -> Credentials:
     try:
         load_incluster_config(config, try_refresh_token=False)
         return _credentials(config, None, _REREAD_SECONDS)
+    except UserError:
+        raise
     except Exception as error:
         raise UserError(
             f"the pod's service account cannot be used: {_cause(error)}; mount its token or set KUBECONFIG"
@@ -78,38 +81,41 @@ def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
     context = context or next(
         filter(None, (f.get("current-context") for f in merged.config_files.values())), None
     )
+    current = KubeConfigLoader(merged.config, context).current_context["context"]
+    cluster = merged.config["clusters"].get_with_name(current["cluster"])
+    if not cluster.value["cluster"].get("server"):
+        raise ValueError("its cluster names no server")
+    user = merged.config["users"].get_with_name(current.get("user"), safe=True)
+    good_for = _log_in(user, cluster) if user else _REREAD_SECONDS
     config = Configuration()
     with _LOADING, tempfile.TemporaryDirectory(prefix="berth-") as scratch:
         loader = KubeConfigLoader(merged.config, context, config_base_path=None, temp_file_path=scratch)
-        _load(loader, config)
-        if not hasattr(loader, "host"):
-            raise ValueError("its cluster names no server")
-        expiry = getattr(loader, "expiry", None)
-        good_for = (expiry.timestamp() - time.time()) / 2 if expiry else _REREAD_SECONDS
-        namespace = loader.current_context["context"].get("namespace") or "default"
-        return replace(_credentials(config, context, good_for), namespace=namespace)
-
-
-def _load(loader: Any, config: Any) -> None:
-    """The library would only log that an exec plugin failed, and carry on as an anonymous user."""
-    complaints: list[str] = []
-    thread = threading.get_ident()
-
-    def intercept(record: logging.LogRecord) -> bool:
-        if ours := record.module == "kube_config" and record.thread == thread:
-            complaints.append(record.getMessage())
-        return not ours
-
-    logging.root.addFilter(intercept)
-    try:
         loader.load_and_set(config)
-    finally:
-        logging.root.removeFilter(intercept)
-    if complaints:
-        raise ValueError(f"its exec plugin failed ({complaints[0]})")
+        credentials = _credentials(config, context, good_for, cluster.value["cluster"].get("proxy-url"))
+        return replace(credentials, namespace=current.get("namespace") or "default")
 
 
-def _credentials(config: Any, context: str | None, good_for: float) -> Credentials:
+def _log_in(user: Any, cluster: Any) -> float | None:
+    """Replaces an OIDC provider or an exec plugin by what it gives, in memory. Returns `good_for`.
+
+    The library would lose a rotated refresh token, and carry on as an anonymous user after a plugin fails.
+    """
+    fields, path = user.value["user"], Path(user.path)
+    if (login := oidc.login_of(fields)) is not None:
+        token, seconds = oidc.id_token(login, path, user["name"])
+        user.value["user"] = fields | {"auth-provider": {}, "token": token}
+        return min(seconds, _REREAD_SECONDS)
+    user.value["user"] = {name: value for name, value in fields.items() if name != "exec"}
+    if not (plugin := exec_plugin.plugin_of(fields)):
+        return _REREAD_SECONDS
+    info = exec_plugin.cluster_info(cluster.value["cluster"], Path(cluster.path))
+    user.value["user"], valid_for = exec_plugin.run_plugin(plugin, path, info)
+    return None if valid_for is None else valid_for / 2
+
+
+def _credentials(
+    config: Any, context: str | None, good_for: float | None, proxy: str | None = None
+) -> Credentials:
     host = config.host if "://" in config.host else f"https://{config.host}"
     address = urlsplit(host)
     if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
@@ -130,23 +136,18 @@ def _credentials(config: Any, context: str | None, good_for: float) -> Credentia
         tls=tls,
         tls_material=(config.verify_ssl, *(Path(file).read_bytes() for file in files if file)),
         server_name=config.tls_server_name if address.scheme == "https" else None,
-        proxy=_proxy(config, host),
+        route=_route(proxy, host),
         good_for=good_for,
     )
 
 
-def _proxy(config: Any, host: str) -> str | None:
-    if not config.proxy:
-        return None
-    from_environment = config._proxy_from_env
-    if from_environment and (
-        urlsplit(host).hostname in _LOOPBACK or should_bypass_proxies(host, config.no_proxy or "")
-    ):
-        return None
-    scheme = urlsplit(config.proxy).scheme
-    if scheme not in ("http", "https"):
-        raise ValueError(f"its proxy is {scheme}://, and only http:// and https:// proxies work")
-    return str(config.proxy)
+def _route(proxy: str | None, host: str) -> Route:
+    if not proxy:
+        return route_from_environment(host)
+    try:
+        return route_through(proxy)
+    except ValueError as error:
+        raise ValueError(f"its proxy-url {error}") from None
 
 
 def _cause(error: Exception) -> str:

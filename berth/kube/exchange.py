@@ -33,10 +33,10 @@ class Exchange:
             headers=HEADERS | ({"Authorization": token} if (token := credentials.authorization) else {}),
             ssl=credentials.tls,
             server_hostname=credentials.server_name,
-            proxy=URL(credentials.proxy) if credentials.proxy else None,
+            proxy=credentials.route.http,
             loop=asyncio.get_running_loop(),
         )
-        is_forwarded = credentials.proxy and url.scheme == "http"  # https goes through a tunnel
+        is_forwarded = credentials.route.http and url.scheme == "http"  # https goes through a tunnel
         self._prefix = credentials.host if is_forwarded else url.raw_path.rstrip("/")
 
     async def write(self, call: Call, target: str, may_send: Callable[[], bool]) -> Reply:

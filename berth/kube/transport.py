@@ -24,6 +24,7 @@ from berth.kube.credentials import load_credentials
 from berth.kube.exchange import HEADERS, Exchange, reply_of
 from berth.kube.long_writes import ANSWER_MARGIN
 from berth.kube.messages import NO_ANSWER, Call, Reply
+from berth.kube.proxies import Connector
 from berth.kube.relay import Relay
 from berth.waiting import wait_for
 
@@ -89,7 +90,7 @@ class Transport:
             allow_redirects=False,
             ssl=credentials.tls,
             server_hostname=credentials.server_name,
-            proxy=credentials.proxy,
+            proxy=credentials.route.http,
         )
         if response.status == 401:
             self._rejected.set()
@@ -110,7 +111,7 @@ class Transport:
         return reply
 
     async def _start(self) -> None:
-        self._connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=45)
+        self._connector = Connector(lambda: self.credentials.route, limit=0, keepalive_timeout=45)
         self._exchange = Exchange(self._connector, self.credentials)
         self._session = aiohttp.ClientSession(
             connector=self._connector,
@@ -170,6 +171,8 @@ async def read_reply(response: aiohttp.ClientResponse) -> Reply:
 def no_answer(error: BaseException) -> Reply:
     if isinstance(error, aiohttp.ClientHttpProxyError):  # its text would show the proxy's password
         return Reply(NO_ANSWER, f"the proxy answered {error.status} {error.message}".encode())
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return Reply(NO_ANSWER, f"cannot connect to the proxy {error.host}: {error.os_error}".encode())
     if isinstance(error, aiohttp.ClientConnectorError):
         return Reply(NO_ANSWER, f"cannot connect: {error.os_error}".encode())
     return Reply(NO_ANSWER, (str(error) or "no answer in time").encode())

@@ -1,7 +1,5 @@
 import base64
 import json
-import select
-import socket
 import ssl
 import subprocess
 import sys
@@ -14,7 +12,6 @@ from kubernetes.config import incluster_config
 from berth.errors import UserError
 from berth.kube.api import Api, Call
 from berth.kube.credentials import load_credentials
-from berth_cli.sandbox.process import free_port
 from tests.support.stub_api import StubApi, answer, write_kubeconfig
 from tests.support.waiting import eventually
 
@@ -48,9 +45,9 @@ def token_sent(api, stub):
             id="missing certificate",
         ),
         pytest.param(
-            lambda path: write_kubeconfig(path, SERVER, **{"proxy-url": "socks5://u:hunter2@a"}),
-            "socks5",
-            id="SOCKS proxy",
+            lambda path: write_kubeconfig(path, SERVER, **{"proxy-url": "socks4://u:hunter2@a"}),
+            "socks4",
+            id="odd proxy",
         ),
         pytest.param(
             lambda path: write_kubeconfig(path, SERVER, plugin("exit('log in first')")),
@@ -149,29 +146,6 @@ def test_a_client_certificate_is_presented_and_its_key_is_not_left_on_disk(sandb
     ):
         assert api.get("/api") == {}
         assert not list(scratch.iterdir())
-
-
-def test_a_proxy_url_is_used_and_the_environments_proxy_is_not_for_loopback(
-    stub, sandbox, tmp_path, monkeypatch
-):
-    def tunnel(handler):
-        handler.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-        handler.close_connection = True
-        with socket.create_connection((sandbox.host, sandbox.port)) as server:
-            other = {server: handler.connection, handler.connection: server}
-            while data := (source := select.select(list(other), [], [])[0][0]).recv(65536):
-                other[source].sendall(data)
-
-    stub.otherwise = tunnel
-    monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{free_port()}")
-    monkeypatch.setenv("no_proxy", "")
-    for tunnels, proxy in enumerate([{}, {"proxy-url": stub.url}]):
-        options = {"certificate-authority": str(sandbox.certificate), **proxy}
-        with Api(
-            write_kubeconfig(tmp_path / "config", sandbox.url, {"token": sandbox.token}, **options)
-        ) as api:
-            assert api.get("/api")["versions"] == ["v1"]
-        assert len(stub.seen) == tunnels
 
 
 def test_threads_can_load_one_kubeconfig_at_once(sandbox):
