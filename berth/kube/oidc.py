@@ -78,7 +78,7 @@ def _logins(config: dict[str, Any]) -> dict[str, Login]:
 
 
 def _with_tokens(spent: Login, tokens: Login, text: bytes) -> bytes:
-    """Every user that had the spent token gets the new ones. If it can be, all other text is left as it is."""
+    """Every user that had the spent token gets the new ones. If possible, no other text changes."""
     config = yaml.safe_load(text)
     for login in _logins(config).values():
         if login.get(_REFRESH) == spent[_REFRESH]:
