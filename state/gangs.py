@@ -2,18 +2,20 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from berth.model.base import Slim
-from berth.model.gangs.membership import GangName
-from berth.model.gangs.succeeded import SucceededPod
-from berth.model.kinds import GROUP_KINDS, SUCCEEDED_PODS, Kind
+from berth.model.gangs.membership import has_pod_group
+from berth.model.gangs.succeeded import EndedPod
+from berth.model.kinds import FAILED_PODS, GROUP_KINDS, SUCCEEDED_PODS, Kind
 from berth.model.limits import GANG_SIZE
 from berth.model.pod import Pod
 from berth.policy.gangs.planning import Change
+from berth.settings import Settings
 from state import queue
 from state.holds import record_of
 from state.ledger import runs_of, shapes_of
+from state.pod_groups import explain_group, explain_member
 from state.queue import POD_QUEUE, Item
 from state.store import Store
 
@@ -31,14 +33,17 @@ class Waiting(NamedTuple):
     """When the last of them came or went."""
 
 
-def about_a_gang(kind: Kind[Slim], change: dict[str, object]) -> dict[str, object]:
-    """An event for `ingest.lua`, with the gang that it wakes. A succeeded pod of no gang is not stored."""
+def about_a_gang(settings: Settings, kind: Kind[Slim], change: dict[str, object]) -> dict[str, object]:
+    """An event for `ingest.lua`, with the gang that it wakes. An ended pod of no gang is not stored."""
+    if "body" not in change:
+        return change
     if source := _SOURCES.get(kind.name):
-        namespace, _, name = str(change["key"]).partition("/")
-        return change | {"gang": GangName(namespace, source, name).key}
-    if kind is SUCCEEDED_PODS and "body" in change:
-        member = SucceededPod.decode(str(change["body"])).gang
-        return change | {"gang": member.key} if member else {"key": change["key"]}
+        return change | explain_group(settings, source, str(change["body"]))
+    if kind is SUCCEEDED_PODS or kind is FAILED_PODS:
+        pod = cast(EndedPod, kind.model.decode(str(change["body"])))
+        if not pod.gang or not (kind is SUCCEEDED_PODS or has_pod_group(pod.gang.key)):
+            return {"key": change["key"]}
+        return change | {"gang": pod.gang.key} | explain_member(settings, pod)
     return change
 
 

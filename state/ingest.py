@@ -40,6 +40,7 @@ from state.feeds import Change, brief
 from state.gangs import about_a_gang
 from state.holds import in_text, record_of
 from state.orders import scale_up_terms
+from state.pod_groups import explain_member
 from state.queue import Offer
 from state.shadow import for_comparison
 from state.store import Store, present
@@ -103,7 +104,7 @@ def translated(settings: Settings, kind: Kind[Slim], change: Change, tokens: Tok
         fields["is_job"] = True
     if kind in (CLAIMS, VOLUME_CLAIMS, VOLUMES):
         fields["cure"] = cure_of(kind.name, change.key)
-    fields = about_a_gang(kind, fields)
+    fields = about_a_gang(settings, kind, fields)
     if change.body and kind in _EXPLAINERS:
         model = kind.model.decode(change.body)
         fields |= _EXPLAINERS[kind](settings, model, tokens)
@@ -146,7 +147,8 @@ def _explain_workload(settings: Settings, workload: KueueWorkload, tokens: Token
 def _explain_pod(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
     rival = {"rival": pod.title} if is_rival(settings, pod) else {}
     unbound = {"unbound": found.encode()} if (found := UnboundPod.of(pod)) else {}
-    return {"tenant": pod.namespace, **_hold_or_offer(settings, pod, tokens), **unbound, **rival}
+    member = explain_member(settings, pod) if pod.shape.gang else {}
+    return {"tenant": pod.namespace, **_hold_or_offer(settings, pod, tokens), **unbound, **rival, **member}
 
 
 def _hold_or_offer(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:

@@ -61,6 +61,15 @@ WRITES = (
     _may("patch", kinds.REQUESTS.resource, "answer requests", "status"),
     _may("get patch", kinds.VMS.resource, "record permits"),
     _may("create delete", kinds.MIGRATIONS.resource, "move VMs"),
+    *(
+        _may("patch", kind.resource, "keep PodGroups' status", subresource)._replace(optional=True)
+        # Volcano's CRD keeps the status in the object itself.
+        for kind, subresource in (
+            (kinds.POD_GROUPS, "status"),
+            (kinds.VOLCANO_GROUPS, "status"),
+            (kinds.VOLCANO_GROUPS, ""),
+        )
+    ),
 )
 """The writes, and the reads that settle their conflicts."""
 

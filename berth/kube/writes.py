@@ -8,10 +8,10 @@ from typing import Any
 
 from berth.kube.api import Api
 from berth.kube.messages import APPLY_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Call, Json, Reply
+from berth.model.base import FIELD_MANAGER as FIELD_MANAGER
 from berth.model.kinds import PODS
 from berth.model.resource import Resource
 
-FIELD_MANAGER = "berth"
 EVENTS = Resource("events.k8s.io/v1", "Event", "events", namespaced=True)
 _NOTE_BYTES = 1024
 _NAME_LENGTH = 253

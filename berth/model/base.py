@@ -6,6 +6,9 @@ from typing import Any, Protocol, Self
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+FIELD_MANAGER = "berth"
+"""The name under which the API server records what Berth has written."""
+
 Raw = dict[str, Any]
 """A Kubernetes object, or a part of one, as decoded JSON."""
 

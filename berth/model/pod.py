@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from berth.model.base import Raw, qualified, seconds
 from berth.model.effective import effective_requests
+from berth.model.gangs.membership import has_pod_group
 from berth.model.shape import Shape, cut_shape, limited_shape, parse_shape, with_numbered
 
 UNREADABLE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
@@ -30,6 +31,8 @@ class Pod(NamedTuple):
     gated: bool = False
     refusal: str = ""
     nominated: str = ""
+    running: bool = False
+    """Only for a pod of a PodGroup, whose status counts those."""
 
     @property
     def namespace(self) -> str:
@@ -70,6 +73,8 @@ class Pod(NamedTuple):
             "started": seconds(status.get("startTime")),
             "terminating": bool(metadata.get("deletionTimestamp")),
         }
+        if shape.gang and has_pod_group(shape.gang.key):
+            fields["running"] = status.get("phase") == "Running"
         if not fields["node"]:
             fields["version"] = metadata.get("resourceVersion", "")
             fields["gated"] = bool(spec.get("schedulingGates"))

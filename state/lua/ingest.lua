@@ -6,6 +6,7 @@
 --      changes (how many), set_aside = [{ key, problem }].
 -- Keys: bells, feed, gate, ingesting, lists, stamps, stream, unreadable.
 --include admission
+--include pod_groups
 --include shadow
 --include kinds/nodes
 --include kinds/pods
@@ -38,8 +39,10 @@ redis.call('HSET', feed, 'step', whole(input.step + 1), 'applied-at', whole(now)
 
 local stamps, stamp, unreadable = hash('stamps:' .. kind), whole(input.list), hash('unreadable')
 local applied, set_aside = 0, {}
+local is_of_pods = kind == 'pods' or string.sub(kind, 1, 5) == 'pods.'
 
 local function handle(change)
+  local group = pod_groups.key_of(kind, change.key)
   if change.body or not change.problem then
     if special[kind] then
       special[kind](change)
@@ -47,8 +50,10 @@ local function handle(change)
       if change.cure then log.cure(change.cure) end -- the object's own, beside its kind's
       if change.is_job then seats.see_job(kind, change.key) end
       if change.preemptor then queue.offer('requests', change.preemptor) end
+      if group or change.gang then queue.wake('gangs', group or change.gang) end
     end
-    if change.gang then queue.wake('gangs', change.gang) end
+    if group and not input.shadow then pod_groups.see_group(group, change.pod_group, change.admits) end
+    if is_of_pods then pod_groups.see_pod(kind, change.key, change.member) end
     if input.shadow then shadow.see(kind, change) end
   elseif change.stand_in and not holds.has(change.key) then
     holds.put(change.key, change.stand_in.hold, change.stand_in.pod)
@@ -76,7 +81,9 @@ local function apply_changes()
       return false
     end
     if kind == 'pods' and index % READ_AHEAD == 1 then
-      holds.read_ahead({ unpack(keys, index, math.min(index + READ_AHEAD - 1, #keys)) })
+      local uids = { unpack(keys, index, math.min(index + READ_AHEAD - 1, #keys)) }
+      holds.read_ahead(uids)
+      pod_groups.read_ahead(uids)
     end
     apply(change)
   end

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from berth.model.hold import Hold
-from berth.model.kinds import VMS
+from berth.model.kinds import GROUP_KINDS, VMS
 from berth.model.pod import Pod
 from berth.model.requests.booking import stand_in
 from berth.placement.bookings.fitting import headroom
@@ -54,13 +54,16 @@ def starvation(settings: Settings, gang: Gang, now: float) -> Period:
 def rest_of(settings: Settings, snapshot: Snapshot, gang: Gang, shortfall: Shortfall, now: float) -> Rest:
     ask = shortfall.ask
     starves, until = starvation(settings, gang, now)
-    keep = room_to_keep(snapshot, ask.request, ask.sets) if starves else []
+    keep = room_to_keep(snapshot, ask.request, ask.sets + shortfall.to_come) if starves else []
     # Any of its pods may be among those that make up the minimum.
     has_choice = len(ready(gang)) > len(ask.pods)
     sets = ask_for(snapshot, gang, ready(gang)).sets if has_choice else ask.sets
     cures = cures_for(snapshot, ask.request, sets) | {VMS.name for each in sets if each.shape.runner}
+    if shortfall.lacking:  # a group that goes or shrinks is owed less
+        sets, cures = sets + shortfall.to_come, cures | {kind.name for kind in GROUP_KINDS.values()}
     wait = Wait(cures, snapshot.position, is_reviewable=True)
-    alone = bool(keep or gang.placed or has_choice or any(pod.shape.ticket for pod in ask.pods))
+    has_ticket = any(pod.shape.ticket for pod in ask.pods)
+    alone = bool(keep or gang.placed or has_choice or has_ticket or gang.min_resources)
     request = ask.request if alone else ask.anonymous(snapshot)
     return Rest(park_for(settings, request, sets, wait, alone=alone, starves=starves), keep, until)
 

@@ -4,7 +4,16 @@ import random
 from contextlib import suppress
 from urllib.parse import quote
 
-from berth.model.kinds import BUDGETS, CONTEXTS, DRIVER_CLAIMS, KINDS, PODS, RESOURCE_CLASSES, SUCCEEDED_PODS
+from berth.model.kinds import (
+    BUDGETS,
+    CONTEXTS,
+    DRIVER_CLAIMS,
+    FAILED_PODS,
+    KINDS,
+    PODS,
+    RESOURCE_CLASSES,
+    SUCCEEDED_PODS,
+)
 from berth.model.migration import migration_for
 from berth.model.vm import API_VERSION
 from berth_cli.sandbox.client import Refused
@@ -20,7 +29,7 @@ MARKS = [
 # Names that are valid for most kinds, and look like something else.
 PLAIN = ["0", "1e5", "null", "hold", "0-0", "a.b-c", "x" * 63, "y" * 253]
 RETIRED = {CONTEXTS, DRIVER_CLAIMS, RESOURCE_CLASSES}  # this API server no longer has them
-SERVED = {kind for kind in KINDS.values() if not kind.optional} - RETIRED - {SUCCEEDED_PODS}
+SERVED = {kind for kind in KINDS.values() if not kind.optional} - RETIRED - {SUCCEEDED_PODS, FAILED_PODS}
 
 LABELS = {"matchLabels": {"app": "web"}}
 TEMPLATE = {

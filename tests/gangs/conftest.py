@@ -3,12 +3,17 @@ from functools import partial
 import orjson
 import pytest
 
-from berth.model.kinds import PODS, SUCCEEDED_PODS
+from berth.model.kinds import FAILED_PODS, POD_GROUPS, PODS, SUCCEEDED_PODS, VOLCANO_GROUPS
 from state.connection import connect
+from tasks.gangs.group_status import admit_groups, write_group_statuses
+from tasks.refusals import write_refusals
+from tests.gangs.objects import VOLCANO
 from tests.requests.office import Office
 
 
 class GangOffice(Office):
+    group_writes = 0
+
     def bound(self, prefix=""):
         """The node of each bound pod whose name begins so."""
         pods = ((raw["metadata"]["name"], raw["spec"].get("nodeName")) for raw in self.api.all(PODS))
@@ -31,16 +36,42 @@ class GangOffice(Office):
             self.api.delete(PODS, name)
         return self.run()
 
-    def succeed(self, *pods):
+    def set_phase(self, phase, *pods):
+        kind = {"Succeeded": SUCCEEDED_PODS, "Failed": FAILED_PODS}.get(phase, PODS)
         for name in pods:
-            raw = self.api.objects[SUCCEEDED_PODS.name, name] = self.api.objects[PODS.name, name]
-            raw["status"] = {"phase": "Succeeded"}
-            self.api.events[SUCCEEDED_PODS].append(raw)
-        return self.delete(*pods)
+            raw = self.api.objects[kind.name, name] = self.api.objects[PODS.name, name]
+            raw["status"] = {"phase": phase}
+            self.api.events[kind].append(raw)
+        return self.run() if kind is PODS else self.delete(*pods)
+
+    def succeed(self, *pods):
+        return self.set_phase("Succeeded", *pods)
+
+    def schedule(self):
+        admit_groups(self.runtime)
+        return super().schedule()
+
+    def tell(self):
+        """Writes the messages that are queued for pods."""
+        self.desk.store.redis.delete(self.desk.store.key("binding-now"))
+        write_refusals(self.runtime)
+        return self.run()
+
+    def status(self, version, group):
+        """The PodGroup's, once all pauses are over."""
+        store, kind = self.desk.store, VOLCANO_GROUPS if version == VOLCANO else POD_GROUPS
+        store.redis.delete(store.key("binding-now"), store.key("queue:podgroups:backoff"))
+        self._wake("podgroups")
+        write_group_statuses(self.runtime)
+        self.group_writes += len(self.api.events[kind])
+        return self.run().api.objects[kind.name, group].get("status", {})
 
     def wake_gangs(self):
         """As if their timers had run out."""
-        redis, timers = self.desk.store.redis, self.desk.store.key("queue:gangs:timers")
+        return self._wake("gangs")
+
+    def _wake(self, queue):
+        redis, timers = self.desk.store.redis, self.desk.store.key(f"queue:{queue}:timers")
         for key in redis.zrange(timers, 0, -1):
             redis.zadd(timers, {key: 0})
         return self.run()

@@ -57,10 +57,11 @@ def grouped(version, name, group, gpus=1, role=None):
     return gpu_pod(name, gpus, annotations=annotations)
 
 
-def install_pod_groups(cluster, version):
+def install_pod_groups(cluster, version, *, has_subresource=True):
     group, _, name = version.partition("/")
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    served = {"name": name, "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
+    served = {"name": name, "served": True, "storage": True, "schema": schema}
+    served["subresources"] = {"status": {}} if has_subresource else {}
     metadata = {"name": f"podgroups.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}}
     names = {"kind": "PodGroup", "plural": "podgroups"}
     spec = {"group": group, "scope": "Namespaced", "names": names, "versions": [served]}

@@ -93,6 +93,7 @@ class MemoryApi:
         if "/namespaces/default/" not in call.path:
             return Reply(404)
         plural, name, *part = call.path.split("/namespaces/default/")[1].split("/")
+        plural += ".volcano" if "volcano.sh/" in call.path else ""
         raw = copy.deepcopy(self.objects.get((plural, name)))
         if raw is None:
             return Reply(404)

@@ -54,6 +54,10 @@ def is_gang_key(text: str) -> bool:
     return text.startswith(_KEY_PREFIX)
 
 
+def has_pod_group(key: str) -> bool:
+    return key.split(":", 3)[2] in (Source.COSCHEDULING, Source.VOLCANO)
+
+
 def gang_title(holder: str) -> str:
     """For a message about the holder of some room. Empty if that is a request's UID, and not a gang's key."""
     return f"gang {GangName.of(holder).title}" if is_gang_key(holder) else ""

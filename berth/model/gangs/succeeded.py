@@ -1,14 +1,16 @@
-"""A pod that has succeeded. It has no room any more, but it still counts towards its gang's size."""
+"""Pods that have ended. They have no room any more, but their gang still counts them."""
 
 from typing import Self
 
 from berth.model.base import Raw, SlimModel, seconds
 from berth.model.gangs.membership import Membership, cut_membership
+from berth.scheduler_config import DEFAULT_SCHEDULER
 
 
-class SucceededPod(SlimModel):
+class EndedPod(SlimModel):
     gang: Membership | None = None
     finished: int = 0
+    scheduler: str = ""
 
     @classmethod
     def cut(cls, raw: Raw) -> Self:
@@ -21,4 +23,12 @@ class SucceededPod(SlimModel):
             for each in status.get("containerStatuses") or ()
         )
         times = (metadata.get("creationTimestamp"), *(each.get("finishedAt") for each in ends))
-        return cls(gang=Membership.model_validate(membership), finished=max(map(seconds, times)))
+        return cls(
+            gang=Membership.model_validate(membership),
+            finished=max(map(seconds, times)),
+            scheduler=raw["spec"].get("schedulerName") or DEFAULT_SCHEDULER,
+        )
+
+
+class SucceededPod(EndedPod):
+    """It counts towards its gang's size. One that failed counts only in a PodGroup's status."""

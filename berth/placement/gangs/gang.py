@@ -10,6 +10,7 @@ from berth.model.gangs.succeeded import SucceededPod
 from berth.model.hold import Hold
 from berth.model.kinds import GROUP_KINDS, UNSERVED
 from berth.model.pod import Pod
+from berth.model.quantity import Amounts
 from berth.placement.bookings.index import Slots
 from berth.placement.gangs.index import Members
 from berth.placement.snapshot import Snapshot
@@ -48,7 +49,15 @@ class Gang(NamedTuple):
     @property
     def is_open(self) -> bool:
         """Whether its waiting pods may be placed one by one, as ordinary pods."""
-        return not self.problem and (not self.missing.size or self.minimum.size <= 1)
+        is_alone = self.minimum.size <= 1 and not self.min_resources
+        return not self.problem and (not self.missing.size or is_alone)
+
+    @property
+    def min_resources(self) -> Amounts:
+        """What must be free for its first pod to start. Nothing if each waiting pod asks for that itself."""
+        wanted = self.group.min_resources if self.group and self.missing.size else {}
+        is_more = wanted and any(Counter(wanted) - Counter(pod.shape.requests) for pod in self.waiting)
+        return wanted if is_more else {}
 
 
 def membership_of(pod: Pod) -> Membership:

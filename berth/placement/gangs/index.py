@@ -5,10 +5,12 @@ from collections.abc import Collection, Iterable
 import numpy as np
 
 from berth.model.base import Slim
-from berth.model.gangs.membership import Membership
+from berth.model.gangs.membership import GangName, Membership
+from berth.model.gangs.pod_group import PodGroup
 from berth.model.gangs.succeeded import SucceededPod
 from berth.model.hold import Hold, HoldState
-from berth.model.kinds import NODES, SUCCEEDED_PODS, Kind
+from berth.model.kinds import GROUP_KINDS, NODES, SUCCEEDED_PODS, Kind
+from berth.model.quantity import Amounts
 from berth.model.requests.booking import OPEN
 from berth.placement.arrays import ABSENT, Mask
 from berth.placement.snapshot import Snapshot, View
@@ -60,6 +62,25 @@ class Members(View):
             if other and share_a_domain(member, other) and node and label in node.labels:
                 return node.labels[label]
         return None
+
+
+class SizedGroups(View):
+    """The `minResources` of each PodGroup that has a minimum of 1, by its gang's key."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self.wanted: dict[str, Amounts] = {}
+        for kind in GROUP_KINDS.values():
+            for title, group in snapshot.objects(kind).items():
+                self.object_changed(kind, title, None, group)
+
+    def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
+        for source in (source for source, each in GROUP_KINDS.items() if each is kind):
+            namespace, _, name = key.partition("/")
+            gang = GangName(namespace, source, name).key
+            self.wanted.pop(gang, None)
+            if isinstance(new, PodGroup) and new.min_resources:
+                self.wanted[gang] = new.min_resources
 
 
 def share_a_domain(one: Membership, other: Membership) -> bool:

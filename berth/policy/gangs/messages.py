@@ -3,10 +3,12 @@
 from collections import Counter
 
 from berth.model.kinds import REQUESTS
+from berth.model.quantity import spelled
 from berth.placement.bookings.index import Tickets
 from berth.placement.bookings.shortage import Lack, in_the_way, lacks_of
 from berth.placement.gangs.gang import Gang, membership_of
 from berth.placement.snapshot import Snapshot
+from berth.policy.gangs.min_resources import Deficit
 from berth.policy.gangs.planning import Shortfall
 
 _MOST_NAMED = 3
@@ -31,6 +33,8 @@ def incomplete(gang: Gang) -> str:
 
 def does_not_fit(snapshot: Snapshot, gang: Gang, shortfall: Shortfall) -> str:
     """Members with a claim each are as many pod sets, so those that lack the same are counted together."""
+    if shortfall.lacking:
+        return about(gang, "; ".join(map(_short_of, shortfall.lacking[:_MOST_NAMED])))
     request, miss = shortfall.ask.request, shortfall.miss
     first = dict(sorted(miss.short.items())[:_MOST_SETS_EXPLAINED])
     lacks, wanted = lacks_of(snapshot, request, miss._replace(short=first))
@@ -45,6 +49,12 @@ def does_not_fit(snapshot: Snapshot, gang: Gang, shortfall: Shortfall) -> str:
     own = {gang.key}.union(*map(snapshot.view(Tickets).served, tickets))
     parts += in_the_way(snapshot, own, wanted, lambda uid: _title_of(snapshot, uid)).values()
     return about(gang, "; ".join(parts))
+
+
+def _short_of(deficit: Deficit) -> str:
+    wanted, free, owed = (spelled(deficit.resource, amount) for amount in deficit[1:])
+    text = f"its minResources ask for {wanted} {deficit.resource}, and the nodes have {free} free"
+    return f"{text}, less {owed} owed to groups that have begun" if deficit.owed else text
 
 
 def _title_of(snapshot: Snapshot, uid: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from berth.model.pod import Pod
-from berth.model.requests.booking import stand_in
+from berth.model.requests.booking import PodSet, stand_in
 from berth.placement.arrays import Mask
 from berth.placement.bookings.fitting import Fit, Miss, fit, headroom
 from berth.placement.bookings.index import Slots
@@ -16,6 +16,7 @@ from berth.placement.placer import Decision, Placement, Placer
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced
 from berth.policy.gangs.ask import Ask, alike, ask_for
+from berth.policy.gangs.min_resources import Deficit, deficits, pods_to_come
 from berth.policy.gangs.revising import LastPlan
 
 
@@ -40,6 +41,10 @@ class Change(NamedTuple):
 class Shortfall(NamedTuple):
     ask: Ask
     miss: Miss
+    lacking: Sequence[Deficit] = ()
+    """If its first pod may not start for want of its `minResources`."""
+    to_come: tuple[PodSet, ...] = ()
+    """Then, the pods that those stand for."""
 
     @property
     def pods(self) -> int:
@@ -118,6 +123,10 @@ def _place(placer: Placer, gang: Gang, pods: Sequence[Pod], last: LastPlan | Non
     ask = ask_for(snapshot, gang, rest)
     with snapshot.what_if():
         lift_kept_room(snapshot, ask.request, ask.sets)
+        wanted = gang.min_resources
+        if wanted and (lacking := deficits(snapshot, wanted, rest[0])):
+            miss = Miss(ask.sets, [], {0: 1})
+            raise _Missed(Shortfall(ask, miss, lacking, pods_to_come(snapshot, wanted, rest[0])))
         for within in _preferred_nodes(placer, gang, ask):
             found = (
                 last.fit(placer, ask, within)
@@ -129,6 +138,8 @@ def _place(placer: Placer, gang: Gang, pods: Sequence[Pod], last: LastPlan | Non
     if isinstance(found, Miss):
         raise _Missed(Shortfall(ask, found))
     placements = ask.for_members(found.placements)
+    if wanted:  # sums over all nodes, which any other placement may change
+        placements = [each._replace(coupled=True) for each in placements]
     for each in paced(placements):
         snapshot.put_hold(each.hold)
     return booked + placements
