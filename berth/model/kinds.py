@@ -12,7 +12,7 @@ from berth.model.budget import Budget
 from berth.model.claims import AllocationInFlight, ClaimTemplate, ResourceClaim
 from berth.model.gangs import pod_group
 from berth.model.gangs.membership import Source
-from berth.model.gangs.succeeded import SucceededPod
+from berth.model.gangs.succeeded import EndedPod, SucceededPod
 from berth.model.job import Job
 from berth.model.migration import Migration
 from berth.model.namespace import Namespace
@@ -180,6 +180,9 @@ SUCCEEDED_PODS = Kind(
     by_uid=True,
     field_selector="status.phase=Succeeded",
     alias="pods.succeeded",
+)
+FAILED_PODS = Kind(
+    SUCCEEDED_PODS.resource, EndedPod, by_uid=True, field_selector="status.phase=Failed", alias="pods.failed"
 )
 PODS = Kind(
     Resource("v1", "Pod", "pods", True),
