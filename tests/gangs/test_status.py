@@ -142,7 +142,7 @@ def test_both_kinds_on_a_real_api_server(cluster, berth, kubelet, volcano_has_su
         cluster.patch_status("Pod", name, {"phase": "Running"})
     eventually(lambda: statuses() == [("Running", 2)] * 2)
     berth.host.store().redis.flushall()
-    kubelet.end("p", "Failed")
+    kubelet.end("p", phase="Failed")
     for name in "rs":
         cluster.delete("Pod", name)
     eventually(lambda: statuses() == [("Failed", 1), ("Inqueue", 0)])
