@@ -7,8 +7,8 @@ from berth.model.quantity import spelled
 from berth.placement.bookings.index import Tickets
 from berth.placement.bookings.shortage import Lack, in_the_way, lacks_of
 from berth.placement.gangs.gang import Gang, membership_of
+from berth.placement.gangs.min_resources import Deficit
 from berth.placement.snapshot import Snapshot
-from berth.policy.gangs.min_resources import Deficit
 from berth.policy.gangs.planning import Shortfall
 
 _MOST_NAMED = 3

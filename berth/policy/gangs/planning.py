@@ -12,11 +12,11 @@ from berth.placement.bookings.index import Slots
 from berth.placement.bookings.keeping import lift_kept_room
 from berth.placement.gangs.gang import Gang, Quorum, membership_of
 from berth.placement.gangs.index import domains_around
+from berth.placement.gangs.min_resources import Deficit, deficits, pods_to_come
 from berth.placement.placer import Decision, Placement, Placer
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced
 from berth.policy.gangs.ask import Ask, alike, ask_for
-from berth.policy.gangs.min_resources import Deficit, deficits, pods_to_come
 from berth.policy.gangs.revising import LastPlan
 
 
