@@ -337,6 +337,7 @@ def _parse(
         vacant=tuple((_seat(texts[slot.name]), slot.kept) for slot in slots if slot.kept),
         unrecorded_since=view.get("unrecorded", 0) / 1000,
         owes=view.get("owes", False),
+        jobs=frozenset(view.get("jobs", ())),
     )
 
 

@@ -1,10 +1,10 @@
 -- Reads the first of the bookings, each as of one moment. Changes nothing.
 -- In:  requests = [{ uid, tickets, since }]. A pod from before `since` counts only if it has one of the slots.
 -- Out: views, one for each of the first requests: { unsettled } or { revision, has_pods, is_over }. With a booking
---      also described, changed_at (a revision), unspent and seated (counts), owes, unrecorded (see lib/seats),
+--      also described, changed_at (a revision), unspent and seated (counts), owes, unrecorded and jobs (see lib/seats),
 --      and unless they are too many to give here, slots (name, slot, name, slot), seats (likewise) and bound (ids).
 --      position: that of the log.
--- Keys: bound, owed, revisions, seats, slots, spent, unrecorded.
+-- Keys: bound, jobs, owed, revisions, seats, slots, spent, unrecorded.
 --include bookings
 
 local MOST_ENTRIES, CHARACTERS_AN_ENTRY = 5000, 100
@@ -24,6 +24,7 @@ local function view_of(request)
   view.unspent = entries - redis.call('ZCARD', root .. 'spent:' .. uid)
   view.seated, view.unrecorded = redis.call('HLEN', root .. 'seats:' .. uid), number_at('unrecorded', uid)
   view.owes = redis.call('EXISTS', root .. 'owed:' .. uid) == 1
+  view.jobs = redis.call('SMEMBERS', root .. 'jobs:' .. uid)
   entries = entries + view.seated
   for _, ticket in ipairs(request.tickets) do entries = entries + redis.call('ZCARD', root .. 'bound:' .. ticket) end
   local cost = #booking.described / CHARACTERS_AN_ENTRY

@@ -5,7 +5,7 @@ import math
 from berth.model.requests.booking import Booking
 from berth.model.requests.request import ACCEPTED, BOOKING_EXPIRED, FAILED, PROVISIONED, Request
 from berth.policy.requests.planning import Decision
-from berth.policy.requests.replacements import next_looks
+from berth.policy.requests.replacements import is_abandoned, next_looks
 from berth.policy.requests.status import Status
 from berth.policy.requests.terms import terms_of
 from berth.policy.requests.verdict import RequestState
@@ -34,7 +34,8 @@ def with_acceptance(runtime: Runtime, request: Request, now: float) -> Request:
 def judge(
     runtime: Runtime, request: Request, booking: Booking, decision: Decision, park: Park | None, now: float
 ) -> Answer:
-    state = RequestState(request, terms_of(runtime.settings, request), booking, decision.obstacle)
+    terms, abandoned = terms_of(runtime.settings, request), is_abandoned(runtime.snapshot, booking)
+    state = RequestState(request, terms, booking, decision.obstacle, is_abandoned=abandoned)
     status = verdict_with_order(runtime.snapshot, state, decision.order, now)
     answer = Answer(
         status=status._replace(booking=None),

@@ -17,7 +17,7 @@ from berth.model.kinds import (
 from berth.model.requests.record import read_record
 from berth.policy.survey import survey
 from berth.policy.why.subjects import why_pods
-from berth_cli.sandbox.objects import job, node, pod
+from berth_cli.sandbox.objects import job, node, pod, pod_template, request
 from state.queue import REQUEST_QUEUE, offer
 from tests.requests.helpers import answer, ask
 from tests.requests.workloads import GROUP, condition, preempted_by, workload
@@ -174,6 +174,54 @@ def test_kept_room_is_freed_when_the_job_stops_though_no_write_lands(running, ow
     made.provision()
     made.api.faults = []
     assert (made.slots(), made.run().node_of("stranger")) == ({}, "a")
+
+
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+@pytest.mark.parametrize(
+    "stopped",
+    [train(1, suspend=True), train(1, status={"conditions": [condition("Complete")]}), None],
+    ids=["suspended", "complete", "deleted"],
+)
+def test_slots_that_were_never_used_are_freed_when_the_job_stops(office, stopped, is_rebuilt):
+    made = office(node("a", cpu=6), train(1))
+    made.ask("train", 3, cpu=2)
+    made.run().run(member("p")).run(pod("stranger", 6))
+    if is_rebuilt:
+        made.rebuild(order=[JOBS])
+    assert end(made.run(), "p", "Succeeded").run().slots() == {"a": 2}
+    made.api.put(stopped) if stopped else made.api.delete(JOBS, "train")
+    assert (made.run().state("train")[-1], made.node_of("stranger")) == ("JobStopped", "a")
+    assert made.desk.store.redis.keys("*:consumed:*") == []
+
+
+def test_a_job_that_berth_has_yet_to_see_has_not_stopped(office):
+    made = office(node("a", cpu=6))
+    made.ask("train", 3, cpu=2)
+    assert end(made.run().run(member("p")), "p").run().slots() == {"a": 2}
+
+
+def test_a_pod_set_that_no_pod_has_used_waits_for_a_later_job(office):
+    made = office(node("a", cpu=6), train(1), pod_template("first", 2), pod_template("second", 3))
+    made.run(request("train", {"first": 1, "second": 1})).run(member("p"))
+    end(made, "p", "Succeeded").api.delete(JOBS, "train")
+    assert (made.run().state("train"), made.cpu("a")) == (["CapacityIsFound"], 3)
+
+
+@pytest.mark.parametrize("waited_before", [False, True])
+def test_a_waiting_request_is_told_of_room_kept_for_a_replacement_while_it_is(running, waited_before):
+    def told():
+        offer(made.run().desk.store, REQUEST_QUEUE, woken=[made.request("waiter").uid])
+        return made.run().request("waiter").condition("Provisioned").message
+
+    made = running(train())
+    if not waited_before:
+        end(made, "p").run()
+    made.ask("waiter", 1, cpu=2)
+    if waited_before:
+        end(made.run(), "p")
+    assert told().endswith("1 is held by default/train for its job's replacement pods")
+    made.run(member("r"))
+    assert told() == "0 of 1 pods fit; 1 needs cpu"
 
 
 def test_without_the_right_to_read_jobs_a_failed_pods_room_is_kept(running):

@@ -95,6 +95,8 @@ class Booking(NamedTuple):
     """When a pod first came or went that the status does not show."""
     owes: bool = False
     """Whether any room waits for the status to be written."""
+    jobs: frozenset[str] = frozenset()
+    """The Jobs whose pods have come, and "" for all other controllers. None under a Workload."""
 
     @property
     def size(self) -> int:

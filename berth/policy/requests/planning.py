@@ -279,6 +279,8 @@ class Planner:
         request = snapshot.objects(REQUESTS).get(uid)
         if request is None:
             return "a request that is being deleted"
+        if request.ended_at:
+            return f"{request.title} for its job's replacement pods"
         terms = terms_of(self._settings, request)
         until = terms.booked_until(request) or self._now + terms.booking_seconds
         return f"{request.title} until {clock_time(until)}"

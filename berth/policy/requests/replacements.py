@@ -47,6 +47,20 @@ def unwanted(snapshot: Snapshot, request: Request, booking: Booking, kept_since:
     return found
 
 
+def is_abandoned(snapshot: Snapshot, booking: Booking) -> bool:
+    """Whether the Jobs that used the booking have all ended, been suspended or gone, and so have their pods.
+
+    A pod set of which no pod has come may be meant for a later Job, so it keeps the booking.
+    """
+    if not booking.jobs or booking.running or booking.kept:
+        return False
+    unused = Counter(slot.set for slot in booking.unused)
+    jobs = (demand_of(snapshot, job) for job in booking.jobs)
+    return all(job is not None and not job.most for job in jobs) and all(
+        unused[index] < each.size for index, each in enumerate(booking.sets)
+    )
+
+
 def next_looks(settings: Settings, booking: Booking, now: float) -> Iterator[float]:
     """The times at which a booking needs a look although nothing has changed."""
     yield from (kept.since / 1000 + settings.replacement_wait for _, kept in booking.vacant)

@@ -1,11 +1,13 @@
 """What a waiting request is told. Its message changes with the reason, and not with counts or holders.
 
 A message that names bookings is rewritten once more, without names, when the first of them is over.
+Room that is kept for replacements is news, since nothing else shows why a job's free room cannot be had.
 """
 
 from typing import NamedTuple
 
 from berth.model.base import Slim
+from berth.model.gangs.membership import is_gang_key
 from berth.model.kinds import REQUESTS, Kind
 from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.bookings.index import Slots
@@ -21,27 +23,43 @@ class Told(NamedTuple):
     message: str
     gist: str
     named: tuple[str, ...] = ()
-    """The UIDs of the requests that the message names."""
+    """The requests and gangs that the message names."""
+    replacing: tuple[str, ...] = ()
+    """Those of them that keep room only for replacements."""
 
     def is_true(self, snapshot: Snapshot) -> bool:
-        return all(_holds_room(snapshot, uid) for uid in self.named)
+        return all(
+            _holds_room(snapshot, uid) and _only_replaces(snapshot, uid) == (uid in self.replacing)
+            for uid in self.named
+        )
 
 
 def to_tell(snapshot: Snapshot, shortage: Shortage, last: Told | None) -> Told:
     nameless = Told(shortage._replace(holders={}).message, shortage.gist)
-    if last and last.gist == shortage.gist:
-        return last if last.is_true(snapshot) else nameless
-    if snapshot.view(_Waiting).count > _MOST_WAITING:
-        return nameless
+    is_short_line = snapshot.view(_Waiting).count <= _MOST_WAITING
     holders = {uid: text for uid, text in shortage.holders.items() if _holds_room(snapshot, uid)}
-    return Told(shortage._replace(holders=holders).message, shortage.gist, tuple(holders))
+    replacing = tuple(uid for uid in holders if _only_replaces(snapshot, uid))
+    is_news = is_short_line and replacing and not (last and last.replacing and last.is_true(snapshot))
+    if last and last.gist == shortage.gist and not is_news:
+        return last if last.is_true(snapshot) else nameless
+    if not is_short_line:
+        return nameless
+    return Told(shortage._replace(holders=holders).message, shortage.gist, tuple(holders), replacing)
 
 
 def _holds_room(snapshot: Snapshot, uid: str) -> bool:
     request = snapshot.objects(REQUESTS).get(uid)
     if request is None or request.ended_at:
-        return False
+        return _only_replaces(snapshot, uid)
     return uid in snapshot.view(Slots).by_request or bool(kept_for(snapshot, uid))
+
+
+def _only_replaces(snapshot: Snapshot, uid: str) -> bool:
+    """Whether it is a gang or an expired booking, with room kept for replacements."""
+    request, sets = snapshot.objects(REQUESTS).get(uid), snapshot.view(Slots).by_request.get(uid)
+    if not sets or not (is_gang_key(uid) or (request and request.ended_at)):
+        return False
+    return all(hold.kept for holds in sets.values() for hold in holds.values())
 
 
 class _Waiting(View):

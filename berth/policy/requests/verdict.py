@@ -26,6 +26,7 @@ class RequestState(NamedTuple):
     obstacle: Obstacle | None = None
     reason: str = FOUND
     """The reason for `Provisioned=True`, if the booking is whole."""
+    is_abandoned: bool = False
 
     @property
     def has_begun(self) -> bool:
@@ -65,6 +66,8 @@ def _verdict(state: RequestState, nodes: Mapping[str, Node], now: float) -> Stat
         return _for_its_job(
             status.expired("CapacityReservationTimeExpired", "The booking's time is over"), state
         )
+    if until and state.is_abandoned and booking.unused:
+        return status.expired("JobStopped", "Its Job has ended, is suspended or was deleted")
     if booking.sets and (until or not booking.roomless):
         return _booked(status, state, nodes)
     return status if until else _waiting(status, state)
@@ -105,7 +108,7 @@ def _for_its_job(expired: Status, state: RequestState) -> Status:
 
 
 def _waiting(status: Status, state: RequestState) -> Status:
-    request, terms, booking, obstacle, _ = state
+    request, terms, booking, obstacle = state[:4]
     if terms.fault:
         obstacle = Obstacle(f"The request is not valid: {terms.fault}", "InvalidRequest", final=True)
     elif status.now >= terms.deadline and not state.has_begun:

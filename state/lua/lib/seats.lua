@@ -4,12 +4,14 @@
 --   seats:<uid>   hash: the pod's tag -> { set, node, job, amounts (unless they are the set's) }
 --   unseen:<uid>  hash: the same from a restored record, until the pod is seen; and its kept slots, with `kept`
 --   unrecorded    hash: uid -> when a pod first came or went that its status does not show
--- Keys: kept, revisions, rooms, seats, slots, tickets, unrecorded, unseen.
+--   jobs:<uid>    set: the Jobs whose pods have had a seat, and '' if there were other controllers, or too many
+--   consumed:<job>  set: the uids that name this Job there
+-- Keys: consumed, jobs, kept, objects, revisions, rooms, seats, slots, tickets, unrecorded, unseen.
 --include admission
 --include slots
 
 local seats = {}
-local TAG_LENGTH = 10
+local TAG_LENGTH, MOST_JOBS = 10, 64
 
 function seats.tag(id)
   return string.sub(id, -TAG_LENGTH)
@@ -30,9 +32,22 @@ local function unless_the_sets(uid, set, held)
   return not amounts.equal(held, slots.booking(uid).sets[set + 1].hold.amounts) and held or nil
 end
 
+-- A Job whose own event has yet to come is left to a later pod, or it would be taken for deleted.
+local function note_job(uid, job)
+  local jobs, key = root .. 'jobs:' .. uid, string.match(job, '^jobs/(.*)')
+  if redis.call('SISMEMBER', jobs, job) == 1 then return end
+  if not key or redis.call('SCARD', jobs) >= MOST_JOBS then
+    redis.call('SADD', jobs, '')
+  elseif not gate_is_open() or redis.call('HEXISTS', root .. 'objects:jobs', key) == 1 then
+    redis.call('SADD', jobs, job)
+    redis.call('SADD', root .. 'consumed:' .. job, uid)
+  end
+end
+
 -- A pod with no job would have no replacement, and gets no seat. Gives whether the seat is news to the record.
 function seats.take(uid, id, hold, set)
   if not (hold.job or slots.booking(uid).has_job) then return false end
+  if not slots.booking(uid).has_job then note_job(uid, hold.job) end
   local seat = { set = set, node = hold.node, job = hold.job or '', amounts = unless_the_sets(uid, set, hold.amounts) }
   local is_new = redis.call('HSET', root .. 'seats:' .. uid, seats.tag(id), cjson.encode(seat)) == 1
   return redis.call('HDEL', root .. 'unseen:' .. uid, seats.tag(id)) == 0 and is_new
@@ -95,9 +110,13 @@ function seats.see_job(kind, key)
   local uids = kind == 'workloads' and redis.call('SMEMBERS', root .. 'tickets:workload/' .. key)
     or redis.call('HKEYS', root .. 'kept:' .. kind .. '/' .. key)
   for _, uid in ipairs(uids) do wake(uid) end
+  for _, uid in ipairs(redis.call('SMEMBERS', root .. 'consumed:' .. kind .. '/' .. key)) do wake(uid) end
 end
 
 function seats.forget(uid)
-  redis.call('UNLINK', root .. 'seats:' .. uid, root .. 'unseen:' .. uid)
+  for _, job in ipairs(redis.call('SMEMBERS', root .. 'jobs:' .. uid)) do
+    redis.call('SREM', root .. 'consumed:' .. job, uid)
+  end
+  redis.call('UNLINK', root .. 'seats:' .. uid, root .. 'unseen:' .. uid, root .. 'jobs:' .. uid)
   redis.call('HDEL', root .. 'unrecorded', uid)
 end
