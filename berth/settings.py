@@ -205,6 +205,9 @@ class Settings(BaseSettings):
     provider: Literal["none", "cluster-api", "placeholders", "sandbox"] = Field(
         "none", description="Who adds nodes: `none`, `cluster-api`, `placeholders` or `sandbox`."
     )
+    scale_up_gangs: bool = Field(
+        False, description="Have the provider add nodes for a complete gang that does not fit."
+    )
     cluster_name: str = Field(
         "", description="The Cluster API cluster whose groups may be resized: `name` or `namespace/name`."
     )
@@ -264,6 +267,13 @@ class Settings(BaseSettings):
         if info.data.get("shadow"):
             return prefix.removesuffix(".shadow") + ".shadow"
         return prefix
+
+    @field_validator("scale_up_gangs")
+    @classmethod
+    def _has_provider(cls, is_on: bool, info: ValidationInfo) -> bool:
+        if is_on and info.data.get("provider") == "none":
+            raise ValueError("set BERTH_PROVIDER too")
+        return is_on
 
     @field_validator("scheduler_names")
     @classmethod

@@ -25,4 +25,5 @@ def explain_order(settings: Settings, request: Request) -> dict[str, object]:
     is_guarded = settings.provider == "placeholders"
     details = sorted(request.details.items()) if is_guarded else request.details.get(ORDER)
     upkeep = hashlib.blake2b(f"{details}{order is None}".encode(), digest_size=8).hexdigest()
-    return present(ordered=order and order.created, upkeep=upkeep if details else None)
+    gang = None if settings.shadow else request.gang or None
+    return present(ordered=order and order.created, upkeep=upkeep if details else None, for_gang=gang)

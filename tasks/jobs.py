@@ -14,6 +14,7 @@ from tasks.drain import ingest
 from tasks.events import write_events
 from tasks.gangs.cycle import start_costly_gangs, start_gangs
 from tasks.gangs.group_status import admit_groups, write_group_statuses
+from tasks.gangs.ordering import write_gang_requests
 from tasks.preemption import preempt
 from tasks.refusals import write_refusals
 from tasks.requests.cycle import answer_costly_requests, answer_requests, write_requests
@@ -44,6 +45,7 @@ _BY_QUEUE: dict[Queue, tuple[str, Callable[..., str]]] = {
     queue.SLOW_GANG_QUEUE: ("start_costly_gangs", start_costly_gangs),
     queue.POD_GROUP_QUEUE: ("write_pod_groups", write_group_statuses),
     queue.ADMISSION_QUEUE: ("admit_pod_groups", admit_groups),
+    queue.GANG_ORDER_QUEUE: ("order_for_gangs", write_gang_requests),
     queue.ORDER_QUEUE: ("tend_scale_ups", reconcile_orders),
     queue.REFUSAL_QUEUE: ("write_refusals", write_refusals),
     queue.PERMIT_QUEUE: ("grant_vm_growth", grant_growth),

@@ -17,10 +17,12 @@ from tasks.events import WRITE_BACKOFF, about_pod, announce
 from tasks.runtime import Runtime
 
 
-def tell_why(runtime: Runtime, refused: Sequence[tuple[Pod, str]]) -> None:
+def tell_why(runtime: Runtime, refused: Sequence[tuple[Pod, str]], reason: str = "Unschedulable") -> None:
     """Queues the writes, so that they give way to Bindings. An unchanged message needs none."""
     offers = [
-        Offer(pod.uid, orjson.dumps((message, *pod[1:])).decode(), digest=message, tenant=pod.namespace)
+        Offer(
+            pod.uid, orjson.dumps((message, reason, *pod[1:])).decode(), digest=message, tenant=pod.namespace
+        )
         for pod, message in refused
         if message != pod.refusal
     ]
@@ -48,15 +50,13 @@ def reread(runtime: Runtime, pod: Pod) -> Json | None:
 
 def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     (item,) = batch.items
-    message, *own = orjson.loads(item.body)
+    message, reason, *own = orjson.loads(item.body)
     pod = Pod(shape_of({"namespace": item.tenant}), *own)
     if pod.scheduler in yielded_names(runtime.store, runtime.settings):
         return [Outcome(pod.uid)]
-    reply: Reply | None = runtime.api.send(
-        not_scheduled(pod, pod.version, "Unschedulable", message, batch.now)
-    )
+    reply: Reply | None = runtime.api.send(not_scheduled(pod, pod.version, reason, message, batch.now))
     if reply and reply.status == 409:
-        reply = _retry(runtime, pod, message, batch.now)
+        reply = _retry(runtime, pod, reason, message, batch.now)
     if reply and reply.ok:
         announce(runtime, [about_pod(pod, "Warning", "FailedScheduling", "Scheduling", message, batch.now)])
         tally["refusals written"] += 1
@@ -64,7 +64,7 @@ def _attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     return [Outcome(pod.uid, backoff=None if is_settled else WRITE_BACKOFF)]
 
 
-def _retry(runtime: Runtime, pod: Pod, message: str, now: float) -> Reply | None:
+def _retry(runtime: Runtime, pod: Pod, reason: str, message: str, now: float) -> Reply | None:
     """Writes at the pod's present version. None if there is nothing to say any more."""
     try:
         raw = reread(runtime, pod)
@@ -73,4 +73,4 @@ def _retry(runtime: Runtime, pod: Pod, message: str, now: float) -> Reply | None
     if raw is None or raw["spec"].get("nodeName") or refusal_in(raw.get("status") or {}) == message:
         return None
     version = raw["metadata"]["resourceVersion"]
-    return runtime.api.send(not_scheduled(pod, version, "Unschedulable", message, now))
+    return runtime.api.send(not_scheduled(pod, version, reason, message, now))

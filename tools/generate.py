@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin
 import yaml
 from pydantic.fields import FieldInfo
 
-from berth.kube.permissions import permissions, rbac_rules
+from berth.kube.permissions import GANG_ORDERS, permissions, rbac_rules
 from berth.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -43,6 +43,7 @@ def chart_data() -> str:
             provider: rbac_rules(permissions(Settings.model_construct(provider=provider)))
             for provider in providers
         },
+        "gangOrderRules": rbac_rules(GANG_ORDERS),
     }
     head = "# Generated from berth/settings.py and berth/kube/permissions.py by `python -m tools.generate`.\n"
     return head + yaml.safe_dump(data, default_flow_style=None, sort_keys=False, width=110)

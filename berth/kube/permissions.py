@@ -73,6 +73,11 @@ WRITES = (
 )
 """The writes, and the reads that settle their conflicts."""
 
+GANG_ORDERS = (
+    _may("create", kinds.REQUESTS.resource, "order nodes for gangs"),
+    _may("create delete", kinds.POD_TEMPLATES.resource, "order nodes for gangs"),
+)
+
 _GUARD = _may("get", LEASES, "stand back from kube-scheduler")._replace(
     namespace=kube_scheduler.NAMESPACE, names=(kube_scheduler.NAME,)
 )
@@ -87,6 +92,7 @@ def permissions(settings: Settings) -> list[Permission]:
         *READS,
         *WRITES,
         *_provider_permissions(settings),
+        *(GANG_ORDERS if settings.scale_up_gangs else ()),
         # RBAC cannot limit `create` by name.
         _may("create", LEASES, "hold its Lease")._replace(namespace=namespace),
         _may("get update", LEASES, "hold its Lease")._replace(namespace=namespace, names=names),

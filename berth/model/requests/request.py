@@ -3,6 +3,7 @@
 from typing import Self
 
 from berth.model.base import Part, Raw, SlimModel, qualified, seconds
+from berth.model.gangs.orders import cut_gang
 from berth.model.quantity import Amounts
 from berth.model.requests.consumer import request_ticket, workload_ticket
 
@@ -56,6 +57,8 @@ class Request(SlimModel):
     parameters: dict[str, str] = {}
     workload: str = ""
     """The Kueue Workload that owns it."""
+    gang: str = ""
+    """The key of the gang for which Berth made it."""
     conditions: tuple[Condition, ...] = ()
     details: dict[str, str] = {}
     """Berth's own keys of `provisioningClassDetails`."""
@@ -111,6 +114,7 @@ class Request(SlimModel):
                 key: value for key, value in (spec.get("parameters") or {}).items() if key in PARAMETERS
             },
             workload=workloads[0] if workloads else "",
+            gang=cut_gang(metadata),
             conditions=status.get("conditions") or (),
             details={key: value for key, value in details.items() if key.startswith(DETAIL_PREFIX)},
         )

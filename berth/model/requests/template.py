@@ -37,12 +37,7 @@ class PodTemplate(SlimModel):
     @classmethod
     def cut(cls, raw: Raw) -> Self:
         metadata, spec = raw["template"].get("metadata") or {}, raw["template"]["spec"]
-        kept = {name: value if name in _PLACEMENT_FIELDS else True for name, value in spec.items() if value}
-        for group in ("containers", "initContainers"):
-            kept[group] = [
-                {name: container[name] for name in _CONTAINER_FIELDS if name in container}
-                for container in spec.get(group) or ()
-            ]
+        kept = {name: True for name, value in spec.items() if value} | placement_spec(spec)
         kept["volumes"] = [_volume(each) for each in spec.get("volumes") or ()]
         template = cls(
             namespace=raw["metadata"].get("namespace") or "default",
@@ -105,6 +100,17 @@ class PriorityClass(SlimModel):
     @classmethod
     def cut(cls, raw: Raw) -> Self:
         return cls.model_validate(raw)
+
+
+def placement_spec(spec: Raw) -> Raw:
+    """The fields of a pod's spec that bear on placement, but for its volumes."""
+    kept = {name: value for name, value in spec.items() if value and name in _PLACEMENT_FIELDS}
+    for group in ("containers", "initContainers"):
+        kept[group] = [
+            {name: container[name] for name in _CONTAINER_FIELDS if name in container}
+            for container in spec.get(group) or ()
+        ]
+    return kept
 
 
 def _volume(volume: Raw) -> Raw:

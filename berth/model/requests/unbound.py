@@ -3,6 +3,7 @@
 from typing import Self
 
 from berth.model.base import SlimModel
+from berth.model.gangs.orders import ticket_for
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts
 from berth.model.requests.order import ORDER, order_in
@@ -28,7 +29,7 @@ class UnboundPod(SlimModel):
         return self.ticket.startswith("order/")
 
     @classmethod
-    def of(cls, pod: Pod) -> Self | None:
+    def of(cls, pod: Pod, *, orders_for_gangs: bool = False) -> Self | None:
         shape = pod.shape
         if pod.node:
             return None
@@ -36,6 +37,8 @@ class UnboundPod(SlimModel):
             ticket = shape.ticket
         elif ORDER in shape.labels:  # a placeholder
             ticket = f"order/{pod.namespace}/{shape.labels[ORDER]}"
+        elif orders_for_gangs and shape.gang:
+            ticket = ticket_for(shape.gang.key)
         elif _KUEUE_MANAGED in shape.labels:  # it names its Workload only once that is admitted
             ticket = f"lone/{pod.namespace}/pod-{pod.name}"
         else:

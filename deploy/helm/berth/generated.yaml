@@ -5,9 +5,10 @@ settings: [batch_size, bin_packing, booking_duration, booking_grace, booking_max
   kubeconfig, lanes, lease_duration, lease_namespace, log_format, log_level, max_migrations, migration_backoff,
   neon_config, node_group_backoff, node_metric_labels, node_provision_time, own_classes_only, placeholder_image,
   pod_initial_backoff, pod_max_backoff, preempt_bookings, processor_instance, provider, redis_url, replacement_wait,
-  request_expiry, request_initial_backoff, request_max_backoff, request_retention, request_wait, scarce_resources,
-  scheduler_config, scheduler_names, shadow, shadow_grace, startup_taints, sweep_interval, template_wait, vm_score_empty,
-  vm_score_full, vm_score_peak, vm_score_randomize, vm_watermark, volume_bind_timeout, workers, write_timeout, yield_to_kube_scheduler]
+  request_expiry, request_initial_backoff, request_max_backoff, request_retention, request_wait, scale_up_gangs,
+  scarce_resources, scheduler_config, scheduler_names, shadow, shadow_grace, startup_taints, sweep_interval, template_wait,
+  vm_score_empty, vm_score_full, vm_score_peak, vm_score_randomize, vm_watermark, volume_bind_timeout, workers,
+  write_timeout, yield_to_kube_scheduler]
 shadowRules:
 - apiGroups: ['']
   resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, podtemplates, replicationcontrollers,
@@ -294,3 +295,10 @@ rules:
   - apiGroups: [vm.neon.tech]
     resources: [virtualmachines]
     verbs: [get, list, patch, watch]
+gangOrderRules:
+- apiGroups: ['']
+  resources: [podtemplates]
+  verbs: [create, delete]
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [provisioningrequests]
+  verbs: [create]

@@ -1,14 +1,16 @@
 -- change: key, and if the request is there and ours: body, brief (the body less its record), offer,
 --         and with a live record, stored = { revision, booking, steps }. If it is another controller's: others (its name).
+-- With for_gang (a key), Berth made it for that gang, which is to say whether it still wants it.
 -- Only the first sight of a request in an epoch restores its slots. From then on the status follows the ledger,
 -- so an event, however old, neither drops a slot nor revives one.
 -- Keys: revisions.
+--include gangs
 --include orders
 --include transitions
 
 local function ingest_request(change)
   local uid = change.key
-  log.put_object('provisioningrequests', uid, change.brief)
+  if log.put_object('provisioningrequests', uid, change.brief) and change.for_gang then gangs.stir(change.for_gang) end
   if log.put_object('others-requests', uid, change.others) then log.cure('provisioningrequests') end
   orders.see_request(change)
   if (queue.get('requests', uid) or {}).digest ~= (change.offer or {}).digest then slots.announce(uid) end

@@ -5,6 +5,10 @@
 {{- if not (hasKey $generated.rules $provider) }}
 {{- fail (printf "settings.provider must be one of: %s" (keys $generated.rules | sortAlpha | join ", ")) }}
 {{- end -}}
+{{- $rules := get $generated.rules $provider -}}
+{{- if has (toString .Values.settings.scale_up_gangs | lower) (list "true" "1" "yes" "on") }}
+{{- $rules = concat $rules $generated.gangOrderRules }}
+{{- end -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -18,7 +22,7 @@ kind: ClusterRole
 metadata:
   name: {{ $name }}
   labels: {{- $labels | nindent 4 }}
-rules: {{- ternary $generated.shadowRules (get $generated.rules $provider) .Values.shadow | toYaml | nindent 2 }}
+rules: {{- ternary $generated.shadowRules $rules .Values.shadow | toYaml | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
