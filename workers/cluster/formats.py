@@ -66,11 +66,6 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S")
 
 
-def exact_time(seconds: float) -> str:
-    """Rounded up, so that reading it gives no earlier time."""
-    return datetime.fromtimestamp(seconds + 6e-7, UTC).strftime("%Y-%m-%d %H:%M:%S.%f")
-
-
 def read_time(text: str) -> float:
     """In UTC, unless it names a zone."""
     try:

@@ -38,9 +38,13 @@ class Paged(Generic[T]):
     def __init__(self, items: Sequence[T], page: str = "", size: int = _ROWS) -> None:
         self.count = len(items)
         self.last = max(-(-self.count // size), 1)
-        self.number = min(max(int(page[:9]), 1), self.last) if page.isdecimal() else 1
+        self.number = min(_page_number(page), self.last)
         self.start = (self.number - 1) * size
         self.items = items[self.start : self.start + size]
+
+
+def _page_number(text: str) -> int:
+    return max(int(text[:9]), 1) if text.isdecimal() else 1
 
 
 def nothing(status: int) -> Shown:
@@ -146,7 +150,7 @@ def one_object(copy: Copy, here: Address) -> Shown:
 
 
 def history(copy: Copy, here: Address) -> Shown:
-    """Its pages begin at a time, so that new entries do not shift them."""
+    """Its later pages end at a fixed time, so that new entries do not shift them."""
     kind, namespace, name, *_ = *here.target.split("/", 2), "", ""
     values: dict[str, object] = {"topics": list(Topic), "reach": reach(copy.store), "mistake": ""}
     try:
@@ -160,10 +164,10 @@ def history(copy: Copy, here: Address) -> Shown:
         topics=[topic for topic in Topic if topic == here.topic],
         text=here.q,
         until=until,
-        limit=_ROWS + 1,
+        limit=_page_number(here.page) * _ROWS + 1,
     )
-    older = formats.exact_time(entries[-1].at) if len(entries) > _ROWS else ""
-    return Shown("history", values | {"entries": Paged(entries), "older": older})
+    pinned = here.until or formats.timestamp(copy.store.now() + 1)
+    return Shown("history", values | {"entries": Paged(entries, here.page), "pinned": pinned})
 
 
 def health(copy: Copy, here: Address) -> Shown:
