@@ -1,8 +1,7 @@
 """Which processes run in which role. It is only shown: no decision rests on it."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from redis import RedisError
 
@@ -28,39 +27,25 @@ class Presence:
         self._redis = plain_client(settings.redis_url or "")
         self._key = f"{settings.key_prefix}:processes"
         self._member = Process(role=role, replica=REPLICA, lanes=lanes or {}).encode()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._keep, name="presence", daemon=True)
 
-    def renew(self, **_: object) -> None:
-        with suppress(RedisError):
-            now, _fraction = self._redis.time()
-            with self._redis.pipeline(transaction=False) as pipeline:
-                pipeline.zremrangebyscore(self._key, "-inf", now)
-                pipeline.zadd(self._key, {self._member: now + _LIFETIME_SECONDS})
-                pipeline.execute()
+    def start(self, **_: object) -> None:
+        """It has a thread of its own, so that a Redis that is away holds up neither work nor the exit."""
+        self._thread.start()
 
     def withdraw(self) -> None:
-        """From a thread, so that a Redis that is away does not hold up the exit."""
-        thread = threading.Thread(target=self._remove, daemon=True)
-        thread.start()
-        thread.join(_WITHDRAWAL_SECONDS)
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join(_WITHDRAWAL_SECONDS)
 
-    @contextmanager
-    def kept(self) -> Iterator[None]:
-        """Renews it from a thread, so it is not for a process that forks."""
-        stopping = threading.Event()
-
-        def keep() -> None:
-            self.renew()
-            while not stopping.wait(_RENEWAL_SECONDS):
-                self.renew()
-
-        threading.Thread(target=keep, name="presence", daemon=True).start()
-        try:
-            yield
-        finally:
-            stopping.set()
-            self.withdraw()
-
-    def _remove(self) -> None:
+    def _keep(self) -> None:
+        while not self._stopping.is_set():
+            with suppress(RedisError):
+                now = self._redis.time()[0]
+                self._redis.zremrangebyscore(self._key, "-inf", now)
+                self._redis.zadd(self._key, {self._member: now + _LIFETIME_SECONDS})
+            self._stopping.wait(_RENEWAL_SECONDS)
         with suppress(RedisError):
             self._redis.zrem(self._key, self._member)
 

@@ -89,7 +89,7 @@ def run_worker(settings: Settings) -> None:
     signals.setup_logging.connect(_keep_our_logging)
     signals.heartbeat_sent.connect(watchdog.reassure)
     presence = Presence(settings, "worker", {lane.value: size for lane, size in sizes.items()})
-    signals.heartbeat_sent.connect(presence.renew)
+    signals.worker_ready.connect(presence.start)  # once the pools have forked
     # Celery stops its heartbeat before it waits for the last tasks.
     signals.worker_shutting_down.connect(partial(watchdog.wait_longer, _LONGEST_TASK_SECONDS), weak=False)
     app.set_current()

@@ -3,7 +3,6 @@
 import logging
 import signal
 from collections.abc import Callable, Collection
-from contextlib import nullcontext
 from functools import partial
 
 from berth.entry_points import installed
@@ -80,6 +79,8 @@ def _describe_profiles(settings: Settings) -> None:
 def _run(role: str, settings: Settings) -> None:
     collector.collect_seldom()
     logs.configure(settings, role)
-    # A worker forks, so it renews its presence with Celery's heartbeat and not from a thread.
-    with nullcontext() if role == "worker" else Presence(settings, role).kept():
-        ROLES[role](settings)
+    presence = Presence(settings, role)
+    if role != "worker":  # which adds its lanes
+        presence.start()
+    ROLES[role](settings)
+    presence.withdraw()
