@@ -2,6 +2,7 @@ import re
 import shutil
 import socket
 from base64 import b64decode
+from itertools import product
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -65,6 +66,18 @@ def test_the_roles_are_exactly_what_berth_needs(values):
     assert one(manifests, "ClusterRole")["rules"] == rbac_rules(needed)
     roles = {each["metadata"]["namespace"]: each["rules"] for each in manifests if each["kind"] == "Role"}
     assert roles == {each.namespace: rbac_rules(needed, each.namespace) for each in needed if each.namespace}
+
+
+def test_ordering_for_gangs_adds_its_rights():
+    def rights(rules):
+        return {
+            (*each["apiGroups"], *one) for each in rules for one in product(each["resources"], each["verbs"])
+        }
+
+    manifests = render(settings={"provider": "cluster-api", "scale_up_gangs": True})
+    needed = rights(rbac_rules(permissions(Settings(**settings_in(manifests)))))
+    assert ("", "podtemplates", "create") in needed
+    assert rights(one(manifests, "ClusterRole")["rules"]) == needed
 
 
 @pytest.mark.parametrize("as_file", [True, False], ids=["--set-file", "values"])
