@@ -42,6 +42,18 @@ LEDGER_SETTINGS = (
     # Replicas that kept different Leases would end each other's epochs.
     "lease_namespace",
 )
+PLACEMENT_SETTINGS = (
+    "bin_packing",
+    "preempt_bookings",
+    "startup_taints",
+    "vm_score_empty",
+    "vm_score_full",
+    "vm_score_peak",
+    "vm_score_randomize",
+    "vm_watermark",
+)
+"""They bear on placement, and need no new epoch. A proposal carries them for those who ask Berth."""
+_TO_TRY_OUT = ("scheduler_config", "bin_packing", "scarce_resources")
 
 
 class Proposal:
@@ -49,9 +61,11 @@ class Proposal:
 
     def __init__(self, settings: Settings, doubt: float, replica: str = REPLICA) -> None:
         """`doubt` is for how long a write may still land after it passed the fence."""
+        placement = {name: getattr(settings, name) for name in PLACEMENT_SETTINGS}
         self._fields = {
             "replica": replica,
             "settings": orjson.dumps(_values(settings) | _plugins()).decode(),
+            "placement": orjson.dumps(placement).decode(),
             "lease_ms": milliseconds(settings.lease_duration),
             "doubt_ms": milliseconds(doubt),
         }
@@ -90,14 +104,16 @@ def in_force(store: Store, own: Settings) -> Settings:
 
 
 def with_ledger_profiles(store: Store, own: Settings) -> Settings:
-    """For a command, which is seldom given the file that Berth runs with."""
-    stored = _stored(store)
-    taken = stored.keys() & {"scheduler_names", "scheduler_config"}
-    if stored.get("extended_resource_toleration"):
-        taken.add("extended_resource_toleration")
-    if stored.get("scarce_resources") and not own.scarce_resources:
-        taken.add("scarce_resources")
-    return own.model_copy(update={name: _as_setting(name, stored[name]) for name in taken})
+    """For a command, which is seldom given Berth's settings. It keeps those that its user is trying out."""
+    running = _stored(store)
+    proposals = [orjson.loads(each) for each in store.redis.hvals(f"{store.prefix}:proposals")]
+    if current := [each for each in proposals if orjson.loads(each["settings"]) == running]:
+        running |= orjson.loads(max(current, key=lambda each: each["expires"]).get("placement", "{}"))
+    tried = {name for name in _TO_TRY_OUT if getattr(own, name)}
+    names = (running.keys() & Settings.model_fields.keys()) - tried
+    taken = own.model_copy(update={name: _as_setting(name, running[name]) for name in names})
+    served = (*taken.scheduler_names, *(own.scheduler_config.profiles if own.scheduler_config else ()))
+    return taken.model_copy(update={"scheduler_names": tuple(dict.fromkeys(served))})
 
 
 def _stored(store: Store) -> dict[str, object]:
@@ -113,7 +129,7 @@ def _plugins() -> dict[str, object]:
 def _as_setting(name: str, value: object) -> object:
     if name == "scheduler_config" and isinstance(value, str):
         return parse_scheduler_config(File("the running Berth's BERTH_SCHEDULER_CONFIG", value))
-    return tuple(value) if isinstance(value, list) else value
+    return tuple(_as_setting("", each) for each in value) if isinstance(value, list) else value
 
 
 def _values(settings: Settings) -> dict[str, object]:

@@ -1,8 +1,8 @@
 -- Renews a watcher's proposal of settings, and starts a new epoch if the live one has other settings than the
 -- newest that any watcher still proposes. Settings are as old as their oldest proposal, so one more replica
 -- with the old settings changes nothing.
--- A proposal is { settings, since, expires }, by replica. Proposals outlive epochs.
--- In:  replica, settings, withdraws, lease_ms, fresh (an id), doubt_ms (how long a write may take to land),
+-- A proposal is { settings, placement, since, expires }, by replica. Proposals outlive epochs.
+-- In:  replica, settings, placement, withdraws, lease_ms, fresh (an id), doubt_ms (how long a write may take to land),
 --      and in case Redis has lost them: since, and last (the settings of the last epoch that the caller knew).
 -- Out: since, settings (of the epoch that is live now), ended.
 -- Keys: :epoch, :epochs, :proposals, admitted, long-writes, marks.
@@ -58,7 +58,9 @@ local since = since_when(live)
 redis.call('HDEL', proposals, input.replica) -- first, because a full Redis lets a script go on that has deleted
 live[input.replica] = nil
 if not input.withdraws then
-  live[input.replica] = { settings = input.settings, since = since, expires = now + input.lease_ms }
+  live[input.replica] = {
+    settings = input.settings, placement = input.placement, since = since, expires = now + input.lease_ms,
+  }
   redis.call('HSET', proposals, input.replica, cjson.encode(live[input.replica]))
 end
 

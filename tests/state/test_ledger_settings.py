@@ -10,9 +10,16 @@ from berth.policy.requests.terms import serves
 from berth.settings import Settings
 from state import bookings, ingest, orders, vms
 from state.fence import admit
-from state.ledger_settings import LEDGER_SETTINGS, Proposal, in_force
+from state.ledger_settings import (
+    LEDGER_SETTINGS,
+    PLACEMENT_SETTINGS,
+    Proposal,
+    in_force,
+    with_ledger_profiles,
+)
 from state.status import read_status
 from state.store import Store
+from tests.support.processes import ROOT
 
 OLD, NEW = ("berth",), ("berth", "gpu")
 
@@ -146,3 +153,25 @@ def test_every_setting_that_ingest_reads_is_one_of_the_ledgers():
     sources = "".join(map(inspect.getsource, (ingest, bookings, orders, vms, serves)))
     read = set(re.findall(r"\bsettings\.(\w+)", sources))
     assert read - set(LEDGER_SETTINGS) == {"shadow"}  # which has a ledger of its own
+
+
+def test_a_command_gets_the_running_settings_but_for_those_that_it_tries_out(ledger):
+    given = {
+        "bin_packing": "cpu=2",
+        "preempt_bookings": True,
+        "vm_score_peak": 0.3,
+        "processor_instance": "x",
+    }
+    ledger.start("old", vm_score_peak=0.1)
+    epoch = ledger.start("new", NEW, **given)
+    ledger.renew("old")
+    assert with_ledger_profiles(ledger.store, Settings()) == Settings(scheduler_names=NEW, **given)
+    tried = with_ledger_profiles(ledger.store, Settings(bin_packing="memory", processor_instance="y"))
+    assert (tried.bin_packing, tried.processor_instance) == ((("memory", 1),), "x")
+    assert ledger.start("newer", NEW, processor_instance="x") == epoch
+
+
+def test_a_command_gets_every_setting_that_placement_reads():
+    folders = ("placement", "policy/why", "policy/plans")
+    sources = "".join(each.read_text() for name in folders for each in (ROOT / "berth" / name).rglob("*.py"))
+    assert set(re.findall(r"\bsettings\.(\w+)", sources)) <= {*LEDGER_SETTINGS, *PLACEMENT_SETTINGS}
