@@ -36,7 +36,77 @@ _QUANTITIES = {
 _CLIENT_NAMES = {"V1ResourceClaim": "ResourceV1ResourceClaim"}
 
 _ROOT = {"apiVersion": "str", "kind": "str", "metadata": "V1ObjectMeta", "status": "object"}
+_TEMPLATE, _RESOURCE_NEEDS = "V1PodTemplateSpec", "V1ResourceRequirements"
+_OPERATORS: dict[str, Mapping[str, str]] = {
+    "PodGroupSpec": {"minMember": "int", "minResources": "resources", "minTaskMember": "Dict[str, int]"},
+    "JobSetSpec": {"replicatedJobs": "List[ReplicatedJob]"},
+    "ReplicatedJob": {"name": "str", "replicas": "int", "template": "V1JobTemplateSpec"},
+    "LeaderWorkerSetSpec": {"leaderWorkerTemplate": "LeaderWorkerTemplate", "replicas": "int"},
+    "LeaderWorkerTemplate": {
+        "leaderTemplate": _TEMPLATE,
+        "size": "int",
+        "volumeClaimTemplates": "List[V1PersistentVolumeClaim]",
+        "workerTemplate": _TEMPLATE,
+    },
+    "PyTorchJobSpec": {"pytorchReplicaSpecs": "Dict[str, ReplicaSpec]", "runPolicy": "RunPolicy"},
+    "MPIJobSpec": {"mpiReplicaSpecs": "Dict[str, ReplicaSpec]", "runPolicy": "RunPolicy"},
+    "ReplicaSpec": {"replicas": "int", "template": _TEMPLATE},
+    "RunPolicy": {"schedulingPolicy": "SchedulingPolicy"},
+    "SchedulingPolicy": {"minAvailable": "int"},
+    "TrainJobSpec": {
+        "podTemplateOverrides": "List[PodPatch]",
+        "runtimePatches": "List[RuntimePatch]",
+        "runtimeRef": "RuntimeRef",
+        "trainer": "Trainer",
+    },
+    "RuntimeRef": {"kind": "str", "name": "str"},
+    "Trainer": {"numNodes": "int", "resourcesPerNode": _RESOURCE_NEEDS},
+    "RuntimePatch": {"trainingRuntimeSpec": "RuntimeSpecPatch"},
+    "RuntimeSpecPatch": {"template": "JobSetPatch"},
+    "JobSetPatch": {"spec": "JobSetSpecPatch"},
+    "JobSetSpecPatch": {"replicatedJobs": "List[ReplicatedJobPatch]"},
+    "ReplicatedJobPatch": {"name": "str", "template": "JobPatch"},
+    "JobPatch": {"metadata": "V1ObjectMeta", "spec": "JobSpecPatch"},
+    "JobSpecPatch": {"template": "PodPatch"},
+    "PodPatch": {
+        "metadata": "V1ObjectMeta",
+        "spec": "PodSpecPatch",
+        "targetJobs": "List[V1LocalObjectReference]",
+    },
+    "PodSpecPatch": {
+        "affinity": "V1Affinity",
+        "nodeSelector": "Dict[str, str]",
+        "tolerations": "List[V1Toleration]",
+        "volumes": "List[V1Volume]",
+    },
+    "TrainingRuntimeSpec": {"mlPolicy": "MlPolicy", "podGroupPolicy": "object", "template": "JobSetTemplate"},
+    "MlPolicy": {"mpi": "MpiPolicy", "numNodes": "int"},
+    "MpiPolicy": {"runLauncherAsNode": "bool"},
+    "JobSetTemplate": {"metadata": "V1ObjectMeta", "spec": "JobSetSpec"},
+    "RayClusterSpec": {
+        "autoscalerOptions": "AutoscalerOptions",
+        "enableInTreeAutoscaling": "bool",
+        "headGroupSpec": "HeadGroupSpec",
+        "workerGroupSpecs": "List[WorkerGroupSpec]",
+    },
+    "AutoscalerOptions": {"resources": _RESOURCE_NEEDS},
+    "HeadGroupSpec": {"template": _TEMPLATE},
+    "WorkerGroupSpec": dict.fromkeys(("maxReplicas", "minReplicas", "numOfHosts", "replicas"), "int")
+    | {"groupName": "str", "suspend": "bool", "template": _TEMPLATE},
+    "RayJobSpec": {
+        "clusterSelector": "Dict[str, str]",
+        "rayClusterSpec": "RayClusterSpec",
+        "submissionMode": "str",
+        "submitterPodTemplate": _TEMPLATE,
+    },
+}
+_OPERATOR_KINDS = (
+    "JobSet LeaderWorkerSet MPIJob PodGroup PyTorchJob RayCluster RayJob TrainJob TrainingRuntime"
+)
 _CUSTOM: dict[str, Mapping[str, str]] = {
+    **_OPERATORS,
+    **{f"V1{kind}": _ROOT | {"spec": f"{kind}Spec"} for kind in _OPERATOR_KINDS.split()},
+    "V1ClusterTrainingRuntime": _ROOT | {"spec": "TrainingRuntimeSpec"},
     "V1ProvisioningRequest": _ROOT | {"spec": "RequestSpec"},
     "RequestSpec": {
         "parameters": "Dict[str, str]",
@@ -62,7 +132,7 @@ _CUSTOM: dict[str, Mapping[str, str]] = {
     "Overcommit": dict.fromkeys(("cpu", "memory"), "quantity"),
 }
 
-PARTLY_KNOWN = frozenset({"MachineSpec", "Guest"})
+PARTLY_KNOWN = frozenset({"MachineSpec", "Guest", *_OPERATORS})
 """Only their fields that bear on placement are listed."""
 
 

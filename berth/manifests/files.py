@@ -39,14 +39,14 @@ class File(NamedTuple):
         return self.text.count("\n", 0, offset) + 1
 
 
-def read_files(paths: Iterable[str], most_mib: int) -> Iterator[File]:
-    """A folder stands for the manifests directly in it, as for kubectl."""
+def read_files(paths: Iterable[str], most_mib: int, *, recursive: bool = False) -> Iterator[File]:
+    """A folder stands for the manifests directly in it or, if `recursive`, below it, as for kubectl."""
     for path in paths:
         try:
             if path == STANDARD_INPUT:
                 yield _read("standard input", sys.stdin.buffer, most_mib)
             elif os.path.isdir(path):
-                yield from read_files(_manifests_in(path), most_mib)
+                yield from read_files(_manifests_in(path, recursive), most_mib)
             else:
                 with open(path, "rb") as stream:
                     _refuse_if_large(path, os.fstat(stream.fileno()).st_size, most_mib)
@@ -55,10 +55,24 @@ def read_files(paths: Iterable[str], most_mib: int) -> Iterator[File]:
             raise UserError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _manifests_in(folder: str) -> list[str]:
-    found = [each for each in Path(folder).iterdir() if each.suffix.lower() in _SUFFIXES and each.is_file()]
+def subfolders(path: str) -> list[Path]:
+    """The folders directly in it, but for hidden ones. None if it is no folder."""
+    inside = Path(path).iterdir() if path != STANDARD_INPUT and os.path.isdir(path) else ()
+    return sorted(each for each in inside if each.is_dir() and not each.name.startswith("."))
+
+
+def _manifests_in(folder: str, recursive: bool) -> list[str]:
+    found, unread, seen = list[Path](), [Path(folder)], set[Path]()
+    while unread:
+        if (here := unread.pop(0)).resolve() not in seen:  # links may lead to a folder twice, or in a circle
+            seen.add(here.resolve())
+            found += (
+                each for each in here.iterdir() if each.suffix.lower() in _SUFFIXES and not each.is_dir()
+            )
+            unread += subfolders(str(here)) if recursive else ()
     if not found:
-        raise UserError(f"{folder} holds no {', '.join(_SUFFIXES)} files")
+        hint = "; -R reads its subfolders" if not recursive and subfolders(folder) else ""
+        raise UserError(f"{folder} holds no {', '.join(_SUFFIXES)} files{hint}")
     return sorted(map(str, found))
 
 

@@ -6,53 +6,71 @@ from collections.abc import Sequence
 
 from berth.errors import Mistake, UserError
 from berth.manifests.documents import Document
-from berth.manifests.files import STANDARD_INPUT
+from berth.manifests.files import STANDARD_INPUT, subfolders
 from berth.model.base import Slim
-from berth.model.kinds import KINDS, NODES, PODS, STORAGE_CLASSES, Kind, Reading
+from berth.model.gangs.membership import GangName
+from berth.model.kinds import GROUP_KINDS, KINDS, NODES, PODS, STORAGE_CLASSES, UNSERVED, Kind, Reading
 from berth.placement.snapshot import Snapshot
-from berth.policy.plans.plan import Outcome, Plan, make_plan
+from berth.policy.plans.plan import Outcome, Plan, make_plan, needed_order
 from berth.policy.plans.unseen import UnseenKinds
-from berth.policy.plans.workloads import Workload, is_workload, workload_of
+from berth.policy.plans.workloads import WORKLOAD_VERSIONS, Workload, gang_key, is_workload, workload_of
 from berth.policy.room import counted
 from berth.policy.survey import survey
 from berth.settings import Settings
 from berth_cli.ask.output import Cell, Page, note, print_data, styled
-from berth_cli.ask.site import cluster_of, listed, namespace_of, with_running_profiles
+from berth_cli.ask.runtimes import Runtimes
+from berth_cli.ask.site import cluster_of, kept_in_the_ledger, listed, namespace_of, with_running_profiles
 from berth_cli.manifests.objects import Reader, reading_of
 
 MOST_WORKLOAD_MIB = 64
 MOST_CLUSTER_MIB = 1024
 MOST_PLANNED_PODS = 150_000
 _NODES_SHOWN = 3
+_MOST_NAMED = 10
 _NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
 
 
 def run(
-    settings: Settings, paths: Sequence[str], saved: Sequence[str], namespace: str | None, form: str
+    settings: Settings,
+    paths: Sequence[str],
+    saved: Sequence[str],
+    namespace: str | None,
+    form: str,
+    *,
+    recursive: bool = False,
 ) -> bool:
     """Whether everything fits."""
     if [*paths, *saved].count(STANDARD_INPUT) > 1:
         raise UserError("standard input can be read only once: name a file for the other")
+    runtimes = Runtimes(None if saved else settings)
     if saved:
-        documents = _documents(paths, namespace or "default")
-        readings, unseen = _saved_cluster(saved)
+        documents = _documents(paths, namespace or "default", recursive)
+        readings, unseen = _saved_cluster(saved, runtimes, recursive)
     else:
         settings = with_running_profiles(settings)
         with cluster_of(settings) as api:
-            documents = _documents(paths, namespace_of(api, namespace))
+            documents = _documents(paths, namespace_of(api, namespace), recursive)
             readings, unseen = listed(api, KINDS.values())
     # The files' other objects, such as a LimitRange or a PodTemplate, count as if they were applied first.
-    added = [
-        each for document in documents if not is_workload(document.raw) and (each := reading_of(document))
-    ]
+    others = runtimes.taken_from(document for document in documents if not is_workload(document.raw))
+    added = [each for document in others if (each := reading_of(document))]
     snapshot, waiting = survey([*readings, *added], settings)
-    if waiting:
+    for hold in () if saved else kept_in_the_ledger(settings):
+        if hold.id not in snapshot.holds:
+            snapshot.put_hold(hold)
+    if waiting := [pod for pod in waiting if pod.uid not in snapshot.holds]:
         note(f"left out {counted(len(waiting), 'pod')} in the cluster that no node has yet")
     if absent := sorted({hold.node for hold in snapshot.holds.values()} - snapshot.objects(NODES).keys()):
         note(f"pods are bound to {counted(len(absent), 'node')} that the cluster lacks, such as {absent[0]}")
     if snapshot.objects(STORAGE_CLASSES):
         unseen = [kind for kind in unseen if kind is not STORAGE_CLASSES]
-    plan = make_plan(snapshot, _workloads(snapshot, documents, UnseenKinds(unseen)))
+    unseen = [*unseen, *(kind for kind in GROUP_KINDS.values() if kind.name in snapshot.objects(UNSERVED))]
+    workloads = _workloads(snapshot, documents, UnseenKinds(unseen), runtimes)
+    _note_empty_groups(added, workloads)
+    plan = make_plan(snapshot, workloads)
+    if plan.fits and (order := needed_order(snapshot, workloads)):
+        titles = _some([f"{each.kind} {each.request.name}" for each in order])
+        note(f"created in the order of the files, they may not all fit: create them in the order {titles}")
     if form in ("json", "yaml"):
         print_data(plan, form)
     else:
@@ -60,36 +78,63 @@ def run(
     return plan.fits
 
 
-def _documents(paths: Sequence[str], namespace: str) -> list[Document]:
-    reader = Reader(namespace, MOST_WORKLOAD_MIB)
+def _documents(paths: Sequence[str], namespace: str, recursive: bool) -> list[Document]:
+    reader = Reader(namespace, MOST_WORKLOAD_MIB, recursive=recursive)
     documents = list(reader.read(paths))
-    _note_skipped("not planned", reader)
+    if unplannable := reader.unplannable:
+        places = [
+            f"{each.title} at {each.place.file.name}:{each.place.line()}"
+            for each in unplannable[:_MOST_NAMED]
+        ]
+        raise UserError(
+            f"cannot count the pods of {_some(places, len(unplannable))}: "
+            "leave each out, or give a Job or Deployment of the same size in its place"
+        )
+    _note_skipped("not planned", reader, () if recursive else paths)
     if not any(is_workload(each.raw) for each in documents):
         names = ", ".join("standard input" if path == STANDARD_INPUT else path for path in paths)
-        raise UserError(
-            f"{names}: no Pod, Deployment, StatefulSet, Job, VirtualMachine or ProvisioningRequest"
-        )
+        raise UserError(f"{names}: no {', '.join(list(WORKLOAD_VERSIONS)[:-1])} or ProvisioningRequest")
     seen: dict[tuple[str, ...], Document] = {}
     for document in documents:
         raw, metadata = document.raw, document.raw["metadata"]
-        first = seen.setdefault((raw["kind"], metadata["namespace"], metadata["name"]), document)
+        first = seen.setdefault(
+            (raw["apiVersion"], raw["kind"], metadata["namespace"], metadata["name"]), document
+        )
         if first is not document and metadata["name"] != metadata.get("generateName"):
             with document.blamed():
                 raise Mistake((), f"it is also defined at {first.place.file.name}:{first.place.line()}")
     return documents
 
 
-def _note_skipped(lead: str, reader: Reader) -> None:
+def _some(names: Sequence[str], count: int = 0) -> str:
+    more = (count or len(names)) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _note_empty_groups(added: Sequence[Reading], workloads: Sequence[Workload]) -> None:
+    keys = {gang_key(each.shape) for workload in workloads for each in workload.sets} - {""}
+    joined = {(GROUP_KINDS.get(name.source), name.title) for name in map(GangName.of, keys)}
+    for kind, key, _ in added:
+        if kind in GROUP_KINDS.values() and (kind, key) not in joined:
+            note(f"no pod in the files names PodGroup {key}, so no room is planned for it")
+
+
+def _note_skipped(lead: str, reader: Reader, shallow: Sequence[str]) -> None:
+    """`shallow` are the paths that were read without their subfolders."""
     if reader.skipped:
         note(f"{lead}: {', '.join(f'{count} {kind}' for kind, count in sorted(reader.skipped.items()))}")
+    if folders := [str(each) for path in shallow for each in subfolders(path)]:
+        note(f"{lead}: {counted(len(folders), 'subfolder')} ({_some(folders)}); -R reads subfolders too")
 
 
-def _saved_cluster(paths: Sequence[str]) -> tuple[list[Reading], list[Kind[Slim]]]:
+def _saved_cluster(
+    paths: Sequence[str], runtimes: Runtimes, recursive: bool
+) -> tuple[list[Reading], list[Kind[Slim]]]:
     """Its objects, and the kinds that it has none of."""
-    reader = Reader("default", MOST_CLUSTER_MIB)
-    found = map(reading_of, reader.read(paths))
+    reader = Reader("default", MOST_CLUSTER_MIB, recursive=recursive)
+    found = map(reading_of, runtimes.taken_from(reader.read(paths)))
     readings = list({(each.kind, each.key): each for each in found if each}.values())
-    _note_skipped("not used from the saved cluster", reader)
+    _note_skipped("not used from the saved cluster", reader, () if recursive else paths)
     seen = {each.kind for each in readings}
     if NODES not in seen:
         raise UserError(
@@ -101,14 +146,16 @@ def _saved_cluster(paths: Sequence[str]) -> tuple[list[Reading], list[Kind[Slim]
 
 
 def _workloads(
-    snapshot: Snapshot, documents: Sequence[Document], unseen_kinds: UnseenKinds
+    snapshot: Snapshot, documents: Sequence[Document], unseen_kinds: UnseenKinds, runtimes: Runtimes
 ) -> list[Workload]:
     workloads, pods, titles = [], 0, Counter[str]()
     for document in documents:
         if is_workload(document.raw):
             titles[document.title] += 1
             with document.blamed():
-                workloads.append(workload_of(snapshot, document.raw, unseen_kinds, titles[document.title]))
+                workloads.append(
+                    workload_of(snapshot, document.raw, unseen_kinds, titles[document.title], runtimes.find)
+                )
                 if (pods := pods + workloads[-1].size) > MOST_PLANNED_PODS:
                     raise Mistake((), f"with this, the plan passes its limit of {MOST_PLANNED_PODS:,} pods")
             if not _NAME.fullmatch(document.raw["metadata"]["name"]):

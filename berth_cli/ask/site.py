@@ -1,15 +1,18 @@
 """Finds the cluster and the Berth that a command is about."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from berth.errors import UserError
 from berth.kube.api import Api, ApiError
 from berth.kube.credentials import DEFAULT_KUBECONFIG, load_credentials
 from berth.kube.listing import Listing, list_kinds
-from berth.model.base import Slim
-from berth.model.kinds import KINDS, NODES, PODS, Kind
+from berth.model.base import Slim, SlimModel
+from berth.model.gangs.membership import is_gang_key
+from berth.model.hold import Hold, HoldState
+from berth.model.kinds import GROUP_KINDS, KINDS, NODES, PODS, UNSERVED, Kind, Reading
+from berth.model.requests.booking import request_of
 from berth.placement.snapshot import Snapshot
 from berth.policy.survey import survey
 from berth.settings import Settings, load_settings, masked
@@ -82,7 +85,7 @@ def why_not_current(store: Store | None) -> str:
     return "Berth is rebuilding its ledger" if status.is_rebuilding else "Berth is not ready"
 
 
-def picture(settings: Settings, kinds: Iterable[Kind[Slim]] = KINDS.values()) -> Snapshot:
+def picture(settings: Settings, kinds: Collection[Kind[Slim]] = KINDS.values()) -> Snapshot:
     """The running Berth's ledger or, failing that, what the API server says of these kinds."""
     with ledger_of(settings) as store:
         if store and is_current(store):
@@ -94,26 +97,44 @@ def picture(settings: Settings, kinds: Iterable[Kind[Slim]] = KINDS.values()) ->
     return survey(found.readings, settings).snapshot
 
 
+def kept_in_the_ledger(settings: Settings) -> list[Hold]:
+    """The room that the API server cannot tell of: Bindings in flight, nominations, and gangs' slots."""
+    with suppress(UserError), ledger_of(settings) as store:  # the settings' note has said that Redis is away
+        if store and is_current(store):
+            snapshot = catch_up(store, Snapshot(settings))
+            return [*snapshot.nominations.values()] + [
+                hold
+                for hold in snapshot.holds.values()
+                if hold.state is HoldState.BINDING
+                or (hold.state is HoldState.SLOT and is_gang_key(request_of(hold.id)))
+            ]
+    return []
+
+
 def with_running_profiles(settings: Settings) -> Settings:
-    """Unless the user has named a file of their own, to try it out."""
-    if settings.scheduler_config:
-        return settings
+    """Those of the running Berth, or the user's own if none runs."""
     try:
         with ledger_of(settings) as store:
             return with_ledger_profiles(store, settings) if store else settings
     except UserError as error:
-        note(f"all pods get the default profile: {error}")
+        note(f"going by your own settings, and not the running Berth's: {error}")
         return settings
 
 
-def listed(api: Api, kinds: Iterable[Kind[Slim]]) -> Listing:
+def listed(api: Api, kinds: Collection[Kind[Slim]]) -> Listing:
     listing = list_kinds(api, kinds)
     if needed := [kind.name for kind in (NODES, PODS) if kind in listing.forbidden]:
         raise UserError(f"you may not list {' or '.join(needed)} across the cluster: ask for that permission")
     if listing.forbidden:
         names = sorted({kind.resource.plural for kind in listing.forbidden})
         note(f"you may not list these, so they are left out: {', '.join(names)}")
-    return listing
+    # A pod that names a PodGroup is an ordinary pod where those cannot be read.
+    unserved = [
+        Reading(UNSERVED, kind.name, SlimModel())
+        for kind in GROUP_KINDS.values()
+        if kind in kinds and (kind in listing.forbidden or not api.serves(kind.resource))
+    ]
+    return listing._replace(readings=[*listing.readings, *unserved])
 
 
 def namespace_of(api: Api, given: str | None) -> str:

@@ -1,12 +1,17 @@
 """`berth why`."""
 
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
 from berth.errors import UserError
 from berth.kube.api import Api, Json
 from berth.kube.watch import list_objects
-from berth.model.kinds import PODS, REQUESTS, VMS, read
-from berth.model.pod import Pod
+from berth.model.gangs.membership import GangName, Source
+from berth.model.kinds import GROUP_KINDS, PODS, REQUESTS, VMS, read
+from berth.model.pod import Pod, has_ended
 from berth.model.resource import Resource
 from berth.model.vm import VirtualMachine
+from berth.policy.plans.workloads import gang_key
 from berth.policy.room import counted
 from berth.policy.why import subjects
 from berth.policy.why.diagnosis import Diagnosis
@@ -23,6 +28,8 @@ _SHORT_NAMES = {
     VMS.resource: ("vm", "vms", "neonvm"),
     JOBS: ("job",),
 }
+_GANG_WORDS = ("gang", "gangs")
+_GROUP_WORDS = ("podgroup", "podgroups", "pg")
 
 
 def resource_named(word: str) -> Resource | None:
@@ -33,17 +40,29 @@ def resource_named(word: str) -> Resource | None:
     return None
 
 
+def names_of(api: Api, word: str, namespace: str) -> list[str]:
+    """What may follow this word and its slash."""
+    if resource := resource_named(word):
+        return [raw["metadata"]["name"] for raw in list_objects(api, resource, namespace=namespace)]
+    return sorted({each.name for each in _gangs(_pods_in(api, namespace), _sources(word))})
+
+
 def run(settings: Settings, target: str, namespace: str | None, form: str) -> None:
     word, _, name = target.partition("/")
-    resource = resource_named(word)
-    if resource is None or not name.strip(".") or "/" in name:
-        raise UserError(f'"{target}" is none of pod/NAME, provreq/NAME, vm/NAME and job/NAME')
-    short = _SHORT_NAMES[resource][0]
+    resource, sources = resource_named(word), _sources(word)
+    if not (resource or sources) or not name.strip(".") or (resource and "/" in name):
+        forms = "pod/NAME, job/NAME, gang/NAME, podgroup/NAME, provreq/NAME and vm/NAME"
+        raise UserError(f'"{target}" is none of {forms}')
+    short = _SHORT_NAMES[resource][0] if resource else "gang" if Source.NAME in sources else "podgroup"
     with cluster_of(settings) as api:
-        namespace = namespace_of(api, namespace)
-        if (raw := api.get(resource.path(namespace, name))) is None:
-            raise UserError(f'{short} "{name}" not found in namespace {namespace}')
-        found = _diagnose(api, with_running_profiles(settings), resource, raw)
+        namespace, settings = namespace_of(api, namespace), with_running_profiles(settings)
+        if resource is None:
+            found = _diagnose_gang(api, settings, namespace, name, sources)
+        else:
+            raw = api.get(resource.path(namespace, name))
+            found = _diagnose(api, settings, resource, raw) if raw else None
+    if found is None:
+        raise UserError(f'{short} "{name}" not found in namespace {namespace}')
     if form in ("json", "yaml"):
         print_data(found, form)
     else:
@@ -52,29 +71,51 @@ def run(settings: Settings, target: str, namespace: str | None, form: str) -> No
 
 def _diagnose(api: Api, settings: Settings, resource: Resource, raw: Json) -> Diagnosis:
     metadata = raw["metadata"]
-    if resource is PODS.resource and (phase := raw.get("status", {}).get("phase")) in ("Succeeded", "Failed"):
-        return Diagnosis(state=f"It has ended: {phase}.")
-    if resource is JOBS:
-        pods = _pods_of(api, metadata)
-        return subjects.why_job(picture(settings), settings, raw, pods)
-    if resource is VMS.resource:
-        vm = VirtualMachine.salvage(raw, "")
-        runners = [pod for pod in _pods_of(api, metadata) if pod.shape.runner]
-        snapshot = picture(settings)
-        if waiting := [pod for pod in runners if not pod.node]:
-            return subjects.why_pods(snapshot, settings, waiting[:1]).after(
-                f"Its pod {waiting[0].name} waits."
-            )
-        if runners:
-            return subjects.why_running_vm(snapshot, settings, vm, runners[0])
-        return subjects.why_unstarted(snapshot, raw, "It has no runner pod yet.")
-    if resource is PODS.resource and (pod := read(PODS, raw)[0]):
-        found = subjects.why_pods(picture(settings), settings, [pod])
+    if resource is REQUESTS.resource:
+        request, problem = read(REQUESTS, raw)
+        return subjects.why_request(picture(settings), settings, request) if request else _unreadable(problem)
+    if resource is PODS.resource and has_ended(raw):
+        return Diagnosis(state=f"It has ended: {raw['status']['phase']}.")
+    around, snapshot = _pods_in(api, metadata["namespace"]), picture(settings)
+    if resource is PODS.resource:
+        pod, problem = read(PODS, raw)
+        if pod is None:
+            return _unreadable(problem)
+        siblings = [each for each, owners in around if owners & _owners(raw)]
+        found = subjects.why_pods(snapshot, settings, [pod], siblings + _fellows(around, [pod]))
         return found.after(f"{cause}.") if (cause := _standing_back(settings, pod)) else found
-    request, problem = read(REQUESTS, raw)
-    if request is None:
-        return Diagnosis(state=f"Berth cannot read it: {problem}.", blocked=True)
-    return subjects.why_request(picture(settings), settings, request)
+    pods = [pod for pod, owners in around if metadata["uid"] in owners]
+    if resource is JOBS:
+        return subjects.why_job(snapshot, settings, raw, pods, _fellows(around, pods))
+    runners = [pod for pod in pods if pod.shape.runner]
+    if waiting := [pod for pod in runners if not pod.node]:
+        found = subjects.why_pods(snapshot, settings, waiting[:1], _fellows(around, waiting))
+        return found.after(f"Its pod {waiting[0].name} waits.")
+    if runners:
+        return subjects.why_running_vm(snapshot, settings, VirtualMachine.salvage(raw, ""), runners[0])
+    return subjects.why_unstarted(snapshot, raw, "It has no runner pod yet.")
+
+
+def _diagnose_gang(
+    api: Api, settings: Settings, namespace: str, name: str, sources: Collection[Source]
+) -> Diagnosis | None:
+    """Of several gangs of that name, one that waits."""
+    around = _pods_in(api, namespace)
+    around.sort(key=lambda each: bool(each.pod.node))
+    named = [each for each in _gangs(around, sources) if each.name == name] or [
+        GangName(namespace, source, name)
+        for source, kind in GROUP_KINDS.items()
+        if source in sources and "/" not in name and api.serves(kind.resource)
+        if api.get(kind.resource.path(namespace, name))
+    ]
+    if not named:
+        return None
+    pods = [pod for pod, _ in around if gang_key(pod.shape) == named[0].key]
+    return subjects.why_gang(picture(settings), settings, named[0].key, pods)
+
+
+def _unreadable(problem: str) -> Diagnosis:
+    return Diagnosis(state=f"Berth cannot read it: {problem}.", blocked=True)
 
 
 def _standing_back(settings: Settings, pod: Pod) -> str:
@@ -85,14 +126,39 @@ def _standing_back(settings: Settings, pod: Pod) -> str:
         return read_status(store).troubles.get(DEFAULT_SCHEDULER, "") if store else ""
 
 
-def _pods_of(api: Api, owner: Json) -> list[Pod]:
+class _Owned(NamedTuple):
+    pod: Pod
+    owners: set[str]
+
+
+def _pods_in(api: Api, namespace: str) -> list[_Owned]:
     """Those that have not ended."""
-    return [
-        pod
-        for raw in list_objects(api, PODS.resource, PODS.field_selector, namespace=owner["namespace"])
-        if any(each["uid"] == owner["uid"] for each in raw["metadata"].get("ownerReferences", ()))
-        and (pod := read(PODS, raw)[0])
-    ]
+    found = list_objects(api, PODS.resource, PODS.field_selector, namespace=namespace)
+    return [_Owned(pod, _owners(raw)) for raw in found if (pod := read(PODS, raw)[0])]
+
+
+def _owners(raw: Json) -> set[str]:
+    return {each["uid"] for each in raw["metadata"].get("ownerReferences", ())}
+
+
+def _fellows(around: Sequence[_Owned], pods: Sequence[Pod]) -> list[Pod]:
+    """The other members of the pods' gangs."""
+    keys, known = {gang_key(pod.shape) for pod in pods} - {""}, {pod.uid for pod in pods}
+    return [pod for pod, _ in around if gang_key(pod.shape) in keys and pod.uid not in known]
+
+
+def _gangs(around: Sequence[_Owned], sources: Collection[Source]) -> list[GangName]:
+    keys = dict.fromkeys(pod.shape.gang.key for pod, _ in around if pod.shape.gang)
+    return [name for name in map(GangName.of, keys) if name.source in sources]
+
+
+def _sources(word: str) -> list[Source]:
+    """Those of the gangs that it stands for. `podgroups.scheduling.volcano.sh` is Volcano's alone."""
+    short, _, group = word.lower().partition(".")
+    if short in _GANG_WORDS:
+        return list(Source)
+    kinds = GROUP_KINDS.items() if short in _GROUP_WORDS else ()
+    return [source for source, kind in kinds if kind.resource.api_version.startswith(group)]
 
 
 def _print(page: Page, subject: str, found: Diagnosis) -> None:
@@ -122,6 +188,6 @@ def _print(page: Page, subject: str, found: Diagnosis) -> None:
         page.heading("The smallest change that would let it in")
         for number, change in enumerate(found.changes):
             page.prose(change[0].lower() + change[1:] if number else change, "  Or " if number else "  ")
-    elif found.blockers or found.holders:
+    elif found.blocked and (found.blockers or found.holders):
         page.line()
         page.prose("No single change to its size, its constraints or the cluster's nodes would let it in.")

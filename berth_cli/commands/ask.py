@@ -105,7 +105,7 @@ def why(
         list[str],
         Argument(
             metavar="TYPE/NAME",
-            help="pod/NAME, provreq/NAME, vm/NAME or job/NAME.",
+            help="The type is pod, job, gang, podgroup, provreq or vm.",
             autocompletion=complete_target,
         ),
     ],
@@ -166,6 +166,7 @@ def plan(
             "-f", "--filename", metavar="FILE", help="Manifests: a file, a folder, or - for standard input."
         ),
     ],
+    recursive: Annotated[bool, Option("-R", "--recursive", help="Read subfolders too.")] = False,
     cluster: Annotated[
         list[str] | None,
         Option(metavar="FILE", help="Work offline, on the output of `kubectl get nodes,pods -A -o yaml`."),
@@ -177,14 +178,16 @@ def plan(
 ) -> None:
     """Say whether workloads would fit, and where.
 
-    It reads Pods, Deployments, StatefulSets, Jobs, VirtualMachines and ProvisioningRequests, as YAML or JSON,
-    and counts the nodes that are missing. Exits 0 if all fits, 1 if not, and 2 on a mistake.
+    It reads Kubernetes' own workloads, those of JobSet, LeaderWorkerSet, Kubeflow and KubeRay, VMs and
+    ProvisioningRequests, as YAML or JSON, and counts the nodes that are missing.
+
+    Exits 0 if all fits, 1 if not, and 2 on a mistake or on pods that it cannot count.
     """
     from berth.settings import load_settings
     from berth_cli.ask.plan import run
 
     settings = load_settings() if cluster else _settings(kubeconfig, context, None)
-    raise Exit(0 if run(settings, files, cluster or (), namespace, output) else 1)
+    raise Exit(0 if run(settings, files, cluster or (), namespace, output, recursive=recursive) else 1)
 
 
 def doctor(

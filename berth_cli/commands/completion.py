@@ -13,7 +13,7 @@ from berth.errors import UserError
 # Typer does this only along with its own flags, one of which edits the user's shell profile.
 completion_init()
 
-_TYPES = ("pod/", "provreq/", "vm/", "job/")
+_TYPES = ("pod/", "provreq/", "vm/", "job/", "gang/", "podgroup/")
 
 
 class Shell(StrEnum):
@@ -35,14 +35,12 @@ def complete_target(ctx: typer.Context, incomplete: str) -> list[str]:
     word, slash, _ = incomplete.partition("/")
     if not slash:
         return list(_TYPES)
-    from berth.kube.watch import list_objects
     from berth_cli.ask.site import cluster_of, find_settings, namespace_of
-    from berth_cli.ask.why import resource_named
+    from berth_cli.ask.why import names_of
 
     flags = {name: ctx.params.get(name) for name in ("kubeconfig", "context")}
-    with suppress(UserError):
-        if resource := resource_named(word):
-            with cluster_of(find_settings(**flags)) as api:
-                found = list_objects(api, resource, namespace=namespace_of(api, ctx.params.get("namespace")))
-                return [f"{word}/{raw['metadata']['name']}" for raw in found]
+    with suppress(UserError), cluster_of(find_settings(**flags)) as api:
+        return [
+            f"{word}/{name}" for name in names_of(api, word, namespace_of(api, ctx.params.get("namespace")))
+        ]
     return []

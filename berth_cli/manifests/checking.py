@@ -88,7 +88,7 @@ def _check_model(value: Any, model: str, path: FieldPath, stored: bool) -> Raw:
     fields, result = fields_of(model), {}
     for name, item in value.items():
         if name not in fields:
-            _check_unknown(name, value, model, path, lenient=stored or model in PARTLY_KNOWN)
+            _check_unknown(name, value, model, path, stored=stored)
         if item is None:
             continue
         result[name] = _check(item, fields.get(name, "object"), (*path, name), stored)
@@ -99,15 +99,20 @@ def _check_model(value: Any, model: str, path: FieldPath, stored: bool) -> Raw:
             raise Mistake(path, f"{name} is missing")
     if model == "V1ResourceRequirements" and not stored:
         _check_within_limits(result, path)
+    if model == "V1PodSpec" and not stored:
+        _check_pod_level(result.get("resources", {}), (*path, "resources"))
     return result
 
 
-def _check_unknown(name: str, owner: Raw, model: str, path: FieldPath, *, lenient: bool) -> None:
-    fields = fields_of(model)
+def _check_unknown(name: str, owner: Raw, model: str, path: FieldPath, *, stored: bool) -> None:
+    fields, lenient = fields_of(model), stored or model in PARTLY_KNOWN
     meant = nearest(name, tuple(fields), _ALL_BUT_EQUAL if lenient else _ALIKE)
-    if lenient and (not meant or meant in owner):
+    parts = {key: sort for key, sort in fields.items() if sort.startswith("V1") or sort in PARTLY_KNOWN}
+    below = [key for key, sort in parts.items() if name in fields_of(sort)]
+    is_misplaced = not stored and any(parts[key] in PARTLY_KNOWN for key in below)
+    if lenient and (not meant or meant in owner) and not is_misplaced:
         return
-    if below := [key for key, sort in fields.items() if sort.startswith("V1") and name in fields_of(sort)]:
+    if below:
         raise Mistake((*path, name), f"unknown field here; it may belong under {below[-1]}")
     raise Mistake((*path, name), f'unknown field; did you mean "{meant}"?' if meant else "unknown field")
 
@@ -120,6 +125,18 @@ def _check_resources(names: Iterable[str], path: FieldPath, stored: bool) -> Non
             raise Mistake((*path, name), f'unknown resource; did you mean "{meant}"?')
         if not stored:
             raise Mistake((*path, name), "unknown resource; others have a domain, as nvidia.com/gpu does")
+
+
+def _check_pod_level(resources: Raw, path: FieldPath) -> None:
+    cause = (
+        "a pod's own resources take only cpu, memory and hugepages; put this under a container's resources"
+    )
+    if resources.get("claims"):
+        raise Mistake((*path, "claims"), cause)
+    for side in ("limits", "requests"):
+        for name in resources.get(side, ()):
+            if name not in ("cpu", "memory") and not name.startswith("hugepages-"):
+                raise Mistake((*path, side, name), cause)
 
 
 def _check_within_limits(resources: Raw, path: FieldPath) -> None:

@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from berth.errors import Mistake
 from berth.kube.schema import is_described
 from berth.manifests.documents import Document, documents_in
 from berth.manifests.files import read_files
 from berth.model.base import Raw, Slim
-from berth.model.kinds import KINDS, PODS, Kind, Reading, read
+from berth.model.kinds import GROUP_KINDS, KINDS, PODS, Kind, Reading, read
+from berth.policy.plans.operators import RUNTIME_KINDS, TRAINER_VERSION
 from berth.policy.plans.workloads import WORKLOAD_VERSIONS
 from berth_cli.manifests.checking import checked, nearest
 
 _WATCHED = {(each.api_version, each.kind): kind for kind in KINDS.values() for each in kind.resources}
 _VERSIONS = WORKLOAD_VERSIONS | {
+    **dict.fromkeys(RUNTIME_KINDS, TRAINER_VERSION),
     "LimitRange": "v1",
     "Node": "v1",
     "PersistentVolumeClaim": "v1",
@@ -22,29 +25,46 @@ _VERSIONS = WORKLOAD_VERSIONS | {
     "RuntimeClass": "node.k8s.io/v1",
 }
 """The kinds that are checked field by field."""
-_CLUSTER_WIDE = {kind.resource.kind for kind in KINDS.values() if not kind.resource.namespaced}
+_CLUSTER_WIDE = {
+    RUNTIME_KINDS[0],
+    *(kind.resource.kind for kind in KINDS.values() if not kind.resource.namespaced),
+}
+_ALIKE_IN_ALL_VERSIONS = ("MPIJob", "ProvisioningRequest", "RayCluster", "RayJob")
+_BRINGING_PODS = {
+    "flink.apache.org": ("FlinkDeployment",),
+    "kubevirt.io": ("VirtualMachine", "VirtualMachineInstance"),
+    "serving.kserve.io": ("InferenceService",),
+    "sparkoperator.k8s.io": ("ScheduledSparkApplication", "SparkApplication"),
+    "tekton.dev": ("PipelineRun", "TaskRun"),
+}
+"""Well-known kinds that make pods and need hold no template."""
 
 
 class Reader:
-    def __init__(self, namespace: str, most_mib: int) -> None:
+    def __init__(self, namespace: str, most_mib: int, *, recursive: bool = False) -> None:
+        self._recursive = recursive
         self._namespace = namespace
         self._most_mib = most_mib
         self.skipped = Counter[str]()
         """How many objects of each kind were of no use."""
+        self.unplannable: list[Document] = []
+        """The objects that hold pods, of kinds whose pods Berth cannot count."""
 
     def read(self, paths: Iterable[str]) -> Iterator[Document]:
         """The workloads and the objects of watched kinds, each with a name and a namespace."""
-        for file in read_files(paths, self._most_mib):
+        for file in read_files(paths, self._most_mib, recursive=self._recursive):
             for document in documents_in(file):
                 with document.blamed():
                     raw = self._complete(document.raw)
+                if not (raw and raw["kind"] in _VERSIONS) and _holds_pods(document.raw):
+                    self.unplannable.append(document)
                 if raw:
                     yield document._replace(raw=raw)
 
     def _complete(self, raw: Raw) -> Raw | None:
         kind = _text(raw, "kind")
         raw = raw | {"apiVersion": _version(kind, _text(raw, "apiVersion"))}
-        if raw["apiVersion"] == _VERSIONS.get(kind):
+        if raw["apiVersion"] == _VERSIONS.get(kind) or watched_kind(raw) in GROUP_KINDS.values():
             given = raw.get("metadata")
             raw = checked(raw, stored=isinstance(given, dict) and bool(given.get("uid")))
         elif not watched_kind(raw):
@@ -81,6 +101,22 @@ def reading_of(document: Document) -> Reading | None:
     return Reading(kind, kind.key(raw), model)
 
 
+def _holds_pods(raw: Raw) -> bool:
+    """A DaemonSet's pods come with their nodes, and a CRD only describes pods."""
+    if raw["kind"] in _BRINGING_PODS.get(raw["apiVersion"].rpartition("/")[0], ()):
+        return True
+    return raw["kind"] not in ("CustomResourceDefinition", "DaemonSet") and _has_containers(raw)
+
+
+def _has_containers(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return isinstance(value, list) and any(map(_has_containers, value))
+    several, one = value.get("containers"), value.get("container")
+    if isinstance(several, list) and any(isinstance(each, dict) for each in several):
+        return True
+    return (isinstance(one, dict) and "image" in one) or any(map(_has_containers, value.values()))
+
+
 def _text(raw: Raw, field: str) -> str:
     value = raw.get(field)
     if value and isinstance(value, str):
@@ -102,6 +138,6 @@ def _version(kind: str, version: str) -> str:
         return version
     if meant != kind:
         raise Mistake(("kind",), f'unknown kind; did you mean "{meant}"?')
-    if version != right and not (is_same_group and kind == "ProvisioningRequest"):  # whose beta is the same
+    if version != right and not (is_same_group and kind in _ALIKE_IN_ALL_VERSIONS):
         raise Mistake(("apiVersion",), f'"{version}" has no {kind}; write {right}')
     return right

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from berth_cli.main import main
+from tests.gangs.conftest import office as office
 
 
 class Answer(NamedTuple):

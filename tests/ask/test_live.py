@@ -69,7 +69,12 @@ def test_they_tell_of_a_busy_cluster_alike_with_the_ledger_and_without(
     assert live("requests", "-n", "kube-system").out == ""
 
     late = live("why", "pod/late", "-o", "json").data
-    assert late["holders"][0] == {"name": "request default/booked", "nodes": ["a"], "amounts": {"cpu": "6"}}
+    assert late["holders"][0] == {
+        "name": "request default/booked",
+        "nodes": ["a"],
+        "amounts": {"cpu": "6"},
+        "object": {"kind": "request", "namespace": "default", "name": "booked"},
+    }
     assert "Lower each pod's cpu request from 2 to 500m" in live("why", "provreq", "waiting").out.replace(
         "Or l", "L"
     )

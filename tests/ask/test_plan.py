@@ -106,7 +106,7 @@ CASES = {
     "consumers use their request's room": (
         TWO,
         [workload("Job", "j", 2, 4, consumes="r"), pod_template("t", 4), request("r", {"t": 2})],
-        4,
+        2,
         {},
         0,
     ),

@@ -233,8 +233,8 @@ class VolumeBinding(_VolumeRule):
         for mount in pod.shape.mounts.claims:
             if fault := _fault(pod, mount, claim_for(snapshot, pod.shape, mount)):
                 return fault
-        if any(not awaits_node(snapshot, claim) for claim in _unbound(snapshot, pod)):
-            return _IMMEDIATE
+        if immediate := [each for each in _unbound(snapshot, pod) if not awaits_node(snapshot, each)]:
+            return _IMMEDIATE._replace(objects=tuple(("claim", each.name) for each in immediate))
         return None
 
     def rejections(self, snapshot: Snapshot, pod: Pod, candidates: Mask) -> Iterable[Rejection]:

@@ -1,27 +1,34 @@
-"""One workload's pods on their way into a snapshot."""
+"""One workload's pods on their way into a snapshot, each in the way that the scheduler would take."""
+
+from collections.abc import Callable
 
 from berth.model.kinds import REQUESTS
 from berth.model.pod import Pod
-from berth.model.requests.booking import OPEN, Slot, stand_in
+from berth.model.requests.booking import Slot, stand_in
 from berth.model.shape import Shape
+from berth.placement.arrays import Mask
 from berth.placement.bookings.domains import with_domains
 from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
+from berth.placement.bookings.shortage import explain
+from berth.placement.gangs.gang import gang_of
+from berth.placement.gangs.index import Members
 from berth.placement.placer import Placement, Placer
 from berth.placement.snapshot import Snapshot
+from berth.policy.gangs import messages, planning
 from berth.policy.plans.workloads import Workload
 
 
 class Attempt:
-    """It changes the snapshot, so use it inside `Snapshot.what_if`."""
+    """Places pods one by one. It changes the snapshot, so use it inside `Snapshot.what_if`."""
 
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
         self.sets = workload.sets
         self.placements: list[Placement] = []
-        self._is_searched = workload.is_whole or len(workload.sets) > 1
         self.left = self._all_pods()
         """The pods of each set that have no room."""
-        self._holds_room = False
+        self.holds_room = False
+        """Until it does, `placements` are only its best try."""
 
     @property
     def short(self) -> int:
@@ -32,22 +39,15 @@ class Attempt:
         short = {index: len(pods) for index, pods in enumerate(self.left) if pods}
         return Miss(self.sets, self.placements, short)
 
+    @property
+    def may_have_room(self) -> bool:
+        """False if no room would let it in."""
+        return True
+
     def advance(self, placer: Placer, *, in_part: bool = False) -> bool:
-        """Whether it took more room. Unless `in_part`, a whole workload that is short takes none."""
-        if self._holds_room or not self._is_searched:
-            self._holds_room = True
-            return sum(self.place(placer, index) for index in range(len(self.sets))) > 0
-        self.left = self._all_pods()
-        wanted = [
-            Slot(_name(i, number), i) for i, pods in enumerate(self.left) for number in range(len(pods))
-        ]
-        found = fit(placer, self.workload.request, self.workload.sets, wanted)
-        self.sets, self.placements = found.sets, found.placements
-        placed = {each.hold.id for each in found.placements}
-        self.left = [[pod for pod in pods if pod.uid not in placed] for pods in self.left]
-        if isinstance(found, Fit) or in_part:
-            self._book(placer.snapshot)
-        return self._holds_room
+        """Whether it took more room. Unless `in_part`, a request or a gang that is short takes none."""
+        self.holds_room = True
+        return sum(self.place(placer, index) for index, pods in enumerate(self.left) if pods) > 0
 
     def place(self, placer: Placer, index: int) -> int:
         """Places what fits of one set's remaining pods, and says how many."""
@@ -59,39 +59,116 @@ class Attempt:
 
     def try_out(self, placer: Placer, index: int, pods: list[Pod]) -> list[Placement]:
         """Places pods of one set, within its domain, without counting them as placed."""
-        pod_set = self.sets[index]
-        within = None
-        if pod_set.topology:
-            within = placer.snapshot.nodes.label(pod_set.topology).among([pod_set.domain or ""])
+        within = self._within(placer.snapshot, index)
         return [each for _, each in placer.place(pods, within) if isinstance(each, Placement)]
 
     def confine(self, index: int, domain: str | None) -> None:
         self.sets = with_domains(self.sets, {} if domain is None else {index: domain})
 
+    def placements_by_set(self) -> list[list[Placement]]:
+        placed = {each.hold.id: each for each in self.placements}
+        return [[placed[pod.uid] for pod in pods if pod.uid in placed] for pods in self._all_pods()]
+
+    def reason(self, snapshot: Snapshot, describe: Callable[[str], str]) -> str:
+        """Why it is short. `describe` names the request with a given UID."""
+        return explain(snapshot, self.workload.request, self.miss, describe)
+
+    def _within(self, snapshot: Snapshot, index: int) -> Mask | None:
+        topology, domain = self.sets[index].topology, self.sets[index].domain
+        return None if domain is None else snapshot.nodes.label(topology).among([domain])
+
+    def _adopt(self, placements: list[Placement]) -> None:
+        self.placements, placed = placements, {each.hold.id for each in placements}
+        self.left = [[pod for pod in pods if pod.uid not in placed] for pods in self._all_pods()]
+
     def _all_pods(self) -> list[list[Pod]]:
-        request = self.workload.request
-
-        def pod(shape: Shape, name: str) -> Pod:
-            if self._is_searched:
-                return stand_in(request, shape, name)
-            return Pod(uid=f"{request.uid}/{name}", name=request.name, shape=shape)  # not taken for a slot
-
         return [
-            [pod(each.shape, _name(index, number)) for number in range(each.size)]
+            [self._pod(each.shape, _name(index, number)) for number in range(each.size)]
             for index, each in enumerate(self.workload.sets)
         ]
 
-    def _book(self, snapshot: Snapshot) -> None:
-        self._holds_room = True
-        if self.workload.kind == REQUESTS.resource.kind:  # so that its consumers find the slots
-            snapshot.put_object(REQUESTS, self.workload.request.uid, self.workload.request)
-        else:  # its pods will be real, so unlike slots they attract others
-            self.left = [[pod._replace(uid=pod.uid.removeprefix(OPEN)) for pod in pods] for pods in self.left]
-            self.placements = [
-                each._replace(hold=each.hold._replace(id=each.hold.id.removeprefix(OPEN)))
-                for each in self.placements
-            ]
-        occupy(snapshot, self.placements)
+    def _pod(self, shape: Shape, name: str) -> Pod:
+        request = self.workload.request
+        return Pod(uid=f"{request.uid}/{name}", name=request.name, shape=shape, created=request.created)
+
+
+class _Booking(Attempt):
+    """Finds slots for all of a request's pods, or for none."""
+
+    def advance(self, placer: Placer, *, in_part: bool = False) -> bool:
+        if self.holds_room:
+            return super().advance(placer)
+        request, sets = self.workload.request, self.workload.sets
+        wanted = [Slot(_name(i, number), i) for i, each in enumerate(sets) for number in range(each.size)]
+        found = fit(placer, request, sets, wanted)
+        self.sets = found.sets
+        self._adopt(found.placements)
+        if isinstance(found, Fit) or in_part:
+            self.holds_room = True
+            placer.snapshot.put_object(REQUESTS, request.uid, request)  # so that its consumers find the slots
+            occupy(placer.snapshot, self.placements)
+        return self.holds_room
+
+    def _within(self, snapshot: Snapshot, index: int) -> Mask | None:
+        pod_set = self.sets[index]
+        return (
+            snapshot.nodes.label(pod_set.topology).among([pod_set.domain or ""]) if pod_set.topology else None
+        )
+
+    def _pod(self, shape: Shape, name: str) -> Pod:
+        return stand_in(self.workload.request, shape, name)
+
+
+class _Gang(Attempt):
+    """Places a gang's minimum or nothing, and then its further members one by one."""
+
+    _obstacle = ""
+    _shortfall: planning.Shortfall | None = None
+
+    @property
+    def may_have_room(self) -> bool:
+        return not self._obstacle
+
+    def advance(self, placer: Placer, *, in_part: bool = False) -> bool:
+        starts = not self.holds_room and self._start(placer, in_part=in_part)
+        if not (starts or self.holds_room):
+            return False
+        domain_for = placer.snapshot.view(Members).domain_for
+        self.sets = tuple(
+            each._replace(domain=domain_for(each.shape.gang)) if each.shape.gang else each
+            for each in self.sets
+        )
+        return super().advance(placer) or bool(starts and self.placements)
+
+    def reason(self, snapshot: Snapshot, describe: Callable[[str], str]) -> str:
+        if self._shortfall and not self.holds_room:
+            gang = gang_of(snapshot, self.workload.gang, self._waiting())
+            return messages.does_not_fit(snapshot, gang, self._shortfall)
+        return self._obstacle or super().reason(snapshot, describe)
+
+    def _start(self, placer: Placer, *, in_part: bool) -> bool:
+        gang = gang_of(placer.snapshot, self.workload.gang, self._waiting())
+        if gang.is_open:
+            return True
+        if gang.problem or not planning.is_complete(gang):
+            self._obstacle = messages.about(gang, gang.problem) if gang.problem else messages.incomplete(gang)
+            return False
+        found = planning.plan(placer, gang)
+        if not isinstance(found, planning.Shortfall):
+            self._adopt(list(found.placements))
+            return True
+        self._shortfall = found
+        self._adopt(found.ask.for_members(found.miss.placements) if found.miss.short else [])
+        for each in self.placements if in_part else ():
+            placer.snapshot.put_hold(each.hold)
+        return in_part
+
+    def _waiting(self) -> list[Pod]:
+        return [pod for pods in self._all_pods() for pod in pods]
+
+
+def attempt_at(workload: Workload) -> Attempt:
+    return (_Booking if workload.is_request else _Gang if workload.gang else Attempt)(workload)
 
 
 def _name(index: int, number: int) -> str:

@@ -28,7 +28,7 @@ def grow(snapshot: Snapshot, attempts: Sequence[Attempt]) -> Counter[str]:
     while short != (short := sum(attempt.short for attempt in attempts)):
         for attempt in attempts:
             attempt.advance(grower.placer, in_part=True)
-            for index in range(len(attempt.sets)):
+            for index in range(len(attempt.sets) if attempt.may_have_room else 0):
                 grower.finish(attempt, index)
     return Counter(grower.added.values())
 

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 
 from berth.model.base import Raw, Slim
-from berth.model.kinds import PRIORITY_CLASSES, RUNTIME_CLASSES, STORAGE_CLASSES, Kind
+from berth.model.gangs.membership import GangName
+from berth.model.kinds import GROUP_KINDS, PRIORITY_CLASSES, RUNTIME_CLASSES, STORAGE_CLASSES, Kind
 from berth.model.requests.template import PodTemplate
 from berth.placement.snapshot import Snapshot
 
@@ -31,6 +32,19 @@ class UnseenKinds:
             spec["volumes"] = [each for each in spec["volumes"] if not _is_claim(each)]
             self.notes.add("no StorageClass was seen, so volume claims are left out")
         return template.model_copy(update={"spec": spec})
+
+    def known_gang(self, snapshot: Snapshot, membership: Raw | None) -> Raw | None:
+        """None for a pod whose PodGroup's kind was not seen, and so may not be installed."""
+        name = membership and GangName.of(membership["key"])
+        if (
+            name
+            and (kind := GROUP_KINDS.get(name.source)) in self._unseen
+            and kind
+            and not snapshot.objects(kind)
+        ):
+            self.notes.add(f'PodGroup "{name.name}" was not seen, so its pods are planned one by one')
+            return None
+        return membership
 
 
 def _is_claim(volume: Raw) -> bool:

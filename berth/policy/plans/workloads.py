@@ -1,34 +1,52 @@
 """Turns a manifest into the pods that it would bring, measured as a request's templates are."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from berth.errors import FieldPath, Mistake
 from berth.model import vm
 from berth.model.base import Raw, qualified
-from berth.model.kinds import POD_TEMPLATES, REPLICA_SETS, read
+from berth.model.gangs.membership import cut_membership
+from berth.model.kinds import POD_TEMPLATES, REPLICA_SETS, REQUESTS, read
 from berth.model.pod import UNREADABLE
 from berth.model.quantity import larger
 from berth.model.requests import request
 from berth.model.requests.admission import Absent
 from berth.model.requests.booking import PodSet
 from berth.model.requests.consumer import cut_ticket
-from berth.model.requests.record import MOST_PODS
 from berth.model.requests.request import Request
 from berth.model.requests.template import PodTemplate
+from berth.model.shape import Shape
 from berth.placement.bookings.pod_sets import pod_set_for
 from berth.placement.snapshot import Snapshot
+from berth.policy.plans import operators, templates
+from berth.policy.plans.templates import Template, at, count_at
 from berth.policy.plans.unseen import UnseenKinds
 
-WORKLOAD_VERSIONS = {
-    "Pod": "v1",
-    "Deployment": "apps/v1",
-    "ReplicaSet": "apps/v1",
-    "StatefulSet": "apps/v1",
-    "Job": "batch/v1",
-    "CronJob": "batch/v1",
+_CONTROLLERS: dict[str, tuple[str, Callable[[Raw], Iterable[Template]]]] = {
+    "Pod": ("v1", templates.pod),
+    "Deployment": ("apps/v1", templates.replicas),
+    "ReplicaSet": ("apps/v1", templates.replicas),
+    "ReplicationController": ("v1", templates.replicas),
+    "StatefulSet": ("apps/v1", templates.replicas),
+    "Job": ("batch/v1", templates.job),
+    "CronJob": ("batch/v1", templates.job),
+    "JobSet": ("jobset.x-k8s.io/v1alpha2", operators.job_set),
+    "LeaderWorkerSet": ("leaderworkerset.x-k8s.io/v1", operators.leader_worker_set),
+    "PyTorchJob": ("kubeflow.org/v1", operators.kubeflow_job),
+    "MPIJob": ("kubeflow.org/v2beta1", operators.kubeflow_job),
+    "RayCluster": ("ray.io/v1", operators.ray_cluster),
+    "RayJob": ("ray.io/v1", operators.ray_job),
+}
+WORKLOAD_VERSIONS = {kind: version for kind, (version, _) in _CONTROLLERS.items()} | {
+    "TrainJob": operators.TRAINER_VERSION,
     "VirtualMachine": vm.API_VERSION,
     "ProvisioningRequest": request.API_VERSION,
 }
+ONE_BY_ONE = "pods"
+"""The kind of a workload whose pods are known to be placed singly, though they may name a gang."""
+_LAST_IN_LINE = 2**32
+_SPREAD_BY_DEFAULT = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 
 
 class Workload(NamedTuple):
@@ -36,34 +54,62 @@ class Workload(NamedTuple):
     request: Request
     """Stands for it in the code that fits and explains bookings."""
     sets: tuple[PodSet, ...]
+    own: frozenset[str] = frozenset()
+    """The ids of its job's holds. No advice ends those."""
+    running: int = 0
+    """How many of its pods have room already, beside those of `sets`."""
 
     @property
-    def is_whole(self) -> bool:
-        """Whether it takes room for all its pods or for none."""
-        return self.kind == "ProvisioningRequest" or any(each.topology for each in self.sets)
+    def is_request(self) -> bool:
+        return self.kind == REQUESTS.resource.kind
+
+    @property
+    def gang(self) -> str:
+        """The key of the gang that all its pods belong to, if there is one."""
+        keys = {gang_key(each.shape) for each in self.sets}
+        return keys.pop() if len(keys) == 1 and not self.is_request and self.kind != ONE_BY_ONE else ""
 
     @property
     def size(self) -> int:
         return sum(each.size for each in self.sets)
 
 
+def gang_key(shape: Shape) -> str:
+    return shape.gang.key if shape.gang else ""
+
+
+def pods_like(shape: Shape, size: int) -> PodSet:
+    """The scheduler keeps pods to a topology only if they are a gang."""
+    return PodSet(shape, size, shape.gang.topology.required if shape.gang else "")
+
+
 def is_workload(raw: Raw) -> bool:
     return bool(WORKLOAD_VERSIONS.get(raw["kind"]) == raw["apiVersion"])
 
 
-def workload_of(snapshot: Snapshot, raw: Raw, unseen_kinds: UnseenKinds, number: int = 0) -> Workload:
+def workload_of(
+    snapshot: Snapshot,
+    raw: Raw,
+    unseen_kinds: UnseenKinds,
+    number: int = 0,
+    find_runtime: operators.FindRuntime = lambda *_: None,
+) -> Workload:
     """`number` tells apart workloads of one `generateName`. Raises `Mistake`."""
     kind, metadata = raw["kind"], raw["metadata"]
     namespace, name = metadata["namespace"], metadata["name"]
     measurer = _Measurer(snapshot, namespace, unseen_kinds, f"{kind}.{name}.{number}")
     if kind == "ProvisioningRequest":
         named = measurer.request(raw)
+    elif kind == "VirtualMachine":
+        named = [(name, measurer.machine(raw))]
     else:
-        named = [(name, measurer.machine(raw) if kind == "VirtualMachine" else measurer.pods(raw))]
+        made = operators.train_job(raw, find_runtime) if kind == "TrainJob" else _CONTROLLERS[kind][1](raw)
+        named = [(each.name, measurer.pods(raw, each)) for each in made]
     stand_in = Request(
         uid=f"planned:{kind}:{namespace}:{name}:{number}".replace("/", ":"),
         namespace=namespace,
         name=name,
+        created=_LAST_IN_LINE,
         pod_sets=tuple((template, each.size) for template, each in named),
     )
     return Workload(kind, stand_in, tuple(each for _, each in named))
@@ -78,60 +124,57 @@ class _Measurer(NamedTuple):
 
     def request(self, raw: Raw) -> list[tuple[str, PodSet]]:
         named = []
-        for index, each in enumerate(_at(raw, ("spec", "podSets"))):
+        for index in range(len(at(raw, ("spec", "podSets")))):
             path = ("spec", "podSets", index)
-            name = _at(raw, (*path, "podTemplateRef", "name"))
+            name = at(raw, (*path, "podTemplateRef", "name"))
             template = self.snapshot.objects(POD_TEMPLATES).get(qualified(self.namespace, name))
             if template is None:
                 cause = f'PodTemplate "{name}" is in neither the files nor namespace {self.namespace}'
                 raise Mistake((*path, "podTemplateRef"), cause)
-            named.append((name, self._measured(template, _count(each, "count", path), path)))
+            named.append((name, self._measured(template, count_at(raw, path, "count"), path)))
         return named
 
-    def pods(self, raw: Raw) -> PodSet:
-        kind, name = raw["kind"], raw["metadata"]["name"]
-        if kind == "Pod":
-            return self._from_template(raw["metadata"], _at(raw, ("spec",)), 1, ("spec",))
-        path: FieldPath = ("spec", "jobTemplate", "spec") if kind == "CronJob" else ("spec",)
-        spec, pod_spec = _at(raw, path), _at(raw, (*path, "template", "spec"))
-        metadata = spec["template"].get("metadata") or {}
-        if kind in ("Job", "CronJob"):
-            count = _count(spec, "parallelism", path)
-            count = min(count, max(spec.get("completions", count), 0))
-            added = {"job-name": name, "batch.kubernetes.io/job-name": name}
-        else:
-            count = _count(spec, "replicas", path)
-            added = {"pod-template-hash": "planned"} if kind == "Deployment" else {}
-        metadata = metadata | {"labels": added | (metadata.get("labels") or {})}
-        pod_set = self._from_template(metadata, _with_own_claims(pod_spec, spec), count, (*path, "template"))
-        return pod_set if kind in ("Job", "CronJob") else self._spread_by_default(pod_set, raw)
+    def pods(self, raw: Raw, template: Template) -> PodSet:
+        shape = self._shape_of(raw, template)
+        if raw["kind"] in _SPREAD_BY_DEFAULT:
+            shape = self._spread_by_default(shape, raw, template)
+        return pods_like(shape, template.size)
 
     def machine(self, raw: Raw) -> PodSet:
         machine = vm.VirtualMachine.salvage(raw, "")
         if machine.broken:
             raise Mistake(("spec",), machine.problem)
-        spec = raw["spec"]
+        spec, name = raw["spec"], raw["metadata"]["name"]
         copied = ("affinity", "nodeSelector", "schedulerName", "tolerations")
-        runner = {name: spec[name] for name in copied if name in spec}
+        runner = {field: spec[field] for field in copied if field in spec}
         runner["containers"] = [{"resources": spec.get("podResources")}]
         if architecture := spec.get("targetArchitecture"):
             runner["nodeSelector"] = {"kubernetes.io/arch": architecture} | runner.get("nodeSelector", {})
-        shape = self._from_template(raw["metadata"], runner, 1, ("spec",)).shape
+        shape = self._shape_of(raw, Template(name, raw["metadata"], runner, 1, ("spec",), name))
         # NeonVM's controller adds these. A cluster that offers none has no controller to ask for them.
         devices = ["neonvm/vhost-net", *(["neonvm/kvm"] if spec.get("enableAcceleration", True) else [])]
-        own = shape.requests | {name: 1 for name in devices if self.snapshot.nodes.allocatable[name].any()}
-        return PodSet(
+        own = shape.requests | {each: 1 for each in devices if self.snapshot.nodes.allocatable[each].any()}
+        return pods_like(
             shape.changed(requests=larger(own, machine.charge), runner={"vm": machine.key, "requests": own}),
             1,
         )
 
-    def _from_template(self, metadata: Raw, spec: Raw, count: int, path: FieldPath) -> PodSet:
-        stored = {"metadata": {"namespace": self.namespace}, "template": {"metadata": metadata, "spec": spec}}
+    def _shape_of(self, raw: Raw, made: Template) -> Shape:
+        metadata = made.metadata | {"namespace": self.namespace}
+        if made.controller:
+            owner = {"kind": raw["kind"], "name": made.controller, "uid": self.owner, "controller": True}
+            metadata["ownerReferences"] = [owner]
+        stored = {"metadata": metadata, "template": {"metadata": metadata, "spec": made.spec}}
         template = read(POD_TEMPLATES, stored)[0]
         assert template, "a template is always salvaged"
-        pod_set = self._measured(template, count, path)
-        ticket = cut_ticket(metadata | {"namespace": self.namespace})
-        return pod_set._replace(shape=pod_set.shape.changed(ticket=ticket))
+        pod_set, ticket = self._measured(template, made.size, made.path), cut_ticket(metadata)
+        gang = self.unseen_kinds.known_gang(self.snapshot, cut_membership(metadata))
+        if pod_set.topology and not (gang or ticket):
+            self.unseen_kinds.notes.add(
+                f"{raw['kind']} {raw['metadata']['name']} is no gang and consumes no request, "
+                f"so Berth will not keep it in one {pod_set.topology}"
+            )
+        return pod_set.shape.changed(ticket=ticket, gang=gang)
 
     def _measured(self, template: PodTemplate, count: int, path: FieldPath) -> PodSet:
         try:
@@ -144,33 +187,10 @@ class _Measurer(NamedTuple):
                 path, f"{error} is missing" if isinstance(error, KeyError) else str(error)
             ) from None
 
-    def _spread_by_default(self, pod_set: PodSet, raw: Raw) -> PodSet:
+    def _spread_by_default(self, shape: Shape, raw: Raw, template: Template) -> Shape:
         name = f"planned:{raw['kind']}:{raw['metadata']['name']}"
+        if raw["kind"] == "ReplicationController":
+            selector = raw["spec"].get("selector") or template.metadata.get("labels")
+            raw = raw | {"spec": {"selector": {"matchLabels": selector or {}}}}
         self.snapshot.put_object(REPLICA_SETS, qualified(self.namespace, name), read(REPLICA_SETS, raw)[0])
-        return pod_set._replace(shape=pod_set.shape.changed(controller=("ReplicaSet", name)))
-
-
-def _with_own_claims(pod_spec: Raw, spec: Raw) -> Raw:
-    """A StatefulSet's pods each get new claims, just as with ephemeral volumes."""
-    own = {
-        (claim.get("metadata") or {}).get("name"): {"ephemeral": {"volumeClaimTemplate": claim}}
-        for claim in spec.get("volumeClaimTemplates") or ()
-    }
-    volumes = {volume.get("name"): volume for volume in pod_spec.get("volumes") or ()}
-    return pod_spec | {"volumes": [each | {"name": name} for name, each in (volumes | own).items()]}
-
-
-def _at(raw: Raw, path: FieldPath) -> Any:
-    value: Any = raw
-    for depth, step in enumerate(path):
-        if isinstance(step, str) and step not in value:
-            raise Mistake(path[:depth], f"{step} is missing")
-        value = value[step]
-    return value
-
-
-def _count(owner: Raw, field: str, path: FieldPath) -> int:
-    count: int = owner.get(field, 1)
-    if not 0 <= count <= MOST_PODS:
-        raise Mistake((*path, field), f"{count:,} is outside the limits of 0 and {MOST_PODS:,}")
-    return count
+        return shape.changed(controller=("ReplicaSet", name))

@@ -15,11 +15,11 @@ from berth.model.quantity import spelled
 from berth.model.shape import Shape
 from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
-from berth.policy.plans.attempt import Attempt
+from berth.policy.plans.attempt import Attempt, attempt_at
 from berth.policy.plans.growth import grow
 from berth.policy.plans.workloads import Workload
 from berth.policy.room import counted
-from berth.policy.why.holders import fewest_to_leave, holder_of
+from berth.policy.why.holders import ending_of, fewest_to_leave, listed, where
 
 # A change that gives up a share of the workload costs that share, from 0 to 1. The others cost these:
 _UNCORDON, _ONE_HOLDER, _RELAX, _ADD_NODES = 0.2, 0.3, 0.5, 0.7
@@ -54,9 +54,11 @@ class _Search:
         self._shape = missed.sets[next(iter(missed.miss.short))].shape
 
     def fewer(self) -> Iterator[Change]:
-        size, short = self._workload.size, self._missed.short
-        if len(self._workload.sets) == 1 and short < size:
-            yield Change(short / size, f"Ask for {counted(size - short, 'pod')} instead of {size:,}.")
+        workload, short = self._workload, self._missed.short
+        size = workload.size + workload.running
+        if len(workload.sets) == 1 and short < size and not (self._shape.gang and self._shape.gang.role):
+            pods = f"{'a gang of ' if workload.gang else ''}{counted(size - short, 'pod')}"
+            yield Change(short / size, f"Ask for {pods} instead of {size:,}.")
 
     def smaller(self) -> Iterator[Change]:
         for resource, wanted in self._shape.requests.items() if not self._shape.runner else ():
@@ -84,24 +86,35 @@ class _Search:
 
     def freed(self) -> Iterator[Change]:
         if gone := self._leavers():
-            names = sorted({holder_of(hold) for hold in gone})
-            nodes = sorted({hold.node for hold in gone})
-            where = nodes[0] if len(nodes) == 1 else counted(len(nodes), "node")
-            more = f" and {len(names) - _MOST_SHOWN} more" if len(names) > _MOST_SHOWN else ""
-            text = f"Free room on {where}: end or move {', '.join(names[:_MOST_SHOWN])}{more}."
+            names = {ending_of(hold) for hold in gone}
+            text = f"Free room on {where(hold.node for hold in gone)}: end or move {listed(names)}."
             yield Change(_ONE_HOLDER * len(names), text)
 
     def more_nodes(self) -> Iterator[Change]:
-        attempt = Attempt(self._workload)
-        with self._snapshot.what_if():
-            added = grow(self._snapshot, [attempt])
-        if added and not attempt.short:
+        """Growth packs pods as the scheduler may not, so the workload is tried again on the new nodes."""
+        snapshot, attempt = self._snapshot, attempt_at(self._workload)
+        before = set(snapshot.objects(NODES))
+        with snapshot.what_if():
+            added = grow(snapshot, [attempt])
+            nodes = [node for name, node in snapshot.objects(NODES).items() if name not in before]
+            own = {each.hold.id for each in attempt.placements}
+            there = (snapshot.holds_at.get(snapshot.nodes.row_of[node.name], {}) for node in nodes)
+            daemons = [hold for holds in there for hold in holds.values() if hold.id not in own]
+        if attempt.short or not added:
+            return
+        with snapshot.what_if():
+            for node in nodes:
+                snapshot.put_object(NODES, node.name, node)
+            for hold in daemons:
+                snapshot.put_hold(hold)
+            fits = self._fits(self._workload)
+        if fits:
             parts = [f"{counted(count, 'node')} like {name}" for name, count in sorted(added.items())]
             yield Change(_ADD_NODES, f"Add {' and '.join(parts)}.")
 
     def _leavers(self) -> list[Hold]:
         """Makes room for one pod after another, then checks that the whole workload would take it."""
-        snapshot, attempt, gone = self._snapshot, Attempt(self._workload), list[Hold]()
+        snapshot, attempt, gone = self._snapshot, attempt_at(self._workload), list[Hold]()
         placer = Placer(snapshot)
         with snapshot.what_if():
             attempt.advance(placer, in_part=True)
@@ -109,19 +122,24 @@ class _Search:
                 if not attempt.short:
                     break
                 pod = next(pods[0] for pods in attempt.left if pods)
-                own = frozenset(each.hold.id for each in attempt.placements)
+                own = self._workload.own | {each.hold.id for each in attempt.placements}
                 if not (leaving := fewest_to_leave(snapshot, pod, own)):
                     return []
                 gone += leaving
-                for hold in leaving:
-                    snapshot.drop_hold(hold.id)
+                self._end(leaving)
                 attempt.advance(placer)
         with snapshot.what_if():
-            names = {holder_of(hold) for hold in gone}  # a booking ends as a whole
-            for hold in [*snapshot.holds.values(), *snapshot.nominations.values()]:
-                if holder_of(hold) in names:
-                    snapshot.drop_hold(hold.id)
+            self._end(gone)
             return gone if self._fits(self._workload) else []
+
+    def _end(self, holds: list[Hold]) -> None:
+        """A booking, a gang or a job ends as a whole."""
+        snapshot = self._snapshot
+        parts = [hold for hold in holds if ending_of(hold) != f"pod {hold.pod.title}"]
+        names = {ending_of(hold) for hold in parts}
+        others = (*snapshot.holds.values(), *snapshot.nominations.values()) if names else ()
+        for hold in [*holds, *(each for each in others if ending_of(each) in names)]:
+            snapshot.drop_hold(hold.id)
 
     def _most(self, resource: str, wanted: int) -> int:
         """The largest round request that would do, or 0."""
@@ -146,7 +164,7 @@ class _Search:
         return self._workload._replace(sets=sets)
 
     def _fits(self, workload: Workload) -> bool:
-        attempt = Attempt(workload)
+        attempt = attempt_at(workload)
         with self._snapshot.what_if():
             attempt.advance(Placer(self._snapshot))
         return not attempt.short

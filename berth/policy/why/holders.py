@@ -1,33 +1,105 @@
 """Names those who hold room, and finds the fewest whose leaving would let a pod in."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from berth.model.gangs.membership import GangName, gang_title, is_gang_key
+from berth.model.history import Ref
 from berth.model.hold import Hold, HoldState, nomination_id
+from berth.model.kinds import KINDS
 from berth.model.pod import Pod
-from berth.model.requests.booking import OPEN
+from berth.model.requests.booking import OPEN, SPENT, request_of
+from berth.model.requests.consumer import names_request
+from berth.model.shape import Shape, per_shape
 from berth.placement.bookings.arrivals import KEEPER
+from berth.placement.bookings.index import Tickets
 from berth.placement.filtering import eligible, filter_nodes
 from berth.placement.matching import is_pinned
 from berth.placement.nominees import room_for
 from berth.placement.snapshot import Snapshot
+from berth.policy.room import counted
 
 _MOST_NODES = 8
+_JOB_LABELS = (
+    "batch.kubernetes.io/job-name",
+    "job-name",
+    "jobset.sigs.k8s.io/jobset-name",
+    "leaderworkerset.sigs.k8s.io/group-key",
+    "ray.io/cluster",
+    "training.kubeflow.org/job-name",
+)
+_MOST_NAMED = 4
+
+
+def object_of(hold: Hold) -> Ref | None:
+    """The pod, VM, request or gang that has the room."""
+    pod, runner = hold.pod, hold.pod.shape.runner
+    if pod.uid == KEEPER.uid:
+        return None
+    if hold.id.startswith((OPEN, SPENT, nomination_id(OPEN))):
+        if is_gang_key(key := request_of(hold.id)):
+            return Ref(kind="gang", namespace=GangName.of(key).namespace, name=GangName.of(key).name)
+        # Room whose pod is counted elsewhere has lost its namespace.
+        return Ref(kind="request", namespace=pod.namespace.removeprefix("-"), name=pod.name)
+    if runner and (pod.node or hold.state is not HoldState.NOMINATED):
+        return Ref(kind="vm", namespace=pod.namespace, name=runner.vm.partition("/")[2])
+    return Ref(kind="pod", namespace=pod.namespace, name=pod.name)
 
 
 def holder_of(hold: Hold) -> str:
-    pod = hold.pod
-    if pod.uid == KEEPER.uid:
+    if (holder := object_of(hold)) is None:
         return "room kept for a scale-up"
     if hold.state is HoldState.NOMINATED:
-        keeper = "request" if hold.id.startswith(nomination_id(OPEN)) else "pod"
-        return (
-            f"growth of vm {pod.shape.runner.vm}"
-            if pod.node and pod.shape.runner
-            else (f"room kept for {keeper} {_title(pod)}")
-        )
-    if hold.state is HoldState.SLOT:
-        return f"request {_title(pod)}"
-    return f"vm {pod.shape.runner.vm}" if pod.shape.runner else f"pod {pod.title}"
+        return f"{'growth of' if holder.kind == 'vm' else 'room kept for'} {holder.title}"
+    return f"room kept for a replacement in {holder.title}" if hold.kept else holder.title
+
+
+def ending_of(hold: Hold) -> str:
+    """What must end to free the room. If only a job's pod did, its room would be kept for a replacement."""
+    shape = hold.pod.shape
+    if hold.state not in (HoldState.BOUND, HoldState.BINDING):
+        holder = object_of(hold)
+        return holder.title if holder else holder_of(hold)
+    if shape.gang:
+        return gang_title(shape.gang.key)
+    if shape.job:
+        plural, _, title = shape.job.partition("/")
+        return f"{KINDS[plural].resource.kind.lower() if plural in KINDS else 'job'} {title}"
+    if shape.ticket and not names_request(shape.ticket):
+        return shape.ticket.replace("/", " ", 1)
+    return holder_of(hold)
+
+
+def listed(names: Iterable[str]) -> str:
+    ordered = sorted(set(names))
+    more = f" and {len(ordered) - _MOST_NAMED} more" if len(ordered) > _MOST_NAMED else ""
+    return ", ".join(ordered[:_MOST_NAMED]) + more
+
+
+def where(nodes: Iterable[str], most_named: int = 1) -> str:
+    names = sorted(set(nodes))
+    return ", ".join(names) if len(names) <= most_named else counted(len(names), "node")
+
+
+def kin_of(snapshot: Snapshot, pods: Iterable[Pod], bookings: Iterable[str] = ()) -> frozenset[str]:
+    """The ids of the holds of the same job as any of the pods, and of those `bookings` or their own."""
+    shapes = {pod.shape.key: pod.shape for pod in pods}.values()
+    ties = {tie for shape in shapes for tie in _ties(shape)}
+    own = {*bookings, *(shape.gang.key for shape in shapes if shape.gang)}
+    own.update(*(snapshot.view(Tickets).served(shape.ticket) for shape in shapes))
+    return frozenset(
+        hold.id
+        for hold in ((*snapshot.holds.values(), *snapshot.nominations.values()) if ties or own else ())
+        if not ties.isdisjoint(_ties(hold.pod.shape))
+        or (hold.id.startswith((OPEN, SPENT, nomination_id(OPEN))) and request_of(hold.id) in own)
+    )
+
+
+@per_shape
+def _ties(shape: Shape) -> frozenset[object]:
+    """Pods that have one of these in common are of one job."""
+    labels = ((key, shape.labels[key]) for key in _JOB_LABELS if key in shape.labels)
+    named = (shape.controller, shape.job, shape.ticket, shape.gang and shape.gang.key, *labels)
+    return frozenset((shape.namespace, each) for each in named if each)
 
 
 def fewest_to_leave(snapshot: Snapshot, pod: Pod, fixed: frozenset[str] = frozenset()) -> list[Hold]:
@@ -75,8 +147,3 @@ def _weight(pod: Pod, holds: Sequence[Hold]) -> float:
     return sum(
         hold.amounts.get(name, 0) / wanted for hold in holds for name, wanted in pod.shape.requests.items()
     )
-
-
-def _title(pod: Pod) -> str:
-    """Room whose pod is counted elsewhere has lost its namespace."""
-    return pod.name if pod.namespace == "-" else pod.title
