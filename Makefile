@@ -1,10 +1,11 @@
 # Each target sets up .venv with what it needs.
 PYTHON ?= python3
 CLUSTER ?= examples/nodes.yaml
+ENGINE ?= docker
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help sandbox demo test quick lint chaos kueue bench installed ci
+.PHONY: help sandbox demo test quick lint chaos kueue containers bench installed ci
 
 help: ## list the targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 16
@@ -38,6 +39,9 @@ chaos: .venv/test.done ## strike two replicas with 200 random faults (ARGS=--hel
 
 kueue: .venv/test.done ## run scenarios on a real Kueue (needs KUEUE=BINARY KUEUE_MANIFESTS=FILE)
 	@$(BIN)/python -m tests.kueue $(ARGS)
+
+containers: .venv/test.done ## build the images and check docker-compose.yml (ENGINE=docker or ENGINE=podman)
+	$(BIN)/python -m tests.containers --engine "$(ENGINE)"
 
 bench: .venv/bench.done ## measure Berth beside kube-scheduler (ARGS=--help for the choices)
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,15 +1,13 @@
-import base64
-import contextlib
-import http.client
 import itertools
-import json
 import re
+import subprocess
+import sys
 
 import pytest
 
+from tests.containers.checks import check_services
 from tests.support.compose import LocalCompose, read_services
 from tests.support.processes import ROOT
-from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
@@ -43,14 +41,6 @@ def test_the_dockerfile_has_each_target_and_each_volume_folder(services):
     assert {volume["target"] for service in built for volume in service["volumes"]} <= set(dockerfile.split())
 
 
-def fetch(port, path, login=None):
-    headers = {"Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"} if login else {}
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
-        connection.request("GET", path, headers=headers)
-        response = connection.getresponse()
-        return response.status, response.read()
-
-
 @pytest.fixture
 def compose(services, tmp_path):
     local = LocalCompose(services, tmp_path)
@@ -61,17 +51,16 @@ def compose(services, tmp_path):
 
 
 @pytest.mark.cluster
-def test_the_services_schedule_a_pod_with_three_workers(compose):
+def test_the_services_pass_the_checks_of_make_containers_as_local_processes(compose):
     compose.up(worker=2, search=1)
-    eventually(lambda: fetch(compose.ports[10299], "/readyz")[0] == 200)
-
-    overrides = '--overrides={"spec": {"schedulerName": "berth"}}'
-    assert compose.exec("sandbox", "kubectl", "run", "hello", "--image=pause", overrides).returncode == 0
-    state = ("kubectl", "get", "pod/hello", "--output=jsonpath={.status.phase} {.spec.nodeName}")
-    eventually(lambda: compose.exec("sandbox", *state).stdout.startswith("Running node-"))
-
-    flower = compose.ports[5555]
-    login = "berth:" + eventually(lambda: re.search(r"password is (\S+)", compose.output()))[1]
-    eventually(lambda: fetch(flower, "/")[0] == 401)
-    eventually(lambda: len(json.loads(fetch(flower, "/workers?json=1", login)[1])["data"]) == 3)
+    *_, last = check_services(compose, workers=3)
+    assert last.startswith("The cluster page shows hello on node-")
+    assert (compose.directory / "flower/password").read_text().strip() in compose.output()
     assert set(compose.down()) == {0}
+
+
+def test_make_containers_names_an_engine_that_is_missing(tmp_path):
+    command = [sys.executable, "-m", "tests.containers", "--engine=podman"]
+    done = subprocess.run(command, cwd=ROOT, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "podman is not on PATH" in done.stderr

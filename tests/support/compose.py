@@ -47,14 +47,14 @@ class LocalCompose:
         """Stop the services, last first, and return their exit codes."""
         return [process.stop() for process in reversed(self.processes)]
 
-    def exec(self, name, *command):
+    def exec(self, name, *command, text=None):
         service = self.services[name]
         command = [self._localised(service, word) for word in command]
         environment = self._environment(service)
         # With its kubeconfig missing, kubectl would try a default port, which is not ours.
         if "KUBECONFIG" in environment and not os.path.exists(environment["KUBECONFIG"]):
             raise FileNotFoundError(environment["KUBECONFIG"])
-        return subprocess.run(command, env=environment, capture_output=True, text=True)
+        return subprocess.run(command, env=environment, input=text, capture_output=True, text=True)
 
     def output(self):
         return "\n".join(f"--- {process.log.stem}\n{process.output()}" for process in self.processes)
