@@ -10,7 +10,7 @@ import pytest
 from benchmarks import load, releases, runner, workloads
 from benchmarks.clusters import Clusters
 from benchmarks.measure import Measure, Options, Target, Trial
-from benchmarks.measures import MEASURES, neighbours, packing
+from benchmarks.measures import MEASURES, gangs, neighbours, packing
 from benchmarks.scenarios import SCENARIOS
 from benchmarks.trace import NODE_LIST
 
@@ -99,6 +99,14 @@ def test_throughput_is_reported_for_every_subject(cluster, tmp_path, release):
 def test_each_other_measure_gives_its_figure(cluster, tmp_path, name, figure):
     assert runner.run([name], Options(**TINY, subjects=("berth",)), Borrowed(cluster), tmp_path) == []
     assert all(len(row[figure]) == 1 for row in rows(tmp_path, name).values())
+
+
+def test_gangs_are_timed_in_a_burst_and_alone(cluster):
+    options = Options(**TINY | {"pods": 11})
+    assert gangs.run_burst(options, Borrowed(cluster), "gangs of 8")["Events a pod"] == 1
+    sizes = [each["metadata"]["annotations"]["berth/gang-size"] for each in cluster.list("Pod")]
+    assert sorted(sizes) == ["3"] * 3 + ["8"] * 8
+    assert gangs.run_large(options).keys() == {gangs.DECIDED}
 
 
 def test_berth_places_every_scenario_rightly(cluster, tmp_path):
