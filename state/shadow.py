@@ -14,6 +14,7 @@ from berth.placement.shadowing import Finding
 from berth.policy.requests.terms import serves
 from berth.settings import Settings
 from state.holds import record_of
+from state.queue import SHADOW_QUEUE
 from state.store import Store, present
 
 Fields = dict[str, object]
@@ -26,6 +27,7 @@ _MEANINGS = {
     Finding.POD_AGREED: "decisions on pods that Berth shares",
     Finding.WOULD_REFUSE: "pods bound where Berth would refuse",
     Finding.WOULD_PLACE: "pods left pending that Berth would place",
+    Finding.GANG_IN_PART: "gangs left running below their minimum",
     Finding.INCONCLUSIVE: "pods not judged, since their node was changing",
     Finding.REQUEST_AGREED: "decisions on requests that Berth shares",
     Finding.WOULD_NOT_PROVISION: "requests provisioned where Berth finds no room",
@@ -87,6 +89,15 @@ def read_doubts(store: Store, ids: Sequence[str]) -> dict[str, Doubt]:
     return {id: Doubt(*orjson.loads(text)) for id, text in zip(ids, texts, strict=True) if text}
 
 
+def read_unbound_members(store: Store, key: str) -> list[Pod]:
+    """The gang's pods that wait, in the order of the line."""
+    uids = list(store.redis.smembers(store.key(f"shadow:gang:{key}")))
+    bodies = store.redis.hmget(store.key(f"queue:{SHADOW_QUEUE.name}:bodies"), uids) if uids else []
+    found = (subject(str(body)) for body in bodies if body)
+    pods = [each for each in found if isinstance(each, Pod) and not each.node]
+    return sorted(pods, key=lambda pod: (-pod.shape.priority, pod.created, pod.name))
+
+
 def node_changed_at(store: Store, node: str) -> float:
     return int(store.redis.hget(store.key("shadow:nodes"), node) or 0) / 1000
 
@@ -121,4 +132,5 @@ def _of_pod(pod: Pod) -> Fields:
     stage = "granted" if pod.node else "refused" if is_refused(pod) else "new"
     keeps_room = pod.nominated and not pod.terminating
     nomination = record_of(nomination_for(pod.uid, pod, pod.nominated)) if keeps_room else None
-    return present(body=f"{PODS.name}\n{pod.encode()}", stage=stage, nomination=nomination)
+    gang = pod.shape.gang.key if pod.shape.gang and not (pod.node or pod.terminating) else None
+    return present(body=f"{PODS.name}\n{pod.encode()}", stage=stage, nomination=nomination, gang=gang)

@@ -10,12 +10,16 @@ from functools import cached_property
 from berth.model.pod import Pod
 from berth.model.requests.request import PROVISIONED, Request
 from berth.placement import shadowing
+from berth.placement.gangs.gang import Gang
 from berth.placement.placer import Placer
 from berth.placement.shadowing import Finding, Opinion
+from berth.policy.gangs.shadowing import objection, of_gang
 from state import shadow
+from state.gangs import Waiting
 from state.queue import SHADOW_QUEUE, Batch, Outcome, Park
 from state.shadow import Doubt, Look
 from tasks.drain import Tally, drain
+from tasks.gangs.waking import resolve
 from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -48,8 +52,11 @@ class _Comparison:
         self.runtime = runtime
         self.now = batch.now
         self.grace = runtime.settings.shadow_grace
-        self.snapshot = runtime.catch_up()
         self.subjects = [shadow.subject(item.body) for item in batch.items]
+        keys = {each.shape.gang.key for each in self.subjects if isinstance(each, Pod) and each.shape.gang}
+        unbound = {key: shadow.read_unbound_members(runtime.store, key) for key in keys}
+        self.snapshot = runtime.catch_up()
+        self.gangs = {key: resolve(self.snapshot, key, Waiting(pods, 0)) for key, pods in unbound.items()}
         self.doubts = shadow.read_doubts(runtime.store, [item.id for item in batch.items])
 
     def is_decided(self, subject: Pod | Request) -> bool:
@@ -63,18 +70,22 @@ class _Comparison:
     def look_at(self, subject: Pod | Request) -> Look:
         if isinstance(subject, Request):
             return self._at_request(subject)
-        return self._at_binding(subject) if subject.node else self._at_waiting_pod(subject)
+        gang = self.gangs[subject.shape.gang.key] if subject.shape.gang else None
+        if subject.node:
+            return self._at_binding(subject, gang)
+        return self._at_gang(subject, gang) if gang and not gang.is_open else self._at_waiting_pod(subject)
 
-    def _at_binding(self, pod: Pod) -> Look:
+    def _at_binding(self, pod: Pod, gang: Gang | None) -> Look:
         hold = self.snapshot.holds.get(pod.uid)
         if hold is None:
             return Look(pod.uid)
-        opinion = shadowing.of_binding(self.snapshot, hold)
+        held_back = objection(gang) if gang and not hold.pod.terminating else ""
+        opinion = Opinion(held_back) if held_back else shadowing.of_binding(self.snapshot, hold)
         if not opinion.refusal:
             return Look(pod.uid, finding=Finding.POD_AGREED)
         if doubt := self._unconfirmed(pod.uid, opinion):
             return Look(pod.uid, doubt)
-        if shadow.node_changed_at(self.runtime.store, pod.node) > hold.since - self.grace:
+        if not held_back and shadow.node_changed_at(self.runtime.store, pod.node) > hold.since - self.grace:
             return Look(pod.uid, finding=Finding.INCONCLUSIVE)  # the scheduler may have seen another node
         said = f"{pod.scheduler} bound pod {pod.title} to {pod.node}; Berth would refuse: {opinion.refusal}"
         return Look(pod.uid, None, Finding.WOULD_REFUSE, said)
@@ -88,6 +99,26 @@ class _Comparison:
             return Look(pod.uid, doubt)
         said = f"{pod.scheduler} left pod {pod.title} pending; Berth would place it on {opinion.nodes[0]}"
         return Look(pod.uid, None, Finding.WOULD_PLACE, f"{said}. It was told: {pod.refusal}")
+
+    def _at_gang(self, pod: Pod, gang: Gang) -> Look:
+        """A gang is judged once, at the first of its pods that was refused."""
+        if pod.uid != next((each.uid for each in gang.waiting if shadow.is_refused(each)), None):
+            return Look(pod.uid)
+        earlier = self.doubts.get(pod.uid, Doubt(0))
+        opinion = of_gang(Placer(self.snapshot), gang, earlier.nodes, earlier.since)
+        # After a plan that no longer holds, the scheduler gets its time again.
+        if opinion.refusal and (earlier.nodes or not gang.placed):
+            return Look(pod.uid, finding=None if earlier.since else Finding.POD_AGREED)
+        if earlier.since and opinion.nodes and not earlier.nodes:
+            return Look(pod.uid, Doubt(self.now, opinion.nodes))  # room has come since the last look
+        if doubt := self._unconfirmed(pod.uid, opinion):
+            return Look(pod.uid, doubt)
+        left, missing = f"{pod.scheduler} left gang {gang.name.title}", gang.missing.size
+        if opinion.refusal:
+            said = f"{left} {missing} short of its {gang.minimum.size} pods, with {len(gang.placed)} bound"
+            return Look(pod.uid, None, Finding.GANG_IN_PART, f"{said}; Berth would start all or none")
+        said = f"{left} pending; Berth finds room for the {missing} it lacks. It was told: {pod.refusal}"
+        return Look(pod.uid, None, Finding.WOULD_PLACE, said)
 
     def _at_request(self, request: Request) -> Look:
         uid, opinion = request.uid, self._of_requests.get(request.uid)

@@ -4,7 +4,7 @@ Each series is there from the start, at zero, so that its first increase is seen
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
@@ -15,6 +15,7 @@ from berth.kube.api import WRITE_RESULTS
 from berth.placement.shadowing import Finding
 from berth.scheduler_config import DEFAULT_SCHEDULER
 from state.connection import LEDGER_ERRORS
+from state.gang_figures import GangState, GangWait, read_waits
 from state.status import Status, read_status
 from state.timings import Timing, read_timings
 from tasks.runtime import Runtimes
@@ -22,6 +23,9 @@ from tasks.runtime import Runtimes
 COUNTS = {
     "pods_bound": "Pods that Berth bound.",
     "preemptions": "Preemptions begun.",
+    "gangs_started": "Gangs whose minimum was placed.",
+    "gang_members_replaced": "Pods that were placed to make up a running gang's minimum.",
+    "gang_binding_failures": "Attempts that failed to bind a member whose gang has other members placed.",
     "bookings_made": "Requests for which room was booked.",
     "request_misses": "Attempts in which a request found no room.",
     "slots_consumed": "Booked slots that a pod used.",
@@ -36,6 +40,7 @@ COUNTS = {
 LATENCIES = {
     "pod_placement": "From a pod's arrival in the queue until it has a node, any wait for room included.",
     "pod_binding": "From the choice of a node until the pod is seen bound.",
+    "gang_placement": "From the arrival of the last pod that a gang needs until its minimum has nodes.",
     "request_booking": "From a request's arrival in the queue until its room is booked.",
 }
 _BOUNDS = (*(2**power / 1000 for power in range(1, 23)), math.inf)  # up to 70 minutes
@@ -50,9 +55,16 @@ class LedgerMetrics(Collector):
         try:
             store = self._runtimes.store()
             status, timings = read_status(store), read_timings(store)
+            gangs = list(_gang_gauges(read_waits(store), store.now()))
         except LEDGER_ERRORS:
             return [_redis_up(False)]
-        metrics = [_redis_up(True), *_gauges(status), *_counters(status), *_histograms(status, timings)]
+        metrics = [
+            _redis_up(True),
+            *_gauges(status),
+            *gangs,
+            *_counters(status),
+            *_histograms(status, timings),
+        ]
         if self._runtimes.settings.shadow:
             findings = {each.value: status.counts.get(f"shadow_{each}", 0) for each in Finding}
             metrics.append(_counter("shadow_findings", "What shadow mode found.", "finding", findings))
@@ -92,6 +104,18 @@ def _gauges(status: Status) -> Iterator[Metric]:
         for lane, figures in status.lanes.items():
             family.add_metric([lane], getattr(figures, name))
         yield family
+
+
+def _gang_gauges(waits: Sequence[GangWait], now: float) -> Iterator[Metric]:
+    counts = GaugeMetricFamily("berth_gangs_waiting", "Gangs whose pods wait.", labels=["state"])
+    oldest = GaugeMetricFamily(
+        "berth_gang_oldest_seconds", "The age of the oldest such pod.", labels=["state"]
+    )
+    for state in GangState:
+        ages = [now - each.since for each in waits if each.state is state]
+        counts.add_metric([state], len(ages))
+        oldest.add_metric([state], max([0, *ages]))
+    yield from (counts, oldest)
 
 
 def _counters(status: Status) -> Iterator[Metric]:

@@ -23,6 +23,7 @@ from berth.placement.sizing import sized
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced
 
+ROOM_USED = "the room was used"
 _NODES_NAMED = 20
 
 
@@ -30,6 +31,7 @@ class Finding(StrEnum):
     POD_AGREED = "pod_agreed"
     WOULD_REFUSE = "would_refuse"
     WOULD_PLACE = "would_place"
+    GANG_IN_PART = "gang_in_part"
     REQUEST_AGREED = "request_agreed"
     WOULD_NOT_PROVISION = "would_not_provision"
     WOULD_PROVISION = "would_provision"
@@ -62,15 +64,16 @@ def of_binding(snapshot: Snapshot, hold: Hold) -> Opinion:
 
 def of_waiting_pod(snapshot: Snapshot, pod: Pod, nodes: Collection[str] = (), since: float = 0) -> Opinion:
     """Given the `nodes` that had room at `since`, only those count that have taken no pod since then."""
-    if not nodes:
-        return _of_pod(snapshot, pod, None)
+    return _of_pod(snapshot, pod, unused_since(snapshot, nodes, since) if nodes else None)
+
+
+def unused_since(snapshot: Snapshot, nodes: Iterable[str], since: float) -> list[str]:
     rows = snapshot.nodes.row_of
-    unused = [
+    return [
         name
         for name in nodes
         if name in rows and all(each.since < since for each in snapshot.holds_at.get(rows[name], {}).values())
     ]
-    return _of_pod(snapshot, pod, unused)
 
 
 def of_requests(placer: Placer, asked: Mapping[str, Collection[str]]) -> dict[str, Opinion]:
@@ -125,7 +128,7 @@ def _of_pod(snapshot: Snapshot, pod: Pod, nodes: Iterable[str] | None) -> Opinio
     if nodes is None:
         return Opinion(refusal_of(snapshot, verdict).message)
     reasons = (str(cause.reason) for cause in refusal_of(snapshot, verdict).causes)
-    return Opinion(", ".join(reasons) or "the room was used")
+    return Opinion(", ".join(reasons) or ROOM_USED)
 
 
 def _mask(snapshot: Snapshot, nodes: Iterable[str] | None) -> Mask | None:

@@ -75,6 +75,20 @@ groups:
         annotations:
           summary: Writes to the API server keep ending as {{ $labels.result }}.
 
+      - alert: BerthGangRunsInPart
+        expr: max by (job) (berth_gangs_waiting{state="partial"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} gangs hold room while they are below their minimum."
+
+      - alert: BerthGangMemberNotBound
+        expr: max by (job) (rate(berth_gang_binding_failures_total[15m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: A gang's member cannot be bound, while its other members hold their room.
+
       - alert: BerthUnreadableObjects
         expr: max by (job) (berth_unreadable_objects) > 0
         for: 15m

@@ -39,13 +39,16 @@ if not admission.is_outdated(input.owner, input.position, input.coupled, 'gangs'
     if not items then break end
     for _, name in ipairs(gang.freed) do seats.give_up(gang.key, name) end
     for _, hold in ipairs(gang.kept) do gang_slots.keep(hold, input.shapes[hold.shape]) end
+    local last_arrival = 0
     for index, id in ipairs(ids) do
       local item = items[index]
+      last_arrival = math.max(last_arrival, queue.arrival_of(item.entry))
       placements.put(id, chosen[index], pods[index], item)
       queue.detach('pods', id, item)
       item.lane = 'write'
       queue.enter('pods', id, item)
     end
+    if #ids > 0 then timings.observe('gang_placement', now - last_arrival) end
     done[#done + 1] = gang.key
   end
 end

@@ -14,6 +14,7 @@ cycle starts from the ledger as it is, so a worker may die between any two phase
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ from berth.policy.gangs.planning import name_of
 from berth.policy.gangs.revising import LastPlan
 from berth.policy.requests.terms import MOST_QUICK_PODS
 from berth.settings import Lane
-from state import gangs, ledger, standing_back
+from state import gang_figures, gangs, ledger, standing_back
 from state.bookings import give_up
 from state.gangs import MOST_READ, Waiting
 from state.history import record
@@ -218,6 +219,20 @@ def _act(runtime: Runtime, batch: Batch, decided: Sequence[tuple[Gang, Verdict]]
             keep_room(runtime, batch.owner, request_for(gang), verdict.keep, seconds, GANG_QUEUE)
     placed = ((gang, [each.hold for each in verdict.change.placements]) for gang, verdict in decided)
     record(runtime.store, [history.of_gang(gang, holds, batch.now) for gang, holds in placed if holds])
+    _note_figures(runtime, batch, decided)
     gangs.release(runtime.store, [gang.key for gang, verdict in decided if verdict.releases])
     told = ((pod, verdict.message) for gang, verdict in decided if verdict.message for pod in gang.waiting)
     tell_why(runtime, [(pod, message) for pod, message in told if not pod.gated])
+
+
+def _note_figures(runtime: Runtime, batch: Batch, decided: Sequence[tuple[Gang, Verdict]]) -> None:
+    waits, counts = {}, Counter[str]()
+    for gang, verdict in decided:
+        placed = len(verdict.change.placements)
+        waits[gang.key] = None if placed or verdict.releases else gang_figures.wait_of(gang)
+        if gang.placed or gang.slots:
+            counts["gang_members_replaced"] += placed
+        elif placed:
+            counts["gangs_started"] += 1
+    if waits:
+        gang_figures.note(runtime.store, batch.owner, waits, counts)

@@ -20,6 +20,7 @@ def report_unbound(runtime: Runtime, pod: Pod, cause: str, now: float) -> None:
         _regarding(gang, pod, others), "Warning", "GangMemberNotBound", "Binding", note, pod.scheduler, now
     )
     announce(runtime, [event])
+    runtime.store.count({"gang_binding_failures": 1})
 
 
 def _regarding(gang: Gang, pod: Pod, others: list[Pod]) -> dict[str, str]:

@@ -49,7 +49,7 @@ JOBS = {
             "berth_stream_lag": 5,
         },
     ),
-    "parked": (None, {r'berth_queue_items.*"parked"': 500}),
+    "parked": (None, {r'berth_queue_items.*"parked"': 500, r'berth_gangs_waiting.*"(?:no_room|in\w+)"': 9}),
     "no-redis": ("BerthRedisUnreachable", {"berth_redis_up": 0}),
     "shut": ("BerthGateShut", {"berth_gate_open": 0}),
     "no-lease": ("BerthLeaseLost", {"berth_lease_held": 0}),
@@ -59,6 +59,8 @@ JOBS = {
     "stalled": ("BerthQueueStalled", {r'berth_queue_items.*"pods".*"active"': 1}),
     "slow": ("BerthBindingSlow", {r'berth_pod_binding_seconds_bucket.*"(?:\d\d+\.|\+Inf)': RISING}),
     "refused": ("BerthWritesFailing", {r'berth_writes_total.*"refused"': RISING}),
+    "short": ("BerthGangRunsInPart", {r'berth_gangs_waiting.*"partial"': 1}),
+    "unbound": ("BerthGangMemberNotBound", {"berth_gang_binding_failures_total": RISING}),
     "unreadable": ("BerthUnreadableObjects", {"berth_unreadable_objects": 2}),
     "rescued": ("BerthMissedWakeUp", {"berth_sweep_rescues_total": RISING}),
 }

@@ -6,7 +6,21 @@
 
 local shadow = {}
 
--- change: key, and for a pod or request that is to be judged, shadow = { body, stage, nomination }.
+-- Lists a pod under the key of the gang with which it waits, or with nil under none.
+local function file_under(id, key)
+  local old = redis.call('HGET', root .. 'shadow:members', id) or nil
+  if old == key then return end
+  if old then
+    redis.call('SREM', root .. 'shadow:gang:' .. old, id)
+    redis.call('HDEL', root .. 'shadow:members', id)
+  end
+  if key then
+    redis.call('SADD', root .. 'shadow:gang:' .. key, id)
+    redis.call('HSET', root .. 'shadow:members', id, key)
+  end
+end
+
+-- change: key, and for a pod or request that is to be judged, shadow = { body, stage, nomination, gang }.
 function shadow.see(kind, change)
   if kind == 'nodes' and gate_is_open() then
     if change.body then redis.call('HSET', root .. 'shadow:nodes', change.key, whole(now)) end
@@ -14,6 +28,7 @@ function shadow.see(kind, change)
   end
   if kind ~= 'pods' and kind ~= 'provisioningrequests' then return end
   local id, seen = change.key, change.shadow
+  file_under(id, seen and seen.gang)
   local item = queue.get('shadow', id)
   if item and not (seen and seen.stage == item.digest) then
     queue.remove('shadow', id, item)
