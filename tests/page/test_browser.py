@@ -90,6 +90,8 @@ def test_an_object_shows_why_it_waits_and_leads_to_those_that_hold_the_room(site
     shows(page, "main", "Booked", f"booked 16 {GPU}", "What happened")
     page.find('#holders a[href*="/node/"]').click()
     shows(page, "main", "Who holds it", f"request default/finetune booked 8 {GPU}")
+    assert "It has 8 pods" in site.open("/cluster/gang/research/llama").text("#state")
+    assert "1 of 2 pods exist" in site.open("/cluster/pod/speech/odd-0").text("#state")
     assert "asks for" in site.open("/cluster/vm/default/postgres").text("#state")
     assert site.open("/cluster/pod/research/llama-3").text("#facts") == "Part of gang research/llama"
 

@@ -1,11 +1,10 @@
 """Figures, names and times as the templates write them. All is plain text, which the templates escape."""
 
-import re
 from datetime import UTC, datetime
 from itertools import groupby
 
 from berth.errors import UserError
-from berth.policy.overview.names import KINDS, Ref
+from berth.policy.overview.names import Ref
 from berth.policy.overview.shares import Split
 from berth.policy.overview.totals import figure, group_of, is_device, listed
 from berth.policy.room import counted
@@ -24,7 +23,6 @@ MEANINGS = {
     "unavailable": "Idle on a node that is cordoned or not ready, or in a device that cannot be allocated",
 }
 _MOST_NOTCHES = 16
-_HOLDER = re.compile(rf"\b({'|'.join(KINDS)}) ([a-z0-9-]+)/(.+)")
 
 
 def segments(split: Split) -> list[tuple[str, str]]:
@@ -54,12 +52,6 @@ def idle(resource: str, split: Split) -> str:
 
 def percent(part: float, whole: float) -> str:
     return f"{part / whole:.0%}" if whole else "-"
-
-
-def named_in(text: str) -> Ref | None:
-    """The object in one of `berth why`'s names for a holder."""
-    found = _HOLDER.search(text)
-    return Ref(*found.groups()) if found else None
 
 
 def timestamp(seconds: float) -> str:

@@ -10,7 +10,6 @@ from berth.placement.snapshot import Snapshot
 from berth.policy.overview.line import Waiting
 from berth.policy.overview.names import Ref, gang_of
 from berth.policy.overview.shares import RUNNING, Holding, Shares
-from berth.policy.room import counted
 from berth.policy.why import subjects
 from berth.policy.why.diagnosis import Diagnosis
 
@@ -78,15 +77,15 @@ def explain(snapshot: Snapshot, subject: Subject) -> Diagnosis | None:
         found = (each for each in snapshot.objects(REQUESTS).values() if each.title == ref.title)
         request = max(found, key=lambda each: each.created, default=None)
         return subjects.why_request(snapshot, settings, request) if request else None
-    if subject.waiting:
-        is_member = subject.row and subject.row.ref.kind == "gang"
-        return subjects.why_pods(
-            snapshot, settings, subject.row.pods if subject.row and is_member else subject.waiting
-        )
+    pods = (*subject.waiting, *(each.hold.pod for each in subject.holdings))
+    if ref.kind == "gang" and (member := next((pod.shape.gang for pod in pods if pod.shape.gang), None)):
+        return subjects.why_gang(snapshot, settings, member.key, subject.waiting)
+    if subject.waiting and subject.row:
+        return subjects.why_pods(snapshot, settings, subject.waiting, subject.row.pods)
     if ref.kind == "vm" and (vm := snapshot.objects(VMS).get(ref.title)):
         if not placed:
             return Diagnosis(state="It has no runner pod yet.")
         return subjects.why_running_vm(snapshot, settings, vm, placed[0])
     if ref.kind == "gang" and subject.holdings:
-        return Diagnosis(state=f"It has {counted(len(placed), 'pod')}, and none waits for room.")
+        return Diagnosis(state="It has no pods, and room is kept for their replacements.")
     return subjects.why_pods(snapshot, settings, placed[:1]) if placed else None
