@@ -14,7 +14,7 @@ from berth.policy.gangs.planning import Change
 from berth.settings import Settings
 from state import queue
 from state.holds import record_of
-from state.ledger import runs_of, shapes_of
+from state.ledger import fields_of, runs_of, shapes_of
 from state.pod_groups import explain_group, explain_member
 from state.queue import POD_QUEUE, Item
 from state.store import Store
@@ -72,13 +72,15 @@ def commit(store: Store, owner: str, position: int, changes: Mapping[str, Change
     listed = [
         {
             "key": key,
-            "runs": runs_of(each.hold for each in placements),
-            "kept": [record_of(each.hold) for each in kept],
-            "freed": freed,
+            "runs": runs_of(each.hold for each in change.placements),
+            "kept": [record_of(each.hold) for each in change.kept],
+            "freed": change.freed,
+            "renominations": [*map(fields_of, change.renominations)],
         }
-        for key, (placements, kept, freed) in changes.items()
+        for key, change in changes.items()
     ]
-    plan = {"owner": owner, "position": position, "coupled": any(each.coupled for each in every)}
+    coupled = any(each.coupled for each in every) or any(each.preempts for each in changes.values())
+    plan = {"owner": owner, "position": position, "coupled": coupled}
     return set(store.run("start_gangs", **plan, shapes=shapes_of(every), gangs=listed)["done"])
 
 

@@ -156,7 +156,8 @@ def _hold_or_offer(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
         record = record_of(hold_for(pod, pod.node, HoldState.BOUND))
         if pod.shape.gang and (settings.shadow or pod.scheduler not in settings.scheduler_names):
             del record["gang"]
-        return {"hold": record | hold_flags(settings, pod) | _slot_size(settings, pod)}
+        doomed = {"doomed": True} if pod.doomed and not (pod.terminating or settings.shadow) else {}
+        return {"hold": record | hold_flags(settings, pod) | _slot_size(settings, pod), **doomed}
     if pod.scheduler not in settings.scheduler_names:
         return {}
     digest = f"{pod.shape.key}{pod.gated:d}{pod.terminating:d}"

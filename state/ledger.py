@@ -28,7 +28,7 @@ def commit(
         owner=owner,
         position=position,
         coupled=any(each.coupled for each in placements) or any(each.is_new for each in renominations),
-        renominations=[_renomination(each) for each in renominations],
+        renominations=[*map(fields_of, renominations)],
         shapes=shapes_of(placements),
         runs=runs_of(each.hold for each in placements),
     )
@@ -51,7 +51,7 @@ def runs_of(holds: Iterable[Hold]) -> list[dict[str, Any]]:
     return runs
 
 
-def _renomination(change: Renomination) -> dict[str, object]:
+def fields_of(change: Renomination) -> dict[str, object]:
     return present(
         id=change.pod.uid,
         pod=change.pod.encode(),

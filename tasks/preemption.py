@@ -4,6 +4,9 @@ Nothing is decided here, so any worker may repeat any step. The status comes fir
 remains if Redis is lost: a pod that has victims is always known to be waiting for them.
 
 A victim that the API server will not delete is marked so for a while, and its preemptor chooses again.
+
+A gang that goes whole must not be left half evicted. So all its members are marked before any is deleted, and
+a marked member is an item of this queue too, which needs neither the nomination nor the ledger that had it.
 """
 
 import logging
@@ -14,8 +17,10 @@ from berth.kube import writes
 from berth.kube.api import Call, Json, Reply
 from berth.model.hold import NOTHING, Hold, nomination_id
 from berth.model.kinds import PODS
-from berth.model.pod import Pod
+from berth.model.pod import GANG_VICTIM, Pod, is_doomed
 from berth.model.victims import undeletable, victims_of
+from berth.placement.gangs.gang import gang_of, membership_of
+from berth.placement.nominees import Nominees
 from berth.policy import history
 from state.history import record
 from state.nominations import nominate
@@ -30,6 +35,8 @@ log = logging.getLogger(__name__)
 RENEWAL_SECONDS = 100
 """How often a waiting preemptor renews its nomination, which lasts three times as long."""
 UNDELETABLE_SECONDS = 60
+_REFUSED = "not preempted, since its deletion was refused"
+_CALLED_OFF = "not preempted, since its preemptor no longer needs it to go"
 _MOST_TRIES = 7  # at a victim whose deletion fails for what may be a passing reason: about 6 s
 _DELETION_SECONDS = 8
 _FIRST_RETRY_SECONDS = 0.05  # most failures are conflicts, with the pod's refusal or a kubelet's report
@@ -41,16 +48,17 @@ def preempt(runtime: Runtime) -> str:
 
 def attempt(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     work = _Work(runtime, batch.now, {item.id for item in batch.items if item.misses >= _MOST_TRIES})
-    preemptors = [Pod.decode(item.body) for item in batch.items]
+    pods = [Pod.decode(item.body) for item in batch.items]
     yielded = yielded_names(runtime.store, runtime.settings)
-    nominations = work.publish([pod for pod in preemptors if pod.scheduler not in yielded])
-    events = work.evict(nominations)
+    nominations = work.publish([pod for pod in pods if not pod.node and pod.scheduler not in yielded])
+    events = work.evict(nominations) + work.finish_gangs([pod for pod in pods if pod.node])
     announce(runtime, events)
     tally["victims that cannot be deleted"] += work.choose_again(nominations)
     unfinished = work.failed | {each.pod.uid for each in nominations if work.failed & {*victims_of(each)}}
     tally["pods evicted"] += len(events)
     tally["to be retried"] += sum(item.id in unfinished for item in batch.items)
     backoff = Backoff(_FIRST_RETRY_SECONDS, runtime.settings.pod_max_backoff)
+    unfinished |= work.later
     return [Outcome(item.id, backoff=backoff if item.id in unfinished else None) for item in batch.items]
 
 
@@ -61,6 +69,8 @@ class _Work:
         self.now = now
         self.failed: set[str] = set()
         """The pods for which a call must be made again."""
+        self.later: set[str] = set()
+        """The marked members whose fate is still open."""
         self._impatient = impatient
         self._pods: dict[str, Pod] = {}
         self._unanswered: set[str] = set()
@@ -89,18 +99,55 @@ class _Work:
         several = [uid for uid, each in causes.items() if len(victims_of(each)) > 1]
         self._send({uid: _deletion(running[uid], dry_run=True) for uid in several}, causes)
         causes = {uid: each for uid, each in causes.items() if self.failed.isdisjoint(victims_of(each))}
-        marks = {uid: self._mark(running[uid], each.pod) for uid, each in causes.items()}
-        marked = self._send(marks, causes)
+        marked = {uid: running[uid] for uid in causes if is_doomed(running[uid].get("status") or {})}
+        marks = {uid: self._mark(running[uid], each.pod) for uid, each in causes.items() if uid not in marked}
+        marked |= self._send(marks, causes)
+        unmarked = {
+            member.key for uid in self.failed & marks.keys() if (member := self._pods[uid].shape.gang)
+        }
+        due = [
+            uid for uid in marked if not (member := self._pods[uid].shape.gang) or member.key not in unmarked
+        ]
         # Marking may take long, and a worker may stall. Neither may delete for a nomination that has ended.
         expires = time.monotonic() + _DELETION_SECONDS
-        doomed = self._still_doomed(nominations, marked)
+        doomed = self._still_doomed(nominations, due)
         deleted = self._send(
             {uid: _deletion(marked[uid])._replace(expires=expires) for uid in doomed}, causes
         )
         self._record({uid: causes[uid] for uid in self._unanswered & doomed.keys()}, is_sure=False)
         self._record({uid: causes[uid] for uid in deleted}, is_sure=True)
-        self._send({uid: self._mark(marked[uid], None) for uid in self._undeletable.keys() & marked})
+        self._send({uid: self._unmark(marked[uid], _REFUSED) for uid in self._undeletable.keys() & marked})
         return [self._event(self._pods[uid], causes[uid]) for uid in deleted]
+
+    def finish_gangs(self, pods: list[Pod]) -> list[Event]:
+        """For marked members. Those that a nomination still names are left to that, and looked at later."""
+        if not pods:
+            return []
+        snapshot = self.runtime.catch_up()
+        holds = (hold for pod in pods if (hold := snapshot.holds.get(pod.uid)))
+        left = {hold.id: hold.pod for hold in holds if hold.pod.doomed and not hold.pod.terminating}
+        self.later = left.keys() & snapshot.view(Nominees).victims.keys()
+        by_gang: dict[str, list[str]] = {}
+        for uid in left.keys() - self.later:
+            by_gang.setdefault(membership_of(left[uid]).key, []).append(uid)
+        deleted = [left[uid] for key, uids in by_gang.items() for uid in self._finish_gang(key, uids)]
+        record(self.runtime.store, [history.eviction_with_gang(pod, self.now) for pod in deleted])
+        note = "Preempted with the rest of its gang"
+        return [about_pod(pod, "Normal", "Preempted", "Preempting", note, self.now) for pod in deleted]
+
+    def _finish_gang(self, key: str, uids: list[str]) -> list[str]:
+        """Deletes these members if the gang is below its minimum by now. Otherwise takes their marks back."""
+        gang = gang_of(self.runtime.snapshot, key, [])
+        running = self._read([hold.pod for hold in gang.placed])  # the last deletions may not show yet
+        if any(hold.id in self.failed for hold in gang.placed):
+            self.later.update(uids)
+            return []
+        marked = {uid: running[uid] for uid in uids if uid in running and is_doomed(running[uid]["status"])}
+        present = (membership_of(self._pods[uid]) for uid in running)
+        if gang.minimum.less((*present, *gang.succeeded)).size:
+            return list(self._send({uid: _deletion(raw) for uid, raw in marked.items()}))
+        self._send({uid: self._unmark(raw, _CALLED_OFF) for uid, raw in marked.items()})
+        return []
 
     def choose_again(self, nominations: list[Hold]) -> int:
         """Ends the nominations that name a victim that cannot be deleted. Gives the number of those."""
@@ -166,17 +213,20 @@ class _Work:
                 log.log(level, "preemption: %s of pod %s failed: %s", call.method, title, reply.message)
         return answers
 
-    def _mark(self, victim: Json, preemptor: Pod | None) -> Call:
-        """With no preemptor, takes the mark back."""
+    def _mark(self, victim: Json, preemptor: Pod) -> Call:
+        suffix = GANG_VICTIM if self._pods[victim["metadata"]["uid"]].shape.gang else ""
+        message = f"{preemptor.scheduler}: preempting to accommodate a higher priority pod{suffix}"
+        return self._disruption_target(victim, "True", message)
+
+    def _unmark(self, victim: Json, message: str) -> Call:
+        return self._disruption_target(victim, "False", message)
+
+    def _disruption_target(self, victim: Json, status: str, message: str) -> Call:
         condition = {
             "type": "DisruptionTarget",
-            "status": "True" if preemptor else "False",
+            "status": status,
             "reason": "PreemptionByScheduler",
-            "message": (
-                f"{preemptor.scheduler}: preempting to accommodate a higher priority pod"
-                if preemptor
-                else "not preempted, since its deletion was refused"
-            ),
+            "message": message,
             "lastTransitionTime": writes.timestamp(self.now),
         }
         return writes.pod_condition(*_address(victim), _version(victim), condition)
@@ -186,8 +236,8 @@ class _Work:
         return about_pod(preemptor, "Warning", "FailedPreemption", "Preempting", note, self.now)
 
     def _event(self, victim: Pod, cause: Hold) -> Event:
-        log.info("preempted pod %s on %s for pod %s", victim.title, cause.node, cause.pod.title)
-        note = f"Preempted by pod {cause.pod.uid} on node {cause.node}"
+        log.info("preempted pod %s on %s for pod %s", victim.title, victim.node, cause.pod.title)
+        note = f"Preempted by pod {cause.pod.uid} on node {victim.node}"
         event = about_pod(victim, "Normal", "Preempted", "Preempting", note, self.now)
         return event._replace(controller=cause.pod.scheduler)
 

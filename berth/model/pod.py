@@ -14,6 +14,9 @@ from berth.model.shape import Shape, cut_shape, limited_shape, parse_shape, with
 UNREADABLE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 """What reading a malformed object raises."""
 
+GANG_VICTIM = " (member of a gang)"
+"""Ends the message of a member's `DisruptionTarget`, by which a half-evicted gang is found again."""
+
 
 class Pod(NamedTuple):
     """A `Slim`. It is a tuple because pods are so many: pydantic checks it once, when it is cut."""
@@ -33,6 +36,8 @@ class Pod(NamedTuple):
     nominated: str = ""
     running: bool = False
     """Only for a pod of a PodGroup, whose status counts those."""
+    doomed: bool = False
+    """It is a gang's member, and Berth has marked it as a victim."""
 
     @property
     def namespace(self) -> str:
@@ -75,6 +80,8 @@ class Pod(NamedTuple):
         }
         if shape.gang and has_pod_group(shape.gang.key):
             fields["running"] = status.get("phase") == "Running"
+        if shape.gang and fields["node"]:
+            fields["doomed"] = is_doomed(status)
         if not fields["node"]:
             fields["version"] = metadata.get("resourceVersion", "")
             fields["gated"] = bool(spec.get("schedulingGates"))
@@ -110,6 +117,14 @@ def refusal_in(status: Raw) -> str:
         if condition["type"] == "PodScheduled" and condition.get("status") == "False":
             return str(condition.get("message", ""))
     return ""
+
+
+def is_doomed(status: Raw) -> bool:
+    return any(
+        (each["type"], each.get("status")) == ("DisruptionTarget", "True")
+        and each.get("message", "").endswith(GANG_VICTIM)
+        for each in status.get("conditions") or ()
+    )
 
 
 def has_ended(raw: Raw) -> bool:

@@ -1,9 +1,9 @@
 """A preemptor's nomination, which names the pods that must leave before it can have the room."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
-from berth.model.hold import Hold, nomination_for, nomination_id
+from berth.model.hold import NOTHING, Hold, nomination_for, nomination_id
 from berth.model.pod import Pod
 
 _VICTIMS = "victims"
@@ -21,8 +21,9 @@ class Renomination(NamedTuple):
     is_new: bool = False
 
 
-def preempting(pod: Pod, node: str, victims: Iterable[str]) -> Hold:
-    return nomination_for(pod.uid, pod, node)._replace(takes={_VICTIMS: sorted(victims)})
+def preempting(pod: Pod, node: str, victims: Iterable[str], takes: Mapping[str, Any] = NOTHING) -> Hold:
+    """`takes` is what it keeps beside its amounts."""
+    return nomination_for(pod.uid, pod, node)._replace(takes={**takes, _VICTIMS: sorted(victims)})
 
 
 def is_preemptors(nomination: Hold) -> bool:

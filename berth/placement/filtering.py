@@ -1,13 +1,14 @@
 """Runs a pod's rules over all nodes. A refusal is data, and is put in kube-scheduler's words last."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from berth.model.cures import PLACED
-from berth.model.hold import HoldState
+from berth.model.hold import NOTHING, HoldState
 from berth.model.kinds import NODES
 from berth.model.pod import Pod
 from berth.model.shape import digest
@@ -77,22 +78,50 @@ class Refusal(NamedTuple):
 
 
 def filter_nodes(
-    snapshot: Snapshot, pod: Pod, within: Mask | None = None, rules: Sequence[Rule] | None = None
+    snapshot: Snapshot,
+    pod: Pod,
+    within: Mask | None = None,
+    rules: Sequence[Rule] | None = None,
+    *,
+    in_slot: bool = False,
 ) -> Verdict:
     """Which nodes, of those `within`, can take the pod, and why the others cannot.
 
     A node must pass with the nominees in their places, and without them: they may never come.
+    What they keep of a stock is not kept from a pod `in_slot`, whose slot has had its own all along.
     """
     rules = rules_for(snapshot, pod.shape) if rules is None else rules
     if not snapshot.nominations or not (rivals := snapshot.view(Nominees).rivals(pod, rules)):
         return _run(snapshot, pod, within, rules)
     with snapshot.what_if():
         for rival in paced(rivals):
-            snapshot.put_hold(rival._replace(state=HoldState.BINDING, takes={}))
+            snapshot.put_hold(
+                rival._replace(state=HoldState.BINDING, takes=NOTHING if in_slot else rival.takes)
+            )
         among_them = _run(snapshot, pod, within, rules)
     alone = _run(snapshot, pod, among_them.feasible, rules)
     rejections = among_them.rejections + alone.rejections
     return Verdict(alone.feasible, rejections, alone.pre_filter or among_them.pre_filter)
+
+
+def reserved(
+    snapshot: Snapshot,
+    pod: Pod,
+    row: int,
+    rules: Sequence[Rule],
+    preferred: Mapping[str, Any],
+    *,
+    in_slot: bool = False,
+) -> dict[str, Any]:
+    """What the rules give the pod on a node that has passed `filter_nodes`, beside what nominees keep."""
+    rivals = snapshot.view(Nominees).keeping_stock(pod, rules) if snapshot.nominations and not in_slot else ()
+    takes: dict[str, Any] = {}
+    with snapshot.what_if() if rivals else nullcontext():
+        for rival in paced(rivals):
+            snapshot.put_hold(rival._replace(state=HoldState.BINDING))
+        for rule in rules:
+            takes |= rule.reserve(snapshot, pod, row, preferred)
+    return takes
 
 
 def _run(snapshot: Snapshot, pod: Pod, within: Mask | None, rules: Sequence[Rule]) -> Verdict:

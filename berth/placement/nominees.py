@@ -4,7 +4,7 @@ The cost does not grow with the number of nominations.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -61,6 +61,8 @@ class Nominees(View):
         """By the nominees' priority."""
         self._number = Counter[int]()
         self._growth: dict[str, Hold] = {}
+        self._taking: dict[str, dict[str, Hold]] = {}
+        """By each key of their takes."""
         for row, holds in snapshot.nominations_at.items():
             for hold in holds.values():
                 self.nomination_changed(hold, row, +1)
@@ -77,6 +79,11 @@ class Nominees(View):
             self._growth[hold.id] = hold
         else:
             self._growth.pop(hold.id, None)
+        for key in hold.takes:
+            if sign > 0:
+                self._taking.setdefault(key, {})[hold.id] = hold
+            else:
+                del self._taking[key][hold.id]
         for victim in victims_of(hold):
             self.victims[victim] += sign
             if not self.victims[victim]:
@@ -104,11 +111,22 @@ class Nominees(View):
 
     def rivals(self, pod: Pod, rules: Sequence[Rule]) -> list[Hold]:
         """The nominations that count against the pod in rules other than resources."""
+        affecting = _against(pod, self._unbound.affecting(self.snapshot, pod, rules))
+        return list({hold.id: hold for hold in (*affecting, *self.keeping_stock(pod, rules))}.values())
+
+    def keeping_stock(self, pod: Pod, rules: Sequence[Rule]) -> list[Hold]:
+        """The nominations that keep from the pod some of what these rules hand out."""
         return [
             hold
-            for hold in self._unbound.affecting(self.snapshot, pod, rules)
-            if hold.pod.shape.priority >= pod.shape.priority and hold.id != nomination_id(pod.uid)
+            for rule in rules
+            if rule.stock and self._taking.get(rule.stock.key) and rule.couples(self.snapshot, pod)
+            for hold in _against(pod, self._taking[rule.stock.key].values())
         ]
+
+
+def _against(pod: Pod, nominations: Iterable[Hold]) -> Iterator[Hold]:
+    priority, own = pod.shape.priority, nomination_id(pod.uid)
+    return (hold for hold in nominations if hold.pod.shape.priority >= priority and hold.id != own)
 
 
 def room_for(snapshot: Snapshot, pod: Pod) -> dict[str, Counts]:

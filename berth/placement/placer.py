@@ -12,7 +12,15 @@ from berth.placement.alike import Likeness
 from berth.placement.arrays import Mask
 from berth.placement.bookings.confinement import confinement_of
 from berth.placement.bookings.consumers import slots_for, slots_left
-from berth.placement.filtering import Refusal, Verdict, coupling_rules, filter_nodes, refiltering, refusal_of
+from berth.placement.filtering import (
+    Refusal,
+    Verdict,
+    coupling_rules,
+    filter_nodes,
+    refiltering,
+    refusal_of,
+    reserved,
+)
 from berth.placement.nominees import Nominees, copies_fitting
 from berth.placement.profile import profile_of
 from berth.placement.ranking import Ranking
@@ -98,7 +106,7 @@ class Placer:
         for slot in slots_for(snapshot, pods[0], most, self.seed):
             pod, used = pods[used], used + 1
             row = snapshot.nodes.row_of[slot.node]
-            hold, coupled = self._reserve(pod, row, coupling_rules(snapshot, pod), slot.takes)
+            hold, coupled = self._reserve(pod, row, coupling_rules(snapshot, pod), slot.takes, in_slot=True)
             yield pod, Placement(hold._replace(slot=slot.id), coupled)
         if used == len(pods):
             return
@@ -151,15 +159,19 @@ class Placer:
         return ((pod, refusal) for pod in pods)
 
     def _reserve(
-        self, pod: Pod, row: int, coupling: Sequence[Rule], preferred: Mapping[str, Any]
+        self,
+        pod: Pod,
+        row: int,
+        coupling: Sequence[Rule],
+        preferred: Mapping[str, Any],
+        *,
+        in_slot: bool = False,
     ) -> Placement:
         check_time()
         snapshot = self.snapshot
         hold = hold_for(pod, snapshot.nodes.names[row], HoldState.BINDING)
         if coupled := bool(coupling):
-            takes: dict[str, object] = {}
-            for rule in coupling:
-                takes |= rule.reserve(snapshot, pod, row, preferred)
+            takes = reserved(snapshot, pod, row, coupling, preferred, in_slot=in_slot)
             hold = hold._replace(takes=takes) if takes else hold
         if snapshot.nominations:
             snapshot.drop_hold(nomination_id(pod.uid))

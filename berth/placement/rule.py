@@ -17,6 +17,7 @@ from berth.model.shape import Shape
 from berth.placement.arrays import Mask
 from berth.placement.plugin import Plugin
 from berth.placement.snapshot import Snapshot
+from berth.placement.stock import Stock
 from berth.placement.time_limit import paced
 
 
@@ -82,6 +83,8 @@ class Rule(Plugin):
     """It runs before all filters, in whatever order a profile puts those."""
     required: ClassVar[bool] = False
     """No profile may turn it off."""
+    stock: ClassVar[Stock | None] = None
+    """With one, pods can preempt for what `reserve` hands out, and kept room covers it."""
 
     @property
     def reads_pods(self) -> bool:

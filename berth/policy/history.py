@@ -102,6 +102,19 @@ def eviction(preemptor: Pod, victim: Pod, now: float, *, is_sure: bool = True) -
     )
 
 
+def eviction_with_gang(victim: Pod, now: float) -> Entry:
+    """For a member that was left when its preemptor's nomination ended."""
+    return Entry(
+        id=f"{victim.uid}/evicted",
+        at=now,
+        topic=Topic.PREEMPTION,
+        reason="Evicted",
+        object=_pod(victim),
+        message=f"Evicted from {victim.node} with the rest of its gang, which was preempted",
+        related=(*_owners(victim), *_nodes([victim.node])),
+    )
+
+
 def migration_began(migration: Migration, node: str, now: float) -> Entry:
     message = f"Moving it off {node}, which is past its watermark"
     return _of_migration(migration, "Started", message, now, _nodes([node]))

@@ -1,11 +1,13 @@
 -- Changes what gangs hold, each wholly or not at all. Members that get their holds go on to the write lane.
 -- It rechecks what book.lua does of a booking. It stops at the first gang that fails, since the rest are behind it.
 -- In:  owner, position, coupled, shapes (texts, by key), gangs = [{ key, runs (see lib/placements),
---      kept (holds whose room is to be kept for members to come), freed (names of the kept slots that both replace) }].
+--      kept (holds whose room is to be kept for members to come), freed (names of the kept slots that both replace),
+--      renominations (of its waiting members: see lib/preemption) }].
 -- Out: done (keys).
 --include deferral
 --include gang_slots
 --include placements
+--include preemption
 
 -- The members' items, if all of them still wait, and the change has room.
 local function admitted(gang, ids, chosen)
@@ -17,6 +19,9 @@ local function admitted(gang, ids, chosen)
     if not (item and item.group == gang.key and needs) or holds.has(id) then return nil end
     items[index] = item
     add(chosen[index].node, needs)
+  end
+  for _, change in ipairs(gang.renominations) do
+    if change.hold and (queue.get('pods', change.id) or {}).group ~= gang.key then return nil end
   end
   for _, hold in ipairs(gang.kept) do add(hold.node, hold.amounts) end
   for _, name in ipairs(gang.freed) do
@@ -49,6 +54,7 @@ if not admission.is_outdated(input.owner, input.position, input.coupled, 'gangs'
       queue.enter('pods', id, item)
     end
     if #ids > 0 then timings.observe('gang_placement', now - last_arrival) end
+    for _, change in ipairs(gang.renominations) do preemption.apply(change) end
     done[#done + 1] = gang.key
   end
 end

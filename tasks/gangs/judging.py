@@ -13,10 +13,12 @@ from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
 from berth.policy.gangs import mending, messages
 from berth.policy.gangs.planning import Change, Shortfall, is_complete, plan
+from berth.policy.gangs.preempting import nominations_of, preempt, withdraw
 from berth.policy.gangs.revising import LastPlan
 from state.gangs import MOST_READ, QUIET_SECONDS, Waiting
 from state.queue import Backoff, Outcome, Park
-from tasks.gangs.waking import rest_of
+from tasks.gangs.waking import park_of, rest_of
+from tasks.preemption import RENEWAL_SECONDS
 
 _FIRST_RETRY_SECONDS = 5
 """Room wakes a gang at once. Retries only bring the counts in its message up to date."""
@@ -46,6 +48,8 @@ def without_search(
         return Verdict(Outcome(gang.key, again=True), "with kept room freed", gives_up=unwanted)
     if gang.slots or (gang.placed and not gang.is_open and (resumes or waiting.pods)):
         return None
+    if nominations_of(snapshot, gang):  # their end needs a commit too
+        return None
     return _needing_no_room(snapshot, gang, waiting, now)
 
 
@@ -57,8 +61,11 @@ def with_search(
     lost = mending.lost_slots(snapshot, gang) if gang.slots else []
     if not (change := _mended(placer, gang, lost, resumes=resumes)).is_empty:
         return Verdict(Outcome(gang.key, again=True), "mended", change)
-    verdict = _needing_no_room(snapshot, gang, waiting, now) or _planned(placer, gang, now, last)
-    if not gang.slots or not verdict.change.is_empty or verdict.releases:
+    if not (verdict := _needing_no_room(snapshot, gang, waiting, now)):
+        verdict = _planned(placer, gang, now, last)
+    elif not verdict.releases:
+        verdict = verdict._replace(change=withdraw(snapshot, gang))
+    if not gang.slots or verdict.change.placements or verdict.releases:
         return verdict
     # Its slots are checked when nodes change, and are freed when their time is over.
     outcome, cures = verdict.outcome, frozenset({NODES.name, RELEASED} if lost else {NODES.name})
@@ -110,13 +117,18 @@ def _awaiting(
 
 def _planned(placer: Placer, gang: Gang, now: float, last: LastPlan | None) -> Verdict:
     snapshot, found = placer.snapshot, plan(placer, gang, last)
-    if not isinstance(found, Shortfall):
+    change = preempt(placer, gang, found) if isinstance(found, Shortfall) else found
+    if not isinstance(found, Shortfall) or change.placements:
         return Verdict(
-            Outcome(gang.key), "started", found, releases=len(gang.waiting) > len(found.placements)
+            Outcome(gang.key), "started", change, releases=len(gang.waiting) > len(change.placements)
         )
-    park, keep, until = rest_of(snapshot.settings, snapshot, gang, found, now)
     backoff = Backoff(_FIRST_RETRY_SECONDS, snapshot.settings.request_max_backoff)
+    if nominations_of(snapshot, gang):
+        outcome = Outcome(
+            gang.key, park=park_of(snapshot, gang, found), backoff=backoff, wake_at=now + RENEWAL_SECONDS
+        )
+        return Verdict(outcome, "waiting for victims", change, message=messages.awaits_victims(gang))
+    park, keep, until = rest_of(snapshot.settings, snapshot, gang, found, now)
     outcome = Outcome(gang.key, park=park, backoff=backoff, wake_at=until if until < math.inf else None)
-    return Verdict(
-        outcome, "waiting", message=messages.does_not_fit(snapshot, gang, found), keep=keep, keep_until=until
-    )
+    message = messages.does_not_fit(snapshot, gang, found)
+    return Verdict(outcome, "waiting", change, message=message, keep=keep, keep_until=until)

@@ -148,8 +148,8 @@ class Trial:
                 assert not filter_nodes(self.snapshot, pod).feasible.any(), "a batch left out a pod that fits"
 
     def check_preemption(self):
-        if self.reserves:
-            return  # a volume or a device stays with its claim when its pod is evicted
+        if self.reserves and not self.rule.stock:
+            return  # a volume stays with its claim when its pod is evicted
         for pod, other, _, _ in (each for each in self.effects if "a" in each[2]):
             urgent = pod._replace(shape=pod.shape.changed(priority=1))
             with self.beside(other, HoldState.BOUND):

@@ -98,7 +98,7 @@ def _takes_place_of(snapshot: Snapshot, pod: Pod, slot: Hold) -> bool:
         if any(room[resource][row] < requests[resource] for resource in larger):
             return False
     rules = [rule for rule in rules_for(snapshot, pod.shape) if not rule.sums]
-    return bool(filter_nodes(snapshot, pod, node, rules).feasible[row])
+    return bool(filter_nodes(snapshot, pod, node, rules, in_slot=True).feasible[row])
 
 
 def _beyond(these: Amounts, those: Amounts) -> Amounts:

@@ -45,6 +45,7 @@ class Gang(NamedTuple):
     group: PodGroup | None = None
     problem: str = ""
     """Why none of its pods can be placed, whatever room there is."""
+    succeeded: Sequence[Membership] = ()
 
     @property
     def is_open(self) -> bool:
@@ -84,7 +85,7 @@ def gang_of(snapshot: Snapshot, key: str, waiting: Sequence[Pod]) -> Gang:
     problem = next((each.problem for each in members if each.problem), problem)
     succeeded = _of_this_run(group, pods, index.succeeded(key))
     missing = minimum.less((*members[: len(placed)], *succeeded))
-    return Gang(key, name, minimum, missing, placed, waiting, slots, group, problem)
+    return Gang(key, name, minimum, missing, placed, waiting, slots, group, problem, succeeded)
 
 
 def _annotated_minimum(members: Sequence[Membership]) -> tuple[Quorum, str]:

@@ -1,1 +1,1 @@
-"""Which pods to evict, on which node, for a pod that fits nowhere. The choices are kube-scheduler's."""
+"""Which pods to evict for a pod or a gang that fits nowhere. Among single pods, as kube-scheduler does."""

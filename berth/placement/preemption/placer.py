@@ -4,13 +4,14 @@ Each nomination goes into the snapshot at once, so later pods of the batch neith
 on its victims' room a second time.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from berth.model.hold import nomination_id
 from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN, SPENT
 from berth.model.victims import Renomination, is_preemptors, preempting, victims_of
 from berth.placement.arrays import Mask
+from berth.placement.evictions import Evictions, stocks_for, takes_to_keep
 from berth.placement.filtering import Cause, Refusal, Verdict, filter_nodes, refusal_of
 from berth.placement.nominees import Nominees
 from berth.placement.placer import Decision, Placer
@@ -23,6 +24,26 @@ MOST_PREEMPTIONS = 32
 """In one batch, so that it is decided well within a turn."""
 _NEVER = Reason("PreemptionForbidden", "not eligible due to preemptionPolicy=Never.")
 _WAITING = Reason("AwaitingVictims", "not eligible due to a terminating pod on the nominated node.")
+
+
+def yet_to_go(snapshot: Snapshot, pods: Iterable[Pod], victims: Iterable[str]) -> list[str]:
+    """Those of the victims that still have room, or anything else that these pods may need."""
+    holds, evictions = snapshot.holds, Evictions(snapshot, stocks_for(snapshot, pods))
+    # A kept slot that a status still promises is spent first.
+    return [
+        uid
+        for uid in victims
+        if uid in holds or SPENT + uid.removeprefix(OPEN) in holds or evictions.leftovers(uid)
+    ]
+
+
+def displace(snapshot: Snapshot, pod: Pod, node: str) -> tuple[Pod, ...]:
+    """Drops the nominations of the node's preemptors of lower priority, and gives those pods."""
+    others = snapshot.nominations_at.get(snapshot.nodes.row_of[node], {}).values()
+    lower = [each for each in others if is_preemptors(each) and each.pod.shape.priority < pod.shape.priority]
+    for each in lower:
+        snapshot.drop_hold(each.id)
+    return tuple(each.pod for each in lower)
 
 
 class PreemptingPlacer(Placer):
@@ -95,8 +116,7 @@ class PreemptingPlacer(Placer):
         """Its victims that have yet to go. If the ledger has lost their names, the terminating pods there."""
         own = self.snapshot.nominations.get(nomination_id(pod.uid))
         if own and (named := victims_of(own)):
-            holds = self.snapshot.holds  # a kept slot that a status still promises is spent first
-            return [uid for uid in named if uid in holds or SPENT + uid.removeprefix(OPEN) in holds]
+            return yet_to_go(self.snapshot, [pod], named)
         if (row := self._nominated_row(pod)) is None:
             return []
         there = self.snapshot.holds_at.get(row, {}).values()
@@ -116,25 +136,22 @@ class PreemptingPlacer(Placer):
 
     def _nominate(self, pod: Pod, candidate: Candidate) -> None:
         snapshot = self.snapshot
-        others = snapshot.nominations_at.get(snapshot.nodes.row_of[candidate.node], {}).values()
-        displaced = [
-            each for each in others if is_preemptors(each) and each.pod.shape.priority < pod.shape.priority
-        ]
-        for each in displaced:
-            snapshot.drop_hold(each.id)
+        displaced = displace(snapshot, pod, candidate.node)
+        victims = [each.id for each in candidate.victims + candidate.leaving]
         nomination = preempting(
-            pod, candidate.node, (each.id for each in candidate.victims + candidate.leaving)
+            pod, candidate.node, victims, takes_to_keep(snapshot, pod, candidate.node, victims)
         )
         snapshot.put_hold(nomination)
-        self.renominations[pod.uid] = Renomination(
-            pod, nomination, tuple(each.pod for each in displaced), is_new=True
-        )
+        self.renominations[pod.uid] = Renomination(pod, nomination, displaced, is_new=True)
         self._preemptions += 1
 
     def _keep_or_clear(self, pod: Pod, *, keep: bool) -> None:
         own = self.snapshot.nominations.get(nomination_id(pod.uid))
         if own and keep:
-            self.renominations[pod.uid] = Renomination(pod, preempting(pod, own.node, self._awaited(pod)))
+            awaited = self._awaited(pod)
+            takes = takes_to_keep(self.snapshot, pod, own.node, awaited, own.takes)
+            self.snapshot.put_hold(nomination := preempting(pod, own.node, awaited, takes))
+            self.renominations[pod.uid] = Renomination(pod, nomination)
         elif own or pod.nominated:
             self.snapshot.drop_hold(nomination_id(pod.uid))
             self.renominations[pod.uid] = Renomination(pod, None)

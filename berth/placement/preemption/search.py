@@ -12,15 +12,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.model.cures import BOUND, RELEASED
+from berth.model.cures import BOUND, GANGS, RELEASED
 from berth.model.hold import Hold, HoldState
 from berth.model.pod import Pod
 from berth.model.victims import undeletable_id
 from berth.placement.arrays import Counts, Mask, Totals
+from berth.placement.evictions import Evictions, stocks_for
 from berth.placement.filtering import Cause, Verdict, filter_nodes
+from berth.placement.gangs.gang import membership_of
 from berth.placement.nodes import NodeTable
 from berth.placement.nominees import HoldsByShape, room_for
 from berth.placement.preemption.budgets import Budgets
+from berth.placement.preemption.sparing import Room, choose_victims, importance
+from berth.placement.preemption.victim_gangs import VictimGangs
 from berth.placement.profile import rules_for
 from berth.placement.rule import Reason
 from berth.placement.snapshot import Snapshot, View
@@ -32,6 +36,7 @@ MOST_CANDIDATES = 100
 _NOT_HELPFUL = Reason("PreemptionNotHelpful", "Preemption is not helpful for scheduling")
 _NO_VICTIMS = Reason("NoVictims", "No preemption victims found for incoming pod")
 _UNDELETABLE = Reason("UndeletableVictim", "node(s) had a victim that the API server refused to delete")
+_GANG_STAYS = Reason("GangStays", "node(s) had a victim whose gang cannot be preempted whole")
 _LOWEST_PRIORITY = -(2**31)
 
 
@@ -82,30 +87,44 @@ def is_evictable(hold: Hold, priority: int) -> bool:
     return (hold.state is HoldState.BOUND or hold.kept) and hold.pod.shape.priority < priority
 
 
+def is_undeletable(snapshot: Snapshot, hold: Hold) -> bool:
+    return undeletable_id(hold.id) in snapshot.nominations and not hold.pod.terminating
+
+
+def victim_gangs(snapshot: Snapshot, preemptor: Pod, leaving: Collection[str]) -> VictimGangs:
+    """A gang may go whole if each of its members could be a victim, and it is not the preemptor's."""
+    own = preemptor.shape.gang and preemptor.shape.gang.key
+
+    def may_go(hold: Hold) -> bool:
+        is_lower = is_evictable(hold, preemptor.shape.priority)
+        return is_lower and not is_undeletable(snapshot, hold) and membership_of(hold.pod).key != own
+
+    return VictimGangs(snapshot, leaving, may_go)
+
+
 class Candidate(NamedTuple):
     """A node on which evictions would make room."""
 
     node: str
     victims: list[Hold]
-    """The pods that would be evicted for this pod's sake."""
+    """The pods that would be evicted for this pod's sake. A gang that goes whole may have some elsewhere."""
     leaving: list[Hold]
     """The pods that were chosen as victims before, and the kept slots, whose room it needs or may need."""
     violations: int
+    whole_gangs: int
 
     @property
     def cost(self) -> tuple[float, ...]:
-        """Upstream's order: broken budgets, top priority, sum of priorities, number, running time lost."""
+        """Upstream's order: broken budgets, top priority, sum of priorities, number, running time lost.
+
+        The number of gangs that go whole comes before the sum.
+        """
         if not self.victims:
             return (0, -inf)
         priorities = [hold.pod.shape.priority for hold in self.victims]
         _, started, _ = min(map(importance, self.victims))
         total = sum(priority - _LOWEST_PRIORITY for priority in priorities)
-        return self.violations, max(priorities), total, len(priorities), -started
-
-
-def importance(hold: Hold) -> tuple[int, float, str]:
-    """Sorts the pod that most deserves to stay first. One that has not started counts as the newest."""
-    return -hold.pod.shape.priority, hold.pod.started or inf, hold.id
+        return self.violations, max(priorities), self.whole_gangs, total, len(priorities), -started
 
 
 class Search:
@@ -122,6 +141,7 @@ class Search:
         self._snapshot, self._pod, self._leaving_anyway = snapshot, pod, leaving_anyway
         self._helpful = helpful_nodes(verdict)
         self._rules = rules_for(snapshot, pod.shape)
+        self._stocks, self._gangs = stocks_for(snapshot, [pod]), victim_gangs(snapshot, pod, leaving_anyway)
         self._affecting: dict[str, Hold] = {}
         """The pods of lower priority that affect the pod's verdict other than by their amounts."""
         self._spare: dict[str, Counts] = {}
@@ -171,7 +191,7 @@ class Search:
         if pod.nominated in nodes.row_of:
             tiers_needed[nodes.row_of[pod.nominated]] = -1
 
-        with _without_amounts(nodes, {each: self._spare[each] + wanted[each] - room[each] for each in room}):
+        with without_amounts(nodes, {each: self._spare[each] + wanted[each] - room[each] for each in room}):
             verdict = filter_nodes(snapshot, pod, occupied)
         order = np.lexsort((shortage, tiers_needed))
         return list(order[self._promising(verdict, occupied)[order]].tolist())
@@ -204,54 +224,50 @@ class Search:
             hold for hold in snapshot.holds_at[row].values() if is_evictable(hold, self._pod.shape.priority)
         ]
         staying, leaving, others = self._by_fate(lower)
-        protected = budgets.broken_by([hold for hold in others if not hold.kept])
-        others.sort(key=lambda hold: (hold.kept, hold.id not in protected))
+        self._gangs.grouped(others)  # before their members are taken away
+        node, evictions = snapshot.nodes.names[row], Evictions(snapshot, self._stocks)
         spare = {resource: int(amounts[row]) for resource, amounts in self._spare.items()}
+        room = Room({node: spare}, self._affecting, evictions, lambda _: self._verdict_on(row).feasible[row])
         with snapshot.what_if():
-            if any(hold.id in self._affecting for hold in lower) and not self._fits_without(lower, row):
-                return None
-            if not all(self._spares(hold, row, spare) for hold in staying):
+            if any(hold.id in self._affecting for hold in lower):
+                evictions.evict(hold.id for hold in lower)
+                if not self._passes(row):
+                    return None
+            if not all(map(room.put_back, staying)):
                 self._note(PLUGIN, _UNDELETABLE, snapshot.nodes.only(row))
                 self.cures.add(RELEASED)
                 return None
-            victims = [hold for hold in paced(others) if not self._spares(hold, row, spare)]
-        leaving += [hold for hold in victims if hold.kept]
-        victims = [hold for hold in victims if not hold.kept]
-        violations = sum(hold.id in protected for hold in victims)
-        return Candidate(snapshot.nodes.names[row], victims, leaving, violations)
+            found = choose_victims(room, others, self._gangs, budgets)
+        if found is None:
+            self._note(PLUGIN, _GANG_STAYS, snapshot.nodes.only(row))
+            self.cures |= {RELEASED, BOUND, GANGS}
+            return None
+        leaving += [hold for hold in found.holds if hold.kept]
+        victims = [hold for hold in found.holds if not hold.kept]
+        return Candidate(node, victims, leaving, found.violations, found.whole_gangs)
 
     def _by_fate(self, lower: list[Hold]) -> tuple[list[Hold], list[Hold], list[Hold]]:
-        """Those that cannot be deleted, those that leave anyway, and the others by importance."""
+        """Those that cannot be deleted, those that leave anyway, and the others."""
         staying, leaving, others = [], [], []
         for hold in lower:
-            if undeletable_id(hold.id) in self._snapshot.nominations and not hold.pod.terminating:
+            if is_undeletable(self._snapshot, hold):
                 staying.append(hold)
             elif hold.id in self._leaving_anyway:
                 leaving.append(hold)
             else:
                 others.append(hold)
-        return staying, leaving, sorted(others, key=importance)
+        return staying, leaving, others
 
-    def _fits_without(self, holds: list[Hold], row: int) -> bool:
-        for hold in paced(holds):
-            self._snapshot.drop_hold(hold.id)
-        verdict = filter_nodes(self._snapshot, self._pod, self._snapshot.nodes.only(row))
+    def _verdict_on(self, row: int) -> Verdict:
+        return filter_nodes(self._snapshot, self._pod, self._snapshot.nodes.only(row))
+
+    def _passes(self, row: int) -> bool:
+        """Notes why not."""
+        verdict = self._verdict_on(row)
         for rule, reason, nodes, _ in verdict.rejections:
             self._note(rule.plugin, reason, nodes)
             self.cures |= rule.cures
         return bool(verdict.feasible[row])
-
-    def _spares(self, hold: Hold, row: int, spare: dict[str, int]) -> bool:
-        if any(hold.amounts.get(resource, 0) > left for resource, left in spare.items()):
-            return False
-        if hold.id in self._affecting:
-            self._snapshot.put_hold(hold)
-            if not filter_nodes(self._snapshot, self._pod, self._snapshot.nodes.only(row)).feasible[row]:
-                self._snapshot.drop_hold(hold.id)
-                return False
-        for resource in spare:
-            spare[resource] -= hold.amounts.get(resource, 0)
-        return True
 
     def _note(self, plugin: str, reason: Reason, nodes: Mask) -> None:
         if count := int(np.count_nonzero(nodes)):
@@ -268,7 +284,7 @@ def helpful_nodes(verdict: Verdict) -> Mask:
 
 
 @contextmanager
-def _without_amounts(nodes: NodeTable, freed: dict[str, Counts]) -> Iterator[None]:
+def without_amounts(nodes: NodeTable, freed: dict[str, Counts]) -> Iterator[None]:
     """Takes amounts off the totals for a while. Dropping their holds would cost a step for each pod."""
     for resource, amounts in freed.items():
         nodes.used[resource] = nodes.used[resource] - amounts

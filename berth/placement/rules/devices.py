@@ -1,6 +1,7 @@
 """A pod's claims must be usable on the node, or get devices that the node reaches, as may its resources."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from berth.model import kinds
@@ -10,6 +11,7 @@ from berth.model.hold import Hold
 from berth.model.pod import Pod
 from berth.model.selectors import NodeSelector
 from berth.model.shape import Shape
+from berth.model.successor import of_a_successor
 from berth.placement.arguments import DevicesArgs
 from berth.placement.arrays import Mask
 from berth.placement.devices.extended import (
@@ -33,6 +35,7 @@ from berth.placement.devices.needs import (
     require_unallocated,
     usable_from,
 )
+from berth.placement.devices.stock import DeviceStock, DeviceUsers
 from berth.placement.matching import matching_selector
 from berth.placement.rule import PostFilter, PreBind, Reason, Rejection, Rule
 from berth.placement.snapshot import Snapshot
@@ -43,12 +46,14 @@ _EXCLUDED = Reason("ExcludedByClass", "excluded by resource class")
 _UNSUITABLE = Reason("UnsuitableNode", "resourceclaim cannot be allocated for the node (unsuitable)")
 _NOT_REACHED = Reason("PreFilterNotRun", "not found")  # upstream's PostFilter fails with this error
 _NO_CLAIMS = Reason("NothingToDeallocate", "no new claims to deallocate")
+_STOCK = DeviceStock()
 _STILL = Reason("StillUnschedulable", "still not schedulable")
 
 
 class Devices(Rule):
     plugin = "DynamicResources"
     Args = DevicesArgs
+    stock = _STOCK
     cures = frozenset(
         {
             RELEASED,
@@ -75,7 +80,8 @@ class Devices(Rule):
         if not self.couples(snapshot, pod):
             return []
         needs = needs_of(snapshot, pod)
-        found = list(_unmet(snapshot, pod, needs, candidates))
+        with _serving_kept_slots(snapshot):
+            found = list(_unmet(snapshot, pod, needs, candidates))
         # Last, so that a claim is blamed, and deallocated, only for nodes where the others could be met.
         for each in found:
             candidates = candidates & ~each.nodes
@@ -95,6 +101,14 @@ class Devices(Rule):
         yield _elsewhere(snapshot, allocated, present).nodes
         yield from (each.nodes for each in _unmet(snapshot, pod, needs, present, all_free=True))
 
+    def after_evictions(
+        self, snapshot: Snapshot, pod: Pod, evictable: Sequence[Hold]
+    ) -> Iterable[Rejection] | None:
+        if not self.couples(snapshot, pod):
+            return None
+        nodes = snapshot.nodes.named(hold.node for hold in evictable)
+        return list(_unmet(snapshot, pod, needs_of(snapshot, pod), nodes, all_free=True))
+
     def lost_slots(self, snapshot: Snapshot, slots: Sequence[Hold]) -> Iterable[Hold]:
         if DEVICES not in slots[0].takes and not served_resources(snapshot, slots[0].pod.shape):
             return ()
@@ -111,20 +125,8 @@ class Devices(Rule):
     def reserve(self, snapshot: Snapshot, pod: Pod, row: int, booked: Mapping[str, Any]) -> dict[str, Any]:
         if not self.couples(snapshot, pod):
             return {}
-        [(_, more)] = extended_needs(snapshot, pod, snapshot.nodes.only(row))
-        needs = needs_of(snapshot, pod) + more
-        demand = demand_of(snapshot, needs)
-        preferred = [grant for take in device_takes(booked) for grant in take.grants]
-        chosen = iter(snapshot.view(Fits).of(demand).grants(row, preferred) if demand.requests else ())
-        return as_takes(
-            Take(
-                need.name,
-                need.key,
-                need.claim.uid if need.claim else "",
-                next(chosen, ()) if need.grants is None else need.grants,
-            )
-            for need in needs
-        )
+        with _serving_kept_slots(snapshot):
+            return _chosen(snapshot, pod, row, booked)
 
     def pre_bind(self, hold: Hold) -> PreBind | None:
         return PreBind.ALLOCATE_DEVICES if DEVICES in hold.takes else None
@@ -181,6 +183,37 @@ def _asks(snapshot: Snapshot, shape: Shape) -> bool:
     return bool(shape.claims or served_resources(snapshot, shape))
 
 
+def _chosen(snapshot: Snapshot, pod: Pod, row: int, booked: Mapping[str, Any]) -> dict[str, Any]:
+    [(_, more)] = extended_needs(snapshot, pod, snapshot.nodes.only(row))
+    needs = needs_of(snapshot, pod) + more
+    demand = demand_of(snapshot, needs)
+    preferred = [grant for take in device_takes(booked) for grant in take.grants]
+    chosen = iter(snapshot.view(Fits).of(demand).grants(row, preferred) if demand.requests else ())
+    return as_takes(
+        Take(
+            need.name,
+            need.key,
+            need.claim.uid if need.claim else "",
+            next(chosen, ()) if need.grants is None else need.grants,
+        )
+        for need in needs
+    )
+
+
+@contextmanager
+def _serving_kept_slots(snapshot: Snapshot) -> Iterator[None]:
+    """A rebuilt ledger does not know the devices of a replacement's slot. It has the first that will do."""
+    with snapshot.what_if():
+        for _, slot in paced(sorted(snapshot.view(DeviceUsers).slots_without_devices.items())):
+            if _asks(snapshot, slot.pod.shape) and not is_negotiated(slot.pod):
+                pod = slot.pod._replace(shape=of_a_successor(slot.pod.shape, same_volumes=True))
+                with suppress(Unschedulable):
+                    takes = _chosen(snapshot, pod, snapshot.nodes.row_of[slot.node], {})
+                    kept = _STOCK.kept(snapshot, slot._replace(takes=takes))
+                    snapshot.put_hold(slot._replace(takes={**slot.takes, DEVICES: kept}))
+        yield
+
+
 def _unmet(
     snapshot: Snapshot, pod: Pod, needs: list[Need], candidates: Mask, *, all_free: bool = False
 ) -> Iterator[Rejection]:
@@ -195,8 +228,16 @@ def _unmet(
         failures = list(fit.failures(nodes)) if fit else []
         if not all_free and (fatal := [reason for reason, is_fatal, _ in failures if is_fatal]):
             yield Rejection(min(fatal), nodes)
-        else:
-            yield from (Rejection(reason, failing) for reason, _, failing in failures)
+        elif failures:
+            unresolvable = all_free or ~_may_be_freed(snapshot, pod)
+            yield from (Rejection(reason, failing, unresolvable) for reason, _, failing in failures)
+
+
+def _may_be_freed(snapshot: Snapshot, pod: Pod) -> Mask:
+    """On a nominated node, the victims may be gone and their claims not yet cleared."""
+    nodes = snapshot.view(DeviceUsers).nodes_below(pod.shape.priority)
+    nodes[list(snapshot.nominations_at)] = True
+    return nodes
 
 
 def _elsewhere(snapshot: Snapshot, usable: Mapping[str, NodeSelector | None], candidates: Mask) -> Rejection:
@@ -230,6 +271,8 @@ def _is_lost(snapshot: Snapshot, slot: Hold, specs: Mapping[str, ClaimSpec]) -> 
 
 def _lacks_devices(snapshot: Snapshot, slot: Hold) -> bool:
     """It was booked on a device plugin's resource, which the node now has only as devices."""
+    if slot.kept and DEVICES not in slot.takes:
+        return False  # see `_serving_kept_slots`
     node = snapshot.objects(kinds.NODES).get(slot.node)
     booked = {grant.request for take in device_takes(slot.takes) for grant in take.grants}
     return node is not None and any(

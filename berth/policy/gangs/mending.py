@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from berth.model.hold import Hold, HoldState
 from berth.model.pod import Pod
 from berth.model.requests.booking import Booking, Slot
-from berth.model.shape import Shape
+from berth.model.successor import of_a_successor
 from berth.placement.bookings.damage import damaged
 from berth.placement.bookings.fitting import Fit, fit
 from berth.placement.bookings.index import Slots
@@ -62,7 +62,7 @@ def lost_slots(snapshot: Snapshot, gang: Gang) -> list[Hold]:
 
 def move(placer: Placer, gang: Gang, lost: Sequence[Hold]) -> Change:
     """Other room for these slots, in the same domain."""
-    pods = [slot.pod._replace(shape=_of_a_successor(slot.pod.shape, same_volumes=True)) for slot in lost]
+    pods = [slot.pod._replace(shape=of_a_successor(slot.pod.shape, same_volumes=True)) for slot in lost]
     return _keep(placer, gang, pods, lost)
 
 
@@ -88,21 +88,7 @@ def _most_common(pods: Iterable[Pod]) -> Pod:
     by_size: dict[object, list[Pod]] = {}
     for pod in pods:
         by_size.setdefault(frozenset(pod.shape.requests.items()), []).append(pod)
-    return Pod(_of_a_successor(max(by_size.values(), key=len)[0].shape, same_volumes=False), "", "")
-
-
-def _of_a_successor(shape: Shape, *, same_volumes: bool) -> Shape:
-    """Without the claims that were made for one pod, and go with it."""
-    mounts = shape.mounts.model_copy(
-        update={"claims": tuple(each for each in shape.mounts.claims if same_volumes and not each.ephemeral)}
-    )
-    claims = [
-        each.model_copy(update={"owner": "", "claim": ""}) if each.template else each for each in shape.claims
-    ]
-    return shape.changed(
-        mounts=mounts.model_dump(mode="json", exclude_defaults=True),
-        claims=[each.model_dump(mode="json", exclude_defaults=True) for each in claims],
-    )
+    return Pod(of_a_successor(max(by_size.values(), key=len)[0].shape, same_volumes=False), "", "")
 
 
 def _keep(placer: Placer, gang: Gang, pods: Sequence[Pod], lost: Sequence[Hold]) -> Change:

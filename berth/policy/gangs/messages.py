@@ -31,6 +31,10 @@ def incomplete(gang: Gang) -> str:
     return about(gang, "; ".join(parts))
 
 
+def awaits_victims(gang: Gang) -> str:
+    return about(gang, "waiting for the pods that it preempts to stop")
+
+
 def does_not_fit(snapshot: Snapshot, gang: Gang, shortfall: Shortfall) -> str:
     """Members with a claim each are as many pod sets, so those that lack the same are counted together."""
     if shortfall.lacking:

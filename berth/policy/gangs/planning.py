@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from berth.model.hold import nomination_id
 from berth.model.pod import Pod
 from berth.model.requests.booking import PodSet, stand_in
+from berth.model.victims import Renomination
 from berth.placement.arrays import Mask
 from berth.placement.bookings.fitting import Fit, Miss, fit, headroom
 from berth.placement.bookings.index import Slots
@@ -28,14 +30,22 @@ class Change(NamedTuple):
     """For members that have yet to come."""
     freed: Sequence[str] = ()
     """The names of its slots that these replace."""
+    renominations: Sequence[Renomination] = ()
+    """Of the members that wait for victims, or no longer do."""
+
+    @property
+    def preempts(self) -> bool:
+        """Whether it has new victims, or new nodes."""
+        return any(each.is_new for each in self.renominations)
 
     @property
     def is_empty(self) -> bool:
-        return not (self.placements or self.kept)
+        return not (self.placements or self.kept or self.renominations)
 
     @property
     def takes_free_room(self) -> bool:
-        return bool(self.kept) or sum(not each.hold.slot for each in self.placements) > len(self.freed)
+        outside_slots = sum(not each.hold.slot for each in self.placements)
+        return bool(self.kept) or self.preempts or outside_slots > len(self.freed)
 
 
 class Shortfall(NamedTuple):
@@ -77,6 +87,8 @@ def plan(placer: Placer, gang: Gang, last: LastPlan | None = None) -> Change | S
             with placer.snapshot.atomic():
                 for slot in gang.slots:  # no waiting pod could take these, but their room may help
                     placer.snapshot.drop_hold(slot.id)
+                for pod in gang.waiting if placer.snapshot.nominations else ():
+                    placer.snapshot.drop_hold(nomination_id(pod.uid))
                 return Change(
                     _place(placer, gang, pods, last), freed=[name_of(slot.id) for slot in gang.slots]
                 )

@@ -1,5 +1,6 @@
 -- change: key, and unless the pod is gone, body, tenant, and either hold (it is bound) or offer (it is ours to place).
 -- One that is gone may have a fate: see `seats.leave`.
+-- With doomed, it is a gang's member that is marked as a victim.
 -- With rival (its name), it is another scheduler that runs under one of our names, which shuts the gate.
 -- With unbound (a slim model), a request stands for it and it has no node yet.
 -- Keys: objects, rivals.
@@ -54,6 +55,7 @@ local function ingest_pod(change)
     gang_slots.see_leave(old, shape, change.fate)
   elseif change.hold then
     see_bound(change.key, change.hold, change.body, change.tenant)
+    if change.doomed then preemption.see_doomed(change) end
   elseif change.offer then
     -- With a hold and no item, the pod is bound and this event is older than its Binding.
     local item = queue.get('pods', change.key)

@@ -89,6 +89,7 @@ function holds.put(id, hold, pod)
   local old, old_pod = holds.get(id)
   hooks.before_put(id, old, hold, pod)
   local moved = not old or old.node ~= hold.node or old.digest ~= hold.digest
+    or (hold.state == 'nominated' and old.takes ~= hold.takes)
   local resized = not old or not amounts.equal(old.amounts, hold.amounts)
   if not moved and not resized and old_pod == pod and same_record(old, hold) then return end
 

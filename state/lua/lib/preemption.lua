@@ -22,9 +22,7 @@ local function take_kept_room(nomination)
 end
 
 -- change: id, pod, hold (none clears the nomination), displaced = [{ id, pod }], is_new.
--- A pod that was deleted or has another owner gets no nomination, and so no victims.
-function preemption.renominate(owner, change)
-  if not queue.owned('pods', change.id, owner) then return end
+function preemption.apply(change)
   for _, loser in ipairs(change.displaced) do
     holds.drop('nominated/' .. loser.id)
     queue.wake('pods', loser.id)
@@ -34,6 +32,16 @@ function preemption.renominate(owner, change)
   if change.hold then take_kept_room(change.hold) end
   follow_up(change.id, change.pod)
   if change.is_new then count('preemptions') end
+end
+
+-- A pod that was deleted or has another owner gets no nomination, and so no victims.
+function preemption.renominate(owner, change)
+  if queue.owned('pods', change.id, owner) then preemption.apply(change) end
+end
+
+-- A marked member is looked after until it is deleted, even if its preemptor's nomination ends first.
+function preemption.see_doomed(change)
+  queue.offer('preemptions', { id = change.key, body = change.body, tenant = change.tenant, digest = 'doomed' })
 end
 
 -- Before the gate opens, a pod's `nominatedNodeName` is what a lost ledger had promised it.
