@@ -25,6 +25,7 @@ LEDGER_SETTINGS = (
     "processor_instance",
     "ignored_namespaces",
     "provider",
+    "keep_room_for_preemptor",
     # Workers wait for a mark that only a watcher with this setting writes.
     "yield_to_kube_scheduler",
     # Pods are parked by the rules of their profiles, and a name is no use without its profile.

@@ -32,20 +32,17 @@ def some_cluster(dice):
     return nodes, pods
 
 
-def some_pod(dice, name, **options):
-    rule = dice.choice(
-        (
-            {},
-            {},
-            {"nodeSelector": {RACK: "x"}},
-            {"nodeSelector": {"disk": "ssd"}},
-            {"affinity": affinity("podAntiAffinity", name, RACK)},
-            {"affinity": affinity("podAntiAffinity", dice.choice(("a", name)))},
-            {"tolerations": [TAINT]},
-        )
+def some_pod(dice, name, rule, **options):
+    rules = (
+        {},
+        {"nodeSelector": {"disk": "ssd"}},
+        {"nodeSelector": {RACK: "x"}},
+        {"affinity": affinity("podAntiAffinity", name, RACK)},
+        {"affinity": affinity("podAntiAffinity", dice.choice(("a", name)))},
+        {"tolerations": [TAINT]},
     )
     sizes = {"resources": {GPU: dice.choice((1, 1, 2, 3))}, "labels": {"app": name}}
-    return pod(name, dice.randint(1, 4), **sizes, **rule, **options)
+    return pod(name, dice.randint(1, 4), **sizes, **rules[rule % len(rules)], **options)
 
 
 def pods_of(model, count):
@@ -95,11 +92,11 @@ def is_named(manifest, names):
 
 def test_each_change_that_why_proposes_gets_the_pods_placed(office):
     tried = Counter()
-    for seed in range(24):
+    for seed in range(27):
         dice = Random(seed)
-        (nodes, running), count = some_cluster(dice), dice.choice((1, 3, 4, 6))
+        (nodes, running), count = some_cluster(dice), 1 + seed // 5
         sized = {"berth/gang-size": str(count)}
-        model = some_pod(dice, "it", annotations=dice.choice(({}, {}, sized, sized | REQUIRED)))
+        model = some_pod(dice, "it", seed, annotations=dice.choice(({}, {}, sized, sized | REQUIRED)))
         made = office(*nodes, *running).run(*pods_of(model, count))
         pods = [Pod.cut(raw) for raw in made.api.all(PODS) if raw["metadata"]["name"].startswith("it-")]
         if not (waiting := [each for each in pods if not each.node]):
@@ -149,7 +146,7 @@ def test_the_plan_is_what_the_scheduler_then_does(office, plan, monkeypatch, see
         }
         head = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}}
         classes.append(head | {"value": options["priority"]})
-        model, asked = some_pod(dice, name, **options), []
+        model, asked = some_pod(dice, name, dice.choice((0, 0, 2, 3, 4, 5)), **options), []
         if not number and dice.random() < 0.4:
             template = pod_template("t") | {
                 "template": copy.deepcopy({key: model[key] for key in ("metadata", "spec")})
