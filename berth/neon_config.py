@@ -69,7 +69,11 @@ def neon_settings(path: Path) -> dict[str, object]:
         )
         raise _unusable(path, f"{'.'.join(map(str, first['loc']))}: {cause}") from None
     except json.JSONDecodeError as error:
-        raise _unusable(path, f"it is not JSON: {error}") from None
+        found = error.doc[error.pos :].partition("\n")[0][:40]
+        cause = (
+            f"{error}, at {found!r}" if found else str(error) if error.doc.strip() else "the file is empty"
+        )
+        raise _unusable(path, f"it is not JSON: {cause}") from None
     except (OSError, ValueError, RecursionError) as error:
         raise _unusable(path, getattr(error, "strerror", None) or str(error)) from None
     scoring = config.scoring or _Scoring()

@@ -41,8 +41,11 @@ def some_pod(dice, name, rule, **options):
         {"affinity": affinity("podAntiAffinity", dice.choice(("a", name)))},
         {"tolerations": [TAINT]},
     )
-    sizes = {"resources": {GPU: dice.choice((1, 1, 2, 3))}, "labels": {"app": name}}
-    return pod(name, dice.randint(1, 4), **sizes, **rules[rule % len(rules)], **options)
+    chosen = rules[rule % len(rules)]
+    # A large pod would seldom have its rule as the only obstacle.
+    cpu, gpus = (1, 1) if rule % len(rules) in (1, 3) else (dice.randint(1, 4), dice.randint(1, 3))
+    sizes = {"resources": {GPU: gpus}, "labels": {"app": name}}
+    return pod(name, cpu, **sizes, **chosen, **options)
 
 
 def pods_of(model, count):

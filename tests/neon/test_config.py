@@ -25,7 +25,8 @@ def test_neons_file_gives_settings_that_variables_override(tmp_path, monkeypatch
     ("content", "cause"),
     [
         (None, "No such file"),
-        ("", "line 1 column 1"),
+        ("", "the file is empty"),
+        ("```json\n{}\n```", "line 1 column 1 .*, at .```json"),
         ('{"schedulerName": null}', "schedulerName: give a value or leave the key out"),
         ('{"schedulerName": "My Scheduler"}', "schedulerName: String should match"),
         ("[]", "one JSON object"),
