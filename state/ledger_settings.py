@@ -104,7 +104,7 @@ def in_force(store: Store, own: Settings) -> Settings:
     return own.model_copy(update={name: _as_setting(name, value) for name, value in others.items()})
 
 
-def with_ledger_profiles(store: Store, own: Settings) -> Settings:
+def with_running_settings(store: Store, own: Settings) -> Settings:
     """For a command, which is seldom given Berth's settings. It keeps those that its user is trying out."""
     running = _stored(store)
     proposals = [orjson.loads(each) for each in store.redis.hvals(f"{store.prefix}:proposals")]

@@ -7,7 +7,7 @@ from berth.placement.stranding.report import gpu_names, scarce_resources, strand
 from berth.policy.survey import survey
 from berth.settings import Settings
 from berth_cli.ask.checks import Finding
-from berth_cli.ask.site import with_running_profiles
+from berth_cli.ask.site import running_settings
 
 
 def check_gpus(api: Api, settings: Settings) -> Finding:
@@ -15,7 +15,7 @@ def check_gpus(api: Api, settings: Settings) -> Finding:
     if NODES in listing.forbidden:
         cure = "Ask again as someone who may read that."
         return Finding(level="warn", seen="Not checked: you may not list nodes.", cure=cure)
-    settings = with_running_profiles(settings)
+    settings = running_settings(settings)
     snapshot = survey(listing.readings, settings).snapshot
     scarce = scarce_resources(settings)
     offered = [name for name, nodes in stranded(snapshot, scarce or gpu_names(snapshot)).items() if nodes]

@@ -15,7 +15,7 @@ from berth.policy.overview.totals import by_interest, holders, listed, shares_of
 from berth.policy.room import NodeRoom, Room, node_rooms, rough
 from berth.settings import Settings
 from berth_cli.ask.output import Cell, Page, note, print_data, styled
-from berth_cli.ask.site import picture, with_running_profiles
+from berth_cli.ask.site import picture, running_settings
 from berth_cli.ask.totals import print_totals
 
 _BAR = 20
@@ -50,7 +50,7 @@ class NamedNodeReport(NodeReport):
 
 
 def run(settings: Settings, names: Sequence[str], labels: str, by: str | None, form: str) -> None:
-    selector, settings = parse_selector(labels), with_running_profiles(settings)
+    selector, settings = parse_selector(labels), running_settings(settings)
     counts_devices = names or by or scarce_resources(settings)
     devices = (CLAIMS, CLAIM_TEMPLATES, DEVICE_CLASSES, SLICES) if counts_devices else ()
     snapshot = picture(settings, (NODES, PODS, REQUESTS, VMS, *devices))

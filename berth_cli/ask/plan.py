@@ -19,7 +19,7 @@ from berth.policy.survey import survey
 from berth.settings import Settings
 from berth_cli.ask.output import Cell, Page, note, print_data, styled
 from berth_cli.ask.runtimes import Runtimes
-from berth_cli.ask.site import cluster_of, kept_in_the_ledger, listed, namespace_of, with_running_profiles
+from berth_cli.ask.site import cluster_of, kept_in_the_ledger, listed, namespace_of, running_settings
 from berth_cli.manifests.objects import Reader, reading_of
 
 MOST_WORKLOAD_MIB = 64
@@ -47,7 +47,7 @@ def run(
         documents = _documents(paths, namespace or "default", recursive)
         readings, unseen = _saved_cluster(saved, runtimes, recursive)
     else:
-        settings = with_running_profiles(settings)
+        settings = running_settings(settings)
         with cluster_of(settings) as api:
             documents = _documents(paths, namespace_of(api, namespace), recursive)
             readings, unseen = listed(api, KINDS.values())

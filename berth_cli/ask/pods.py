@@ -22,8 +22,8 @@ from berth_cli.ask.site import (
     ledger_of,
     listed,
     namespace_of,
+    running_settings,
     why_not_current,
-    with_running_profiles,
 )
 from state.changes import catch_up
 from state.waiting import QueueReader
@@ -52,7 +52,7 @@ def run(
     if not (everywhere or namespace):
         with cluster_of(settings) as api:
             namespace = namespace_of(api, None)
-    snapshot, line = _line(with_running_profiles(settings))
+    snapshot, line = _line(running_settings(settings))
     where = "any namespace" if everywhere else f"namespace {namespace}"
     line = [row for row in line if everywhere or row.ref.namespace == namespace]
     if missing := sorted(set(names) - {name for row in line for name in _names(row)}):

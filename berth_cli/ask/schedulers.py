@@ -16,7 +16,7 @@ from berth.scheduler_config import DEFAULT_SCHEDULER
 from berth.settings import Settings
 from berth_cli.ask.checks import Finding
 from berth_cli.ask.site import ledger_of
-from state.ledger_settings import with_ledger_profiles
+from state.ledger_settings import with_running_settings
 
 _RENEWAL_SECONDS = 2.5  # kube-scheduler renews every 2 s
 _MOST_NAMED = 3
@@ -71,7 +71,7 @@ class Schedulers:
         settings = self._settings
         if "scheduler_names" not in settings.model_fields_set:
             with suppress(UserError), ledger_of(settings) as store:  # Redis has a check of its own
-                settings = with_ledger_profiles(store, settings) if store else settings
+                settings = with_running_settings(store, settings) if store else settings
         return set(settings.scheduler_names)
 
     @cached_property

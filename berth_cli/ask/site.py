@@ -19,7 +19,7 @@ from berth.settings import Settings, load_settings, masked
 from berth_cli.ask.output import note
 from berth_cli.running import running_here
 from state.changes import catch_up
-from state.ledger_settings import with_ledger_profiles
+from state.ledger_settings import with_running_settings
 from state.reading import live_ledger
 from state.status import read_status
 from state.store import Store
@@ -111,11 +111,11 @@ def kept_in_the_ledger(settings: Settings) -> list[Hold]:
     return []
 
 
-def with_running_profiles(settings: Settings) -> Settings:
+def running_settings(settings: Settings) -> Settings:
     """Those of the running Berth, or the user's own if none runs."""
     try:
         with ledger_of(settings) as store:
-            return with_ledger_profiles(store, settings) if store else settings
+            return with_running_settings(store, settings) if store else settings
     except UserError as error:
         note(f"going by your own settings, and not the running Berth's: {error}")
         return settings

@@ -18,7 +18,7 @@ from berth.policy.why.diagnosis import Diagnosis
 from berth.scheduler_config import DEFAULT_SCHEDULER
 from berth.settings import Settings
 from berth_cli.ask.output import Page, print_data, styled
-from berth_cli.ask.site import cluster_of, ledger_of, namespace_of, picture, with_running_profiles
+from berth_cli.ask.site import cluster_of, ledger_of, namespace_of, picture, running_settings
 from state.status import read_status
 
 JOBS = Resource("batch/v1", "Job", "jobs", namespaced=True)
@@ -55,7 +55,7 @@ def run(settings: Settings, target: str, namespace: str | None, form: str) -> No
         raise UserError(f'"{target}" is none of {forms}')
     short = _SHORT_NAMES[resource][0] if resource else "gang" if Source.NAME in sources else "podgroup"
     with cluster_of(settings) as api:
-        namespace, settings = namespace_of(api, namespace), with_running_profiles(settings)
+        namespace, settings = namespace_of(api, namespace), running_settings(settings)
         if resource is None:
             found = _diagnose_gang(api, settings, namespace, name, sources)
         else:

@@ -15,7 +15,7 @@ from state.ledger_settings import (
     PLACEMENT_SETTINGS,
     Proposal,
     in_force,
-    with_ledger_profiles,
+    with_running_settings,
 )
 from state.status import read_status
 from state.store import Store
@@ -165,8 +165,8 @@ def test_a_command_gets_the_running_settings_but_for_those_that_it_tries_out(led
     ledger.start("old", vm_score_peak=0.1)
     epoch = ledger.start("new", NEW, **given)
     ledger.renew("old")
-    assert with_ledger_profiles(ledger.store, Settings()) == Settings(scheduler_names=NEW, **given)
-    tried = with_ledger_profiles(ledger.store, Settings(bin_packing="memory", processor_instance="y"))
+    assert with_running_settings(ledger.store, Settings()) == Settings(scheduler_names=NEW, **given)
+    tried = with_running_settings(ledger.store, Settings(bin_packing="memory", processor_instance="y"))
     assert (tried.bin_packing, tried.processor_instance) == ((("memory", 1),), "x")
     assert ledger.start("newer", NEW, processor_instance="x") == epoch
 

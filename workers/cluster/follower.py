@@ -10,7 +10,7 @@ from berth.policy.overview.shares import Shares
 from berth.policy.overview.totals import shares_of
 from berth.settings import Settings
 from state.changes import catch_up
-from state.ledger_settings import with_ledger_profiles
+from state.ledger_settings import with_running_settings
 from state.reading import live_ledger
 from state.store import Store
 from state.waiting import QueueReader
@@ -23,7 +23,7 @@ class Copy:
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self.store = store
-        self._snapshot = Snapshot(with_ledger_profiles(store, settings))
+        self._snapshot = Snapshot(with_running_settings(store, settings))
         self._queues = QueueReader()
         self._line: list[Waiting] = []
         self._line_until = 0.0
