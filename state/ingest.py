@@ -146,7 +146,8 @@ def _explain_workload(settings: Settings, workload: KueueWorkload, tokens: Token
 
 def _explain_pod(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
     rival = {"rival": pod.title} if is_rival(settings, pod) else {}
-    unbound = {"unbound": found.encode()} if (found := UnboundPod.of(pod)) else {}
+    found = UnboundPod.of(pod, orders_for_gangs=settings.scale_up_gangs)
+    unbound = {"unbound": found.encode()} if found else {}
     member = explain_member(settings, pod) if pod.shape.gang else {}
     return {"tenant": pod.namespace, **_hold_or_offer(settings, pod, tokens), **unbound, **rival, **member}
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from berth.model.cures import RELEASED
+from berth.model.gangs.orders import WantedSet
 from berth.model.hold import Hold
 from berth.model.kinds import GROUP_KINDS, NODES
 from berth.placement.bookings.waiting import held_back
@@ -12,7 +13,8 @@ from berth.placement.gangs.gang import Gang
 from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
 from berth.policy.gangs import mending, messages
-from berth.policy.gangs.planning import Change, Shortfall, is_complete, plan
+from berth.policy.gangs.ordering import wanted_sets
+from berth.policy.gangs.planning import Change, Shortfall, first_for, is_complete, plan, ready
 from berth.policy.gangs.preempting import nominations_of, preempt, withdraw
 from berth.policy.gangs.revising import LastPlan
 from state.gangs import MOST_READ, QUIET_SECONDS, Waiting
@@ -38,6 +40,13 @@ class Verdict(NamedTuple):
     keep: Sequence[Hold] = ()
     """The freed room to keep for a gang that starves."""
     keep_until: float = 0
+    order: Sequence[WantedSet] = ()
+    """The pods for which it wants nodes added."""
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it stands until something changes."""
+        return not (self.outcome.again or self.outcome.lane)
 
 
 def without_search(
@@ -115,6 +124,13 @@ def _awaiting(
     return Verdict(outcome, "incomplete", message=message)
 
 
+def _order(snapshot: Snapshot, gang: Gang, shortfall: Shortfall) -> list[WantedSet]:
+    """Always for the first in line, so that the order does not change with the free room."""
+    if not snapshot.settings.scale_up_gangs or shortfall.lacking:
+        return []
+    return wanted_sets(snapshot, gang, first_for(gang.missing, ready(gang)))
+
+
 def _planned(placer: Placer, gang: Gang, now: float, last: LastPlan | None) -> Verdict:
     snapshot, found = placer.snapshot, plan(placer, gang, last)
     change = preempt(placer, gang, found) if isinstance(found, Shortfall) else found
@@ -131,4 +147,12 @@ def _planned(placer: Placer, gang: Gang, now: float, last: LastPlan | None) -> V
     park, keep, until = rest_of(snapshot.settings, snapshot, gang, found, now)
     outcome = Outcome(gang.key, park=park, backoff=backoff, wake_at=until if until < math.inf else None)
     message = messages.does_not_fit(snapshot, gang, found)
-    return Verdict(outcome, "waiting", change, message=message, keep=keep, keep_until=until)
+    return Verdict(
+        outcome,
+        "waiting",
+        change,
+        message=message,
+        keep=keep,
+        keep_until=until,
+        order=_order(snapshot, gang, found),
+    )

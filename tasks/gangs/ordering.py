@@ -11,13 +11,15 @@ from pydantic import TypeAdapter
 
 from berth.kube.gang_requests import gang_request, gang_template
 from berth.kube.messages import ApiError, Call, Json
+from berth.kube.providers import provider_for
 from berth.model.base import qualified
 from berth.model.gangs.membership import GangName
 from berth.model.gangs.orders import WantedSet, request_name
 from berth.model.kinds import POD_TEMPLATES, PODS, REQUESTS
-from berth.model.requests.request import Request
+from berth.model.requests.request import PROVISIONED, Request
 from berth.model.resource import Resource
 from berth.policy.gangs.ordering import is_for, request_of_gang
+from berth.settings import Settings
 from state import queue
 from state.queue import GANG_ORDER_QUEUE, Batch, Offer, Outcome
 from tasks.drain import Tally, drain
@@ -26,20 +28,28 @@ from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
+_DELIVERY_SECONDS = 0.5
 _SETS = TypeAdapter(list[WantedSet])
 
 
-def want_nodes(runtime: Runtime, wanted: Mapping[str, list[WantedSet]]) -> None:
+def want_nodes(runtime: Runtime, wanted: Mapping[str, Sequence[WantedSet]]) -> None:
     """By gang. It only queues the writes."""
     offers, withdrawn = [], []
     for key, sets in wanted.items():
         if sets or request_of_gang(runtime.snapshot, key):
             offers.append(
-                Offer(key, body := _SETS.dump_json(sets).decode(), body, tenant=GangName.of(key).namespace)
+                Offer(
+                    key, body := _SETS.dump_json(list(sets)).decode(), body, tenant=GangName.of(key).namespace
+                )
             )
         elif runtime.settings.scale_up_gangs:
             withdrawn.append(key)
     queue.offer(runtime.store, GANG_ORDER_QUEUE, offers, withdrawn=withdrawn)
+
+
+def reason_for(settings: Settings, wanted: Sequence[WantedSet]) -> str:
+    """For the waiting pods. An autoscaler would count unschedulable ones beside their placeholders."""
+    return "WaitingForNodes" if wanted and settings.provider == "placeholders" else "Unschedulable"
 
 
 def write_gang_requests(runtime: Runtime) -> str:
@@ -75,6 +85,8 @@ def _reconcile(
         due = (request.ended_at or 0) + runtime.settings.node_group_backoff
         if is_for(request, wanted) and now < due:  # the same again might end the same way
             return due
+        if _is_being_delivered(runtime, request, now):
+            return now + _DELIVERY_SECONDS
         # The request goes last, since it is what leads a later attempt to its templates.
         own = (name for name, _ in request.pod_sets if name.startswith(f"{request.name}-"))
         for name in set(own) - {each.template for each in wanted}:
@@ -88,6 +100,14 @@ def _reconcile(
         _create(runtime, REQUESTS.resource, gang_request(key, wanted, runtime.settings.processor_instance))
         tally["requests made"] += 1
     return None
+
+
+def _is_being_delivered(runtime: Runtime, request: Request, now: float) -> bool:
+    """Until the provider has closed the order, it would take one with no request for withdrawn."""
+    if not request.since(PROVISIONED) or runtime.settings.provider == "none":
+        return False
+    receipts = provider_for(runtime.settings, runtime.api, now).receipts(request.namespace)
+    return any(each.uid == request.uid for each in receipts)
 
 
 def _has_template(runtime: Runtime, key: str, namespace: str, wanted: WantedSet) -> bool:

@@ -1,9 +1,10 @@
 """Parks a gang that found no room as a request is parked, and wakes it once its minimum would fit."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from berth.model.cures import BOUND
+from berth.model.cures import BOUND, booking_cure
 from berth.model.hold import Hold
 from berth.model.kinds import GROUP_KINDS, VMS
 from berth.model.pod import Pod
@@ -18,6 +19,7 @@ from berth.placement.preemption.search import Tiers
 from berth.placement.sizing import sized
 from berth.placement.snapshot import Snapshot
 from berth.policy.gangs.ask import ask_for, request_for
+from berth.policy.gangs.ordering import request_of_gang
 from berth.policy.gangs.planning import Shortfall, first_for, is_complete, plan, ready
 from berth.policy.gangs.preempting import as_preemptor, nominations_of, preempt
 from berth.policy.requests.planning import Wait
@@ -56,6 +58,8 @@ def starvation(settings: Settings, gang: Gang, now: float) -> Period:
 
 
 def rest_of(settings: Settings, snapshot: Snapshot, gang: Gang, shortfall: Shortfall, now: float) -> Rest:
+    if request_of_gang(snapshot, gang.key):  # room is kept for that, and must not be kept from it
+        return Rest(park_of(snapshot, gang, shortfall), [], math.inf)
     starves, until = starvation(settings, gang, now)
     keep = _room_to_keep(snapshot, gang, shortfall) if starves else []
     return Rest(park_of(snapshot, gang, shortfall, starves=starves, keeps_room=bool(keep)), keep, until)
@@ -84,6 +88,8 @@ def park_of(
         sets, cures = sets + shortfall.to_come, cures | {kind.name for kind in GROUP_KINDS.values()}
     if preemptor and any(snapshot.view(Tiers).being_bound_below(preemptor.shape.priority)):
         cures |= {BOUND}
+    if ordering := request_of_gang(snapshot, gang.key):
+        cures |= {booking_cure(ordering.uid)}
     wait = Wait(cures, snapshot.position, is_reviewable=True)
     has_ticket = any(pod.shape.ticket for pod in ask.pods)
     alone = bool(keeps_room or gang.placed or has_choice or has_ticket or gang.min_resources)

@@ -87,3 +87,12 @@ def test_the_names_that_volcano_adds_for_quotas_ask_for_nothing(office):
 
 def test_a_quantity_that_is_none_is_named(office):
     assert "'lots' is not a quantity" in office(gpu_node("a")).run(*app("x", "lots")).told("x-driver")
+
+
+@pytest.mark.parametrize(("gpus", "nominations"), [(8, 1), (9, 0)])
+def test_it_preempts_only_if_all_of_it_would_then_be_free(office, gpus, nominations):
+    group, driver = app("x", gpus)
+    driver["spec"]["priority"] = 9
+    office = office(gpu_node("a"), gpu_node("b"), gpu_pod("low", 4, node="a")).run(group, driver).wake_gangs()
+    assert (office.bound("x"), len(office.desk.snapshot().nominations)) == ({}, nominations)
+    assert bool(office.delete("low").bound("x")) == bool(nominations)

@@ -4,12 +4,16 @@ from collections import Counter
 
 from berth.model.kinds import REQUESTS
 from berth.model.quantity import spelled
+from berth.model.requests.order import open_order
+from berth.model.requests.request import PROVISIONED
 from berth.placement.bookings.index import Tickets
 from berth.placement.bookings.shortage import Lack, in_the_way, lacks_of
 from berth.placement.gangs.gang import Gang, membership_of
 from berth.placement.gangs.min_resources import Deficit
 from berth.placement.snapshot import Snapshot
+from berth.policy.gangs.ordering import request_of_gang
 from berth.policy.gangs.planning import Shortfall
+from berth.policy.scale_up.outcome import progress
 
 _MOST_NAMED = 3
 _MOST_SETS_EXPLAINED = 64
@@ -39,6 +43,9 @@ def does_not_fit(snapshot: Snapshot, gang: Gang, shortfall: Shortfall) -> str:
     """Members with a claim each are as many pod sets, so those that lack the same are counted together."""
     if shortfall.lacking:
         return about(gang, "; ".join(map(_short_of, shortfall.lacking[:_MOST_NAMED])))
+    ordering = request_of_gang(snapshot, gang.key)
+    if ordering and (order := open_order(ordering)):
+        return about(gang, f'{progress(order)} (ProvisioningRequest "{ordering.name}")')
     request, miss = shortfall.ask.request, shortfall.miss
     first = dict(sorted(miss.short.items())[:_MOST_SETS_EXPLAINED])
     lacks, wanted = lacks_of(snapshot, request, miss._replace(short=first))
@@ -52,6 +59,8 @@ def does_not_fit(snapshot: Snapshot, gang: Gang, shortfall: Shortfall) -> str:
     tickets = {pod.shape.ticket for pod in gang.waiting}
     own = {gang.key}.union(*map(snapshot.view(Tickets).served, tickets))
     parts += in_the_way(snapshot, own, wanted, lambda uid: _title_of(snapshot, uid)).values()
+    if ordering and ordering.condition(PROVISIONED) and not ordering.since(PROVISIONED):
+        parts.append(f'ProvisioningRequest "{ordering.name}" says why no nodes are ordered')
     return about(gang, "; ".join(parts))
 
 

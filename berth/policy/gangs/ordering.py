@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from berth.model.gangs.orders import MOST_SETS, WantedSet, template_name, ticket_for
-from berth.model.hold import nomination_id
 from berth.model.kinds import REQUESTS
 from berth.model.pod import Pod
 from berth.model.requests import topology
@@ -38,11 +37,10 @@ def is_for(request: Request, wanted: Sequence[WantedSet]) -> bool:
 
 
 def _needs_no_order(snapshot: Snapshot, pod: Pod) -> bool:
-    """It has a request of its user's, or is preempting, or cannot run on a node that is yet to come."""
+    """It has a request of its user's, or cannot run on a node that is yet to come."""
     shape = pod.shape
     has_request = shape.ticket and snapshot.view(Tickets).is_known(shape.ticket)
-    is_preempting = nomination_id(pod.uid) in snapshot.nominations
-    return bool(has_request or is_preempting or shape.claims or shape.runner or shape.problem)
+    return bool(has_request or shape.claims or shape.runner or shape.problem)
 
 
 def _wanted(gang: Gang, pod_set: PodSet, pod: Pod) -> WantedSet:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from berth.model.hold import nomination_id
 from berth.model.pod import Pod
 from berth.model.requests.booking import PodSet, stand_in
+from berth.model.requests.request import PROVISIONED
 from berth.model.victims import Renomination
 from berth.placement.arrays import Mask
 from berth.placement.bookings.fitting import Fit, Miss, fit, headroom
@@ -19,6 +20,7 @@ from berth.placement.placer import Decision, Placement, Placer
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced
 from berth.policy.gangs.ask import Ask, alike, ask_for
+from berth.policy.gangs.ordering import request_of_gang
 from berth.policy.gangs.revising import LastPlan
 
 
@@ -129,7 +131,7 @@ def first_for(quorum: Quorum, pods: Sequence[Pod]) -> list[Pod]:
 
 def _place(placer: Placer, gang: Gang, pods: Sequence[Pod], last: LastPlan | None) -> list[Placement]:
     snapshot = placer.snapshot
-    booked = take_slots(placer, pods)
+    booked = take_slots(placer, pods) or _take_ordered_slots(placer, gang, pods)
     if not (rest := [pod for pod in pods if pod.uid not in snapshot.holds]):
         return booked
     ask = ask_for(snapshot, gang, rest)
@@ -164,6 +166,16 @@ def take_slots(placer: Placer, pods: Sequence[Pod]) -> list[Placement]:
     booked = {ticket for ticket in tickets if any(snapshot.view(Slots).open_to(ticket))}
     decisions = _InSlotsOnly(snapshot, placer.seed).place(pod for pod in pods if pod.shape.ticket in booked)
     return [each for _, each in decisions if isinstance(each, Placement)]
+
+
+def _take_ordered_slots(placer: Placer, gang: Gang, pods: Sequence[Pod]) -> list[Placement]:
+    """Those of the request that Berth made for the gang, which its pods do not name."""
+    request = request_of_gang(placer.snapshot, gang.key)
+    if not (request and request.since(PROVISIONED)):
+        return []
+    own, ticket = {pod.uid: pod for pod in pods}, request.tickets[0]
+    found = take_slots(placer, [pod._replace(shape=pod.shape.changed(ticket=ticket)) for pod in pods])
+    return [each._replace(hold=each.hold._replace(pod=own[each.hold.id])) for each in found]
 
 
 class _InSlotsOnly(Placer):

@@ -121,9 +121,7 @@ end
 -- After a hold was dropped. A lent slot opens again, and a spent one holds all its room again.
 -- `fate` is as for `seats.leave`.
 function consumers.left(id, old, fate)
-  if not old or not old.ticket then return end
-  redis.call('ZREM', root .. 'consumers:' .. old.ticket, id)
-  redis.call('ZREM', root .. 'bound:' .. old.ticket, id)
+  if not (old and (old.ticket or old.slot)) then return end
   local uid, name, slot = unassign(id)
   if slot then
     slot.by = nil
@@ -131,6 +129,9 @@ function consumers.left(id, old, fate)
     queue.wake('requests', uid)
     if not slot.spent then log.cure('booked') end
   end
+  if not old.ticket then return end
+  redis.call('ZREM', root .. 'consumers:' .. old.ticket, id)
+  redis.call('ZREM', root .. 'bound:' .. old.ticket, id)
   for _, request in ipairs(redis.call('SMEMBERS', root .. 'tickets:' .. old.ticket)) do
     seats.leave(request, id, old, fate, request == uid and slot and name or nil)
   end
@@ -142,7 +143,11 @@ function consumers.bound(id, hold, old)
   if not (old and old.node == hold.node and amounts.equal(old.amounts, hold.amounts)) then
     slots.recheck(hold.node)
   end
-  if not hold.ticket then return end
+  if not hold.ticket then
+    -- A member took a slot of the request that Berth made for its gang, and is about to delete.
+    if old and old.slot and not old.ticket then unassign(id) end
+    return
+  end
   enrol(id, hold)
   redis.call('ZADD', root .. 'bound:' .. hold.ticket, 'NX', whole(log.position()), id)
   local uid, name, slot = consumers.slot_of(id)
