@@ -208,7 +208,13 @@ def _read_in_pages(store: Store, request: Request, view: dict[str, Any], positio
         if bound_at <= position
     ]
     stored = {name: text for page in pages(store, f"slots:{request.uid}") for name, text in page.items()}
-    seats = {tag: text for page in pages(store, f"seats:{request.uid}") for tag, text in page.items()}
+    tags = {id[-_TAG_LENGTH:] for id in bound}  # the slot of a later pod still counts as open
+    seats = {
+        tag: text
+        for page in pages(store, f"seats:{request.uid}")
+        for tag, text in page.items()
+        if tag in tags
+    }
     booking = _parse(view, stored.items(), seats.items(), bound)
     (after,) = store.run("read_bookings", requests=[_question(request)])["views"]
     is_whole = after.get("changed_at") == view["changed_at"] and len(booking.slots) == view["unspent"]

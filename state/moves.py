@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from berth.model.requests.booking import Booking
+from berth.model.requests.booking import Booking, slot_id
 from berth.model.requests.request import Request
 from berth.placement.bookings.displacing import MARK_SECONDS, Victim
 from berth.placement.bookings.moving import Move, ReadBookings
+from berth.placement.snapshot import Snapshot
 from berth.policy.requests.terms import is_large
-from state.bookings import Change, in_one_step, read_bookings
+from state.bookings import Change, give_up, in_one_step, read_bookings
 from state.holds import in_text
 from state.nominations import nominate
 from state.queue import REQUEST_QUEUE, offer
@@ -24,7 +25,7 @@ def reader(store: Store) -> ReadBookings:
     return read
 
 
-def move(store: Store, owner: str, position: int, moves: Sequence[Move]) -> bool:
+def move(store: Store, owner: str, snapshot: Snapshot, moves: Sequence[Move]) -> bool:
     """Makes all the moves or none, and wakes their requests to record them. Ends the turn."""
     growth = defaultdict[str, Counter[str]](Counter)
     for each in moves:
@@ -32,12 +33,13 @@ def move(store: Store, owner: str, position: int, moves: Sequence[Move]) -> bool
             growth[slot.node].update(each.sets[slot.set].shape.requests)
     for each in moves:
         for slot in each.vacated:
-            if slot.node in growth:
-                growth[slot.node].subtract(each.sets[slot.set].shape.requests)
+            # A kept slot has the size of the pod that left, which need not be its set's.
+            if slot.node in growth and (hold := snapshot.holds.get(slot_id(each.request.uid, slot.name))):
+                growth[slot.node].subtract(hold.amounts)
     result = store.run(
         "move",
         owner=owner,
-        position=position,
+        position=snapshot.position,
         coupled=any(each.coupled for each in moves),
         changes=[in_one_step(Change(*each)) for each in moves],
         needs={node: in_text(+amounts) for node, amounts in growth.items()},
@@ -46,7 +48,10 @@ def move(store: Store, owner: str, position: int, moves: Sequence[Move]) -> bool
 
 
 def displace(store: Store, owner: str, victims: Sequence[Victim]) -> None:
-    """Marks the bookings, and wakes their requests. If the worker dies in between, the marks expire."""
-    if new := [each for each in victims if not each.is_marked]:
+    """Frees the kept slots. Marks the bookings and wakes their requests; a mark expires by itself."""
+    for each in victims:
+        if each.is_kept:
+            give_up(store, each.request.uid, [slot.id.rpartition("/")[2] for slot in each.slots])
+    if new := [each for each in victims if not (each.is_marked or each.is_kept)]:
         nominate(store, [each.mark for each in new], MARK_SECONDS, owner=owner)
         offer(store, REQUEST_QUEUE, woken=[each.request.uid for each in new])

@@ -15,9 +15,9 @@ _ENDINGS = frozenset({"Complete", "Failed", "SuccessCriteriaMet", "FailureTarget
 
 class Job(SlimModel):
     most: int = 0
-    """How many pods it runs at once. 0 once it has ended or is suspended."""
+    """At most how many pods it runs at once. 0 once it has ended or is suspended."""
     wanted: int = 0
-    """The same, less those that its successes have made needless. This lags behind its pods."""
+    """The same, less those that its finished pods have made needless. It may lead or lag their events."""
     has_successors: bool = False
     """Whether a pod that succeeds may be followed by another."""
 
@@ -31,8 +31,18 @@ class Job(SlimModel):
         succeeded, parallelism = status.get("succeeded", 0) + len(uncounted), spec.get("parallelism", 1)
         if (completions := spec.get("completions")) is None:  # a work queue starts no pod after a success
             return cls() if succeeded else cls(most=parallelism, wanted=parallelism)
-        most = min(parallelism, completions)
-        return cls(most=most, wanted=min(most, completions - succeeded), has_successors=completions > most)
+        width = min(parallelism, completions)
+        left = completions - succeeded - _count(status.get("failedIndexes") or "")
+        wanted = min(width, max(left, 0))
+        # Unless all that it wants are ready, a pod that it counts as finished may still look alive.
+        most = wanted if status.get("ready", 0) >= wanted else width
+        return cls(most=most, wanted=wanted, has_successors=completions > width)
+
+
+def _count(indexes: str) -> int:
+    """Of a list such as `1,3-5`."""
+    ranges = (each.split("-") for each in indexes.split(",") if each)
+    return sum(int(ends[-1]) - int(ends[0]) + 1 for ends in ranges)
 
 
 def cut_job(metadata: Raw) -> str:

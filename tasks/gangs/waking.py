@@ -22,7 +22,7 @@ from berth.policy.gangs.ask import ask_for, request_for
 from berth.policy.gangs.ordering import request_of_gang
 from berth.policy.gangs.planning import Shortfall, first_for, is_complete, plan, ready
 from berth.policy.gangs.preempting import as_preemptor, nominations_of, preempt
-from berth.policy.requests.planning import Wait
+from berth.policy.requests.decision import Wait
 from berth.policy.requests.starvation import Period, period_of
 from berth.settings import Settings
 from state.gangs import Waiting, read_waiting

@@ -15,6 +15,7 @@ A request goes from lane to lane as one queue item, with a `Note`. A note only s
 start over from the request and the ledger as they are, so a worker may die between any two steps.
 """
 
+import logging
 import math
 import threading
 import time
@@ -24,7 +25,8 @@ from itertools import takewhile
 from berth.model.requests.booking import Booking
 from berth.model.requests.request import PROVISIONED
 from berth.placement.time_limit import OverTime, time_limit
-from berth.policy.requests.planning import Decision, Planner
+from berth.policy.requests.decision import Decision
+from berth.policy.requests.planning import Planner
 from berth.policy.requests.telling import to_tell
 from berth.policy.requests.terms import is_large, may_order, terms_of
 from berth.policy.requests.verdict import Obstacle
@@ -44,25 +46,21 @@ from state.queue import (
 )
 from tasks.drain import Tally, drain
 from tasks.requests import writing
+from tasks.requests.bursts import Ask, book_first_fits
 from tasks.requests.judging import awaits_acceptance, judge, with_acceptance
 from tasks.requests.kept_room import keep_room
 from tasks.requests.notes import Note, Step
 from tasks.requests.preemptors import is_preemptor, keep_for_preemptor
 from tasks.requests.publishing import publish, release, start_over
 from tasks.requests.replacing import free_unwanted
-from tasks.requests.reserving import (
-    Ask,
-    Overtaken,
-    Reservation,
-    Reserved,
-    Unsettled,
-    book_first_fits,
-)
+from tasks.requests.reserving import Overtaken, Refused, Reservation, Reserved, Unsettled
 from tasks.requests.resolving import Resolved, resolve
 from tasks.requests.waking import park_for, probe
 from tasks.runtime import Runtime
 from tasks.scale_up.node_groups import read_node_groups
 from tasks.time_limits import LONGEST_SEARCH
+
+log = logging.getLogger(__name__)
 
 _BATCH_SECONDS = 0.25
 """After so long, the rest of a batch goes back in line, so that pods and other namespaces get their turn."""
@@ -71,6 +69,7 @@ _UNSETTLED_SECONDS = 60
 _TOO_COSTLY = (
     f"Berth gave up planning it after {LONGEST_SEARCH} s of CPU: split it, or simplify its constraints"
 )
+_REFUSED = "Berth found room for it, but the ledger refused each commit. It is tried again"
 
 
 def answer_requests(runtime: Runtime) -> str:
@@ -210,6 +209,13 @@ def _reserve(runtime: Runtime, batch: Batch, planner: Planner, each: Resolved) -
             return Reservation(
                 runtime, batch, planner, request, each.booking, each.sets, each.rank, each.refused_at
             ).run()
+    except Refused:
+        log.warning("request %s: %s", request.title, _REFUSED)
+        # An obstacle would fail a booking that has lost room, although there is other room for it.
+        refused = None if request.since(PROVISIONED) else Obstacle(_REFUSED, "FailedToCheckCapacity")
+        return Reserved(
+            Decision(obstacle=refused, wake_at=batch.now + runtime.settings.pod_max_backoff), each.booking
+        )
     except OverTime:
         if batch.lane is Lane.DECIDE:
             raise

@@ -4,18 +4,14 @@ import math
 
 from berth.model.requests.booking import Booking
 from berth.model.requests.request import ACCEPTED, BOOKING_EXPIRED, FAILED, PROVISIONED, Request
-from berth.policy.requests.planning import Decision
+from berth.policy.requests.decision import Decision
 from berth.policy.requests.replacements import is_abandoned, next_looks
 from berth.policy.requests.status import Status
 from berth.policy.requests.terms import terms_of
 from berth.policy.requests.verdict import RequestState
 from berth.policy.scale_up.ordering import verdict_with_order
 from state.bookings import Recorded
-from state.queue import (
-    Backoff,
-    Outcome,
-    Park,
-)
+from state.queue import Backoff, Outcome, Park
 from tasks.requests.notes import Answer
 from tasks.runtime import Runtime
 

@@ -27,12 +27,12 @@ def make_room(runtime: Runtime, batch: Batch, placer: BookingPlacer) -> list[Pod
     for has_turn in (False, True):
         if has_turn:
             ledger.take_turn(runtime.store, batch.owner)
-        position = runtime.catch_up().position
+        snapshot = runtime.catch_up()
         served, moves = _plan(runtime, batch, placer, pods)
         if not moves:
             ledger.end_turn(runtime.store, batch.owner)
             break
-        if move(runtime.store, batch.owner, position, moves):
+        if move(runtime.store, batch.owner, snapshot, moves):
             return pods[served:]
     return pods
 

@@ -10,11 +10,7 @@ from berth.policy.requests.terms import serves
 from berth.settings import Lane
 from state.bookings import release_recorded
 from state.history import record
-from state.queue import (
-    Backoff,
-    Item,
-    Outcome,
-)
+from state.queue import Backoff, Item, Outcome
 from tasks.drain import Tally
 from tasks.requests import writing
 from tasks.requests.judging import awaits_acceptance

@@ -4,24 +4,19 @@ A plan is made once, with nobody waiting. If other commits overtake it, it is br
 nobody waiting. Only then does it take the turn, for a last short update and the commit.
 """
 
-import threading
-import time
-from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
-from berth.model.requests.booking import Booking, PodSet, slot_hold
+from berth.model.requests.booking import Booking, PodSet
 from berth.model.requests.request import PROVISIONED, Request
-from berth.placement.bookings.keeping import kept_for
 from berth.placement.bookings.revising import Changes, Draft
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import OverTime, check_time, time_limit
-from berth.policy.requests.planning import Decision, Planner
+from berth.policy.requests.decision import Decision
+from berth.policy.requests.planning import Planner
 from berth.policy.requests.quota import has_quota
 from berth.policy.requests.terms import MOST_QUICK_PODS, is_large, pod_count, terms_of
 from berth.policy.requests.verdict import needs_room
-from berth.policy.scale_up.ordering import GroupsNeeded
 from berth.settings import Lane
 from state import ledger
 from state.bookings import Change, book, read_bookings
@@ -45,7 +40,11 @@ class Unsettled(Exception):
 
 
 class Overtaken(Exception):
-    """Others are ahead in line, or every commit lost to another's."""
+    """Others are ahead in line, or the cluster changes faster than the plan is brought up to date."""
+
+
+class Refused(Exception):
+    """The ledger took none of its commits, although nobody else could place anything meanwhile."""
 
 
 class Reservation:
@@ -67,9 +66,11 @@ class Reservation:
         self._decision: Decision | None = None
         self._changes = Changes()
         """Since the decision was last brought up to date."""
+        self._refusals = 0
+        """Of the commits that were made with the turn."""
 
     def run(self) -> Reserved:
-        """Raises `OverTime`, `GroupsNeeded`, `Unsettled` or `Overtaken`. Leaves the snapshot up to date."""
+        """Leaves the snapshot up to date. Raises `OverTime`, `GroupsNeeded`, or one of the three above."""
         is_contended = is_large(self._request)
         for number in range(_ROUNDS):
             decision = self._update()
@@ -80,12 +81,12 @@ class Reservation:
                 return Reserved(decision, self._booking)
             committed = self._commit_in_turn() if is_contended else self._commit(decision)
             self._refresh()
-            if committed and (committed.obstacle or not self._booking.roomless):
+            if committed and (committed.obstacle or not (committed.is_partial or self._booking.roomless)):
                 return Reserved(committed, self._booking)
             if committed:  # it has slots without room, which are planned next
                 self._decision = None
             is_contended = True
-        raise Overtaken
+        raise Refused if self._refusals >= _ROUNDS - 1 else Overtaken
 
     def _update(self) -> Decision:
         """Plans, or brings the plan up to date, under the lane's time limit."""
@@ -109,7 +110,9 @@ class Reservation:
             with suppress(OverTime):
                 with time_limit(_TURN_CPU_SECONDS):
                     self._decision, self._changes = self._decide(), Changes()
-                return self._commit(self._decision)
+                committed = self._commit(self._decision)
+                self._refusals += committed is None
+                return committed
         finally:
             ledger.end_turn(store, owner)
         check_time()  # it may have been the request's own limit that was reached
@@ -119,14 +122,12 @@ class Reservation:
         """The decision, if the ledger now agrees with it."""
         snapshot, draft = self._runtime.snapshot, decision.draft
         if moves := decision.moves:
-            return (
-                decision if move(self._runtime.store, self._batch.owner, snapshot.position, moves) else None
-            )
+            return decision if move(self._runtime.store, self._batch.owner, snapshot, moves) else None
         if not draft:
             return decision
         if not self._is_next_in_line():
             raise Overtaken
-        revision, coupled = self._booking.revision, _is_coupled(snapshot, self._request, draft)
+        revision, coupled = self._booking.revision, is_coupled(snapshot, self._request, draft)
         change = Change(self._request, revision, draft.sets, draft.slots, decision.vacated, coupled)
         return decision if book(self._runtime.store, self._batch.owner, snapshot.position, [change]) else None
 
@@ -152,43 +153,7 @@ class Reservation:
         self._changes.record(runtime.snapshot, runtime.catch_up)
 
 
-def _is_coupled(snapshot: Snapshot, request: Request, draft: Draft) -> bool:
+def is_coupled(snapshot: Snapshot, request: Request, draft: Draft) -> bool:
     """A commit cannot recheck a quota, so under one it falls with any placement since its snapshot."""
     is_limited = not request.since(PROVISIONED) and has_quota(snapshot, request.namespace)
     return is_limited or draft.is_coupled(snapshot)
-
-
-class Ask(NamedTuple):
-    """A request that has no booking yet."""
-
-    request: Request
-    sets: tuple[PodSet, ...]
-    rank: str
-
-
-def book_first_fits(
-    runtime: Runtime, batch: Batch, asks: Sequence[Ask], deadline: float
-) -> dict[str, Booking]:
-    """Books requests in their order and in one commit, as far as each simply fits. Gives their bookings."""
-    snapshot, changes = runtime.snapshot, []
-    planner = Planner(runtime.settings, batch.now, None, threading.get_native_id())
-    first_woken = line.offer_room(runtime, [each.rank for each in asks])
-    with snapshot.what_if(), suppress(OverTime, GroupsNeeded):
-        for request, sets, rank in asks:
-            if rank > first_woken or time.monotonic() > deadline or kept_for(snapshot, request.uid):
-                break
-            plan = partial(planner.plan, snapshot, request, Booking(), sets)
-            decision = runtime.limits.run(batch.lane, request.namespace, plan, pod_count(request))
-            if not (draft := decision.draft) or not draft.places or decision != Decision(draft, []):
-                break
-            changes.append(
-                Change(request, 0, draft.sets, draft.slots, (), _is_coupled(snapshot, request, draft))
-            )
-            for slot in draft.slots:
-                snapshot.put_hold(slot_hold(request, draft.sets[slot.set].shape, slot))
-    if not changes or not line.may_commit(runtime, batch, asks[len(changes) - 1].rank):
-        return {}
-    done = book(runtime.store, batch.owner, snapshot.position, changes)
-    found = read_bookings(runtime.store, [each.request for each in changes if each.request.uid in done])
-    runtime.catch_up()
-    return {uid: booking for uid, booking in found.items() if booking.sets and not booking.roomless}

@@ -9,13 +9,11 @@ from berth.model.requests.request import Request
 from berth.model.waiter import ranked
 from berth.placement.bookings.keeping import priority_of
 from berth.placement.bookings.pod_sets import SOURCES, Unbuildable, pod_sets_of, unseen_source
-from berth.policy.requests.planning import Decision, Wait
+from berth.policy.requests.decision import Decision, Wait
 from berth.policy.requests.starvation import period_of
 from berth.policy.requests.terms import terms_of
 from berth.policy.requests.verdict import Obstacle, needs_room
-from state.queue import (
-    Item,
-)
+from state.queue import Item
 from tasks.relists import await_list, is_really_gone
 from tasks.requests.notes import Note
 from tasks.runtime import Runtime

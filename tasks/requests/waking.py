@@ -3,7 +3,7 @@
 import hashlib
 
 from berth.model.cures import RELEASED
-from berth.model.kinds import DEVICE_CLASSES, NODES, REQUESTS
+from berth.model.kinds import DEVICE_CLASSES, NODES, QUOTAS, REQUESTS
 from berth.model.requests.admission import Absent
 from berth.model.requests.booking import PodSet, empty_slots, stand_in
 from berth.model.requests.request import BOOKING_DEGRADED, PROVISIONED, Request
@@ -15,10 +15,11 @@ from berth.placement.bookings.index import Slots
 from berth.placement.bookings.keeping import is_same_room, kept_for, lift_kept_room, priority_of, room_to_keep
 from berth.placement.bookings.pod_sets import SOURCES, Unbuildable, pod_sets_of
 from berth.placement.placer import Placer
-from berth.policy.requests.planning import Health, Planner, Wait, displaced_by, wait_for_quota, wait_for_room
-from berth.policy.requests.quota import over_quota
+from berth.policy.requests.decision import Health, Wait, wait_for_quota, wait_for_room
+from berth.policy.requests.planning import Planner, displaced_by
+from berth.policy.requests.quota import OVER_QUOTA, over_quota
 from berth.policy.requests.starvation import period_of
-from berth.policy.requests.telling import Told
+from berth.policy.requests.telling import Told, is_short_line
 from berth.policy.requests.terms import is_large, may_order
 from berth.settings import Settings
 from state.moves import reader
@@ -29,7 +30,7 @@ from tasks.review import EVERYONE
 from tasks.runtime import Runtime
 
 _LOCAL_CURES = frozenset(
-    {NODES.name, REQUESTS.name, RELEASED, DEVICE_CLASSES.name, *(kind.name for kind in SOURCES.values())}
+    {RELEASED, *(kind.name for kind in (NODES, REQUESTS, QUOTAS, DEVICE_CLASSES, *SOURCES.values()))}
 )
 
 
@@ -46,6 +47,8 @@ def park_for(
     """Requests for the same pods on the same nodes park as one, unless room is kept for them."""
     if wait.health:
         return _booked_park(request, wait)
+    if alone:  # it gives its kept room back once a quota could not hold it
+        wait = wait._replace(cures=wait.cures | {QUOTAS.name})
     if told and told.named:  # the end of a booking is a change to its request
         wait, alone = wait._replace(cures=wait.cures | {REQUESTS.name}), True
     if wait.is_for_quota:
@@ -86,7 +89,12 @@ def probe(runtime: Runtime, item: Item) -> int | Park:
         sets = pod_sets_of(snapshot, request)
     except (Absent, Unbuildable):
         return EVERYONE
-    if over_quota(snapshot, request):
+    kept, said = kept_for(snapshot, request.uid), request.condition(PROVISIONED)
+    is_over_quota = over_quota(snapshot, request) is not None
+    has_new_reason = said is not None and (said.reason == OVER_QUOTA) != is_over_quota
+    if (has_new_reason and is_short_line(snapshot)) or (is_over_quota and kept):
+        return 1
+    if is_over_quota:
         return park_for(runtime.settings, request, sets, wait_for_quota(snapshot), alone=True, starves=False)
     within = ready_nodes(snapshot) if may_order(runtime.settings, request) else None
     with snapshot.what_if():
@@ -100,7 +108,6 @@ def probe(runtime: Runtime, item: Item) -> int | Park:
             return min(copies, EVERYONE)
     if not all(each.is_marked for each in displaced_by(snapshot, request, sets)):
         return 1
-    kept = kept_for(snapshot, request.uid)
     keeps = period_of(runtime.settings, request, runtime.store.now()).keeps_room
     if keeps and not is_same_room(kept, room_to_keep(snapshot, request, sets)):
         return 1

@@ -78,6 +78,17 @@ def test_a_booking_whose_first_pod_has_come_stands(booked, is_seen):
     assert (booked.run().state("low"), booked.node_of("urgent")) == (WHOLE, None)
 
 
+def test_consumers_that_were_held_up_do_not_take_their_displaced_bookings_room(booked):
+    gated = {"schedulingGates": [{"name": "kueue.x-k8s.io/topology"}]}
+    booked.run(pod("p", 1, consumes="low", **gated)).api.put(pod("urgent", 2, priority=100))
+    booked.deliver()
+    booked.schedule()
+    booked.provision()
+    raw = booked.api.objects[PODS.name, "p"]
+    booked.run(raw | {"spec": raw["spec"] | {"schedulingGates": []}})
+    assert (booked.state("low"), booked.node_of("urgent"), booked.node_of("p")) == (PREEMPTED, "a", None)
+
+
 def test_only_the_lowest_bookings_that_are_needed_go_and_each_pod_gets_its_own(office):
     made = office(node("a", cpu=3), *CLASSES, preempt_bookings=True)
     made.ask("mid", 1, template={"priorityClassName": "mid"})

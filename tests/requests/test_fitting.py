@@ -143,6 +143,11 @@ CASES = {
         [(2, 1, avoiding(TRAIN))],
         ["a a"],
     ),
+    "nor is one that names its own Job": (
+        [node("a")],
+        [(2, 1, {"labels": {"job-name": "evaluate"}} | avoiding(TRAIN))],
+        ["a a"],
+    ),
     "a packing that no greedy pass finds": (
         [node("a", 10), node("b", 10)],
         [(2, 4), (4, 3)],
@@ -228,3 +233,12 @@ def test_a_gang_may_have_a_set_for_each_pod(asked, count, placed, racks):
     found = fit(Placer(world.snapshot), gang, sets, empty_slots(sets, 1))
     assert (isinstance(found, Fit), len(found.placements)) == (placed == count, placed)
     assert {each.hold.node[0] for each in found.placements} == set(racks)
+
+
+def test_a_set_whose_stored_shape_has_a_ticket_is_booked_beside_its_own_slots():
+    world = World(node("a", 2), pod_template("t", 1), asked := request("r", {"t": 2}))
+    asked, snapshot = Request.cut(stored(asked)), world.snapshot
+    (pod_set,) = pod_sets_of(snapshot, asked)
+    sets = (pod_set._replace(shape=pod_set.shape.changed(ticket=asked.tickets[0])),)
+    occupy(snapshot, fit(Placer(snapshot), asked, sets, empty_slots(sets, 1)).placements)
+    assert fit(Placer(snapshot), asked, sets, empty_slots(sets, 2)).short == {0: 2}

@@ -20,9 +20,11 @@ from berth_cli.sandbox.objects import node, pod, request
 from state import booking_steps, bookings, ledger, queue
 from state.bookings import Change, Recorded, book, explain_request, read_bookings, release_recorded
 from state.connection import connect
+from state.feeds import last_change
 from state.queue import REQUEST_QUEUE, Outcome, Park
 from state.status import read_status
 from state.store import Store
+from tests.requests.test_races import OPERATOR
 from tests.support.desk import Desk, stored
 
 NODE_NAMES = [f"n{number:02}" for number in range(12)]
@@ -303,6 +305,41 @@ def test_a_booking_that_is_read_in_pages_is_as_of_one_moment(made, is_recorded):
     after = made.read()
     assert (len(after.slots), after.arrived) == (35, {"late"})
     assert during == (after if is_recorded else before)
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "a pod fails", "a replacement comes"])
+def test_the_running_pods_and_kept_slots_of_a_booking_are_read_in_pages_too(made, meanwhile):
+    def run(name, where):
+        member = pod(name, 1, consumes="big", node=where)
+        member["metadata"]["ownerReferences"] = [OPERATOR]
+        made.desk.see(PODS, member)
+        return member
+
+    def fail(member):
+        made.desk.feeds[PODS].append([last_change(PODS, stored(member))])
+        made.desk.ingest(PODS)
+
+    def interrupt(script):
+        if happenings:
+            happenings.pop()()
+
+    made.book(change(made.request, NODE_NAMES * 2))
+    made.settle()
+    members = [run(f"p{at}", where) for at, where in enumerate(NODE_NAMES)]
+    for member in members[:4]:
+        fail(member)
+    happenings = {"a pod fails": [lambda: fail(members[4])], "a replacement comes": [lambda: run("r", "n00")]}
+    happenings, before = happenings.get(meanwhile, []), made.read()
+    made.store.after = interrupt
+    during = made.read()
+    assert (
+        "slots"
+        not in made.store.run("read_bookings", requests=[bookings._question(made.request)])["views"][0]
+    )
+    assert (len(before.unused), len(before.kept), len(before.running)) == (12, 4, 8)
+    assert during.slots == before.slots
+    assert set(before.running) - set(during.running) == set(before.running) - set(made.read().running)
+    assert set(during.running) <= set(before.running)
 
 
 def test_the_gate_stays_shut_until_restored_bookings_hold_their_room(made):

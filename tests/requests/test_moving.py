@@ -9,6 +9,7 @@ from berth.model.kinds import NODES, PODS
 from berth_cli.sandbox.objects import HOST, node, pod, pod_template
 from tasks.requests.cycle import answer_requests
 from tests.requests.helpers import answer, ask
+from tests.requests.test_replacements import end, member, train
 from tests.support.constraints import listening
 from tests.support.waiting import eventually
 
@@ -78,6 +79,22 @@ def test_of_two_consumers_that_want_one_node_the_first_gets_it_and_the_second_ke
     made = one_on_each(office, [{}, {}, {}]).run(pinned("p0", "r0", "n2"), pinned("p1", "r1", "n2"))
     assert (made.node_of("p0"), made.node_of("p1")) == ("n2", None)
     assert sorted(layout(made, 3)) == [0, 1]
+
+
+def test_a_slot_follows_its_pod_into_room_that_is_kept_for_a_starving_request(office):
+    made = one_on_each(office, [{}])
+    made.ask("starving", 2, age=301)
+    assert made.run(node("n1", cpu=1)).desk.snapshot().nominations
+    assert made.run(pinned("p", "r0", "n1")).node_of("p") == "n1"
+
+
+def test_a_kept_slot_that_is_larger_than_its_set_makes_way_with_all_its_room(office):
+    made = office(node("a", cpu=2), train(1))
+    made.ask("train", 1)
+    made.run().run(member("p", 2)).ask("other", 1, cpu=2)
+    end(made.run(node("b", cpu=2)), "p").run()
+    assert made.run(pinned("q", "other", "a", cpu=2)).node_of("q") == "a"
+    assert made.slots() == {"b": 1}
 
 
 def test_a_slot_makes_way_for_a_host_port(office):

@@ -72,6 +72,13 @@ def test_the_preemptor_gets_its_victims_room(evicted, mid, one_by_one):
     assert not made.desk.snapshot().nominations
 
 
+def test_the_line_holds_so_a_waiter_that_outranks_the_preemptor_goes_first(evicted):
+    made = evicted()
+    submit(made, "top", 1000, 8)
+    ask(made, "top", 8)
+    assert (has_room(made.run(), "top"), has_room(made, "mid")) == (True, False)
+
+
 def test_no_more_is_kept_than_the_preemptor_needs(evicted):
     made = evicted(mid=2, high=6)
     assert has_room(made, "mid")

@@ -4,9 +4,10 @@ import time
 
 import pytest
 
-from berth.model.kinds import PODS, REQUESTS
-from berth_cli.sandbox.objects import node, pod
+from berth.model.kinds import REQUESTS
+from berth_cli.sandbox.objects import job, node, pod
 from state.queue import REQUEST_QUEUE, offer
+from tasks.requests import reserving
 from tests.requests.test_replacements import end, member, train
 from tests.requests.workloads import GROUP, workload
 from tests.support.waiting import eventually
@@ -67,26 +68,36 @@ def test_the_write_after_a_kueue_jobs_last_pod_waits_for_kueue_to_delete_the_req
 
 
 def test_a_hundred_small_jobs_cost_under_400_status_writes(office):
-    made, waiting, writes = office(node("a", cpu=8), node("b", cpu=8)), [], []
+    """Without Kueue. A request that is not deleted soon after its Job ends costs one more, for its record."""
+    made, waiting, writes = office(node("a", cpu=16), booking_record_delay=600), [], []
     send = made.api.send
     made.api.send = lambda call: (
         REQUESTS.name in call.path and call.body and writes.append(call),
         send(call),
     )[1]
     for number in range(100):
-        made.ask(f"job{number}", 2)
-        waiting.append(f"job{number}")
+        made.api.put(job(name := f"job{number}", pod(""), 2))
+        made.ask(name, 2)
+        waiting.append(name)
         if number % 4 == 3:
             made.run()
     while waiting:
         started = [name for name in waiting if made.state(name)]
         assert started
-        pods = [pod(f"{name}-{at}", 1, consumes=name) for name in started for at in range(2)]
-        made.run(*pods)
+        made.run(*(member(f"{name}-{at}", 1, of=name) for name in started for at in range(2)))
         for name in started:
             waiting.remove(name)
-            made.api.delete(REQUESTS, name)
-            for at in range(2):
-                made.api.delete(PODS, f"{name}-{at}")
-            made.run()
-    assert 200 <= len(writes) < 400
+            end(end(made, f"{name}-0", "Succeeded"), f"{name}-1", "Succeeded").run()
+    assert 200 <= len(writes) < 330
+
+
+def test_a_request_whose_every_commit_is_refused_says_so_and_is_retried(office, monkeypatch, caplog):
+    made = office(node("a"))
+    made.runtime.settings = made.settings.model_copy(update={"pod_max_backoff": 600})
+    monkeypatch.setattr(reserving, "book", lambda *_: set())
+    made.ask("train", 1)
+    assert "the ledger refused" in message(made.run(), "train")
+    assert "request default/train" in caplog.text
+    monkeypatch.undo()
+    wake(made, "train")
+    assert made.run().state("train") == ["CapacityIsFound"]

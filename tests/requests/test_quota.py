@@ -9,8 +9,10 @@ from berth.policy.requests.quota import over_quota
 from berth.policy.why.subjects import why_request
 from berth_cli.sandbox.objects import node, pod, pod_template, request
 from state import bookings
+from state.queue import REQUEST_QUEUE, offer
 from tasks import line
 from tasks.requests import reserving
+from tests.requests.test_replacements import end, member, train
 from tests.requests.workloads import workload
 from tests.support.world import World, stored
 
@@ -41,9 +43,9 @@ def named(kind, version, name, **body):
 def verdict(template, *others):
     """Of a request for two such pods."""
     asked = request("r", {"t": 2})
-    return over_quota(
-        World(pod_template("t", **template), asked, *others).snapshot, Request.cut(stored(asked))
-    )
+    world = World(pod_template("t", **template), asked, *others)
+    excess = over_quota(world.snapshot, Request.cut(stored(asked)))
+    return excess.message if excess else ""
 
 
 LIMITED = [container(requests={"cpu": "1"}, limits={"cpu": "3", "hugepages-2Mi": "4Mi", "memory": "1Gi"})]
@@ -159,8 +161,8 @@ def test_a_request_past_its_quota_takes_no_room_and_is_woken_when_the_quota_grow
     assert desk.state("greedy") == BOOKED
 
 
-@pytest.mark.parametrize("end", [(REQUESTS, "first"), (QUOTAS, "team")])
-def test_other_bookings_count_until_they_end_even_without_their_templates(office, end):
+@pytest.mark.parametrize("gone", [(REQUESTS, "first"), (QUOTAS, "team")])
+def test_other_bookings_count_until_they_end_even_without_their_templates(office, gone):
     desk = office(node("n", 64), quota({"cpu": 6}))
     desk.ask("first", 4, age=2)
     desk.ask("second", 4, age=1)
@@ -170,7 +172,7 @@ def test_other_bookings_count_until_they_end_even_without_their_templates(office
     desk.run()
     assert (desk.state("first"), desk.state("second")) == (BOOKED, [])
     assert "0 used and 4 booked, and it needs 4 more" in message(desk, "second")
-    desk.api.delete(*end)
+    desk.api.delete(*gone)
     assert desk.run().state("second") == BOOKED
 
 
@@ -232,3 +234,42 @@ def test_of_two_requests_that_workers_plan_at_once_only_one_is_booked(office, mo
     desk.run()
     assert (desk.state("quick"), desk.state("slow")) == (BOOKED, [])
     assert desk.slots() == {"n": 4}
+
+
+def test_the_status_follows_a_change_between_quota_and_room(office):
+    def reason(*manifests):
+        return desk.run(*manifests).request("train").condition("Provisioned").reason
+
+    desk = office(node("n", 4), pod("busy", 4, node="n"), quota({"cpu": 5}))
+    desk.ask("train", 2)
+    assert reason() == "QuotaExceeded"
+    assert reason(quota({"cpu": 6})) == "CapacityIsNotFound"
+    desk.run(quota({"cpu": 1})).api.delete(PODS, "busy")
+    assert reason() == "QuotaExceeded"
+
+
+def test_a_starving_request_gives_its_kept_room_back_when_its_quota_shrinks(office):
+    desk = office(node("n", 4), pod("busy", 2, node="n"), quota({"cpu": 9}))
+    desk.ask("large", 4, age=301)
+    assert desk.run().run(pod("small", 1)).node_of("small") is None
+    assert desk.run(quota({"cpu": 3})).node_of("small") == "n"
+
+
+def test_a_line_for_quota_is_not_rewritten_as_it_moves_up(office):
+    desk = office(node("n", 64), quota({"cpu": 2}))
+    for at in range(5):
+        desk.ask(f"r{at}", 1 + at % 2, age=9 - at)
+    desk.ask("last", 2)
+    version = desk.run().request("last").version
+    for name in ("r0", "r2"):
+        desk.api.delete(REQUESTS, name)
+        offer(desk.run().desk.store, REQUEST_QUEUE, woken=[desk.request("last").uid])
+        assert desk.run().request("last").version == version
+
+
+def test_room_that_is_kept_for_a_replacement_keeps_its_quota_too(office):
+    desk = office(node("n", 64), quota({"cpu": 4}), train())
+    desk.ask("train", 2, cpu=2)
+    desk.run().run(member("p"), member("q")).ask("next", 1, cpu=2)
+    assert end(desk.run(), "p").run().state("next") == []
+    assert desk.run(train(suspend=True)).state("next") == BOOKED

@@ -1,8 +1,12 @@
 """Slots are rechecked when anything that a rule reads changes, and a short loss fails no booking."""
 
+import time
+
 import pytest
 
-from berth.model.kinds import NODES, PODS
+from berth.kube.writes import timestamp
+from berth.model.kinds import NODES, PODS, REQUESTS
+from berth.policy.requests.status import LOST
 from berth_cli.sandbox.objects import HOST, ZONE, node, pod
 from tests.requests.test_damage import HARMS
 from tests.support.constraints import avoiding, term
@@ -102,3 +106,25 @@ def test_a_loss_that_outlasts_the_grace_fails_the_booking(office):
     made.run().api.delete(NODES, "a")
     eventually(lambda: "FailedToBookCapacity" in made.run().state("train"))
     assert not made.slots()
+
+
+def test_each_of_two_losses_that_overlap_has_its_own_grace(office):
+    def lost_for(seconds):
+        raw = made.api.objects[REQUESTS.name, "train"]
+        raw["status"]["provisioningClassDetails"][LOST] = f"a={int(time.time()) - seconds}"
+        raw["status"]["conditions"][-1]["lastTransitionTime"] = timestamp(time.time() - seconds)
+        made.rebuild()
+
+    made = office(node("a", cpu=1), node("b", cpu=1))
+    made.ask("train", 2)
+    assert made.run().run(node("a", cpu=0)).request("train").details[LOST].startswith("a=")
+    lost_for(80)
+    made.api.put(node("b", cpu=0))
+    made.run(node("a", cpu=1))
+    assert made.request("train").details[LOST].startswith("b=")
+    assert made.run(node("b", cpu=1)).state("train") == ["CapacityIsFound"]
+    assert LOST not in made.request("train").details
+
+    made.run(node("a", cpu=0))
+    lost_for(80)
+    assert made.run().state("train")[-1] == "FailedToBookCapacity"

@@ -19,6 +19,7 @@ from berth.policy.survey import survey
 from berth.policy.why.subjects import why_pods
 from berth_cli.sandbox.objects import job, node, pod, pod_template, request
 from state.queue import REQUEST_QUEUE, offer
+from tests.preemption.objects import priority_classes
 from tests.requests.helpers import answer, ask
 from tests.requests.workloads import GROUP, condition, preempted_by, workload
 from tests.support.waiting import eventually
@@ -29,10 +30,10 @@ PREEMPTED = {"type": "DisruptionTarget", "status": "True", "reason": "Preemption
 _VERSIONS = {"Job": "batch/v1", "ReplicaSet": "apps/v1", "PyTorchJob": "kubeflow.org/v1"}
 
 
-def member(name, cpu=2, kind="Job", **options):
-    made = pod(name, cpu, consumes="train", **options)
+def member(name, cpu=2, kind="Job", of="train", **options):
+    made = pod(name, cpu, consumes=of, **options)
     if kind:
-        owner = {"apiVersion": _VERSIONS[kind], "kind": kind, "name": "train", "uid": "u", "controller": True}
+        owner = {"apiVersion": _VERSIONS[kind], "kind": kind, "name": of, "uid": "u", "controller": True}
         made["metadata"]["ownerReferences"] = [owner]
     return made
 
@@ -101,6 +102,24 @@ def test_a_replacement_that_comes_before_its_predecessor_has_gone_gets_that_room
 def test_nothing_is_kept_for_a_replacement_that_has_found_other_room(running):
     made = running(train()).run(node("b", cpu=2, labels={"new": "yes"}), member("r", node="b"))
     assert end(made, "p").run().node_of("stranger") == "a"
+
+
+@pytest.mark.parametrize(("ready", "kept"), [(1, {}), (0, {"a": 1})])
+def test_a_job_that_is_partly_done_keeps_nothing_once_it_has_all_that_it_wants(running, ready, kept):
+    made = end(running(train()), "q", "Succeeded").run(node("b", cpu=2), member("r", node="b"))
+    assert end(made.run(train(status={"succeeded": 1, "ready": ready})), "p").run().slots() == kept
+
+
+def test_a_success_that_the_job_reports_before_the_pod_does_costs_no_failed_pod_its_room(running):
+    made = end(running(train()), "p").run(train(status={"succeeded": 1}))
+    assert end(made, "q", "Succeeded").run().slots() == {"a": 1}
+
+
+def test_an_index_that_has_failed_for_good_keeps_no_room(running):
+    made = end(running(train(5, parallelism=2)), "p").run()
+    assert made.slots() == {"a": 1}
+    status = {"failedIndexes": "0,2-4", "ready": 1}
+    assert made.run(train(5, status, parallelism=2)).node_of("stranger") == "a"
 
 
 @pytest.mark.parametrize(
@@ -263,6 +282,15 @@ def test_kept_room_yields_to_a_priority_that_may_preempt_and_no_pod_is_evicted(r
     assert (bool(made.node_of("urgent")), made.node_of("stranger"), made.cpu("a")) == (takes_it, None, 4)
 
 
+@pytest.mark.parametrize("may_preempt", [True, False])
+def test_kept_room_yields_to_a_request_that_may_displace_and_no_more_than_it_needs(running, may_preempt):
+    made = running(train(), *priority_classes(), preempt_bookings=may_preempt)
+    end(end(made, "p"), "q").run().ask("urgent", 1, cpu=2, template={"priorityClassName": "high"})
+    assert bool(made.run().state("urgent")) == may_preempt
+    assert (made.state("train"), made.run(member("r")).node_of("r")) == (CONSUMED, "a")
+    assert made.node_of("stranger") is None
+
+
 @pytest.mark.parametrize("order", [(PODS, REQUESTS), (REQUESTS, PODS)], ids=["pods first", "requests first"])
 @pytest.mark.parametrize("is_recorded", [True, False], ids=["recorded", "failed while Redis was away"])
 def test_kept_room_survives_the_loss_of_redis(running, order, is_recorded):
@@ -330,6 +358,16 @@ def test_room_on_a_failed_node_is_kept_elsewhere_in_its_domain(racked):
     assert racked.run(member("r")).node_of("r") == "a3"
 
 
+@pytest.mark.parametrize("grace", [0, 600])
+def test_a_failed_nodes_room_is_gathered_again_piece_by_piece(office, grace):
+    made = office(node("a", cpu=4), train(), booking_grace=grace)
+    made.ask("train", 2, cpu=2)
+    made.run().run(member("p"), member("q")).run(pod("stranger", 2))
+    made.api.delete(NODES, "a")
+    end(end(made, "p"), "q").run().run(node("b", cpu=2)).run(node("c", cpu=2))
+    assert (made.slots(), made.node_of("stranger"), made.state("train")) == ({"b": 1, "c": 1}, None, CONSUMED)
+
+
 def test_a_replacement_stays_in_the_domain_while_its_predecessor_lingers_on_a_failed_node(racked):
     assert racked.run(member("r")).node_of("r") is None
     assert racked.run(node("a3", cpu=2, labels={"rack": "a"})).node_of("r") == "a3"
@@ -369,6 +407,30 @@ def test_a_real_job_gets_a_deleted_pods_room_back_and_frees_that_of_a_success(
 
     kubelet.end(second)
     answer(cluster, "waiter")
+
+
+def test_a_real_indexed_job_hands_its_room_on_and_frees_that_of_an_index_that_failed_for_good(
+    cluster, berth, job_controller, kubelet
+):
+    def running(index):
+        pods = cluster.list("Pod", labelSelector=f"batch.kubernetes.io/job-completion-index={index}")
+        return next((each["metadata"]["name"] for each in pods if each["status"]["phase"] == "Running"), None)
+
+    cluster.create(node("a", cpu=4))
+    berth.start()
+    ask(cluster, "train", 2, cpu=2)
+    spec = {"parallelism": 2, "completionMode": "Indexed", "backoffLimitPerIndex": 0}
+    cluster.create(job("train", pod("model", 2, consumes="train"), 3, **spec))
+    answer(cluster, "train", "BookingExpired")
+    ask(cluster, "waiter", 1, cpu=2)
+    answer(cluster, "waiter", status="False")
+
+    kubelet.end(eventually(lambda: running(0)))
+    last = eventually(lambda: running(2))
+    answer(cluster, "waiter", status="False")
+    kubelet.end(last, phase="Failed")
+    answer(cluster, "waiter")
+    assert running(1)
 
 
 def test_the_commands_see_kept_room_and_a_consumers_wait_from_the_api_alone(running):

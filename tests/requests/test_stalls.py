@@ -7,6 +7,7 @@ from itertools import count
 import pytest
 
 from berth.placement.time_limit import check_time, time_limit
+from berth.policy.requests import terms
 from berth.policy.requests.planning import Planner
 from berth_cli.sandbox.objects import ATOMIC_SCALE_UP, namespace, node, pod, pod_template, request
 from state import ledger
@@ -21,7 +22,8 @@ SPREAD = {"labels": {"app": "x"}} | spread(skew("x"))
 
 @pytest.fixture
 def small_is_large(monkeypatch):
-    monkeypatch.setattr(reserving, "MOST_QUICK_PODS", 20)
+    for module in (terms, reserving):
+        monkeypatch.setattr(module, "MOST_QUICK_PODS", 20)
 
 
 def after_each_plan(monkeypatch, act):

@@ -1,6 +1,6 @@
 """A booking as the request's status stores it: enough to restore its slots with no other object at hand.
 
-The format is public and versioned. docs/requests.md describes it.
+The format is public and versioned. docs/booking-internals.md describes it.
 """
 
 import binascii

@@ -1,6 +1,7 @@
 """Chooses the bookings that a higher priority displaces, under `BERTH_PREEMPT_BOOKINGS`.
 
 A victim is only marked. Its own cycle then fails its request, and frees its room once that is written.
+A request, which evicts no pod, also gets slots that are kept for replacements in this way.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -28,6 +29,11 @@ class Victim(NamedTuple):
     is_marked: bool
 
     @property
+    def is_kept(self) -> bool:
+        """Whether it is no whole booking, but one slot that is kept for a replacement."""
+        return self.slots[0].kept
+
+    @property
     def mark(self) -> Hold:
         """A nomination of nothing, so that it expires."""
         slot = self.slots[0]
@@ -39,12 +45,16 @@ def is_displaced(snapshot: Snapshot, uid: str) -> bool:
     return nomination_id(_mark_of(uid)) in snapshot.nominations
 
 
-def victims_for(snapshot: Snapshot, priority: int, attempt: Attempt) -> list[Victim]:
+def victims_for(
+    snapshot: Snapshot, priority: int, attempt: Attempt, *, with_kept_slots: bool = False
+) -> list[Victim]:
     """Bookings without which the attempt succeeds: of the lowest priorities, and none that can be spared."""
-    candidates = sorted(_candidates(snapshot, priority), key=_worth)
+    candidates = sorted(
+        (each for each in _candidates(snapshot, priority) if with_kept_slots or not each.is_kept), key=_worth
+    )
     lifted: list[Victim] = []
     with snapshot.what_if():
-        for _, tier in groupby(candidates, lambda each: _worth(each)[:2]):
+        for _, tier in groupby(candidates, lambda each: _worth(each)[:3]):
             lifted += (new := list(tier))
             lift(snapshot, new)
             if nodes := attempt():
@@ -73,22 +83,25 @@ def _needed(snapshot: Snapshot, lifted: list[Victim], nodes: set[str], attempt: 
 
 
 def _candidates(snapshot: Snapshot, priority: int) -> Iterable[Victim]:
-    """The announced bookings of lower priority that still have a slot for every pod."""
+    """Of lower priority: the kept slots, and the announced bookings that still have a slot for every pod."""
     for uid, sets in paced(snapshot.view(Slots).by_request.items()):
         request = snapshot.objects(REQUESTS).get(uid)
         if not request or not request.since(PROVISIONED) or uid in snapshot.objects(UNSETTLED_BOOKINGS):
             continue
         own = max(next(iter(each.values())).pod.shape.priority for each in sets.values())
         is_whole = sum(map(len, sets.values())) == sum(count for _, count in request.pod_sets)
-        if own < priority and is_whole and not request.ended_at:
-            slots = [slot for each in sets.values() for slot in each.values()]
-            if not any(slot.kept for slot in slots):
-                yield Victim(request, own, slots, is_displaced(snapshot, uid))
+        if own >= priority:
+            continue
+        slots = [slot for each in sets.values() for slot in each.values()]
+        if kept := [slot for slot in slots if slot.kept]:
+            yield from (Victim(request, own, [slot], is_marked=False) for slot in kept)
+        elif is_whole and not request.ended_at:
+            yield Victim(request, own, slots, is_displaced(snapshot, uid))
 
 
-def _worth(victim: Victim) -> tuple[bool, int, int, str]:
-    """Sorts those that go anyway first, then the lowest priority, then the youngest."""
-    return not victim.is_marked, victim.priority, -victim.request.created, victim.request.uid
+def _worth(victim: Victim) -> tuple[bool, int, bool, int, str]:
+    """Sorts those that go anyway first, then the lowest priority, a job yet to start, and the youngest."""
+    return not victim.is_marked, victim.priority, victim.is_kept, -victim.request.created, victim.request.uid
 
 
 def _mark_of(uid: str) -> str:

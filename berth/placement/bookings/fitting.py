@@ -67,7 +67,7 @@ def fit(
     pods: dict[int, list[Pod]] = {}
     for slot in paced(wanted):
         pods.setdefault(slot.set, []).append(stand_in(request, sets[slot.set].shape, slot.name))
-    needs = {index: Need(own, _open_to(snapshot, sets[index], within)) for index, own in pods.items()}
+    needs = {index: Need(own, bookable(snapshot, sets[index], within)) for index, own in pods.items()}
     found = _search(placer, sets, needs)
     holds = {each.hold.id: each.hold for each in found.placements}
     sets = with_domains(sets, _domains_used(snapshot, sets, needs, found))
@@ -99,12 +99,6 @@ def bookable(snapshot: Snapshot, pod_set: PodSet, within: Mask | None = None) ->
     if pod_set.domain is None:
         return nodes
     return nodes & snapshot.nodes.label(pod_set.topology).among([pod_set.domain])
-
-
-def _open_to(snapshot: Snapshot, pod_set: PodSet, within: Mask | None) -> Mask | None:
-    if pod_set.shape.ticket and within is None and not pod_set.topology:
-        return None  # consumers book nothing, and are led to their slots only if they may go anywhere
-    return bookable(snapshot, pod_set, within)
 
 
 def _search(placer: Placer, sets: tuple[PodSet, ...], needs: Needs) -> Pass:

@@ -5,7 +5,8 @@ that still fits, and places the others anew. A booking that then lacks room goes
 with more slots taken out of the nodes that it could use. So a chain or a cycle grows by one booking a round.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
@@ -55,7 +56,8 @@ def moves_for_consumers(snapshot: Snapshot, read: ReadBookings, pods: Sequence[P
     search, alike = _Search(snapshot, read), dict[str, list[Pod]]()
     for pod in pods:
         alike.setdefault(pod.shape.key, []).append(pod)
-    return search.run() if all(search.pin(each[0], len(each)) for each in alike.values()) else None
+    with _without_kept_room(snapshot):
+        return search.run() if all(search.pin(each[0], len(each)) for each in alike.values()) else None
 
 
 def moves_for_lost(
@@ -63,8 +65,18 @@ def moves_for_lost(
 ) -> list[Move] | None:
     """The moves after which these slots have room again."""
     search = _Search(snapshot, read)
-    search.replace(request, booking, lost)
-    return search.run()
+    with _without_kept_room(snapshot):
+        search.replace(request, booking, lost)
+        return search.run()
+
+
+@contextmanager
+def _without_kept_room(snapshot: Snapshot) -> Iterator[None]:
+    """A promise comes before a request that still waits for one."""
+    with snapshot.what_if():
+        for hold in kept_room(snapshot):
+            snapshot.drop_hold(hold.id)
+        yield
 
 
 @dataclass(eq=False)
@@ -201,8 +213,6 @@ class _Search:
         for party in layouts:
             for hold_id in paced([*party.lifted, *party.leaving]):
                 snapshot.drop_hold(hold_id)
-        for hold in kept_room(snapshot):  # a promise comes before a request that still waits for one
-            snapshot.drop_hold(hold.id)
         if not all(self._place_pinned(layouts[pin.party], pin) for pin in self._pins):
             return None
         late = [party for party in layouts if party not in self._early]

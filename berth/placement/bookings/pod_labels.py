@@ -50,7 +50,8 @@ def shared_labels(gated: Sequence[UnboundPod], template: Shape, size: int) -> di
 def presumed_job_name(snapshot: Snapshot, request: Request, template: Shape) -> dict[str, str]:
     """A template that keeps away from the pods of one Job, of which none runs, is taken for that Job's.
 
-    If it is not, the booking is only spread wider than it need be.
+    A wrong guess spreads the booking wider than it need be, which may make it wait. The opposite mistake
+    would promise room that the pods cannot use.
     """
     if len(request.pod_sets) > 1 or not template.labels.keys().isdisjoint(JOB_NAME):
         return {}

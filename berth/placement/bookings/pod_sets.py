@@ -154,5 +154,5 @@ def template_shape(template: PodTemplate, defaults: Defaults) -> Shape:
     shape = cut_shape({"metadata": metadata | {"annotations": template.annotations}, "spec": spec})
     if shape.problem:
         raise ValueError(shape.problem)
-    # With a ticket, as from a pod group's label, the search would put one slot in the place of another.
+    # A template may have a pod group's label, but its slots are no consumers.
     return shape.changed(ticket="") if shape.ticket else shape

@@ -1,31 +1,25 @@
 """Decides, on a snapshot, what is to change in a request's booking and what stands in its way."""
 
-import math
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from enum import StrEnum
+from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import NamedTuple
 
-from berth.model.hold import Hold
 from berth.model.kinds import QUOTAS, REQUESTS
-from berth.model.requests.booking import Booking, PodSet, Slot, empty_slots, slot_id, slot_name, stand_in
-from berth.model.requests.order import Order, open_order
-from berth.model.requests.request import BOOKING_DEGRADED, PROVISIONED, Request
+from berth.model.requests.booking import Booking, PodSet, Slot, empty_slots
+from berth.model.requests.order import open_order
+from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.arrays import Mask
-from berth.placement.bookings.booked import announcements
-from berth.placement.bookings.consumers import given_up
-from berth.placement.bookings.damage import damaged, hazards, misplaced
+from berth.placement.bookings.damage import damaged
 from berth.placement.bookings.displacing import MARK_SECONDS, Victim, is_displaced, lift, victims_for
-from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
+from berth.placement.bookings.fitting import Fit, Miss, fit
 from berth.placement.bookings.keeping import kept_room, lift_kept_room, priority_of, room_to_keep
-from berth.placement.bookings.moving import Move, ReadBookings, moves_for_lost
-from berth.placement.bookings.pod_sets import SOURCES
+from berth.placement.bookings.moving import ReadBookings
 from berth.placement.bookings.revising import Changes, Draft, revised, trimmed
-from berth.placement.bookings.shortage import Shortage, cures_for, shortage_of
+from berth.placement.bookings.shortage import Shortage, shortage_of
 from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
-from berth.policy.requests.quota import OVER_QUOTA, QUOTA_CURES, has_quota, over_quota
+from berth.policy.requests.decision import Decision, Wait, wait_for_quota, wait_for_room, watch
+from berth.policy.requests.mending import anew, improve, mend, vacating
+from berth.policy.requests.quota import OVER_QUOTA, has_quota, over_quota
 from berth.policy.requests.starvation import period_of
 from berth.policy.requests.status import PREEMPTED, clock_time
 from berth.policy.requests.terms import may_order, terms_of
@@ -35,45 +29,6 @@ from berth.policy.scale_up.outcome import withdrawn
 from berth.settings import Settings
 
 _DISPLACED = Obstacle("Its room went to a higher priority before any of its pods came", PREEMPTED, final=True)
-
-
-class Health(StrEnum):
-    """Of an announced booking."""
-
-    WHOLE = "whole"
-    DEGRADED = "degraded"
-
-
-class Wait(NamedTuple):
-    """For any of the cures, after that log position."""
-
-    cures: frozenset[str]
-    position: int
-    is_reviewable: bool = False
-    """Whether a review can tell from its templates alone if it would fit."""
-    health: Health | None = None
-    is_for_quota: bool = False
-
-
-class Decision(NamedTuple):
-    draft: Draft | None = None
-    """The slots to add."""
-    vacated: Sequence[Slot] = ()
-    """Those that they replace."""
-    obstacle: Obstacle | None = None
-    wait: Wait | None = None
-    wake_at: float = math.inf
-    keep: Sequence[Hold] = ()
-    """The freed room to keep for it."""
-    keep_until: float = 0
-    order: Order | None = None
-    """Its order for nodes, if that is new or has changed."""
-    shortage: Shortage | None = None
-    """What the obstacle's message was made from, if the request waits for free room."""
-    moves: Sequence[Move] = ()
-    """In place of a draft, if other bookings' slots must move too."""
-    victims: Sequence[Victim] = ()
-    """The bookings that it displaces."""
 
 
 class Planner:
@@ -99,9 +54,9 @@ class Planner:
             return Decision(obstacle=_DISPLACED, wait=watch(snapshot, request, sets))
         broken = damaged(snapshot, request, booking)
         vacated = broken + booking.roomless
-        wanted = _anew(vacated, booking.revision) if booking.sets else empty_slots(sets, booking.revision + 1)
+        wanted = anew(vacated, booking.revision) if booking.sets else empty_slots(sets, booking.revision + 1)
         if not wanted:
-            return self._improve(snapshot, request, booking)
+            return improve(snapshot, request, booking)
         if not booking.sets and (booking.has_pods or request.since(PROVISIONED)):
             # The slots come first, with no room, so that pods that already run use theirs and need none.
             return Decision(Draft(sets, wanted))
@@ -110,8 +65,8 @@ class Planner:
             return self._past_quota(snapshot, request, miss, excess)
         placer = Placer(snapshot, self._seed)
         if request.since(PROVISIONED):
-            return self._mend(placer, request, booking, broken, wanted)
-        with _vacating(snapshot, request, broken):
+            return mend(placer, self._read, request, booking, broken, self._now, self._settings.booking_grace)
+        with vacating(snapshot, request, broken):
             found = self._fit(placer, request, booking, sets, wanted)
             if isinstance(found, Fit):
                 return Decision(Draft.of(snapshot, request, *found), vacated)
@@ -143,7 +98,7 @@ class Planner:
             return None if decision.moves else decision
         if over_quota(snapshot, request):
             return None
-        with _vacating(snapshot, request, decision.vacated):
+        with vacating(snapshot, request, decision.vacated):
             choices = self._open_nodes(snapshot, request, draft.sets)
             if decision.order:
                 less = trimmed(snapshot, request, draft, changes, choices[-1])
@@ -161,44 +116,6 @@ class Planner:
         keeps_room, ends = period_of(self._settings, request, self._now)
         keep = room_to_keep(snapshot, request, sets) if keeps_room else []
         return Decision(wait=wait, wake_at=ends, keep=keep, keep_until=ends)
-
-    def _improve(self, snapshot: Snapshot, request: Request, booking: Booking) -> Decision:
-        """A whole booking: its misplaced slots move, if all its slots pass then."""
-        if not booking.slots:
-            return Decision()
-        whole = Decision(wait=watch(snapshot, request, booking.sets))
-        ids = {hold.id for hold in misplaced(snapshot, request.uid)}
-        if not (slots := ids and [each for each in booking.slots if slot_id(request.uid, each.name) in ids]):
-            return whole
-        with _vacating(snapshot, request, slots):
-            lift_kept_room(snapshot, request, booking.sets)
-            found = fit(Placer(snapshot), request, booking.sets, _anew(slots, booking.revision))
-            if not isinstance(found, Fit):
-                return whole
-            draft = Draft.of(snapshot, request, *found)
-            occupy(snapshot, found.placements)
-            return whole if misplaced(snapshot, request.uid) else whole._replace(draft=draft, vacated=slots)
-
-    def _mend(
-        self, placer: Placer, request: Request, booking: Booking, broken: list[Slot], wanted: Sequence[Slot]
-    ) -> Decision:
-        """An announced booking that has lost room takes free room, or has other slots move, or waits."""
-        snapshot, sets, lost = placer.snapshot, booking.sets, broken + booking.roomless
-        whole = watch(snapshot, request, sets)
-        with _vacating(snapshot, request, broken):
-            found = self._fit(placer, request, booking, sets, wanted)
-            if isinstance(found, Fit):
-                return Decision(Draft.of(snapshot, request, *found), lost, wait=whole)
-        if moves := moves_for_lost(snapshot, self._read, request, booking, lost):
-            return Decision(moves=moves, wait=whole)
-        obstacle, wait = Obstacle(found[1].lack), watch(snapshot, request, sets, Health.DEGRADED)
-        # A condition's time is cut to whole seconds.
-        since = request.since(BOOKING_DEGRADED) or int(self._now)
-        if broken and self._now < (ends := since + self._settings.booking_grace):
-            return Decision(obstacle=obstacle._replace(stranded=len(broken)), wait=wait, wake_at=ends)
-        return Decision(
-            Draft(sets, _anew(broken, booking.revision)) if broken else None, broken, obstacle, wait
-        )
 
     def _open_nodes(
         self, snapshot: Snapshot, request: Request, sets: Sequence[PodSet]
@@ -265,14 +182,17 @@ class Planner:
         sets = booking.sets
         wait = wait_for_room(snapshot, request, sets, is_reviewable=False)
         lost = broken if booking.has_pods else [slot for slot in booking.slots if slot.node]
-        return Decision(Draft(sets, _anew(lost, booking.revision)) if lost else None, lost, wait=wait)
+        return Decision(Draft(sets, anew(lost, booking.revision)) if lost else None, lost, wait=wait)
 
-    def _past_quota(self, snapshot: Snapshot, request: Request, miss: Decision, excess: str) -> Decision:
+    def _past_quota(self, snapshot: Snapshot, request: Request, miss: Decision, excess: Shortage) -> Decision:
         """It leaves the line, so no room is kept for it, and its order is taken back."""
-        obstacle = Obstacle(excess, OVER_QUOTA, final=not terms_of(self._settings, request).retries)
+        obstacle = Obstacle(excess.message, OVER_QUOTA, final=not terms_of(self._settings, request).retries)
         order = open_order(request)
         return miss._replace(
-            obstacle=obstacle, wait=wait_for_quota(snapshot), order=order and withdrawn(order)
+            obstacle=obstacle,
+            shortage=excess,
+            wait=wait_for_quota(snapshot),
+            order=order and withdrawn(order),
         )
 
     def _describe(self, snapshot: Snapshot, uid: str) -> str:
@@ -286,31 +206,8 @@ class Planner:
         return f"{request.title} until {clock_time(until)}"
 
 
-def wait_for_quota(snapshot: Snapshot) -> Wait:
-    return Wait(QUOTA_CURES, snapshot.position, is_for_quota=True)
-
-
-def wait_for_room(
-    snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...], *, is_reviewable: bool
-) -> Wait:
-    cures = cures_for(snapshot, request, sets) | {kind.name for kind in SOURCES.values()}
-    if snapshot.settings.preempt_bookings:
-        cures |= announcements(snapshot)
-    return Wait(cures, snapshot.position, is_reviewable)
-
-
-def watch(
-    snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...], health: Health = Health.WHOLE
-) -> Wait:
-    """For what can harm a booking's slots, and for what can bring a degraded booking room."""
-    cures = hazards(snapshot, (stand_in(request, each.shape, "probe") for each in sets))
-    if health is Health.DEGRADED:
-        cures |= cures_for(snapshot, request, sets)
-    return Wait(cures, snapshot.position, health=health)
-
-
 def displaced_by(snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...]) -> list[Victim]:
-    """The bookings that a request which does not fit may displace, and then would."""
+    """The bookings and kept slots that a request which does not fit may displace, and then would."""
     if not snapshot.settings.preempt_bookings or any(
         each.shape.preemption_policy == "Never" for each in sets
     ):
@@ -322,23 +219,4 @@ def displaced_by(snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...])
 
     with snapshot.what_if():
         lift_kept_room(snapshot, request, sets)
-        return victims_for(snapshot, priority_of(sets), attempt)
-
-
-@contextmanager
-def _vacating(snapshot: Snapshot, request: Request, slots: Sequence[Slot]) -> Iterator[None]:
-    """What if these slots' pods were to go elsewhere? Their room stays taken until that is recorded."""
-    with snapshot.what_if():
-        for slot in slots:
-            if slot.node and (hold := snapshot.holds.get(slot_id(request.uid, slot.name))):
-                snapshot.drop_hold(hold.id)
-                snapshot.put_hold(given_up(hold)._replace(takes={}))
-        yield
-
-
-def _anew(slots: Sequence[Slot], revision: int) -> tuple[Slot, ...]:
-    """Slots with no room, to stand in for these from the next revision on."""
-    return tuple(
-        slot.without_room()._replace(name=slot_name(revision + 1, number))
-        for number, slot in enumerate(slots)
-    )
+        return victims_for(snapshot, priority_of(sets), attempt, with_kept_slots=True)

@@ -40,6 +40,7 @@ from berth.model.requests.unbound import UnboundPod, unbound_tickets
 from berth.model.shape import Shape
 from berth.placement.bookings.index import Slots
 from berth.placement.bookings.pod_sets import SOURCES, defaults_in, pod_sets_of
+from berth.placement.bookings.shortage import Shortage
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import check_time
 
@@ -133,37 +134,48 @@ def has_quota(snapshot: Snapshot, namespace: str) -> bool:
     return bool(snapshot.objects(QUOTAS) and snapshot.view(Quotas).by_namespace.get(namespace))
 
 
-def over_quota(snapshot: Snapshot, request: Request, *, counts_later_orders: bool = False) -> str:
+def over_quota(snapshot: Snapshot, request: Request, *, counts_later_orders: bool = False) -> Shortage | None:
     """Why a quota could not hold the request, if one could not. Nothing for one that is provisioned.
 
     Of two open orders that were made at once, the older request's stands. So it does not count the other,
     unless `counts_later_orders`.
     """
     if request.since(PROVISIONED) or not has_quota(snapshot, request.namespace):
-        return ""
+        return None
     own = _account(snapshot, request)
     rivals = _rivals(snapshot, request, counts_later_orders or not open_order(request))
     others = [_account(snapshot, each) for each in rivals]
     for _, quota in sorted(snapshot.view(Quotas).by_namespace[request.namespace].items()):
         if problem := _problem(snapshot, quota, own, others):
             return problem
-    return ""
+    return None
 
 
-def _problem(snapshot: Snapshot, quota: ResourceQuota, own: _Account, others: Sequence[_Account]) -> str:
+def _problem(
+    snapshot: Snapshot, quota: ResourceQuota, own: _Account, others: Sequence[_Account]
+) -> Shortage | None:
     asked = own.to_come(quota)
     lacking = {name for charge, _ in own.due if quota.covers(charge) for name in charge.unspecified}
     if asked and (required := sorted(lacking & quota.hard.keys())):
-        return f'ResourceQuota "{quota.name}" admits no pod that does not specify {", ".join(required)}'
+        lack = f'ResourceQuota "{quota.name}" admits no pod that does not specify {", ".join(required)}'
+        return Shortage(lack, lack, {})
     booked = sum((each.to_come(quota) for each in others), Counter[str]())
     used = _used(snapshot, quota, [own, *others])
-    excesses = [
-        f"{name} is limited to {_spelled(name, hard)}, of which {_spelled(name, used[name])} used "
+    excesses = {
+        (
+            name,
+            hard,
+        ): f"{name} is limited to {_spelled(name, hard)}, of which {_spelled(name, used[name])} used "
         f"and {_spelled(name, booked[name])} booked, and it needs {_spelled(name, asked[name])} more"
         for name, hard in sorted(quota.hard.items())
         if asked[name] and used[name] + booked[name] + asked[name] > hard
-    ]
-    return f'exceeded quota "{quota.name}": {"; ".join(excesses)}' if excesses else ""
+    }
+    heading = f'exceeded quota "{quota.name}": '
+    return (
+        Shortage(heading + "; ".join(excesses.values()), heading + repr([*excesses]), {})
+        if excesses
+        else None
+    )
 
 
 def _used(snapshot: Snapshot, quota: ResourceQuota, accounts: Sequence[_Account]) -> Counter[str]:

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from berth.model.base import qualified
 from berth.model.job import Job
 from berth.model.kinds import KINDS, KUEUE_WORKLOADS, UNSERVED
 from berth.model.requests.booking import Booking, Kept, Slot
 from berth.model.requests.request import Request
 from berth.model.workload import Workload
+from berth.placement.bookings.pod_sets import workload_of
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 
@@ -72,7 +72,7 @@ def _workload_goes_on(snapshot: Snapshot, request: Request) -> bool:
     """Kueue deletes the request of a Workload that stops, so Berth need not be able to read those."""
     if not request.workload or KUEUE_WORKLOADS.name in snapshot.objects(UNSERVED):
         return True
-    workload = snapshot.objects(KUEUE_WORKLOADS).get(qualified(request.namespace, request.workload))
+    workload = workload_of(snapshot, request)
     return workload is not None and workload.goes_on
 
 

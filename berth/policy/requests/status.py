@@ -3,7 +3,8 @@
 Conditions are never removed, `Provisioned=True` is never taken back, and other controllers' are kept.
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple, Self
 
@@ -25,12 +26,14 @@ from berth.model.requests.request import (
 FENCE = Taint(key="berth/managed", effect="NoSchedule")
 GUARANTEE = f"{DETAIL_PREFIX}guarantee"
 DOMAIN = f"{DETAIL_PREFIX}domain"
+LOST = f"{DETAIL_PREFIX}lost"
 
 FOUND = "CapacityIsFound"
 NOT_FOUND = "CapacityIsNotFound"
 PREEMPTED = "Preempted"
 _LONGEST_MESSAGE = 4096
-_BOOKING_DETAILS = (RECORD, GUARANTEE, DOMAIN)
+_MOST_LOSSES = 100
+_BOOKING_DETAILS = (RECORD, GUARANTEE, DOMAIN, LOST)
 
 
 class Status(NamedTuple):
@@ -104,16 +107,27 @@ class Status(NamedTuple):
         message = message if booked else f"Room for {pods} was booked."
         return status.saying(PROVISIONED, True, first.reason if first else reason, message)
 
-    def degraded(self, message: str) -> Self:
-        """With no message, the booking is whole."""
+    def degraded(self, message: str, losses: Mapping[str, int] = {}) -> Self:
+        """With no message, the booking is whole. `losses` are as `losses_in` gives them."""
         if message:
-            return self.saying(BOOKING_DEGRADED, True, NOT_FOUND, message)
+            first = sorted((since, node) for node, since in losses.items())[:_MOST_LOSSES]
+            lost = {LOST: ",".join(f"{node}={since}" for since, node in first)} if first else {}
+            return self.saying(BOOKING_DEGRADED, True, NOT_FOUND, message)._replace(
+                details={**self.details, **lost}
+            )
         if self.holds(BOOKING_DEGRADED):
             return self.saying(BOOKING_DEGRADED, False, FOUND, "Every pod still to come has room again")
         return self
 
     def _other_details(self) -> dict[str, str]:
         return {key: value for key, value in self.details.items() if not key.startswith(_BOOKING_DETAILS)}
+
+
+def losses_in(request: Request, nodes: Collection[str], now: float) -> dict[str, int]:
+    """When the booking lost its room on each of these nodes, so that each loss has its own grace."""
+    known = {node: int(since) for node, since in re.findall(r"([^,]+)=(\d+)", request.details.get(LOST, ""))}
+    others = max(known.values()) if len(known) >= _MOST_LOSSES else int(now)
+    return {node: known.get(node, others) for node in nodes}
 
 
 def clock_time(seconds: float) -> str:

@@ -16,7 +16,6 @@ from berth.placement.bookings.shortage import Shortage
 from berth.placement.snapshot import Snapshot, View
 
 _MOST_WAITING = 10
-"""In a longer line nobody is told of holders, since each one's end would cost a write for every request."""
 
 
 class Told(NamedTuple):
@@ -36,15 +35,20 @@ class Told(NamedTuple):
 
 def to_tell(snapshot: Snapshot, shortage: Shortage, last: Told | None) -> Told:
     nameless = Told(shortage._replace(holders={}).message, shortage.gist)
-    is_short_line = snapshot.view(_Waiting).count <= _MOST_WAITING
+    is_short = is_short_line(snapshot)
     holders = {uid: text for uid, text in shortage.holders.items() if _holds_room(snapshot, uid)}
     replacing = tuple(uid for uid in holders if _only_replaces(snapshot, uid))
-    is_news = is_short_line and replacing and not (last and last.replacing and last.is_true(snapshot))
+    is_news = is_short and replacing and not (last and last.replacing and last.is_true(snapshot))
     if last and last.gist == shortage.gist and not is_news:
         return last if last.is_true(snapshot) else nameless
-    if not is_short_line:
+    if not is_short:
         return nameless
     return Told(shortage._replace(holders=holders).message, shortage.gist, tuple(holders), replacing)
+
+
+def is_short_line(snapshot: Snapshot) -> bool:
+    """In a long line, news that each job's end outdates would cost a write for every request each time."""
+    return snapshot.view(_Waiting).count <= _MOST_WAITING
 
 
 def _holds_room(snapshot: Snapshot, uid: str) -> bool:

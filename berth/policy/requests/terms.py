@@ -23,6 +23,7 @@ class Terms(NamedTuple):
     """When the request fails if it has not been provisioned."""
     booking_seconds: float
     record_delay: float
+    retention: float
     fault: str = ""
     """Why it cannot be served at all."""
 
@@ -32,9 +33,11 @@ class Terms(NamedTuple):
 
     def record_due(self, request: Request, booking: Booking) -> float:
         """Until when a write may wait that only notes pods that came or went."""
-        # Kueue deletes the request of a job that has ended, which spares the last write.
-        has_ended = request.workload and not (booking.running or booking.slots)
-        return booking.unrecorded_since + self.record_delay * (_LAST_RECORD_DELAYS if has_ended else 1)
+        delay = self.record_delay
+        if (request.workload or booking.jobs - {""}) and not (booking.running or booking.slots):
+            # Whoever made the request often deletes it when its job ends, which spares the last write.
+            delay = min(delay * _LAST_RECORD_DELAYS, self.retention)
+        return booking.unrecorded_since + delay
 
 
 def serves(settings: Settings, request: Request) -> bool:
@@ -59,7 +62,7 @@ def pod_count(request: Request) -> int:
 
 
 def may_order(settings: Settings, request: Request) -> bool:
-    """Whether nodes may be added for it. If so, it books only nodes that are Ready."""
+    """Whether nodes may be added for it."""
     return settings.provider != "none" and request.class_name in _ATOMIC and not request.since(PROVISIONED)
 
 
@@ -70,6 +73,7 @@ def terms_of(settings: Settings, request: Request) -> Terms:
         request.created + settings.request_expiry,
         settings.booking_duration,
         settings.booking_record_delay,
+        settings.request_retention,
     )
     try:
         if min((count for _, count in request.pod_sets), default=0) < 1:

@@ -17,6 +17,8 @@ class Obstacle(NamedTuple):
     final: bool = False
     stranded: int = 0
     """How many slots stay on nodes that cannot take their pods, in case that room returns."""
+    losses: Mapping[str, int] = {}
+    """When each of those nodes was lost."""
 
 
 class RequestState(NamedTuple):
@@ -84,7 +86,9 @@ def _booked(status: Status, state: RequestState, nodes: Mapping[str, Node]) -> S
         loss = f"{lost} of its {booking.size} pods lost their room. Of those, {obstacle.message}"
         if not (state.has_begun or obstacle.stranded):
             return status.failed("FailedToBookCapacity", loss)
-    booked = status.provisioned(booking, nodes, state.reason).degraded(loss)
+    booked = status.provisioned(booking, nodes, state.reason).degraded(
+        loss, obstacle.losses if obstacle else {}
+    )
     if not booking.unused:
         return _for_its_job(booked.expired("CapacityBookingConsumed", "All its pods have come"), state)
     if sum(map(len, booked.details.values())) > LONGEST_RECORD:
@@ -103,7 +107,9 @@ def _for_its_job(expired: Status, state: RequestState) -> Status:
     if sum(map(len, status.details.values())) > LONGEST_RECORD:
         return expired
     if state.obstacle:
-        return status.degraded(f"A replacement pod has no room: {state.obstacle.message}")
+        return status.degraded(
+            f"A replacement pod has no room: {state.obstacle.message}", state.obstacle.losses
+        )
     return status if booking.roomless else status.degraded("")
 
 
