@@ -145,6 +145,23 @@ def test_a_gang_and_each_member_get_the_gangs_answer(office):
     assert f"has room, but not for all in one {RACK}" in [each.reason for each in why(made, "i-0").blockers]
 
 
+def test_a_gang_that_has_preempted_waits_for_its_victims(office):
+    victims = [gpu_pod(f"on-{name}", 4, node=name) for name in "ab"]
+    found = why(office(gpu_node("a"), gpu_node("b"), *victims).run(*gang("g", 2, 4, priority=9)), "g-1")
+    assert found.state.startswith("It has preempted pod default/on-a, pod default/on-b.")
+    assert not found.changes
+
+
+def test_a_first_pod_that_waits_for_its_groups_min_resources_is_told_so(office, plan):
+    manifests = (
+        pod_group(COSCHEDULING, "g", 1, minResources={"cpu": "99"}),
+        grouped(COSCHEDULING, "driver", "g"),
+    )
+    made = office(gpu_node("a")).run(*manifests)
+    assert why(made, "driver").state == f"It cannot start: {made.told('driver')}."
+    assert made.told("driver") in plan([gpu_node("a")], manifests).out
+
+
 def test_room_kept_for_a_replacement_is_named_and_its_gang_must_end_as_a_whole(office):
     made = office(gpu_node("a")).run(*gang("g", 2, 2)).delete("g-1").run(gpu_pod("late", 2))
     found, (member,) = why(made, "late"), pods_in(made, "g-")

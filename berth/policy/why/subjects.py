@@ -39,6 +39,8 @@ from berth.policy.why.kueue import Admission, admission_of_job, admission_of_pod
 from berth.policy.why.leaving import awaited_victims, victims_to_be
 from berth.settings import Settings
 
+_HAS_PREEMPTED = "It has preempted {}. It waits for those pods to go"
+
 
 def why_pods(
     snapshot: Snapshot, settings: Settings, pods: Sequence[Pod], others: Sequence[Pod] = ()
@@ -106,7 +108,7 @@ def _why_no_room(
         if not gang.is_open:
             return _why_below_minimum(snapshot, gang, own)
     if victims := awaited_victims(snapshot, pods):
-        return awaiting("It has preempted {}. It waits for that to end", victims)
+        return awaiting(_HAS_PREEMPTED, victims)
     with snapshot.what_if():
         for pod in pods:
             snapshot.drop_hold(nomination_id(pod.uid))
@@ -126,6 +128,9 @@ def _why_below_minimum(snapshot: Snapshot, gang: Gang, own: frozenset[str]) -> D
     if gang.problem or not is_complete(gang):
         said = messages.about(gang, gang.problem) if gang.problem else messages.incomplete(gang)
         return Diagnosis(state=f"It cannot start: {said}.", blocked=True)
+    nominated = [pod for pod in gang.waiting if nomination_id(pod.uid) in snapshot.nominations]
+    if victims := awaited_victims(snapshot, nominated):
+        return awaiting(_HAS_PREEMPTED, victims)
     with snapshot.what_if():
         for hold_id in (*(slot.id for slot in gang.slots), *(nomination_id(pod.uid) for pod in gang.waiting)):
             snapshot.drop_hold(hold_id)
@@ -141,6 +146,10 @@ def _why_below_minimum(snapshot: Snapshot, gang: Gang, own: frozenset[str]) -> D
         found = diagnose(
             snapshot, _workload(snapshot, pods, own, gang.minimum.size - len(pods), as_a_gang=True)
         )
+        if found.blocked and gang.minimum.size == 1 and isinstance(planned, Shortfall):
+            # Its first pod may fit, and yet wait for the rest of its group's `minResources`.
+            said = messages.does_not_fit(snapshot, gang, planned)
+            return found.model_copy(update={"state": f"It cannot start: {said}."})
     more = " more" if len(pods) < gang.minimum.size else ""
     return found.after(f'Gang "{gang.name.name}" needs room for {len(pods):,}{more} of its pods at once.')
 
