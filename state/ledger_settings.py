@@ -25,6 +25,7 @@ LEDGER_SETTINGS = (
     "processor_instance",
     "ignored_namespaces",
     "provider",
+    "scale_up_gangs",
     "keep_room_for_preemptor",
     # Workers wait for a mark that only a watcher with this setting writes.
     "yield_to_kube_scheduler",
