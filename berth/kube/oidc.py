@@ -113,6 +113,8 @@ async def _ask_issuer(login: Login) -> Login:
     given = {_ID: answer.get("id_token"), _REFRESH: answer.get("refresh_token")}
     if tokens := {name: token for name, token in given.items() if token and isinstance(token, str)}:
         return tokens
+    if status >= 500 or status == 429:
+        raise ValueError(f"its OIDC issuer {issuer} is unavailable (status {status}), so try again later")
     said = answer.get("error") or f"status {status}, and no token"
     raise ValueError(f"its OIDC issuer {issuer} did not renew the login ({said}), so log in again")
 
@@ -125,7 +127,7 @@ async def _spend(tls: ssl.SSLContext, endpoint: str, login: Login) -> tuple[int,
     status, answer = await _call(
         tls, "POST", endpoint, data=form, headers={"Authorization": f"Basic {basic}"}
     )
-    if not 400 <= status < 500:
+    if status == 429 or not 400 <= status < 500:
         return status, answer
     form |= {"client_id": client} | ({"client_secret": secret} if secret else {})
     return await _call(tls, "POST", endpoint, data=form)

@@ -203,3 +203,16 @@ def test_a_plugin_that_gives_nothing_is_named(tmp_path, fields, cause):
     with pytest.raises(UserError, match=cause) as caught:
         load_credentials(write_kubeconfig(tmp_path / "config", SERVER, {"exec": plugin("")["exec"] | fields}))
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_an_issuer_that_is_unavailable_is_not_taken_for_an_ended_login(config, issuer, status):
+    def unavailable(handler):
+        return (issuer.reply if handler.command == "GET" else answer(status))(handler)
+
+    before, issuer.otherwise = config.read_bytes(), unavailable
+    with pytest.raises(UserError, match=rf"is unavailable \(status {status}\), so try again later"):
+        load_credentials(str(config))
+    assert (config.read_bytes(), len(issuer.seen)) == (before, 2)
+    issuer.otherwise = issuer.reply
+    assert load_credentials(str(config)).authorization == f"Bearer {issuer.issued[0]}"
