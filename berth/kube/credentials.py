@@ -10,7 +10,7 @@ import threading
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from kubernetes.client import Configuration
 from kubernetes.config import load_incluster_config
@@ -19,6 +19,8 @@ from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 from berth.errors import UserError
 from berth.kube import exec_plugin, oidc
 from berth.kube.proxies import Route, route_from_environment, route_through
+
+Headers = tuple[tuple[str, str], ...]
 
 DEFAULT_KUBECONFIG = "~/.kube/config"
 _REREAD_SECONDS = 60.0  # token and certificate files are rotated in place
@@ -38,6 +40,13 @@ class Credentials:
     """Seconds until they are loaded again. None for until the server rejects them."""
     namespace: str = "default"
     """The context's."""
+    impersonation: Headers = ()
+
+    @property
+    def headers(self) -> Headers:
+        """Those that say who is calling."""
+        login = (("Authorization", self.authorization),) if self.authorization else ()
+        return *login, *self.impersonation
 
 
 def load_credentials(kubeconfig: str | None, context: str | None = None) -> Credentials:
@@ -86,13 +95,29 @@ def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
     if not cluster.value["cluster"].get("server"):
         raise ValueError("its cluster names no server")
     user = merged.config["users"].get_with_name(current.get("user"), safe=True)
+    impersonation = _impersonation(user.value["user"]) if user else ()
     good_for = _log_in(user, cluster) if user else _REREAD_SECONDS
     config = Configuration()
     with _LOADING, tempfile.TemporaryDirectory(prefix="berth-") as scratch:
         loader = KubeConfigLoader(merged.config, context, config_base_path=None, temp_file_path=scratch)
         loader.load_and_set(config)
         credentials = _credentials(config, context, good_for, cluster.value["cluster"].get("proxy-url"))
-        return replace(credentials, namespace=current.get("namespace") or "default")
+    return replace(credentials, namespace=current.get("namespace") or "default", impersonation=impersonation)
+
+
+def _impersonation(user: dict[str, Any]) -> Headers:
+    asked = {"User": [user.get("as")], "Uid": [user.get("as-uid")], "Group": user.get("as-groups") or []}
+    asked |= {f"Extra-{quote(key, safe='')}": each for key, each in (user.get("as-user-extra") or {}).items()}
+    if not all(isinstance(values, list) for values in asked.values()):
+        raise ValueError("its as-groups, and each value in as-user-extra, must be a list")
+    headers = tuple(
+        (f"Impersonate-{name}", str(value)) for name, values in asked.items() for value in values if value
+    )
+    if headers and not user.get("as"):
+        raise ValueError("its as-uid, as-groups and as-user-extra need a user's name in `as`")
+    if not all(value.isprintable() for _, value in headers):
+        raise ValueError("whom it impersonates has a control character")
+    return headers
 
 
 def _log_in(user: Any, cluster: Any) -> float | None:

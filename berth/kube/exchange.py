@@ -30,7 +30,7 @@ class Exchange:
         self._route = aiohttp.ClientRequest(
             "GET",
             url,
-            headers=HEADERS | ({"Authorization": token} if (token := credentials.authorization) else {}),
+            headers=[*HEADERS.items(), *credentials.headers],
             ssl=credentials.tls,
             server_hostname=credentials.server_name,
             proxy=credentials.route.http,

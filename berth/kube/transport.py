@@ -85,7 +85,7 @@ class Transport:
         credentials = self.credentials
         response = await self._session.get(
             URL(credentials.host + _target(call), encoded=True),
-            headers={"Authorization": credentials.authorization} if credentials.authorization else None,
+            headers=credentials.headers,
             timeout=timeout,
             allow_redirects=False,
             ssl=credentials.tls,

@@ -54,6 +54,14 @@ def token_sent(api, stub):
             "log in first",
             id="failing plugin",
         ),
+        *(
+            pytest.param(lambda path, user=user: write_kubeconfig(path, SERVER, user), cause, id=cause)
+            for user, cause in (
+                ({"as-groups": ["a"]}, "need a user's name"),
+                ({"as": "a", "as-groups": "b"}, "must be a list"),
+                ({"as": "a\nb"}, "control character"),
+            )
+        ),
     ],
 )
 def test_a_broken_kubeconfig_is_one_line_that_names_it(tmp_path, caplog, write, cause):
@@ -152,3 +160,18 @@ def test_threads_can_load_one_kubeconfig_at_once(sandbox):
     with ThreadPoolExecutor(8) as threads:
         loaded = threads.map(load_credentials, [str(sandbox.kubeconfig)] * 200)
         assert {each.host for each in loaded} == {sandbox.url}
+
+
+def test_reads_and_writes_are_made_as_the_impersonated_user(cluster, tmp_path):
+    extra = {"example.com/team": ["x", "y"]}
+    user = {"as": "zoë", "as-uid": "7", "as-groups": ["a", "b"], "as-user-extra": extra}
+    server = {"certificate-authority": str(cluster.sandbox.certificate)}
+    path = write_kubeconfig(
+        tmp_path / "config", cluster.url, user | {"token": cluster.sandbox.token}, **server
+    )
+    with Api(path) as api:
+        review = api.send(Call("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})).checked()
+        refused = api.send(Call("GET", "/api/v1/nodes"))
+    groups = ["a", "b", "system:authenticated"]
+    assert review["status"]["userInfo"] == {"username": "zoë", "uid": "7", "groups": groups, "extra": extra}
+    assert (refused.status, 'User "zoë"' in refused.message) == (403, True)
