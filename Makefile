@@ -1,6 +1,7 @@
 # Each target sets up .venv with what it needs.
 PYTHON ?= python3
-CLUSTER ?= examples/nodes.yaml
+# Not from the environment, where CLUSTER often names a real one.
+CLUSTER := examples/nodes.yaml
 ENGINE ?= docker
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt

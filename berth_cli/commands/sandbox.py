@@ -23,6 +23,12 @@ def sandbox(
     kubernetes_version: Annotated[
         str, Option(metavar="VERSION", help="A version that conda-forge has.")
     ] = DEFAULT_VERSION,
+    feature_gates: Annotated[
+        list[str] | None, Option(metavar="NAME=true,...", help="For the API server and the controllers.")
+    ] = None,
+    runtime_config: Annotated[
+        list[str] | None, Option(metavar="GROUP/VERSION=true,...", help="APIs to turn on or off.")
+    ] = None,
     address: Annotated[str, Option(metavar="IP", help="Where the API server listens.")] = "127.0.0.1",
     port: Annotated[
         int | None, Option(min=1, max=65535, metavar="N", help="Its port. By default, a free one.")
@@ -46,5 +52,12 @@ def sandbox(
     if cluster and nodes is not None:
         raise UserError("--nodes and --cluster both say which nodes to create; give one of them")
     wanted = saved_nodes(cluster) if cluster else alike_nodes(3 if nodes is None else nodes)
-    plane = Sandbox(kubernetes_version, address=address, port=port, hosts=[host] if host else [])
+    plane = Sandbox(
+        kubernetes_version,
+        flags=[f"--runtime-config={each}" for each in runtime_config or ()],
+        feature_gates=feature_gates or (),
+        address=address,
+        port=port,
+        hosts=[host] if host else [],
+    )
     run_until_stopped(plane, wanted, up=up, host=host, kubeconfig=write_kubeconfig, env=write_env)

@@ -31,7 +31,8 @@ def kubernetes_programs(version: str = DEFAULT_VERSION) -> Path:
 class Sandbox:
     """`api_server`, `etcd` and `redis` can each be stopped and started again at the same address.
 
-    `flags` are added to kube-apiserver's. `crds` is a folder of CRD files, or None for none.
+    `flags` are added to kube-apiserver's, and `feature_gates` go to the controller manager too.
+    `crds` is a folder of CRD files, or None for none.
     `hosts` are further names for the certificate. `data` is etcd's data folder from an earlier sandbox, to
     start from a copy of.
     """
@@ -41,6 +42,7 @@ class Sandbox:
         version: str = DEFAULT_VERSION,
         *,
         flags: Sequence[str] = (),
+        feature_gates: Sequence[str] = (),
         crds: Path | None = OWN_CRDS,
         address: str = LOOPBACK,
         port: int | None = None,
@@ -51,7 +53,8 @@ class Sandbox:
         self.crds = crds
         self.port = port or free_port()
         self.token = secrets.token_hex(16)
-        self._flags = flags
+        self.gate_flags = [f"--feature-gates={each}" for each in feature_gates]
+        self._flags = [*flags, *self.gate_flags]
         self._address = address
         self._hosts = hosts
         self._data = data

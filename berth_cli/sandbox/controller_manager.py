@@ -32,6 +32,7 @@ def controller_manager(sandbox: Sandbox, controllers: Sequence[str] = USUAL_CONT
             # Simulated nodes send no heartbeats. They keep the conditions that they are given.
             f"--node-monitor-grace-period={_A_YEAR}",
             f"--node-startup-grace-period={_A_YEAR}",
+            *sandbox.gate_flags,
         ]
         process = Process(command, directory / "kube-controller-manager.log", cwd=directory)
         try:

@@ -10,6 +10,7 @@ from berth_cli.sandbox.control_plane import kubernetes_programs
 from berth_cli.sandbox.nodes import create_nodes, saved_nodes
 from berth_cli.sandbox.objects import node, pod
 from berth_cli.sandbox.process import Process
+from tests.deploy.helm import MUTATING_POLICIES
 from tests.support.processes import ROOT, descendants, running
 from tests.support.waiting import eventually
 
@@ -20,12 +21,13 @@ COMMAND = [sys.executable, "-m", "berth_cli", "sandbox"]
 def test_the_sandbox_serves_kubectl_until_stopped_and_leaves_nothing(tmp_path):
     kubeconfig = tmp_path / "a folder" / "config"
     kubeconfig.parent.mkdir()
-    options = ["--nodes=2", "--host=localhost", f"--write-kubeconfig={kubeconfig}"]
+    options = ["--nodes=2", "--host=localhost", f"--write-kubeconfig={kubeconfig}", *MUTATING_POLICIES]
     process = Process([*COMMAND, *options], tmp_path / "sandbox.log", cwd=ROOT)
     try:
         process.wait_until(lambda: "alias kubectl" in process.output())
         kubectl = [kubernetes_programs() / "kubectl", "--kubeconfig", kubeconfig, "--cache-dir", tmp_path]
-        listed = subprocess.check_output([*kubectl, "get", "nodes,provreq,neonvm", "-o", "name"], text=True)
+        kinds = "nodes,provreq,neonvm,mutatingadmissionpolicies"
+        listed = subprocess.check_output([*kubectl, "get", kinds, "-o", "name"], text=True)
         assert listed.split() == ["node/node-0", "node/node-1"]
         assert f"export KUBECONFIG='{kubeconfig}'" in process.output()
         assert "https://localhost:" in kubeconfig.read_text()
@@ -95,6 +97,7 @@ def test_saved_nodes_are_copied_without_what_ties_them_to_their_cluster(cluster,
     ("option", "named"),
     [
         ("--kubernetes-version=latest", "'latest' is no Kubernetes version"),
+        ("--feature-gates=Nonsense=true", "unrecognized feature gate: Nonsense"),
         ("--address=my laptop", "'my laptop' is no IP address"),
         ("--host=a,b", "'a,b' is no host name"),
         ("--port={port}", "port {port} (Address already in use)"),
