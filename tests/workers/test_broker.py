@@ -1,15 +1,18 @@
 """The worker role outlasts Redis's troubles."""
 
+import inspect
 import itertools
 import threading
 
+import pytest
+from kombu import Exchange, Queue
 from kombu.utils import functional
 
 from berth.settings import Settings
 from berth_cli.sandbox.objects import node, pod
 from state.connection import plain_client
 from tasks.app import doorbell, make_app
-from tasks.broker import Consumer
+from tasks.broker import Channel, Consumer
 from tests.support.waiting import eventually
 
 
@@ -52,6 +55,32 @@ def test_a_false_sign_of_a_broadcast_does_not_hang_the_worker(redis_url):
         reader.start()
         eventually(lambda: not reader.is_alive())
         assert channel.subclient.connection.is_connected
+
+
+@pytest.mark.parametrize("name", [name for name in vars(Channel) if name[0] == "_" != name[1]])
+def test_kombu_still_has_each_private_method_that_is_overridden(name):
+    ours, theirs = (inspect.signature(getattr(each, name)).parameters for each in Channel.__mro__[:2])
+    assert [each.kind for each in ours.values()] == [each.kind for each in theirs.values()]
+
+
+def test_a_listener_to_broadcasts_leaves_nothing_in_redis(redis_url):
+    with make_app(Settings(redis_url=redis_url)).connection_for_read() as connection:
+        channel = connection.channel()
+        Queue("listener", Exchange("news", "fanout"), expires=60)(channel).declare()
+        channel._refresh_bindings(["listener"])
+        channel.basic_consume("listener", no_ack=True, callback=print, consumer_tag="tag")
+        assert channel.active_fanout_queues == {"listener"}
+        with plain_client(redis_url) as redis:
+            assert not redis.keys()
+
+
+def test_a_reply_expires_and_a_bell_does_not(redis_url):
+    with make_app(Settings(redis_url=redis_url)).connection_for_write() as connection:
+        for queue in ("bells", "reply.pidbox"):
+            connection.Producer().publish("hello", routing_key=queue)
+    with plain_client(redis_url) as redis:
+        expires = {key.rpartition(":")[2]: redis.ttl(key) > 0 for key in redis.scan_iter()}
+    assert expires == {"bells": False, "reply.pidbox": True}
 
 
 def test_a_full_redis_ends_no_process(cluster, replicas, redis_url):
