@@ -21,7 +21,7 @@ class Unrenderable(Exception):
 
 
 def helm(command, *arguments, **values):
-    given = [] if command == "uninstall" else ["--values", "-"]
+    given = [] if command in ("uninstall", "rollback") else ["--values", "-"]
     done = subprocess.run(
         [programs.install("kubernetes-helm") / "helm", command, *arguments, *given],
         input=yaml.safe_dump(IMAGE | values),

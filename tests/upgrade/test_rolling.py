@@ -6,12 +6,14 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from berth_cli.sandbox.agent import Size
-from berth_cli.sandbox.objects import ATOMIC_SCALE_UP, pod
+from berth_cli.sandbox.objects import ATOMIC_SCALE_UP, namespace, pod
 from state.connection import plain_client
+from tests.deploy.helm import CHART, helm
 from tests.support.waiting import eventually
 from tests.upgrade.release import with_its_roles
 from tests.upgrade.scene import SETTINGS, Scene, inside
 
+ACCOUNT = "system:serviceaccount:kube-system:berth"
 NODES, NODE_CPUS, WAITING = 2, 4, 4
 
 
@@ -62,7 +64,7 @@ class Load:
 
 
 def test_nothing_is_lost_or_doubled_on_the_way_up_or_back(
-    last_release, cluster, replicas, redis_url, tmp_path
+    last_release, cluster, replicas, redis_url, live, tmp_path
 ):
     short_lease = {"lease_duration": 3, "write_timeout": 2}
     settings = SETTINGS | short_lease | {"kubeconfig": with_its_roles(cluster, tmp_path)}
@@ -73,6 +75,10 @@ def test_nothing_is_lost_or_doubled_on_the_way_up_or_back(
 
     def still_waiting():
         return {"stranger", "squeezer"} - cluster.placements().keys()
+
+    # The new commands leave the old ledger alone.
+    assert "another release's" in live("status", "--redis-url", redis_url).err
+    assert "resourceclaims" in live("doctor", "--as", ACCOUNT, "--redis-url", redis_url).out
 
     with Load(cluster) as load:
         load.see_progress()
@@ -116,3 +122,34 @@ def test_nothing_is_lost_or_doubled_on_the_way_up_or_back(
     cluster.delete("Pod", "consumer-0")
     eventually(lambda: not still_waiting())
     assert not [each for each in new if "Traceback" in each.output()]
+
+
+def test_its_chart_is_upgraded_and_rolled_back(last_release, cluster):
+    def images():
+        pods = (each["spec"]["template"]["spec"] for each in cluster.list("Deployment", "berth"))
+        return sorted(each["containers"][0]["image"] for each in pods)
+
+    def may_read_jobs():
+        return any("jobs" in rule["resources"] for rule in cluster.get("ClusterRole", "berth:berth")["rules"])
+
+    cluster.create(namespace("berth"))
+    target = ("--namespace", "berth", "--kubeconfig", cluster.kubeconfig)
+    helm(
+        "install",
+        "berth",
+        last_release / "deploy/helm/berth",
+        *target,
+        image={"repository": "old"},
+        replicas=3,
+    )
+    before, login = images(), cluster.get("Secret", "berth-redis", "berth")["data"]["url"]
+
+    helm("upgrade", "berth", CHART, *target, "--reset-then-reuse-values", image={"repository": "new"})
+    assert [each.partition(":")[0] for each in images()] == ["new", "redis"]
+    assert (cluster.get("Deployment", "berth", "berth")["spec"]["replicas"], may_read_jobs()) == (3, True)
+    assert cluster.get("Secret", "berth-redis", "berth")["data"]["url"] == login
+
+    for each in cluster.list("Deployment", "berth", labelSelector="app.kubernetes.io/instance=berth"):
+        cluster.delete("Deployment", each["metadata"]["name"], "berth")
+    helm("rollback", "berth", *target)
+    assert (images(), may_read_jobs()) == (before, False)
