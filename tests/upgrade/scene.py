@@ -3,6 +3,8 @@
 import json
 
 from berth.kube.providers.sandbox import GROUP_LABEL, sandbox_group
+from berth.model.requests.order import ORDER
+from berth.model.requests.record import read_record
 from berth_cli.sandbox.agent import Agent, Size
 from berth_cli.sandbox.objects import ATOMIC_SCALE_UP, node, pod, pod_template, request, runner_pod, vm
 from tests.support.waiting import eventually
@@ -70,7 +72,10 @@ class Scene:
     def ordered(self):
         return int(self._cluster.get("ConfigMap", "slow", "kube-system")["data"]["replicas"])
 
-    def order_id(self):
-        details = self._cluster.get("ProvisioningRequest", "ordered")["status"]["provisioningClassDetails"]
-        (order,) = (json.loads(text) for key, text in details.items() if key.endswith("order"))
-        return order["id"]
+    def stored(self):
+        """The booking and the order, each of which would differ if it were made again."""
+        booked, ordered = (
+            self._cluster.get("ProvisioningRequest", name)["status"]["provisioningClassDetails"]
+            for name in ("booked", "ordered")
+        )
+        return read_record(booked), json.loads(ordered[ORDER])["id"]

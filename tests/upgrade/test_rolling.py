@@ -70,7 +70,8 @@ def test_nothing_is_lost_or_doubled_on_the_way_up_or_back(
     settings = SETTINGS | short_lease | {"kubeconfig": with_its_roles(cluster, tmp_path)}
     old = [replicas.start(source=last_release, **settings) for _ in range(2)]
     scene = Scene(cluster, old[0].wait_ready())
-    order = scene.order_id()
+    eventually(lambda: len(scene.stored()[0].slots) == 6)
+    booking, order = scene.stored()
     scene.add_nodes("load", NODES, NODE_CPUS)
 
     def still_waiting():
@@ -91,9 +92,10 @@ def test_nothing_is_lost_or_doubled_on_the_way_up_or_back(
             load.see_progress()
 
         assert still_waiting() == {"stranger", "squeezer"}
+        assert scene.stored() == (booking, order)
         scene.consume("booked", 3)
         scene.deliver()
-        assert (scene.order_id(), scene.ordered()) == (order, 2)
+        assert (scene.stored()[1], scene.ordered()) == (order, 2)
         scene.consume("ordered", 1, cpu=4, request_class=ATOMIC_SCALE_UP)
         scene.agent.url = new[0].url
         eventually(lambda: scene.agent.ask(Size(7)) == Size(7))
