@@ -9,6 +9,7 @@ from numpy.random import default_rng  # NumPy would load it late: 20 ms of each 
 
 from berth.model.pod import Pod
 from berth.placement.arrays import Mask, Scores
+from berth.placement.node_points import NodePoints
 from berth.placement.nodes import NodeTable
 from berth.placement.nominees import copies_fitting
 from berth.placement.profile import packed, profile_of
@@ -27,8 +28,8 @@ class Ranking:
         scoring = profile_of(snapshot, pod.shape).scoring
         self._scoring = packed(scoring, packing)._replace(overriding=()) if packing else scoring
         self._placed = np.zeros(snapshot.nodes.size, dtype=np.int64)
-        self._later_points: list[Scores] = []
-        """Every node's own points for its second such pod, its third, and so on as far as any has got."""
+        self._levels: list[Scores] = []
+        """Every node's own points for its first such pod, its second, and so on as far as any has got."""
         self._last_row: int | None = None
 
     def points(self, feasible: Mask) -> Scores:
@@ -93,7 +94,15 @@ class Ranking:
     @cached_property
     def _own_points(self) -> Scores:
         """The sum of the scores that judge each node alone, for the next pod."""
-        return self._points_with(1)
+        self._levels, self._placed = self._snapshot.view(NodePoints).levels(
+            self._pod.shape, self._scoring.alone
+        )
+        if not self._levels:
+            self._levels.append(self._points_with(1))
+        points = self._levels[0].copy()
+        for count in range(1, len(self._levels)):
+            np.copyto(points, self._levels[count], where=self._placed == count)
+        return points
 
     def _points_with(self, copies: Copies) -> Scores:
         total = np.zeros(self._snapshot.nodes.size)
@@ -120,9 +129,9 @@ class Ranking:
             return
         self._placed[row] += 1
         placed = int(self._placed[row])
-        if placed > len(self._later_points):
-            self._later_points.append(self._points_with(placed + 1 - self._placed))
-        self._own_points[row] = self._later_points[placed - 1][row]
+        if placed == len(self._levels):
+            self._levels.append(self._points_with(placed + 1 - self._placed))
+        self._own_points[row] = self._levels[placed][row]
 
 
 def _tiebreak(nodes: NodeTable, seed: int | None) -> Scores:
