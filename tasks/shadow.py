@@ -13,7 +13,8 @@ from berth.placement import shadowing
 from berth.placement.gangs.gang import Gang
 from berth.placement.placer import Placer
 from berth.placement.shadowing import Finding, Opinion
-from berth.policy.gangs.shadowing import objection, of_gang
+from berth.policy.gangs.messages import objection
+from berth.policy.gangs.shadowing import of_gang
 from state import shadow
 from state.gangs import Waiting
 from state.queue import SHADOW_QUEUE, Batch, Outcome, Park
@@ -79,7 +80,7 @@ class _Comparison:
         hold = self.snapshot.holds.get(pod.uid)
         if hold is None:
             return Look(pod.uid)
-        held_back = objection(gang) if gang and not hold.pod.terminating else ""
+        held_back = objection(self.snapshot, gang) if gang and not hold.pod.terminating else ""
         opinion = Opinion(held_back) if held_back else shadowing.of_binding(self.snapshot, hold)
         if not opinion.refusal:
             return Look(pod.uid, finding=Finding.POD_AGREED)

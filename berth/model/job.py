@@ -20,6 +20,9 @@ class Job(SlimModel):
     """The same, less those that its finished pods have made needless. It may lead or lag their events."""
     has_successors: bool = False
     """Whether a pod that succeeds may be followed by another."""
+    needless: int = 0
+    """By how many `wanted` is below the Job's parallelism."""
+    uid: str = ""
 
     @classmethod
     def cut(cls, raw: Raw) -> Self:
@@ -36,7 +39,13 @@ class Job(SlimModel):
         wanted = min(width, max(left, 0))
         # Unless all that it wants are ready, a pod that it counts as finished may still look alive.
         most = wanted if status.get("ready", 0) >= wanted else width
-        return cls(most=most, wanted=wanted, has_successors=completions > width)
+        return cls(
+            most=most,
+            wanted=wanted,
+            has_successors=completions > width,
+            needless=width - wanted,
+            uid=raw["metadata"].get("uid", ""),
+        )
 
 
 def _count(indexes: str) -> int:

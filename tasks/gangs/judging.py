@@ -7,9 +7,9 @@ from typing import NamedTuple
 from berth.model.cures import RELEASED
 from berth.model.gangs.orders import WantedSet
 from berth.model.hold import Hold
-from berth.model.kinds import GROUP_KINDS, NODES
+from berth.model.kinds import GROUP_KINDS, JOBS, NODES
 from berth.placement.bookings.waiting import held_back
-from berth.placement.gangs.gang import Gang
+from berth.placement.gangs.gang import Gang, job_of
 from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
 from berth.policy.gangs import mending, messages
@@ -102,22 +102,20 @@ def _needing_no_room(snapshot: Snapshot, gang: Gang, waiting: Waiting, now: floa
     # A consumer joins again once its request is answered.
     if gang.is_open or any(held_back(snapshot, pod) for pod in gang.waiting):
         return Verdict(Outcome(gang.key), "released", releases=True, gives_up=gang.slots)
-    if gang.problem:
-        return _awaiting(snapshot, gang, waiting, now, messages.about(gang, gang.problem), MOST_READ)
-    if not is_complete(gang):
-        return _awaiting(
-            snapshot, gang, waiting, now, messages.incomplete(gang), 0 if gang.placed else gang.missing.size
-        )
+    if message := messages.objection(snapshot, gang):
+        return _awaiting(snapshot, gang, waiting, now, message)
     return None
 
 
-def _awaiting(
-    snapshot: Snapshot, gang: Gang, waiting: Waiting, now: float, message: str, pods: int
-) -> Verdict:
+def _awaiting(snapshot: Snapshot, gang: Gang, waiting: Waiting, now: float, message: str) -> Verdict:
     """Most gangs are complete a moment later, and a write to a pod would only be in its Binding's way."""
     cures = set[str]()
     if not gang.group and (kind := GROUP_KINDS.get(gang.name.source)):
         cures.add(kind.name)  # its CRD may go
+    if any((job := job_of(snapshot, pod)) and job.has_successors for pod in gang.waiting[:1]):
+        cures.add(JOBS.name)  # the news that this is its last wave may come after its pods
+    # Until so many pods wait, one more needs no decision at once: see lib/gangs.lua.
+    pods = MOST_READ if gang.problem else 0 if gang.placed else gang.missing.size
     outcome = Outcome(gang.key, park=Park(gang.key, frozenset(cures), snapshot.position), note=str(pods))
     if now < (quiet_at := waiting.stirred + QUIET_SECONDS):
         return Verdict(outcome._replace(wake_at=quiet_at), "incomplete")

@@ -3,7 +3,7 @@
 import pytest
 
 from berth.model.gangs.membership import GangName, cut_membership
-from berth.model.kinds import POD_GROUPS
+from berth.model.kinds import POD_GROUPS, PODS
 from tests.gangs.objects import (
     COSCHEDULING,
     VOLCANO,
@@ -82,6 +82,45 @@ def test_the_pods_of_a_deleted_group_wait_for_it(office):
     office = office(gpu_node("a"), pod_group(COSCHEDULING, "g", 2)).run(grouped(COSCHEDULING, "p", "g"))
     office.api.delete(POD_GROUPS, "g")
     assert office.run().told("p") == 'gang "g": its PodGroup does not exist'
+
+
+@pytest.mark.parametrize("blank", ["", " "])
+def test_a_blank_name_asks_for_nothing(office, blank):
+    unnamed = {"annotations": {"berth/gang": blank}}
+    in_group = gpu_pod("p", labels={"scheduling.x-k8s.io/pod-group": "g"}, **unnamed)
+    office = office(gpu_node("a"), pod_group(COSCHEDULING, "g", 2)).run(in_group, gpu_pod("plain", **unnamed))
+    assert (office.bound().keys(), office.told("p")) == ({"plain"}, 'gang "g": 1 of 2 pods exist')
+
+
+def test_a_size_can_be_corrected_in_place(office):
+    office = office(gpu_node("a")).run(*gang("g", "two", pods=[0, 1]))
+    for raw in office.api.all(PODS):
+        office.api.put(
+            raw | {"metadata": raw["metadata"] | member(raw["metadata"]["name"], "g", 2)["metadata"]}
+        )
+    assert len(office.run().bound()) == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "hint"),
+    [
+        ("Job", {"parallelism": 1, "completions": 9}, "; its Job runs only 1 at once"),
+        ("Job", {"parallelism": 3, "completions": 3}, ""),
+        ("ReplicaSet", {"replicas": 2}, "; its ReplicaSet runs only 2 at once"),
+        ("ReplicaSet", {"replicas": 3}, ""),
+        (
+            "StatefulSet",
+            {"replicas": 3},
+            "; a StatefulSet creates the others only with podManagementPolicy: Parallel",
+        ),
+    ],
+)
+def test_a_gang_that_its_controller_will_not_complete_says_so(office, kind, spec, hint):
+    version = "batch/v1" if kind == "Job" else "apps/v1"
+    metadata = {"name": "x", "namespace": "default"}
+    office = office(gpu_node("a"), {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec})
+    office.run(owned(gpu_pod("p", annotations={"berth/gang-size": "3"}), "x", None, kind, version))
+    assert office.told("p") == f'gang "x": 1 of 3 pods exist{hint}'
 
 
 @pytest.mark.parametrize("size", [" 2", "2\n", "+2", "002"])

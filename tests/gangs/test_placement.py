@@ -134,6 +134,12 @@ def test_a_required_topology_takes_the_tightest_domain_and_further_members_stay_
     assert "outside the gang's domain example.com/rack=b" in office.told("g-4")
 
 
+def test_a_required_label_that_no_node_has_is_named(office):
+    office = office(gpu_node("a")).run(*gang("g", 2, annotations=REQUIRED))
+    assert office.told("g-0") == 'gang "g": 0 of 2 fit; 2 need a node with the label example.com/rack'
+    assert len(office.run(gpu_node("a", rack="r")).bound()) == 2
+
+
 def test_members_of_different_shapes_share_the_domain(office):
     pods = [member("head", "g", 3, 2, REQUIRED), *gang("g", 3, pods=[0, 1], annotations=REQUIRED)]
     office = office(*rack_nodes(a=1, b=1)).run(*pods)
@@ -184,6 +190,12 @@ def test_small_pods_pass_a_large_gang_only_until_it_has_starved(office, age, win
     office.run(*aged(age, *gang("large", 2)), gpu_pod("small")).delete("p").delete("q")
     assert {name.partition("-")[0] for name in office.bound()} == {winner}
     assert office.desk.snapshot().nominations == {}
+
+
+def test_a_spare_member_that_can_never_fit_does_not_let_its_gang_starve(office):
+    office = office(gpu_node("a", 2), *(gpu_pod(name, node="a") for name in "pq"))
+    office.run(*aged(320, member("huge", "g", 2, 9)), *aged(310, *gang("g", 2)), gpu_pod("small"))
+    assert office.delete("p").delete("q").bound().keys() == {"g-0", "g-1"}
 
 
 def test_a_starving_gang_keeps_its_room_on_its_way_to_the_search_lane(office, monkeypatch):

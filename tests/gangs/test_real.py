@@ -66,6 +66,31 @@ def test_a_job_starts_whole_and_its_last_smaller_wave_runs_even_after_a_loss_of_
     eventually(lambda: len(cluster.placements()) == 4)
 
 
+@pytest.mark.usefixtures("kubelet")
+def test_a_deployment_rolls_if_its_gang_has_a_name_and_otherwise_says_why_not(cluster, berth, controllers):
+    def deployment(name, annotations):
+        model = gpu_pod("", labels={"app": name}, annotations={"berth/gang-size": "4"} | annotations)
+        template = {"metadata": model["metadata"], "spec": model["spec"]}
+        spec = {"replicas": 4, "selector": {"matchLabels": {"app": name}}, "template": template}
+        metadata = {"name": name, "namespace": "default"}
+        return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}
+
+    def updated(name):
+        return [each["metadata"]["name"] for each in cluster.list("Pod", labelSelector=f"app={name},new")]
+
+    def told(name):
+        return [(message(cluster, each) or "").partition(": ")[2] for each in updated(name)]
+
+    controllers("deployment", "replicaset")
+    cluster.create_all([gpu_node("a", 12), deployment("named", {"berth/gang": "g"}), deployment("plain", {})])
+    berth.start()
+    eventually(lambda: len(cluster.placements()) == 8)
+    for name in ("named", "plain"):
+        cluster.patch("Deployment", name, {"spec": {"template": {"metadata": {"labels": {"new": "yes"}}}}})
+    eventually(lambda: len(cluster.placements().keys() & updated("named")) == 4)
+    eventually(lambda: told("plain") == ["2 of 4 pods exist; its ReplicaSet runs only 2 at once"] * 2)
+
+
 def test_gangs_that_race_on_two_replicas_all_start_whole_in_turn(cluster, replicas):
     sizes = {f"g{number}": (3, 5, 8, 13)[number % 4] for number in range(16)}
     cluster.create_all(gpu_node(f"n{number}") for number in range(8))

@@ -195,6 +195,24 @@ def test_members_that_have_succeeded_count_and_keep_no_room(running):
     assert office.run(*gang("g", 3, pods=[3])).bound().keys() == {"waiter", "g-3"}
 
 
+@pytest.mark.parametrize(("uid", "starts"), [("uid-of-train", True), ("an-earlier-job", False)])
+def test_a_last_wave_runs_though_the_succeeded_pods_are_gone(office, uid, starts):
+    train = job("train", pod(""), 3, completions=4)
+    train["metadata"]["uid"] = "uid-of-train"
+    office = office(gpu_node("a"), train).run(owned(member("last", "g", 3), "train"))
+    assert office.bound() == {}
+    train["metadata"]["uid"] = uid
+    assert bool(office.run(train | {"status": {"succeeded": 3}}).bound()) == starts
+
+
+def test_the_size_outlives_the_only_member_that_stated_it(running):
+    workers = [gpu_pod(name, annotations={"berth/gang": "g"}) for name in "pqr"]
+    office = running([member("head", "g", 3), *workers[:2]]).delete("head")
+    assert "waiter" not in office.bound()
+    office.run(member("new", "g", 3)).succeed("new").delete("p")
+    assert office.run(workers[2]).bound().keys() == {"waiter", "q", "r"}
+
+
 def test_the_finished_pods_of_an_earlier_run_of_the_name_do_not_count(office):
     office = (
         office(gpu_node("a"))

@@ -87,8 +87,9 @@ def cut_membership(metadata: Raw) -> Raw | None:
     """`Membership` as JSON. Berth's own annotations count before any PodGroup."""
     annotations, labels = metadata.get("annotations") or {}, metadata.get("labels") or {}
     namespace = metadata.get("namespace") or "default"
-    if SIZE_ANNOTATION in annotations or NAME_ANNOTATION in annotations:
-        fields = _annotated(namespace, annotations, metadata)
+    name = (annotations.get(NAME_ANNOTATION) or "").strip()
+    if name or SIZE_ANNOTATION in annotations:
+        fields = _annotated(namespace, name, annotations.get(SIZE_ANNOTATION), metadata)
     elif name := labels.get(COSCHEDULING_LABEL):
         fields = _named(namespace, Source.COSCHEDULING, name)
     elif name := annotations.get(VOLCANO_ANNOTATIONS[0]) or annotations.get(VOLCANO_ANNOTATIONS[1]):
@@ -101,9 +102,9 @@ def cut_membership(metadata: Raw) -> Raw | None:
     return {name: value for name, value in fields.items() if value}
 
 
-def _annotated(namespace: str, annotations: Raw, metadata: Raw) -> Raw:
-    size, problem = _size(annotations.get(SIZE_ANNOTATION))
-    if name := (annotations.get(NAME_ANNOTATION) or "").strip():
+def _annotated(namespace: str, name: str, stated_size: str | None, metadata: Raw) -> Raw:
+    size, problem = _size(stated_size)
+    if name:
         fields = _named(namespace, Source.NAME, name)
     elif controller := _controller(metadata):
         fields = {"key": GangName(namespace, Source.CONTROLLER, controller["name"], controller["uid"]).key}

@@ -109,7 +109,7 @@ def _search(placer: Placer, sets: tuple[PodSet, ...], needs: Needs) -> Pass:
         return headroom(snapshot, sets[index], pods[0], nodes) / len(pods)
 
     if len(needs) > 1:
-        hardest = sorted(needs, key=lambda index: (spare(index), -_bulk(snapshot, sets[index])))
+        hardest = sorted(needs, key=lambda index: (spare(index), -bulk(snapshot, sets[index])))
         needs = {index: needs[index] for index in hardest}
     first = _one_pass(placer, sets, needs)
     if not first.left or spare(next(iter(needs))) < 1:
@@ -217,7 +217,7 @@ def _domains_used(snapshot: Snapshot, sets: Sequence[PodSet], needs: Needs, foun
     }
 
 
-def _bulk(snapshot: Snapshot, pod_set: PodSet) -> float:
+def bulk(snapshot: Snapshot, pod_set: PodSet) -> float:
     """The largest share of the largest node that one of its pods takes."""
     allocatable = snapshot.nodes.allocatable
     return max(

@@ -15,7 +15,7 @@ from berth.model.requests.admission import is_extended_resource
 from berth.model.requests.booking import PodSet, request_of, stand_in
 from berth.model.requests.request import Request
 from berth.model.shape import Shape
-from berth.placement.arrays import Mask
+from berth.placement.arrays import ABSENT, Mask
 from berth.placement.bookings.arrivals import ready_nodes
 from berth.placement.bookings.fitting import Miss, occupy
 from berth.placement.bookings.index import Slots
@@ -118,6 +118,8 @@ def cures_for(snapshot: Snapshot, request: Request, sets: tuple[PodSet, ...]) ->
 def _lack(snapshot: Snapshot, pod_set: PodSet, pod: Pod, nodes: Mask) -> Lack:
     verdict = filter_nodes(snapshot, pod)
     if (verdict.feasible & ready_nodes(snapshot)).any():
+        if pod_set.topology and (snapshot.nodes.label(pod_set.topology).codes == ABSENT).all():
+            return Lack(f"a node with the label {pod_set.topology}", "label", _NEED)
         if pod_set.topology:
             return Lack(f"room in the same {pod_set.topology}", "domain", _NEED)
         return Lack("be placed with the rest", "rest")

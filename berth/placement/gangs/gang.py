@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from berth.model.gangs.membership import SIZE_ANNOTATION, GangName, Membership
 from berth.model.gangs.pod_group import PodGroup
 from berth.model.gangs.succeeded import SucceededPod
 from berth.model.hold import Hold
-from berth.model.kinds import GROUP_KINDS, UNSERVED
+from berth.model.job import Job
+from berth.model.kinds import GROUP_KINDS, JOBS, UNSERVED
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts
 from berth.placement.bookings.index import Slots
@@ -74,7 +76,8 @@ def gang_of(snapshot: Snapshot, key: str, waiting: Sequence[Pod]) -> Gang:
     pods = [*(hold.pod for hold in placed), *waiting]
     members, group = list(map(membership_of, pods)), None
     if (kind := GROUP_KINDS.get(name.source)) is None:
-        minimum, problem = _annotated_minimum(members)
+        former = chain((slot.pod.shape.gang for slot in slots), (pod.gang for pod in index.succeeded(key)))
+        minimum, problem = _annotated_minimum(members, former)
     elif kind.name in snapshot.objects(UNSERVED):
         return Gang(key, name, Quorum(), Quorum(), placed, waiting, slots)
     elif (group := snapshot.objects(kind).get(name.title)) is None:
@@ -84,12 +87,24 @@ def gang_of(snapshot: Snapshot, key: str, waiting: Sequence[Pod]) -> Gang:
         problem = group.problem and f"its PodGroup is not valid: {group.problem}"
     problem = next((each.problem for each in members if each.problem), problem)
     succeeded = _of_this_run(group, pods, index.succeeded(key))
+    if len(placed) + len(succeeded) < minimum.size:
+        succeeded += _known_to_their_jobs(snapshot, pods, succeeded)
     missing = minimum.less((*members[: len(placed)], *succeeded))
     return Gang(key, name, minimum, missing, placed, waiting, slots, group, problem, succeeded)
 
 
-def _annotated_minimum(members: Sequence[Membership]) -> tuple[Quorum, str]:
-    sizes = sorted({member.size for member in members} - {0})
+def job_of(snapshot: Snapshot, pod: Pod) -> Job | None:
+    """The Job that controls a member, and not an earlier or later one of its name."""
+    kind, _, title = pod.shape.job.partition("/")
+    job = snapshot.objects(JOBS).get(title) if kind == JOBS.name else None
+    return job if job and job.uid == membership_of(pod).controller.uid else None
+
+
+def _annotated_minimum(
+    members: Sequence[Membership], former: Iterable[Membership | None]
+) -> tuple[Quorum, str]:
+    """The only member that stated the size may have ended."""
+    sizes = sorted({member.size for member in members} - {0} or {each.size for each in former if each} - {0})
     if len(sizes) == 1:
         return Quorum(sizes[0]), ""
     if not sizes:
@@ -113,3 +128,14 @@ def _of_this_run(
         for pod in succeeded
         if pod.gang and (pod.finished > began or pod.gang.controller.uid in controllers)
     ]
+
+
+def _known_to_their_jobs(
+    snapshot: Snapshot, live: Sequence[Pod], seen: Sequence[Membership]
+) -> list[Membership]:
+    """Finished members whose pods are gone, as when their node is scaled away. A last wave needs them."""
+    counted, found = Counter(each.controller.uid for each in seen), list[Membership]()
+    for pod in {pod.shape.job: pod for pod in live}.values():
+        if job := job_of(snapshot, pod):
+            found += [membership_of(pod)] * (job.needless - counted[job.uid])
+    return found

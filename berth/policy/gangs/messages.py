@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from berth.model.gangs.membership import Source
 from berth.model.kinds import REQUESTS
 from berth.model.quantity import spelled
 from berth.model.requests.order import open_order
@@ -12,7 +13,8 @@ from berth.placement.gangs.gang import Gang, membership_of
 from berth.placement.gangs.min_resources import Deficit
 from berth.placement.snapshot import Snapshot
 from berth.policy.gangs.ordering import request_of_gang
-from berth.policy.gangs.planning import Shortfall
+from berth.policy.gangs.planning import Shortfall, is_complete
+from berth.policy.requests.replacements import demand_of
 from berth.policy.scale_up.outcome import progress
 
 _MOST_NAMED = 3
@@ -23,7 +25,31 @@ def about(gang: Gang, text: str) -> str:
     return f'gang "{gang.name.name}": {text}'
 
 
-def incomplete(gang: Gang) -> str:
+def objection(snapshot: Snapshot, gang: Gang) -> str:
+    """Why none of its pods is placed, whatever room there is. Empty if Berth looks for room."""
+    if gang.problem:
+        return about(gang, gang.problem)
+    if gang.is_open or is_complete(gang):
+        return ""
+    return _incomplete(gang) + _why_no_more_come(snapshot, gang)
+
+
+def _why_no_more_come(snapshot: Snapshot, gang: Gang) -> str:
+    """A controller may wait for these pods to run, as in a rolling update, or never want enough."""
+    if gang.name.source is not Source.CONTROLLER or not gang.waiting:
+        return ""
+    kind, demand = (
+        membership_of(gang.waiting[0]).controller.kind,
+        demand_of(snapshot, gang.waiting[0].shape.job),
+    )
+    if demand and 0 < (at_once := demand.wanted + demand.needless) < gang.minimum.size:
+        return f"; its {kind} runs only {at_once} at once"
+    if kind == "StatefulSet" and len(gang.waiting) == 1 and not gang.waiting[0].gated:
+        return "; a StatefulSet creates the others only with podManagementPolicy: Parallel"
+    return ""
+
+
+def _incomplete(gang: Gang) -> str:
     size = gang.minimum.size
     absent = gang.missing.less(map(membership_of, gang.waiting))
     parts = [f"{size - absent.size} of {size} pods exist"]

@@ -10,7 +10,7 @@ from berth.model.requests.booking import PodSet, stand_in
 from berth.model.requests.request import PROVISIONED
 from berth.model.victims import Renomination
 from berth.placement.arrays import Mask
-from berth.placement.bookings.fitting import Fit, Miss, fit, headroom
+from berth.placement.bookings.fitting import Fit, Miss, bulk, fit, headroom
 from berth.placement.bookings.index import Slots
 from berth.placement.bookings.keeping import lift_kept_room
 from berth.placement.gangs.gang import Gang, Quorum, membership_of
@@ -83,7 +83,7 @@ def is_complete(gang: Gang) -> bool:
 
 def plan(placer: Placer, gang: Gang, last: LastPlan | None = None) -> Change | Shortfall:
     """For a complete gang. It adds the members' holds to the snapshot, so use it inside `what_if`."""
-    shortfalls = []
+    shortfalls: list[Shortfall] = []
     for pods in _choices(placer.snapshot, gang):
         try:
             with placer.snapshot.atomic():
@@ -96,7 +96,8 @@ def plan(placer: Placer, gang: Gang, last: LastPlan | None = None) -> Change | S
                 )
         except _Missed as missed:
             shortfalls.append(missed.shortfall)
-    return min(shortfalls, key=lambda each: each.pods)
+    # Room is kept for the one that is chosen, and the first in line may include a pod that can never fit.
+    return min(shortfalls[::-1], key=lambda each: each.pods)
 
 
 def _choices(snapshot: Snapshot, gang: Gang) -> Iterator[list[Pod]]:
@@ -108,7 +109,7 @@ def _choices(snapshot: Snapshot, gang: Gang) -> Iterator[list[Pod]]:
     groups = list(alike(snapshot, pods))
     request, sets, _ = ask_for(snapshot, gang, pods)
     room = [headroom(snapshot, each, stand_in(request, each.shape, "probe")) for each in paced(sets)]
-    easiest = sorted(range(len(groups)), key=lambda index: -room[index])
+    easiest = sorted(range(len(groups)), key=lambda index: (-room[index], bulk(snapshot, sets[index])))
     likely = [pod for index in easiest for pod in groups[index][: room[index]]]
     others = [pod for index in easiest for pod in groups[index][room[index] :]]
     second = first_for(gang.missing, likely + others)
@@ -141,7 +142,7 @@ def _place(placer: Placer, gang: Gang, pods: Sequence[Pod], last: LastPlan | Non
         if wanted and (lacking := deficits(snapshot, wanted, rest[0])):
             miss = Miss(ask.sets, [], {0: 1})
             raise _Missed(Shortfall(ask, miss, lacking, pods_to_come(snapshot, wanted, rest[0])))
-        for within in _preferred_nodes(placer, gang, ask):
+        for within in preferred_nodes(placer, gang, ask):
             found = (
                 last.fit(placer, ask, within)
                 if last
@@ -183,7 +184,7 @@ class _InSlotsOnly(Placer):
         return iter(())
 
 
-def _preferred_nodes(placer: Placer, gang: Gang, ask: Ask) -> Iterator[Mask | None]:
+def preferred_nodes(placer: Placer, gang: Gang, ask: Ask) -> Iterator[Mask | None]:
     """The sets of nodes to try in turn. The last is all of them."""
     snapshot = placer.snapshot
     if labels := {each.preferred or each.topology for each in ask.sets} - {""}:

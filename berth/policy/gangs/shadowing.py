@@ -6,20 +6,13 @@ from berth.placement.gangs.gang import Gang
 from berth.placement.placer import Placer
 from berth.placement.shadowing import ROOM_USED, Opinion, unused_since
 from berth.policy.gangs import messages
-from berth.policy.gangs.planning import Shortfall, is_complete, plan
-
-
-def objection(gang: Gang) -> str:
-    """Why Berth would place none of its pods, whatever room there is. Empty if it would look for room."""
-    if gang.problem:
-        return messages.about(gang, gang.problem)
-    return "" if gang.is_open or is_complete(gang) else messages.incomplete(gang)
+from berth.policy.gangs.planning import Shortfall, plan
 
 
 def of_gang(placer: Placer, gang: Gang, nodes: Collection[str] = (), since: float = 0) -> Opinion:
     """Whether the rest of its minimum fits. The `nodes` of a plan made at `since` must have stayed unused."""
     snapshot = placer.snapshot
-    if refusal := objection(gang):
+    if refusal := messages.objection(snapshot, gang):
         return Opinion(refusal)
     with snapshot.what_if():
         found = plan(placer, gang)

@@ -150,8 +150,8 @@ class _Gang(Attempt):
         gang = gang_of(placer.snapshot, self.workload.gang, self._waiting())
         if gang.is_open:
             return True
-        if gang.problem or not planning.is_complete(gang):
-            self._obstacle = messages.about(gang, gang.problem) if gang.problem else messages.incomplete(gang)
+        if objection := messages.objection(placer.snapshot, gang):
+            self._obstacle = objection
             return False
         found = planning.plan(placer, gang)
         if not isinstance(found, planning.Shortfall):

@@ -26,7 +26,7 @@ from berth.placement.sizing import sized
 from berth.placement.snapshot import Snapshot
 from berth.policy.gangs import messages
 from berth.policy.gangs.ask import alike, ask_for
-from berth.policy.gangs.planning import Shortfall, first_for, is_complete, plan, ready, take_slots
+from berth.policy.gangs.planning import Shortfall, first_for, plan, ready, take_slots
 from berth.policy.plans.unseen import UnseenKinds
 from berth.policy.plans.workloads import ONE_BY_ONE, Workload, gang_key, pods_like, workload_of
 from berth.policy.requests.quota import OVER_QUOTA
@@ -125,8 +125,7 @@ def _why_no_room(
 
 
 def _why_below_minimum(snapshot: Snapshot, gang: Gang, own: frozenset[str]) -> Diagnosis:
-    if gang.problem or not is_complete(gang):
-        said = messages.about(gang, gang.problem) if gang.problem else messages.incomplete(gang)
+    if said := messages.objection(snapshot, gang):
         return Diagnosis(state=f"It cannot start: {said}.", blocked=True)
     nominated = [pod for pod in gang.waiting if nomination_id(pod.uid) in snapshot.nominations]
     if victims := awaited_victims(snapshot, nominated):
