@@ -20,7 +20,8 @@ demo: .venv/sandbox.done ## run Berth and a workload on a local control plane
 test: lint ## lint, check types and layers, and run every test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-SLOW := benchmarks page cli/test_watchdog.py deploy/test_chart.py devices/test_rule.py gangs kube/test_watch_faults.py \
+SLOW := ask/test_against_the_scheduler.py ask/test_operators.py ask/test_why_waits.py \
+	benchmarks page cli/test_watchdog.py deploy/test_chart.py devices/test_rule.py gangs kube/test_watch_faults.py \
 	model/test_parsers.py neon/test_interleavings.py placement/test_counts.py requests/test_races.py \
 	requests/test_moving.py requests/test_quiet.py requests/test_preemptors.py \
 	requests/test_rechecks.py requests/test_displacing.py kube/test_logins.py \

@@ -64,7 +64,13 @@ def pods_for(rule):
         "featured": {"hostNetwork": True, "hostUsers": False},
         "pinned": {"affinity": {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": [_BY_NAME]}}}},
         "eastern": {"nodeSelector": {ZONE: "east"}},
-        "ganged": {"annotations": {"berth/gang": "g", "kueue.x-k8s.io/podset-required-topology": ZONE}},
+        "ganged": {
+            "annotations": {
+                "berth/gang": "g",
+                "berth/gang-size": "1",
+                "kueue.x-k8s.io/podset-required-topology": ZONE,
+            }
+        },
         "port": {"containers": [_PORT]},
         "web": _WEB,
         "spread": _WEB | spread(skew("web")),

@@ -225,9 +225,9 @@ class Trial:
             causes = refusal_of(self.snapshot, filter_nodes(self.snapshot, pod)).causes
         assert all(isinstance(cause.reason, Reason) and cause.reason.code for cause in causes)
         blockers = diagnose(self.snapshot, workload).blockers
-        assert {each.reason for each in blockers} == {
-            str(each.reason).removeprefix("node(s) ") for each in causes
-        }
+        said = {str(each.reason).removeprefix("node(s) ") for each in causes}
+        # A blocker may go on to name the objects concerned.
+        assert {max(filter(each.reason.startswith, said), key=len, default="") for each in blockers} == said
 
     def _batch(self, pod, size=MORE_THAN_FIT):
         with self.snapshot.what_if():

@@ -99,7 +99,7 @@ def _tried(snapshot: Snapshot, workload: Workload) -> Attempt:
 def _blocked(snapshot: Snapshot, attempt: Attempt) -> Diagnosis:
     workload, index = attempt.workload, next(iter(attempt.miss.short))
     pod = attempt.left[index][0]
-    if pod.shape.gang and snapshot.view(Members).domain_for(pod.shape.gang) is None:
+    if pod.shape.gang and not (attempt.holds_room or snapshot.view(Members).domain_for(pod.shape.gang)):
         pod = pod._replace(shape=pod.shape.changed(gang=None))  # the best try's domain does not bind it
     with snapshot.what_if():
         occupy(snapshot, attempt.placements)
