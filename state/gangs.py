@@ -52,6 +52,11 @@ def is_resuming(item: Item) -> bool:
     return item.rank.startswith(_RESUMING)
 
 
+def read_resuming(store: Store) -> set[str]:
+    """The keys of all such gangs."""
+    return set(map(str, store.redis.smembers(store.key("resuming"))))
+
+
 def read_waiting(store: Store, keys: Sequence[str], most: int = MOST_READ) -> dict[str, Waiting]:
     """Each gang's waiting pods. Below `MOST_READ`, a gang that has more than `most` is left out."""
     found, unread = {}, deque(keys)

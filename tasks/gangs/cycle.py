@@ -27,6 +27,7 @@ from berth.policy import history
 from berth.policy.gangs import messages
 from berth.policy.gangs.ask import request_for
 from berth.policy.gangs.planning import name_of
+from berth.policy.gangs.resuming import coupled
 from berth.policy.gangs.revising import LastPlan
 from berth.policy.requests.terms import MOST_QUICK_PODS
 from berth.settings import Lane
@@ -38,6 +39,7 @@ from state.queue import GANG_QUEUE, SLOW_GANG_QUEUE, Backoff, Batch, Item, Outco
 from tasks import line
 from tasks.drain import Tally, drain
 from tasks.gangs.judging import Verdict, with_search, without_search
+from tasks.gangs.resuming import free_stale_room, set_aside
 from tasks.gangs.waking import probe, resolve, starvation
 from tasks.refusals import tell_why
 from tasks.requests.kept_room import keep_room
@@ -81,6 +83,8 @@ def decide(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
     """If another worker's commit gets in first, this one takes the turn and decides again, alone."""
     outcomes: dict[str, Outcome] = {}
     last = LastPlan() if batch.lane is Lane.SEARCH else None
+    if any(map(gangs.is_resuming, batch.items)):
+        free_stale_room(runtime, batch.now)
     for round_number in range(_ROUNDS):
         if round_number:
             ledger.take_turn(runtime.store, batch.owner)
@@ -150,19 +154,24 @@ def _plan(
     runtime: Runtime, batch: Batch, cases: Sequence[_Case], last: LastPlan | None
 ) -> dict[str, Verdict]:
     """For the first of the gangs. Each plan rests on those before it."""
-    # Of those that resume, the ones that are tied to a domain have the least choice.
-    cases = sorted(cases, key=lambda case: (not case.resumes, case.resumes and not _is_tied(case), case.rank))
+    # Should those that resume not all fit, the ones that are tied to a domain have the least choice.
+    resuming = sorted((case for case in cases if case.resumes), key=lambda case: not _is_tied(case))
+    cases = resuming or sorted(cases, key=lambda case: case.rank)
     ranks = [case.rank for case in cases if not case.resumes]
     first_woken = line.offer_room(runtime, ranks) if ranks else LAST
     snapshot, deadline = runtime.snapshot, time.monotonic() + _BATCH_SECONDS
     placer, verdicts, pods = Placer(snapshot, threading.get_native_id()), dict[str, Verdict](), 0
     with snapshot.what_if():
+        shares = set_aside(runtime.store, placer, [case.gang for case in resuming]) if resuming else {}
         for case in cases:
             if case.rank > first_woken or (
                 verdicts and (pods >= _PODS_A_COMMIT or time.monotonic() > deadline)
             ):
                 break
-            verdict = verdicts[case.gang.key] = _plan_in_time(runtime, batch, placer, case, last)
+            for hold in shares.get(case.gang.key, ()):
+                snapshot.drop_hold(hold.id)
+            verdict = _plan_in_time(runtime, batch, placer, case, last)
+            verdicts[case.gang.key] = verdict._replace(change=coupled(verdict.change)) if shares else verdict
             pods += len(verdict.change.placements)
             if last and not verdict.change.is_empty:
                 break

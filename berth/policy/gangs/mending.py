@@ -68,14 +68,20 @@ def move(placer: Placer, gang: Gang, lost: Sequence[Hold]) -> Change:
 
 def restore(placer: Placer, gang: Gang) -> Change:
     """Room for all that an incomplete gang lacks. A lost ledger may have kept that for replacements."""
+    pods = without_room(placer.snapshot, gang)
+    return _keep(placer, gang, pods, ()) if pods else Change()
+
+
+def without_room(snapshot: Snapshot, gang: Gang) -> list[Pod]:
+    """The rest of a running gang's minimum after a rebuild: pods that wait, and then pods to come."""
     tickets = {hold.pod.shape.ticket for hold in gang.placed}
-    if any(any(placer.snapshot.view(Slots).open_to(ticket)) for ticket in tickets):
-        return Change()  # its request's record has restored that room
+    if any(any(snapshot.view(Slots).open_to(ticket)) for ticket in tickets):
+        return []  # its request's record has restored that room
     waiting = first_for(gang.missing, gang.waiting)
     absent = gang.missing.less(map(membership_of, waiting))
     roles = [*Counter(absent.roles).elements(), *[None] * (absent.size - sum(absent.roles.values()))]
     models = {role: _most_common(_with_role(gang, role)) for role in set(roles)}
-    return _keep(placer, gang, [*waiting, *(models[role] for role in roles)], ())
+    return [*waiting, *(models[role] for role in roles)]
 
 
 def _with_role(gang: Gang, role: str | None) -> Iterator[Pod]:
