@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path
 
 from tests.chaos.faults import FAULTS
-from tests.chaos.harness.stage import QUICK, control_plane, staged, without_capacity_check
+from tests.chaos.harness.broken import PROTECTIONS, without
+from tests.chaos.harness.stage import KEEPING, QUICK, control_plane, staged
 from tests.chaos.rounds import decks, play
-from tests.support.processes import ROOT
 
 say = partial(print, flush=True)
 
@@ -27,12 +27,16 @@ def main():
         "--only", nargs="+", default=[""], metavar="TEXT", help="faults with this in their name"
     )
     parser.add_argument(
-        "--without-capacity-check", action="store_true", help="break a copy of Berth, and run it"
+        "--without", nargs="+", choices=PROTECTIONS, help="run a copy of Berth that lacks these protections"
     )
     parser.add_argument(
         "--no-deletions", action="store_true", help="only add to the cluster, and check spread and affinity"
     )
+    parser.add_argument(
+        "--keep-room", action="store_true", help="keep room for requests and gangs that starve"
+    )
     options = parser.parse_args()
+    settings = QUICK | (KEEPING if options.keep_room else {})
     deletions = not options.no_deletions
     faults = [fault for name, fault in FAULTS.items() if any(text in name for text in options.only)]
     faults = [fault for fault in faults if deletions or not fault.deletes]
@@ -40,7 +44,7 @@ def main():
         parser.error(f"no fault has that in its name; they are: {', '.join(FAULTS)}")
 
     directory, started = Path(tempfile.mkdtemp(prefix="berth-chaos-")), time.monotonic()
-    source = without_capacity_check(directory) if options.without_capacity_check else ROOT
+    source = without(options.without, directory)
     say(f"seed {options.seed}; the replicas' logs are in {directory}, which a run that fails leaves")
 
     def is_enough(outcome):
@@ -48,7 +52,9 @@ def main():
 
     with (
         control_plane() as sandbox,
-        staged(sandbox, directory, seed=options.seed, source=source, deletions=deletions, **QUICK) as stage,
+        staged(
+            sandbox, directory, seed=options.seed, source=source, deletions=deletions, **settings
+        ) as stage,
     ):
         dealt = decks(faults, options.seed)
         try:

@@ -10,7 +10,7 @@ import pytest
 from berth_cli.sandbox import objects
 from tests.chaos.checker.books import Books, differences, true_books
 from tests.chaos.checker.liveness import broken_layout, left_waiting
-from tests.chaos.checker.picture import PERMIT, REQUESTED
+from tests.chaos.checker.picture import MIGRATION, PERMIT, REQUESTED
 from tests.chaos.checker.safety import Checker
 from tests.chaos.harness import manifests
 from tests.devices import objects as devices
@@ -35,8 +35,8 @@ def vm(use, permit, requested=None):
     return [made]
 
 
-def request(count, slots=None, arrived=()):
-    made = manifests.request("job", "1", count)
+def request(count, slots=None, arrived=(), name="job"):
+    made = manifests.request(name, "cpu-1", count)
     if slots is not None:
         record = {"sets": [{"slots": list(slots.items())}], "arrived": list(arrived)}
         made["status"] = {
@@ -48,8 +48,53 @@ def request(count, slots=None, arrived=()):
     return [made]
 
 
+def consumer(node, host=None):
+    return placed(manifests.consumer(request(1)[0], objects.pod("", 1)["spec"], 0, host), node)
+
+
 def claim(name, device):
-    return [devices.claim(name) | {"status": {"allocation": devices.allocation(HERE, device)}}]
+    return [manifests.device_claim(name) | {"status": {"allocation": devices.allocation(HERE, device)}}]
+
+
+def job(sort, *nodes, size=2):
+    """Its history: it is created with a pod for each of these, and then those with a node are bound."""
+    made = manifests.job(sort, "job", size, "1")
+    pods = [member(sort, number, node, size) for number, node in enumerate(nodes)]
+    return [made, *(each[0] for each in pods), *(each[1] for each in pods if len(each) > 1)]
+
+
+def member(sort, number, node=None, size=2):
+    owner = manifests.job(sort, "job", size, "1")
+    owner["metadata"]["uid"] = "uid-job"
+    return placed(manifests.member(owner, number), node)
+
+
+def gone(history):
+    return [history[-1] | {"gone": True}]
+
+
+def migration(name, phase="Running"):
+    return [
+        {"kind": MIGRATION, "metadata": {"name": name}, "spec": {"vmName": "vm"}, "status": {"phase": phase}}
+    ]
+
+
+def lease(epoch):
+    return [{"kind": "Lease", "metadata": {"name": "berth-berth", "annotations": {"berth/epoch": epoch}}}]
+
+
+def order(size, target, state="open", number="1"):
+    made = manifests.request("job", "cpu-1", 9)
+    stated = {"id": number, "state": state, "groups": [{"size": size, "target": target}]}
+    return [made | {"status": {"provisioningClassDetails": {"berth/order": json.dumps(stated)}}}]
+
+
+def group(size, *orders):
+    """The last of the orders is being carried out."""
+    made, keys = manifests.node_group(), [f"default/job/uid-job/{number}" for number in orders]
+    journal = {"orders": dict.fromkeys(keys), "move": {"order": keys[-1]}} if keys else {}
+    made["metadata"]["annotations"]["berth/orders"] = json.dumps(journal)
+    return [made | {"data": {"replicas": str(size)}}]
 
 
 def disk(claimant=None):
@@ -58,17 +103,28 @@ def disk(claimant=None):
 
 def judged(history, nodes=(HERE, ELSEWHERE, SAME_ZONE)):
     checker = Checker()
-    setting = [*map(manifests.node, nodes), objects.pod_template("cpu-1", 1)]
+    setting = [*map(manifests.node, nodes), objects.pod_template("cpu-1", 1), manifests.priority_class()]
     for revision, thing in enumerate(setting + history):
         name = thing["metadata"]["name"]
         thing["metadata"]["uid"] = f"uid-{name}"
-        checker.see(revision, f"{thing['kind']}/{name}", thing)
+        checker.see(revision, f"{thing['kind']}/{name}", None if "gone" in thing else thing)
     return checker
 
 
 HALF = pod("plain", "half", HERE)
 RUNNER = vm(1, 1) + placed(objects.runner_pod(vm(1, 1)[0]), HERE)
-CONSUMER = placed(manifests.consumer(request(2)[0], 0), HERE)
+CONSUMER = consumer(HERE)
+GPUS = [devices.resource_slice(HERE, 2)]
+SHARED = [devices.resource_slice(HERE, [devices.shared("gpu-0")]), *claim("share-a", "gpu-0")]
+HALVED = [manifests.partitioned(HERE), *claim("a", "half-0")]
+# `job` moves its slot to a full node, and `other` makes way.
+BOOKED = HALF + request(2, {HERE: 2}, name="other") + request(1, {ELSEWHERE: 1})
+MOVED = BOOKED + request(1, {HERE: 1})
+MADE_WAY = request(2, {HERE: 1, ELSEWHERE: 1}, name="other")
+ORDERED = group(0) + order(0, 2) + group(2, 1)
+PARTLY = job("gang", HERE, None)
+WANTING = [manifests.device_claim("b"), *pod("device", "b")]
+URGENT = pod("urgent", "urgent")
 CLAIM = [volumes.claim("a")]
 
 
@@ -89,9 +145,55 @@ CLAIM = [volumes.claim("a")]
         ),
         (CLAIM + disk("a"), disk("a"), disk("b"), "was taken from claim a"),
         (CLAIM + disk("a"), pod("disk", "a", HERE), pod("disk", "a", ELSEWHERE), "has no volume"),
-        (claim("a", "gpu-0"), claim("b", "gpu-1"), claim("b", "gpu-0"), "shares a device"),
-        (claim("a", "gpu-0"), pod("device", "a", HERE), pod("device", "a", ELSEWHERE), "has no device"),
-        (claim("a", "gpu-0") + pod("device", "a", HERE), [], [devices.claim("a")], "lost its device"),
+        (GPUS + claim("a", "gpu-0"), claim("b", "gpu-1"), claim("b", "gpu-0"), "shares a device"),
+        (
+            GPUS + claim("a", "gpu-0"),
+            pod("device", "a", HERE),
+            pod("device", "a", ELSEWHERE),
+            "has no device",
+        ),
+        (GPUS + claim("a", "gpu-0") + pod("device", "a", HERE), [], [devices.claim("a")], "lost its device"),
+        (SHARED, claim("share-b", "gpu-0"), claim("whole", "gpu-0"), "overdraws the capacity"),
+        (SHARED + claim("share-b", "gpu-0"), [], claim("share-c", "gpu-0"), "overdraws the capacity"),
+        (HALVED, claim("b", "half-1"), claim("b", "whole"), "overdraws the counters"),
+        ([], consumer(HERE, HERE), consumer(HERE, ELSEWHERE), "against its selector"),
+        (BOOKED, request(1, {HERE: 1}), request(1, {HERE: 1}, name="new"), "is over: 5 of 4 cpu"),
+        (
+            HALF + request(3, {ELSEWHERE: 3}),
+            request(3, {HERE: 2, ELSEWHERE: 1}),
+            request(3, {HERE: 3}),
+            "is over",
+        ),
+        (MOVED, MADE_WAY + CONSUMER, CONSUMER + MADE_WAY, "is over: 5 of 4 cpu"),
+        (
+            request(4, {HERE: 4}, name="other") + pod("plain", "a", cpu="1") + request(1, {ELSEWHERE: 1}),
+            request(1, {HERE: 1}),
+            request(1, {HERE: 1}) + pod("plain", "a", HERE, "1")[1:],
+            "is over: 6 of 4 cpu",
+        ),
+        (
+            request(3, {HERE: 3}, name="other") + pod("plain", "early", cpu="1") + request(1, {ELSEWHERE: 1}),
+            request(1, {HERE: 1}) + pod("plain", "early", HERE, "1")[1:],
+            request(1, {HERE: 1}) + pod("plain", "late", HERE, "1"),
+            "is over: 5 of 4 cpu",
+        ),
+        (
+            request(2, {HERE: 2}),
+            CONSUMER + request(2, {HERE: 1}, ["job-0"]),
+            request(2, {HERE: 1}),
+            "room for 1",
+        ),
+        ([], job("gang", HERE, None), job("gang", HERE), "only 1 of its gang's 2 pods"),
+        (
+            [],
+            job("gang-in-a-zone", HERE, SAME_ZONE),
+            job("gang-in-a-zone", HERE, ELSEWHERE),
+            "outside its gang's domain",
+        ),
+        (group(0) + order(0, 2), group(2, 1), group(3, 1), "which no request has ordered"),
+        (ORDERED, [], order(2, 4) + group(4, 1), "order twice"),
+        (ORDERED + order(2, 4, number="2"), group(4, 2), group(4, 1, 2), "order twice"),
+        (migration("a"), migration("a", "Failed") + migration("b"), migration("b"), "that a is moving"),
         (vm(2, 3), vm(2, 2), vm(2, 1), "taken back"),
         ([], request(2, {HERE: 2}), request(2, {HERE: 1}), "provisioned with room for 1"),
         (request(2, {HERE: 2}), [], request(2), "no longer provisioned"),
@@ -111,7 +213,17 @@ def test_what_is_given_twice_is_found_at_the_write_that_does_it(start, right, wr
         (HALF + request(2, {HERE: 2}) + pod("port", "b"), HALF + pod("port", "b"), "pod b fits"),
         (pod("port", "a", HERE) + pod("port", "b"), HALF + pod("port", "b"), "pod b fits"),
         (disk("a") + pod("disk", "b"), disk() + pod("disk", "b"), "pod b fits"),
-        (pod("device", "b"), [devices.resource_slice(HERE, 1), *pod("device", "b")], "pod b fits"),
+        (WANTING, GPUS + WANTING, "pod b fits"),
+        (
+            SHARED + WANTING,
+            [*SHARED, manifests.device_claim("share"), *pod("share", "share")],
+            "pod share fits",
+        ),
+        ([HALVED[0], *claim("a", "whole"), *WANTING], HALVED + WANTING, "pod b fits"),
+        (HALF + job("gang", None, None, None, size=3), HALF + job("gang", None, None), "gang job fits"),
+        (job("gang", None), job("gang", None, None), "gang job fits"),
+        (HALF + request(3) + consumer(None), CONSUMER[:1], "pod job-0 fits"),
+        (migration("a"), migration("a", "Failed"), "was not deleted"),
         (HALF + request(3), HALF + request(2), "lacks 2 slots"),
         (HALF + RUNNER + vm(1, 2, 3), HALF + RUNNER + vm(1, 1, 3), "could grow"),
         (
@@ -125,6 +237,43 @@ def test_what_is_given_twice_is_found_at_the_write_that_does_it(start, right, wr
 def test_what_fits_and_still_waits_is_found(fine, wrong, finding):
     assert list(left_waiting(judged(fine, [HERE]).picture())) == []
     (problem,) = left_waiting(judged(wrong, [HERE]).picture())
+    assert finding in problem
+
+
+def test_a_pinned_consumer_that_could_change_places_with_another_bookings_slot_is_found():
+    (problem,) = left_waiting(judged(BOOKED + consumer(None, HERE)).picture())
+    assert problem == f"pod job-0 fits on {HERE}"
+
+
+def replaced(sort, *meanwhile):
+    """Both pods of a Job ran, and one is replaced by a pod that waits."""
+    ran = job(sort, HERE, HERE)
+    return [*request(2, {HERE: 2}), *ran, *gone(ran), *meanwhile, *member(sort, 2)]
+
+
+@pytest.mark.parametrize(
+    ("done", "undone", "finding"),
+    [
+        (MOVED + MADE_WAY, MOVED, "no booking has given up its cpu"),
+        (MOVED + MADE_WAY + gone(HALF), MOVED + gone(HALF), "no booking has given up its cpu"),
+        (
+            lease("1") + MOVED + lease("2") + gone(HALF),
+            lease("1") + MOVED + lease("2"),
+            "no booking has given up its cpu",
+        ),
+        (job("gang", HERE, HERE), PARTLY, "partly bound: 1 of 2"),
+        (job("gang", None, None), PARTLY + URGENT, "partly bound: 1 of 2"),
+        (PARTLY + gone([manifests.node(ELSEWHERE)]), PARTLY, "partly bound: 1 of 2"),
+        (replaced("gang", *URGENT), replaced("gang"), "partly bound: 1 of 2"),
+        (replaced("booked", *URGENT), replaced("booked", *HALF), "has not got the room"),
+        (ORDERED + order(0, 2, "delivered") + group(2), ORDERED + group(2), "is not closed"),
+        (ORDERED + gone(order(0, 2)) + group(0), ORDERED + gone(order(0, 2)), "still has"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_left_half_done_is_found(done, undone, finding):
+    assert judged(done).unfinished() == []
+    (problem,) = judged(undone).unfinished()
     assert finding in problem
 
 

@@ -6,11 +6,11 @@ from berth_cli.sandbox import objects
 from tests.chaos.checker.picture import holds_true, name_of
 from tests.chaos.faults import FAULTS
 from tests.chaos.harness import manifests
-from tests.chaos.harness.stage import QUICK, control_plane, staged, without_capacity_check, without_line
+from tests.chaos.harness.broken import without
+from tests.chaos.harness.stage import QUICK, control_plane, staged
 from tests.chaos.harness.traps import REQUEST
 from tests.chaos.rounds import play
 from tests.support.cluster import Cluster
-from tests.support.processes import ROOT
 from tests.support.waiting import TIMEOUT, eventually
 
 MIXED = (
@@ -18,14 +18,12 @@ MIXED = (
     "reply to commit lost",
     "bells lost",
     "429",
-    "failover: primary lives on",
+    "Redis emptied amid gangs' Bindings",
     "watcher killed",
     "node recreated",
     "410",
-    "Redis out of memory",
     "worker frozen",
-    "webhook refuses Bindings",
-    "Binding: reply lost",
+    "member: killed with its write on the way",
     "booking: reply lost",
     "permit: reply lost",
 )
@@ -60,31 +58,88 @@ def test_under_faults_nothing_is_given_twice_or_left_waiting(cluster, tmp_path, 
     assert stage.checker.seen["Bindings"]
 
 
-@pytest.mark.parametrize("is_broken", [False, True], ids=["as it is", "without the capacity check"])
-def test_the_checker_catches_a_commit_that_does_not_recheck_capacity(cluster, tmp_path, is_broken):
-    """Two workers choose the last room. The first one's commit is held until the other's pod is bound."""
-    source = without_capacity_check(tmp_path) if is_broken else ROOT
-    slow, quick = (manifests.PODS["plain"](name, "3") for name in ("slow", "quick"))
-    for pod in (slow, quick):
-        pod["spec"]["nodeSelector"] = {"kubernetes.io/hostname": "node-0"}
+def on(node, pod):
+    return pod | {"spec": pod["spec"] | {"nodeSelector": {objects.HOST: node}}}
 
-    with staged(cluster.sandbox, tmp_path, replicas=1, source=source, lease_duration=TIMEOUT) as stage:
-        with stage.traps.set(REQUEST, "commit") as trap:
-            cluster.create(slow)
-            assert trap.sprung.wait(TIMEOUT)
-            cluster.create(quick)
-            eventually(lambda: cluster.node_of("quick"))
-        eventually(lambda: cluster.condition("Pod", "slow", "PodScheduled"))
+
+def is_decided(stage, name):
+    pod = stage.look().find("Pod", name)
+    return pod and pod["status"].get("conditions")
+
+
+def race_for_the_last_room(stage, cluster):
+    """Two workers choose it. The first one's commit is held until the other's pod is bound."""
+    with stage.traps.set(REQUEST, "commit") as trap:
+        cluster.create(on("node-0", objects.pod("slow", 3)))
+        assert trap.sprung.wait(TIMEOUT)
+        cluster.create(on("node-0", objects.pod("quick", 3)))
+        eventually(lambda: cluster.node_of("quick"))
+    eventually(lambda: cluster.node_of("slow"))
+
+
+def ask_too_much_of_devices(stage, cluster):
+    names = {"node-1": ("share-a", "share-b", "share-c"), "node-2": ("device-a", "device-b")}
+    pods = [on(node, manifests.PODS["share"](name, None)) for node in names for name in names[node]]
+    cluster.create_all(pods)
+    eventually(lambda: all(cluster.node_of(name_of(pod)) for pod in pods))
+
+
+def start_a_gang_that_is_too_large(stage, cluster):
+    cluster.create(objects.job("gang", on("node-3", manifests.JOBS["gang"]("gang", 2, 3)), 2))
+    eventually(lambda: is_decided(stage, "gang-0") and is_decided(stage, "gang-1"))
+
+
+def lose_a_booked_pod(stage, cluster):
+    pod = on("node-4", objects.pod("", 4, consumes="booked"))
+    cluster.create(objects.pod_template("whole", 4, nodeSelector=pod["spec"]["nodeSelector"]))
+    cluster.create(objects.job("booked", pod))
+    cluster.create(objects.request("booked", {"whole": 1}))
+    eventually(lambda: cluster.condition("ProvisioningRequest", "booked", "BookingExpired"))
+    cluster.create(on("node-4", objects.pod("waiter", 4)))
+    eventually(lambda: is_decided(stage, "waiter"))
+    cluster.delete("Pod", "booked-0")
+    eventually(lambda: is_decided(stage, "booked-1"))
+
+
+def abandon_an_order(stage, cluster):
+    cluster.create(manifests.node_group() | {"data": {"delay": "3600"}})
+    cluster.create(manifests.request("pool", manifests.POOL, 1))
+    eventually(lambda: stage.checker.seen["orders"])
+    cluster.delete("ProvisioningRequest", "pool")
+
+
+def test_the_checker_catches_a_berth_with_its_protections_taken_out(cluster, tmp_path):
+    scenarios = {
+        "capacity": race_for_the_last_room,
+        "orders": abandon_an_order,
+        "shares counters": ask_too_much_of_devices,
+        "gangs": start_a_gang_that_is_too_large,
+        "replacements": lose_a_booked_pod,
+    }
+    source = without(" ".join(scenarios).split(), tmp_path)
+    settings = {"provider": "sandbox", "booking_record_delay": 0, "lease_duration": TIMEOUT}
+    with staged(cluster.sandbox, tmp_path, replicas=1, source=source, **settings) as stage:
+        for scenario in scenarios.values():
+            scenario(stage, cluster)
         stage.history.catch_up()
 
-    found = [violation.partition(", ")[2] for violation in stage.checker.violations]
-    assert found == (["pods/default/slow: node-0 is over: 6 of 4 cpu"] if is_broken else [])
+    found = sorted(violation.split(": ", 1)[1] for violation in stage.checker.violations)
+    assert [each for each in found if "were created" not in each] == [
+        "node-0 is over: 6 of 4 cpu",
+        "overdraws the capacity of node-1/gpu-0",
+        "overdraws the counters of node-2/gpu",
+    ]
+    assert sorted(each.partition(" {")[0] for each in stage.checker.unfinished()) == [
+        "booked-1 has not got the room of the pod that it replaces",
+        "gang gang is partly bound: 1 of 2",
+        "group pool still has",
+    ]
 
 
 @pytest.mark.parametrize("is_broken", [False, True], ids=["as it is", "without the line"])
 def test_the_checker_catches_a_berth_that_passes_over_a_higher_priority(cluster, tmp_path, is_broken):
     """kubernetes/kubernetes#126479: 300 pods with a label each wait, and one that may not preempt."""
-    source = without_line(tmp_path) if is_broken else ROOT
+    source = without(["line"] * is_broken, tmp_path)
     patient = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "patient"}}
     cluster.create(patient | {"value": 1000, "preemptionPolicy": "Never"})
 

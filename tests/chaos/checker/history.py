@@ -15,13 +15,17 @@ API_SERVER_FLAGS = ("--storage-media-type=application/json", "--etcd-compaction-
 _EVERY_KEY = {"key": "AA==", "range_end": "AA=="}
 _FOLLOWED = (
     "minions/",
+    "jobs/",
+    "priorityclasses/",
+    "leases/kube-system/berth-",
+    "configmaps/kube-system/pool",
     "pods/",
     "podtemplates/",
     "persistentvolume",
     "resourceclaims/",
     "resourceslices/",
     "autoscaling.x-k8s.io/",
-    "vm.neon.tech/virtualmachines/",
+    "vm.neon.tech/virtualmachine",
 )
 
 

@@ -1,8 +1,9 @@
 """Nothing that fits waits: what must hold once things have settled."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from tests.chaos.checker import picture as read
+from tests.chaos.checker.devices import has_device
 from tests.chaos.checker.picture import PERMIT, REQUESTED, name_of, node_of
 from tests.chaos.checker.safety import clashes
 
@@ -19,9 +20,19 @@ def left_waiting(picture):
             offered[node] = offered[node] - unmet  # it is kept for the VM
             if free[node] >= GROWTH_STEP and read.annotated(vm, PERMIT):
                 yield f"VM {name_of(vm)} could grow on {node}"
+    for migration in filter(read.has_ended, picture.all(read.MIGRATION)):
+        yield f"migration {name_of(migration)} is over, and was not deleted"
+    gangs = defaultdict(list)
     for pod in picture.waiting():
-        if nodes := [node for node in offered if _fits(picture, pod, node, offered[node])]:
+        if _awaits_its_request(picture, pod):
+            continue
+        if read.gang_size_of(pod):
+            gangs[read.job_of(pod)].append(pod)
+        elif nodes := [node for node in offered if _fits(picture, pod, node, offered[node])]:
             yield f"pod {name_of(pod)} fits on {', '.join(nodes)}"
+    for job, pods in gangs.items():
+        if _gang_fits(picture, job, pods, offered):
+            yield f"gang {job} fits"
     for request in picture.all("ProvisioningRequest"):
         if not read.is_over(request):
             yield from _unbooked(picture, request, offered)
@@ -43,18 +54,55 @@ def _unbooked(picture, request, free):
     size, wanted = picture.slot_size(request), request["spec"]["podSets"][0]["count"]
     slots, _ = read.record_of(request)
     lacking = wanted - len(picture.came.get(name_of(request), ())) - slots.total()
-    room = sum(min(each[resource] // size[resource] for resource in size) for each in free.values())
+    room = sum(_copies(size, free[node]) for node in free if picture.admits(picture.template(request), node))
     if 0 < lacking <= room:
         yield f"request {name_of(request)} lacks {lacking} slots, and there is room for {room}"
+    elif lacking > 0 and "scale-up" in request["spec"]["provisioningClassName"]:
+        yield f"request {name_of(request)} lacks {lacking} slots, and its node group could grow"
     if not lacking and not read.holds_true(request, "Provisioned"):
         yield f"request {name_of(request)} has its room and was not told"
     if picture.slots(request) != slots:
         yield f"request {name_of(request)} has not recorded a pod that came"
 
 
-def _fits(picture, pod, node, free):
+def _copies(size, free):
+    return min(free[resource] // amount for resource, amount in size.items())
+
+
+def _awaits_its_request(picture, pod):
     request = picture.find("ProvisioningRequest", read.request_of(pod))
-    if request and picture.slots(request)[node]:
+    return request and not read.holds_true(request, "Provisioned", "Failed")
+
+
+def _gang_fits(picture, job, waiting, free):
+    """Its members are alike, and it is all its Job's pods. Each node counts for one member with a claim."""
+    pod, members = waiting[0], picture.pods_of(job)
+    key, claims = read.topology_of(pod), read.device_claims_of(pod)
+    request = picture.find("ProvisioningRequest", read.request_of(pod))
+    room = Counter()
+    for node in free:
+        if picture.admits(pod["spec"], node) and all(has_device(picture, claim, node) for claim in claims):
+            copies = _copies(picture.size(pod), free[node]) + (picture.slots(request)[node] if request else 0)
+            room[picture.domain(node, key)] += min(copies, 1) if claims else copies
+    taken = {picture.domain(node_of(each), key) for each in members if read.is_running(each)}
+    is_complete = len(members) >= read.gang_size_of(pod)
+    return is_complete and any(room[domain] >= len(waiting) for domain in taken or room)
+
+
+def _has_slot(picture, request, node):
+    """There, or by changing places with a slot of the same template."""
+    slots, template = picture.slots(request), picture.template(request)
+    alike = (each for each in picture.all("ProvisioningRequest") if picture.template(each) == template)
+    return any(picture.find("Node", own) for own in slots) and any(
+        picture.slots(each)[node] for each in alike
+    )
+
+
+def _fits(picture, pod, node, free):
+    if not picture.admits(pod["spec"], node):
+        return False
+    request = picture.find("ProvisioningRequest", read.request_of(pod))
+    if request and _has_slot(picture, request, node):
         return True
     for other in picture.bound():
         if node_of(other) == node and other["spec"].get("priority", 0) < pod["spec"].get("priority", 0):
@@ -64,7 +112,7 @@ def _fits(picture, pod, node, free):
         and not any(clashes(picture, pod, node, picture.bound()))
         and _keeps_layout(picture, pod, node)
         and all(_has_volume(picture, claim, node) for claim in read.volume_claims_of(pod))
-        and all(_has_device(picture, claim, node) for claim in read.device_claims_of(pod))
+        and all(has_device(picture, claim, node) for claim in read.device_claims_of(pod))
     )
 
 
@@ -81,9 +129,10 @@ def _keeps_layout(picture, pod, node):
 
 
 def _counts(picture, app, key):
-    counts = {picture.domain(node, key): 0 for node in picture.last_nodes}
+    counts = {domain: 0 for node in picture.last_nodes if (domain := picture.domain(node, key))}
     for pod in picture.bound():
-        counts[picture.domain(node_of(pod), key)] += read.app_of(pod) == app
+        if read.app_of(pod) == app:
+            counts[picture.domain(node_of(pod), key)] += 1
     return counts
 
 
@@ -91,13 +140,3 @@ def _has_volume(picture, claim, node):
     volumes = picture.all("PersistentVolume")
     own = [each for each in volumes if read.claimant_of(each) == claim]
     return node in map(read.home_of, own or [each for each in volumes if not read.claimant_of(each)])
-
-
-def _has_device(picture, name, node):
-    if own := read.devices_of(picture.find("ResourceClaim", name) or {}):
-        return own[0][0] == node
-    allocated = sum(
-        pool == node for claim in picture.all("ResourceClaim") for pool, _ in read.devices_of(claim)
-    )
-    pool = picture.find("ResourceSlice", node)
-    return bool(pool) and allocated < len(pool["spec"]["devices"])

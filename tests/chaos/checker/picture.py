@@ -11,8 +11,11 @@ ZONE = "topology.kubernetes.io/zone"
 PERMIT = "internal.autoscaling.neon.tech/resources-approved"
 REQUESTED = "internal.autoscaling.neon.tech/resources-requested"
 CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
+GANG_SIZE = "berth/gang-size"
+TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"
+MIGRATION = "VirtualMachineMigration"
 
-_UNITS = {"m": 1, "": 1000, "Mi": 1000 << 20, "Gi": 1000 << 30}
+_UNITS = {"m": 1, "": 1000, "k": 1000_000, "Mi": 1000 << 20, "Gi": 1000 << 30}
 
 
 class Picture:
@@ -26,22 +29,26 @@ class Picture:
         """By request, the UIDs of all its pods that were ever bound."""
         self.uprooted = {}
         """By node, the UIDs of the pods that are older than it."""
+        self.created = Counter()
+        """By Job, how many pods it has ever had."""
 
     def copy(self):
         other = Picture()
         other.objects.update({kind: dict(named) for kind, named in self.objects.items()})
         other.last_nodes = dict(self.last_nodes)
-        other.came, other.uprooted = dict(self.came), dict(self.uprooted)
+        other.came, other.uprooted, other.created = dict(self.came), dict(self.uprooted), self.created.copy()
         return other
 
     def put(self, new):
         if new["kind"] == "Node" and not self.find("Node", name_of(new)):
-            self.uprooted[name_of(new)] = {pod["metadata"]["uid"] for pod in self.all("Pod")}
+            self.uprooted[name_of(new)] = {uid_of(pod) for pod in self.all("Pod")}
+        if (job := job_of(new)) and not self.find("Pod", name_of(new)):
+            self.created[job] += 1
         self.objects[new["kind"]][name_of(new)] = new
         if new["kind"] == "Node":
             self.last_nodes[name_of(new)] = new
         elif new["kind"] == "Pod" and node_of(new) and (request := request_of(new)):
-            self.came[request] = {*self.came.get(request, ()), new["metadata"]["uid"]}
+            self.came[request] = {*self.came.get(request, ()), uid_of(new)}
 
     def remove(self, old):
         del self.objects[old["kind"]][name_of(old)]
@@ -58,44 +65,67 @@ class Picture:
     def waiting(self):
         return [pod for pod in self.all("Pod") if not node_of(pod)]
 
+    def pods_of(self, job):
+        return [pod for pod in self.all("Pod") if job_of(pod) == job]
+
+    def priority(self, spec):
+        """Of a pod or a template."""
+        named = self.find("PriorityClass", spec.get("priorityClassName"))
+        return named["value"] if named else spec.get("priority", 0)
+
+    def admits(self, spec, node):
+        """Whether the node's labels and taints let such a pod run there."""
+        labels, taints = (
+            self.last_nodes[node]["metadata"]["labels"],
+            self.last_nodes[node]["spec"].get("taints", ()),
+        )
+        tolerated = {each["key"] for each in spec.get("tolerations", ())}
+        return spec.get("nodeSelector", {}).items() <= labels.items() and all(
+            each["key"] in tolerated for each in taints
+        )
+
     def allocatable(self, node):
         return amounts(self.last_nodes[node]["status"]["allocatable"])
 
     def domain(self, node, key):
-        return self.last_nodes[node]["metadata"]["labels"][key]
+        return self.last_nodes[node]["metadata"]["labels"].get(key)
 
     def is_uprooted(self, pod, node):
         """Whether the node was missing in the pod's life. A missing node has no labels, and so no domain."""
-        return not self.find("Node", node) or pod["metadata"]["uid"] in self.uprooted[node]
+        return not self.find("Node", node) or uid_of(pod) in self.uprooted[node]
 
     def vm_of(self, pod):
         for owner in pod["metadata"].get("ownerReferences", ()):
             vm = self.find("VirtualMachine", owner["name"])
-            return vm if vm and vm["metadata"]["uid"] == owner["uid"] else None
+            return vm if vm and uid_of(vm) == owner["uid"] else None
         return None
 
     def size(self, pod):
         vm = self.vm_of(pod)
-        return requests_of(pod["spec"]) | (use_of(vm) | annotated(vm, PERMIT) if vm else Counter())
+        return (
+            requests_of(pod["spec"]) | use_of(vm) | annotated(vm, PERMIT) if vm else requests_of(pod["spec"])
+        )
+
+    def template(self, request):
+        (pod_set,) = request["spec"]["podSets"]
+        return self.find("PodTemplate", pod_set["podTemplateRef"]["name"])["template"]["spec"]
 
     def slot_size(self, request):
-        (pod_set,) = request["spec"]["podSets"]
-        return requests_of(self.find("PodTemplate", pod_set["podTemplateRef"]["name"])["template"]["spec"])
+        return requests_of(self.template(request))
 
     def slots(self, request):
         """By node, those in its status, less those whose pods have come since that was written."""
         slots, arrived = record_of(request)
         for pod in self.bound() if slots else ():
-            if request_of(pod) == name_of(request) and not pod["metadata"]["uid"].endswith(arrived):
+            if request_of(pod) == name_of(request) and not uid_of(pod).endswith(arrived):
                 slots[node_of(pod)] -= 1
         return +slots
 
-    def taken(self, only=None):
-        """With `only`, of the bookings just that request's."""
+    def taken(self):
         totals = defaultdict(Counter)
         for pod in self.bound():
-            totals[node_of(pod)] += self.size(pod)
-        for request in [only] if only else self.all("ProvisioningRequest"):
+            totals[node_of(pod)].update(self.size(pod))
+        for request in self.all("ProvisioningRequest"):
             for node in self.slots(request).elements():
                 totals[node] += self.slot_size(request)
         return totals
@@ -107,6 +137,10 @@ def amounts(quantities):
 
 def name_of(thing):
     return thing["metadata"]["name"]
+
+
+def uid_of(thing):
+    return thing["metadata"]["uid"]
 
 
 def node_of(pod):
@@ -121,13 +155,46 @@ def request_of(pod):
     return pod["metadata"].get("annotations", {}).get(CONSUMES)
 
 
+def job_of(pod):
+    owners = pod["metadata"].get("ownerReferences", ())
+    return next((each["name"] for each in owners if each["kind"] == "Job"), None)
+
+
+def is_migrating(pod):
+    return any(each["kind"] == MIGRATION for each in pod["metadata"].get("ownerReferences", ()))
+
+
+def gang_size_of(pod):
+    return int(pod["metadata"].get("annotations", {}).get(GANG_SIZE, 0))
+
+
+def topology_of(pod):
+    return pod["metadata"].get("annotations", {}).get(TOPOLOGY)
+
+
+def phase_of(pod):
+    return pod.get("status", {}).get("phase")
+
+
 def has_ended(pod):
-    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+    return phase_of(pod) in ("Succeeded", "Failed")
+
+
+def is_preempted(pod):
+    return holds_true(pod, "DisruptionTarget")
+
+
+def is_leaving(pod):
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def is_running(pod):
+    return bool(node_of(pod)) and not (has_ended(pod) or is_leaving(pod))
 
 
 def requests_of(spec):
     (container,) = spec["containers"]
-    return amounts(container["resources"].get("requests", {}) | {"pods": 1})
+    return _size(*container["resources"].get("requests", {}).items())
 
 
 def ports_of(pod):
@@ -168,6 +235,14 @@ def devices_of(claim):
     return [(each["pool"], each["device"]) for each in results]
 
 
+def size_of(group):
+    return int(group.get("data", {}).get("replicas", 0))
+
+
+def journal_of(group):
+    return json.loads(group["metadata"]["annotations"].get("berth/orders", "{}"))
+
+
 def use_of(vm):
     guest = vm["spec"]["guest"]
     size = amounts({"cpu": guest["cpus"]["use"], "memory": guest["memorySlotSize"]})
@@ -180,8 +255,8 @@ def annotated(vm, key):
     return amounts({"cpu": size["vCPUs"], "memory": size["mem"]} if size else {})
 
 
-def holds_true(request, *types):
-    conditions = request.get("status", {}).get("conditions", ())
+def holds_true(thing, *types):
+    conditions = thing.get("status", {}).get("conditions", ())
     return any(each["type"] in types and each["status"] == "True" for each in conditions)
 
 
@@ -194,9 +269,20 @@ def record_of(request):
     text = request.get("status", {}).get("provisioningClassDetails", {}).get("berth/booking")
     if not text or is_over(request):
         return Counter(), ()
+    slots, arrived = _record(text)
+    return slots.copy(), arrived
+
+
+@cache
+def _record(text):
     record = json.loads(zlib.decompress(b64decode(text.removeprefix("v1:"))))
     slots = Counter(node for each in record["sets"] for node, count in each["slots"] for _ in range(count))
     return Counter({node: count for node, count in slots.items() if node}), tuple(record["arrived"])
+
+
+@cache
+def _size(*requests):
+    return amounts(dict(requests) | {"pods": 1})
 
 
 @cache

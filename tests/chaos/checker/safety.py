@@ -1,11 +1,15 @@
 """Nothing is given twice: what must hold after every single write."""
 
 import threading
-from collections import Counter, defaultdict
+from collections import Counter
 
 from tests.chaos.checker import picture as read
+from tests.chaos.checker.devices import conflicts
+from tests.chaos.checker.jobs import Jobs
 from tests.chaos.checker.order import Order
-from tests.chaos.checker.picture import PERMIT, Picture, name_of, node_of
+from tests.chaos.checker.orders import Orders, left_behind
+from tests.chaos.checker.picture import MIGRATION, PERMIT, Picture, name_of, node_of
+from tests.chaos.checker.room import Room
 
 
 class Checker:
@@ -19,43 +23,39 @@ class Checker:
         self._picture = Picture()
         self._order = Order()
         self._stored = {}
-        self._taken = defaultdict(Counter)
+        self._room, self._jobs, self._orders = Room(), Jobs(), Orders()
         self._lock = threading.Lock()
 
     def picture(self):
         with self._lock:
             return self._picture.copy()
 
+    def unfinished(self):
+        """The moves, gangs, replacements and orders that are under way, as none may be at rest."""
+        with self._lock:
+            picture = self._picture
+            return [*self._room.unfinished(picture), *self._jobs.unfinished(picture), *left_behind(picture)]
+
     def see(self, revision, key, new):
-        old = self._stored.pop(key, None)
+        picture, old = self._picture, self._stored.pop(key, None)
         with self._lock:
             if new:
                 self._stored[key] = new
-                self._picture.put(new)
+                picture.put(new)
             elif old:
-                self._picture.remove(old)
-        judge = new and _JUDGES.get(new["kind"])
-        is_move = old and new and new["kind"] == "ProvisioningRequest" and self._picture.slots(old)
-        found = [
-            *self._overdrawn(new if is_move else None),
-            *(judge(self._picture, old, new, self.seen) if judge else ()),
-        ]
+                picture.remove(old)
+            else:
+                return
+            judge = new and _JUDGES.get(new["kind"])
+            found = [
+                *self._room.judge(picture, revision, old, new, self.seen),
+                *self._jobs.judge(picture, old, new, self.seen),
+                *self._orders.judge(old, new, self.seen),
+                *(judge(picture, old, new, self.seen) if judge else ()),
+            ]
         self.violations += [f"revision {revision}, {key}: {each}" for each in found]
         if new and new["kind"] == "Pod":
-            self.out_of_order += [
-                f"{name_of(new)} {each}" for each in self._order.judge(self._picture, old, new)
-            ]
-
-    def _overdrawn(self, moved):
-        """A slot may move to where another booking's leaves, and that status may be written second."""
-        before, self._taken = self._taken, self._picture.taken()
-        for node, taken in self._taken.items():
-            if grown := taken - before[node]:
-                allocatable = self._picture.allocatable(node)
-                taken = self._picture.taken(moved)[node] if moved else taken
-                for resource in grown.keys() & (taken - allocatable).keys():
-                    given, there = taken[resource] / 1000, allocatable[resource] / 1000
-                    yield f"{node} is over: {given:g} of {there:g} {resource}"
+            self.out_of_order += [f"{name_of(new)} {each}" for each in self._order.judge(picture, old, new)]
 
 
 def clashes(picture, pod, node, others):
@@ -72,10 +72,13 @@ def clashes(picture, pod, node, others):
 
 
 def _judge_pod(picture, old, pod, seen):
+    seen["victims"] += bool(old and read.is_preempted(pod) and not read.is_preempted(old))
     if not (old and node_of(pod)) or node_of(old):
         return
     seen["Bindings"] += 1
     node = node_of(pod)
+    if not picture.admits(pod["spec"], node):
+        yield f"is bound to {node}, against its selector or a taint"
     others = [
         other
         for other in picture.bound()
@@ -106,9 +109,8 @@ def _judge_volume(picture, old, volume, seen):
 def _judge_claim(picture, old, claim, seen):
     had, has = set(read.devices_of(old or {})), set(read.devices_of(claim))
     seen["devices"] += len(has - had)
-    for other in picture.all("ResourceClaim"):
-        if other is not claim and (has - had) & set(read.devices_of(other)):
-            yield f"shares a device with {name_of(other)}"
+    for pool, device in has - had:
+        yield from conflicts(picture, claim, pool, device)
     for pod in picture.bound() if had - has else ():
         if name_of(claim) in read.device_claims_of(pod):
             yield f"lost its device while {name_of(pod)} runs"
@@ -121,15 +123,26 @@ def _judge_vm(picture, old, vm, seen):
         yield "uses a permit that is not recorded, or was taken back"
 
 
+def _judge_migration(picture, old, migration, seen):
+    seen["migrations"] += not old
+    for other in () if old else picture.all(MIGRATION):
+        if other is not migration and other["spec"] == migration["spec"] and not read.has_ended(other):
+            yield f"moves a VM that {name_of(other)} is moving"
+
+
 def _judge_request(picture, old, request, seen):
     was, now = (read.holds_true(each, "Provisioned") for each in (old or {}, request))
     if was and not now:
         yield "is no longer provisioned"
+    (slots, arrived), wanted = read.record_of(request), request["spec"]["podSets"][0]["count"]
     if now and not was:
         seen["bookings"] += 1
-        slots, arrived = read.record_of(request)
-        if slots.total() + len(arrived) != request["spec"]["podSets"][0]["count"]:
+        if slots.total() + len(arrived) != wanted:
             yield f"is provisioned with room for {slots.total()} pods"
+    due = wanted - len(picture.came.get(name_of(request), ()))
+    # No fault keeps a node away for as long as the grace, after which slots are given up.
+    if was and now and not read.is_over(request) and not due <= slots.total() <= wanted:
+        yield f"now has room for {slots.total()} pods"
 
 
 _JUDGES = {
@@ -137,5 +150,6 @@ _JUDGES = {
     "PersistentVolume": _judge_volume,
     "ResourceClaim": _judge_claim,
     "VirtualMachine": _judge_vm,
+    MIGRATION: _judge_migration,
     "ProvisioningRequest": _judge_request,
 }

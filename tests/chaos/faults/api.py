@@ -10,11 +10,12 @@ from tests.chaos.checker.picture import name_of
 from tests.chaos.faults.fault import API, OBJECTS, PAST_LEASES, Fault, a_while, provoked
 from tests.chaos.harness import manifests
 from tests.chaos.harness.api_proxy import NO_ANSWER
+from tests.chaos.harness.stage import WRITE_TIMEOUT
 from tests.chaos.harness.traps import REPLY, REQUEST
 from tests.support.waiting import eventually
 
 _BUSY_KINDS = ("pods", "nodes", "virtualmachines", "provisioningrequests", "resourceclaims")
-_WRITES = ("Binding", "booking", "permit", "allocation", "volume")
+_WRITES = ("Binding", "booking", "permit", "allocation", "volume", "member", "order")
 _CRDS = ("provisioningrequests.autoscaling.x-k8s.io", "virtualmachines.vm.neon.tech")
 
 
@@ -61,6 +62,13 @@ def webhook_refuses(stage, dice):
         provoked(stage, "Binding", lambda: refusal.count)
         a_while(dice)
     return refusal.count > 0
+
+
+def webhook_slow(stage, dice):
+    with stage.api.slow_webhook(WRITE_TIMEOUT + 0.5) as delay:
+        provoked(stage, "Binding", lambda: delay.count)
+        time.sleep(PAST_LEASES)
+    return delay.count > 0
 
 
 def reply_lost(promise, stage, dice):
@@ -117,6 +125,7 @@ FAULTS = [
     Fault("silent watch", {API}, watch_silent, rarity=3, halts=True),
     Fault("403 on one kind", {API}, kind_forbidden, halts=True),
     Fault("webhook refuses Bindings", {API, "Binding"}, webhook_refuses),
+    Fault("webhook is slow", {API}, webhook_slow, rarity=2),
     *(Fault(f"{promise}: reply lost", set(), partial(reply_lost, promise)) for promise in _WRITES),
     *(
         Fault(f"{promise}: commits late", set(), partial(commits_late, promise), rarity=2, stalls=True)

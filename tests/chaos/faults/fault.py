@@ -38,7 +38,7 @@ def provoked(stage, promise, has_happened):
     for turn in itertools.count():
         if has_happened() or time.monotonic() > deadline:
             break
-        if turn % 25 == 0:
+        if turn % 5 == 0:
             stage.load.provoke(promise)
         time.sleep(0.02)
     return bool(has_happened())

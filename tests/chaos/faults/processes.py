@@ -3,11 +3,12 @@
 import time
 from functools import partial
 
+from berth.settings import Lane
 from tests.chaos.faults.fault import API, PAST_LEASES, REDIS, Fault, provoked
 from tests.chaos.harness.fleet import PARTS, frozen, kill
 from tests.chaos.harness.traps import REPLY, REQUEST
 
-COMMITS = {"Binding": "commit", "booking": "book", "permit": "grant"}
+COMMITS = {"Binding": "commit", "booking": "book", "permit": "grant", "member": "start_gangs"}
 """The script that precedes each sort of write."""
 _WATCHING = ("watcher", "replica")
 STEPS = {
@@ -30,6 +31,15 @@ def frozen_past_leases(part, stage, dice):
     pids = stage.fleet.processes(dice.randrange(2), part)
     with frozen(pids):
         time.sleep(PAST_LEASES)
+    return bool(pids)
+
+
+def lane_lost(lane, stage, dice):
+    """In every replica at once. Its processes stand still past their leases, and are then killed."""
+    pids = stage.fleet.lane(lane)
+    with frozen(pids):
+        time.sleep(PAST_LEASES)
+        kill(pids)
     return bool(pids)
 
 
@@ -86,6 +96,10 @@ FAULTS = [
         for promise in COMMITS
         for step in STEPS
         for freezes in (False, True)
+    ),
+    *(
+        Fault(f"{lane} lane lost", {REDIS, "worker"}, partial(lane_lost, lane), rarity=2, halts=True)
+        for lane in Lane
     ),
     # A replica does not start while a server is away, and does not end cleanly if it is killed meanwhile.
     Fault("rolling restart", {API, REDIS, *PARTS, *COMMITS}, rolling_restart, rarity=3),

@@ -1,10 +1,11 @@
 """Redis loses data, fills up and fails over, and what passes through it is lost, doubled and late."""
 
+import re
 import signal
 import time
 from functools import partial
 
-from tests.chaos.faults.fault import BELLS, EPOCH, PAST_LEASES, REDIS, Fault, a_while, provoked
+from tests.chaos.faults.fault import API, BELLS, EPOCH, PAST_LEASES, REDIS, Fault, a_while, provoked
 from tests.chaos.harness.stage import WRITE_TIMEOUT
 from tests.chaos.harness.traps import REPLY, REQUEST
 from tests.support.waiting import eventually
@@ -13,6 +14,8 @@ _SCRIPTS = {
     "commit": "Binding",
     "book": "booking",
     "grant": "permit",
+    "start_gangs": "member",
+    "move": "move",
     "take": "Binding",
     "settle": "Binding",
     "append": "Binding",
@@ -27,12 +30,42 @@ def emptied(stage, dice):
 
 def emptied_under_a_write(stage, dice):
     """The write then commits as late as the API server's timeout allows."""
-    promise = dice.choice(("Binding", "booking", "permit"))
+    promise = dice.choice(("Binding", "booking", "permit", "order"))
     with stage.traps.set(REQUEST, promise) as trap:
         if provoked(stage, promise, trap.sprung.is_set):
             emptied(stage, dice)
             time.sleep(WRITE_TIMEOUT)
         return trap.sprung.is_set()
+
+
+def emptied_amid_gangs(stage, dice):
+    """Only each gang's first pod can be bound, until two gangs are partly bound and the ledger is gone."""
+    gangs = set()
+
+    def is_a_later_member(request):
+        if found := re.search(r"/pods/(gang-.*)-[1-9]\d*/binding$", request.path):
+            gangs.add(found[1])
+        return found
+
+    with stage.api.refusing(is_a_later_member, 503):
+        provoked(stage, "member", lambda: len(gangs) > 1)
+        emptied(stage, dice)
+        time.sleep(WRITE_TIMEOUT)
+    return bool(gangs)
+
+
+def emptied_amid_a_move(stage, dice):
+    """The first status that is sent after the move is lost, and the others are written."""
+    with stage.traps.set(REPLY, "move") as moved:
+        if not provoked(stage, "move", moved.sprung.is_set):
+            return False
+        with stage.traps.set(REQUEST, "booking") as written:
+            moved.let_go()
+            if written.sprung.wait(PAST_LEASES):
+                time.sleep(WRITE_TIMEOUT / 2)
+                emptied(stage, dice)
+                written.drop()
+            return written.sprung.is_set()
 
 
 def restarted_from_a_stale_dump(stage, dice):
@@ -48,6 +81,16 @@ def out_of_memory(stage, dice):
     client.config_set("maxmemory", 1)
     a_while(dice)
     return client.config_set("maxmemory", 0)
+
+
+def full_for_long(stage, dice):
+    """Until Berth ends the epoch to make room."""
+    client, epoch = stage.redis.primary().client, stage.epoch()
+    client.config_set("maxmemory", 1)
+    try:
+        return eventually(lambda: stage.fleet.revive() or stage.epoch() != epoch)
+    finally:
+        client.config_set("maxmemory", 0)
 
 
 def primary_killed(stage, dice):
@@ -137,6 +180,9 @@ def _losing_data(name, strike, rarity):
 FAULTS = [
     _losing_data("Redis emptied", emptied, 2),
     _losing_data("Redis emptied under a write", emptied_under_a_write, 2),
+    Fault("Redis emptied amid gangs' Bindings", {REDIS, EPOCH, BELLS, API}, emptied_amid_gangs),
+    Fault("Redis emptied amid a move", {REDIS, EPOCH, BELLS, API}, emptied_amid_a_move, rarity=2),
+    _losing_data("Redis full for long", full_for_long, 3),
     _losing_data("Redis restarted from a stale dump", restarted_from_a_stale_dump, 2),
     _losing_data("failover: primary killed", primary_killed, 3),
     _losing_data("failover: primary lives on", primary_lives_on, 3),

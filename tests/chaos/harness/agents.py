@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from urllib.parse import urlsplit
 
-from tests.chaos.checker.picture import amounts, name_of, use_of
+from tests.chaos.checker.picture import amounts, is_migrating, name_of, use_of
 
 _TIMEOUT = 3
 
@@ -86,7 +86,7 @@ class Agents:
 
 
 def _runners(picture):
-    return [(pod, vm) for pod in picture.bound() if (vm := picture.vm_of(pod))]
+    return [(pod, vm) for pod in picture.bound() if (vm := picture.vm_of(pod)) and not is_migrating(pod)]
 
 
 def _size(cpu):

@@ -27,6 +27,12 @@ class Refusal:
     count: int = 0
 
 
+@dataclass
+class Delay:
+    seconds: float
+    count: int = 0
+
+
 class _Watch(NamedTuple):
     request: web.Request
     response: web.StreamResponse
@@ -38,7 +44,9 @@ def name_of(request, body):
     if request.method == "GET":
         return None
     if path.endswith("/binding"):
-        return "Binding"
+        return "member" if "/pods/gang-" in path else "Binding"
+    if "/configmaps/" in path:
+        return "order"
     if "/provisioningrequests/" in path and b"berth/booking" in body:
         return "booking"
     if "/virtualmachines/" in path:
@@ -55,6 +63,7 @@ class ApiProxy:
         self._sandbox = sandbox
         self._port = free_port()
         self._refusals = []
+        self._delay = None
         self._watches = {}
         self._silenced = set()
         self.url = f"https://{LOOPBACK}:{self._port}"
@@ -76,6 +85,15 @@ class ApiProxy:
             yield refusal
         finally:
             self._refusals = [each for each in self._refusals if each is not refusal]
+
+    @contextmanager
+    def slow_webhook(self, seconds):
+        """Each promise waits so long before it is stored, or fails once its own timeout is over."""
+        self._delay = Delay(seconds)
+        try:
+            yield self._delay
+        finally:
+            self._delay = None
 
     def cut_watches(self, plural=""):
         return self._loop.call(
@@ -144,6 +162,14 @@ class ApiProxy:
         port = request.transport.get_extra_info("peername")[1]
         body = await request.read()
         name = name_of(request, body)
+        if name and (delay := self._delay):
+            delay.count += 1
+            allowed = float(request.query["timeout"].removesuffix("s"))
+            await asyncio.sleep(min(allowed, delay.seconds))
+            if allowed <= delay.seconds:
+                return web.json_response(
+                    _status(504, "request did not complete within its timeout"), status=504
+                )
         if not await self._traps.passes(REQUEST, name, port):
             return None
         url = URL(self._sandbox.url + request.raw_path, encoded=True)

@@ -5,9 +5,13 @@ import threading
 from contextlib import contextmanager, suppress
 
 import psutil
+from kombu.exceptions import OperationalError
+from redis import RedisError
 
+from berth.settings import Settings
 from berth_cli.sandbox.process import free_port
 from berth_cli.sandbox.replica import Replica
+from tasks.app import make_app
 from tests.support.processes import descendants, running
 from tests.support.waiting import eventually
 
@@ -62,6 +66,14 @@ class Fleet:
         role = {int(pid) for pid in started[-1:]} & own
         children = {child for pid in role for child in descendants(pid)}
         return set(sorted(children)[:1]) if part == "worker process" else role | children
+
+    def lane(self, lane):
+        """The ids of the lane's processes, in the replicas that answer."""
+        settings, workers = Settings.model_construct(redis_url=self._options["redis_url"]), {}
+        with suppress(OperationalError, RedisError), make_app(settings) as app:
+            workers = app.control.inspect(timeout=2, limit=len(self.replicas)).stats() or {}
+        own = {pid for index in range(len(self.replicas)) for pid in self.processes(index, "worker")}
+        return own & {pid for each in workers.values() for pid in each["pool"]["lanes"][lane]}
 
     def sender(self, port):
         """The index of the replica, and the id of the process, whose connection comes from this port."""

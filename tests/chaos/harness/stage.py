@@ -1,10 +1,10 @@
 """Puts a run together, and judges it."""
 
 import itertools
-import shutil
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from redis import RedisError
 
@@ -22,7 +22,6 @@ from tests.chaos.harness.controllers import chores
 from tests.chaos.harness.fleet import Fleet
 from tests.chaos.harness.redis_group import RedisGroup
 from tests.chaos.harness.traps import Loop, Traps
-from tests.support.processes import ROOT
 from tests.support.waiting import TIMEOUT
 
 LEASE, WRITE_TIMEOUT = 3, 1
@@ -35,8 +34,12 @@ QUICK = {
     "request_max_backoff": 2,
     "sweep_interval": 0,  # it would hide a missed wake-up
     "keep_room_for": 0,
+    "booking_record_delay": 0.5,
+    "provider": "sandbox",
+    "scheduler_config": Path(__file__).with_name("profiles.yaml"),
 }
-_PACKAGES = ("berth", "berth_cli", "state", "tasks", "workers")
+KEEPING = {"keep_room_after": 3, "keep_room_for": 2}
+"""Room is kept for those that starve. Giving it back wakes others, which can hide a missed wake-up."""
 _PROBES = itertools.count()
 
 
@@ -99,7 +102,8 @@ class Stage:
         if unanswered := self.load.repeat_unanswered(picture):
             return [f"{unanswered} agents have no answer to their shrink"]
         try:
-            return [*left_waiting(picture), *differences(self.books(), true_books(picture), "the cluster")]
+            wrong = differences(self.books(), true_books(picture), "the cluster")
+            return [*self.checker.unfinished(), *left_waiting(picture), *wrong]
         except RedisError as error:
             return [f"the ledger cannot be read: {error}"]
 
@@ -124,25 +128,3 @@ def staged(sandbox, directory, *, seed=0, deletions=True, replicas=2, **options)
         for index in range(replicas):
             fleet.ready(index)
         yield Stage(sandbox, traps, api, redis, fleet, checker, followed, users)
-
-
-def broken_copy(directory, file, right, wrong):
-    """A copy of Berth with one fault."""
-    for package in _PACKAGES:
-        shutil.copytree(ROOT / package, directory / package)
-    text = (ROOT / file).read_text()
-    assert right in text, f"{right!r} has moved from {file}"
-    (directory / file).write_text(text.replace(right, wrong))
-    return directory
-
-
-def without_capacity_check(directory):
-    """Its commits do not add up what a node already holds."""
-    return broken_copy(directory, "state/lua/lib/admission.lua", "tonumber(used[index] or 0) + ", "")
-
-
-def without_line(directory):
-    """It offers freed room only to the pods of priority 0."""
-    everyone = "in self._sorts.values()"
-    some = f"{everyone} if not sort._wants.priority"
-    return broken_copy(directory, "berth/placement/waiters.py", everyone, some)
