@@ -17,8 +17,8 @@ def partly_bound(name, size, gpus, **options):
     return [first, *rest]
 
 
-def rebuilt(office, *manifests):
-    office = office(gpu_node("first", 0), *manifests)
+def rebuilt(office, *manifests, **settings):
+    office = office(gpu_node("first", 0), *manifests, **settings)
     office.deliver()
     return office
 
@@ -71,5 +71,5 @@ def test_room_that_a_finished_jobs_record_still_lists_goes_to_the_gang_that_had_
 
 def test_a_preemptors_nomination_does_not_come_before_the_rest_of_a_gang(office):
     nominee = gpu_pod("nominee") | {"status": {"nominatedNodeName": "a"}}
-    office = rebuilt(office, gpu_node("a", 1), nominee, *partly_bound("g", 2, 1))
+    office = rebuilt(office, gpu_node("a", 1), nominee, *partly_bound("g", 2, 1), keep_room_for=0)
     assert office.run().bound().keys() == {"g-0", "g-1"}
