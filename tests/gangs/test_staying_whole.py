@@ -15,6 +15,7 @@ from tests.devices import objects as devices
 from tests.gangs.objects import (
     COSCHEDULING,
     GPU,
+    PREFERRED,
     REQUIRED,
     gang,
     gpu_node,
@@ -71,6 +72,20 @@ def test_a_replacement_that_comes_while_the_old_member_terminates_waits_for_its_
     assert office.gpus() == 3
 
 
+def test_no_room_is_kept_for_a_member_whose_replacement_found_other_room(office):
+    office = office(gpu_node("a")).run(*gang("g", 2))
+    old = office.api.objects[PODS.name, "g-0"]
+    office.run(old | {"metadata": old["metadata"] | {"deletionTimestamp": "2026-01-01T00:00:00Z"}})
+    assert office.run(member("new", "g", 2)).delete("g-0").gpus() == 2
+
+
+@pytest.mark.parametrize(("kind", "kept"), [("Job", 2), ("RayCluster", 1)])
+def test_above_the_minimum_room_is_kept_only_if_the_controller_is_known_to_want_it(running, kind, kept):
+    pods = [owned(each, "train", kind=kind) for each in gang("g", 2, pods=range(3))]
+    office = running(pods, job("train", pod(""), 3)).delete("g-0", "g-1")
+    assert office.gpus() - len(office.bound()) == kept
+
+
 def test_a_larger_replacement_adds_free_room_to_what_was_kept(office):
     office = office(gpu_node("a", 3)).run(*gang("g", 2)).delete("g-0")
     assert (office.run(member("new", "g", 2, 2)).bound().keys(), office.gpus()) == ({"g-1", "new"}, 3)
@@ -102,12 +117,13 @@ def test_the_devices_of_a_lost_member_are_kept(office):
     assert schedule(office.runtime) == "1 refused"
 
 
-def test_room_on_a_failed_node_is_replaced_in_the_same_domain_before_the_member_comes(office):
-    office = office(*rack_nodes(a=3, b=4)).run(*gang("g", 2, 2, annotations=REQUIRED))
+@pytest.mark.parametrize("topology", [REQUIRED, PREFERRED])
+def test_room_on_a_failed_node_is_replaced_in_the_same_domain_before_the_member_comes(office, topology):
+    office = office(*rack_nodes(a=4, b=1)).run(*gang("g", 2, 2, annotations=topology))
     office.api.delete(NODES, office.bound()["g-0"])
     office.delete("g-0").run(*aged(60, *(gpu_pod(f"waiter-{number}", 2) for number in range(5))))
-    assert racks(office, "waiter") == {"b": 4}
-    assert racks(office.run(member("g-new", "g", 2, 2, REQUIRED)), "g") == {"a": 2}
+    assert racks(office, "waiter") == {"a": 1, "b": 1}
+    assert racks(office.run(member("g-new", "g", 2, 2, topology)), "g") == {"a": 2}
 
 
 def test_with_no_other_room_in_its_domain_a_replacement_gets_the_first_that_is_freed(office):

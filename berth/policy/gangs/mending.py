@@ -8,14 +8,14 @@ from berth.model.pod import Pod
 from berth.model.requests.booking import Booking, Slot
 from berth.model.successor import of_a_successor
 from berth.placement.bookings.damage import damaged
-from berth.placement.bookings.fitting import Fit, fit
+from berth.placement.bookings.fitting import Fit
 from berth.placement.bookings.index import Slots
 from berth.placement.bookings.keeping import lift_kept_room
 from berth.placement.gangs.gang import Gang, membership_of
 from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
 from berth.policy.gangs.ask import ask_for, pod_set_of, request_for
-from berth.policy.gangs.planning import Change, first_for, name_of, ready, take_slots
+from berth.policy.gangs.planning import Change, first_for, fit_near, name_of, ready, take_slots
 from berth.policy.requests.replacements import demand_of
 
 
@@ -23,12 +23,15 @@ def unwanted(snapshot: Snapshot, gang: Gang, kept_since: float) -> list[Hold]:
     """The slots for which no replacement is due. The time of those from before `kept_since` is over."""
     if not gang.placed or gang.minimum.size <= 1:
         return list(gang.slots)
-    running, found = Counter(hold.pod.shape.job for hold in gang.placed), []
+    running, lacking, found = Counter(hold.pod.shape.job for hold in gang.placed), gang.missing.size, []
     for slot in sorted(gang.slots, key=lambda slot: -slot.since):
         job = slot.pod.shape.job
         demand = demand_of(snapshot, job)
-        if slot.since > kept_since and (demand is None or running[job] < demand.most):
+        # With no controller to ask, a gang that has its minimum has shrunk, or has had its replacement.
+        is_due = lacking > 0 if demand is None else running[job] < demand.most
+        if is_due and slot.since > kept_since:
             running[job] += 1
+            lacking -= 1
         else:
             found.append(slot)
     return found
@@ -104,7 +107,7 @@ def _keep(placer: Placer, gang: Gang, pods: Sequence[Pod], lost: Sequence[Hold])
             snapshot.drop_hold(slot.id)
         ask = ask_for(snapshot, gang, pods)
         lift_kept_room(snapshot, ask.request, ask.sets)
-        found = fit(placer, ask.request, ask.sets, ask.slots)
+        found = fit_near(placer, gang, ask)
     if not isinstance(found, Fit):
         return Change()
     for slot in lost:

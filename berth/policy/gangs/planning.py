@@ -142,14 +142,7 @@ def _place(placer: Placer, gang: Gang, pods: Sequence[Pod], last: LastPlan | Non
         if wanted and (lacking := deficits(snapshot, wanted, rest[0])):
             miss = Miss(ask.sets, [], {0: 1})
             raise _Missed(Shortfall(ask, miss, lacking, pods_to_come(snapshot, wanted, rest[0])))
-        for within in preferred_nodes(placer, gang, ask):
-            found = (
-                last.fit(placer, ask, within)
-                if last
-                else fit(placer, ask.request, ask.sets, ask.slots, within)
-            )
-            if isinstance(found, Fit):
-                break
+        found = fit_near(placer, gang, ask, last)
     if isinstance(found, Miss):
         raise _Missed(Shortfall(ask, found))
     placements = ask.for_members(found.placements)
@@ -184,7 +177,18 @@ class _InSlotsOnly(Placer):
         return iter(())
 
 
-def preferred_nodes(placer: Placer, gang: Gang, ask: Ask) -> Iterator[Mask | None]:
+def fit_near(placer: Placer, gang: Gang, ask: Ask, last: LastPlan | None = None) -> Fit | Miss:
+    """In the domains that the gang prefers or, failing those, anywhere."""
+    for within in _preferred_nodes(placer, gang, ask):
+        found = (
+            last.fit(placer, ask, within) if last else fit(placer, ask.request, ask.sets, ask.slots, within)
+        )
+        if isinstance(found, Fit):
+            break
+    return found
+
+
+def _preferred_nodes(placer: Placer, gang: Gang, ask: Ask) -> Iterator[Mask | None]:
     """The sets of nodes to try in turn. The last is all of them."""
     snapshot = placer.snapshot
     if labels := {each.preferred or each.topology for each in ask.sets} - {""}:
