@@ -159,6 +159,14 @@ def test_a_preferred_topology_uses_as_few_domains_as_it_can(office):
     assert sorted(racks(office.run(*gang("y", 8, annotations=PREFERRED)), "y").values()) == [2, 6]
 
 
+@pytest.mark.parametrize("settings", [{}, {"scarce_resources": [GPU]}])
+def test_further_members_fill_the_preferred_domains_before_they_use_another(office, settings):
+    office = office(*rack_nodes(a=2, b=3, c=3), **settings).run(*gang("g", 2, annotations=PREFERRED))
+    assert racks(office.run(*gang("g", 2, pods=[2, 3], annotations=PREFERRED))) == {"a": 4}
+    office.run(*gang("g", 2, pods=range(4, 9), annotations=PREFERRED))
+    assert sorted(racks(office).values()) == [4, 5]
+
+
 @pytest.mark.parametrize("first", ["gang", "pod", "request"])
 def test_freed_room_goes_to_the_oldest_whatever_it_is(office, first):
     office = office(gpu_node("a", 2), gpu_pod("filler", 2, node="a"))

@@ -27,6 +27,7 @@ WEIGHTS = {
     "VolumeBinding": 1,
     "DynamicResources": 2,
     "AutoscaleEnforcer": 1,
+    "GangLocality": 20,
 }
 NEEDED = ("PrioritySort", FIT, "DefaultBinder")
 ZONES = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}

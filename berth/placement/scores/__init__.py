@@ -2,6 +2,7 @@
 
 from berth.placement.score import Score
 from berth.placement.scores.devices import EarlierAlternatives
+from berth.placement.scores.gangs import GangLocality
 from berth.placement.scores.images import ImageLocality
 from berth.placement.scores.preferences import PreferredNodes, PreferredPeers, SoftSpread, SoftTaints
 from berth.placement.scores.resources import Allocation, BalancedAllocation
@@ -19,6 +20,7 @@ SCORES: tuple[type[Score], ...] = (
     BalancedAllocation,
     ImageLocality,
     EarlierAlternatives,
+    GangLocality,
     RunnerCurve,
     LeastStranding,
 )
