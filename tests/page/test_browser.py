@@ -34,6 +34,10 @@ def test_it_is_behind_flowers_login_and_linked_from_flower_and_only_reads(site):
         assert site.fetch(f"/cluster{path}", login="operator:wrong")[0] == 401
         assert site.fetch(f"/cluster{path}")[0] == 200
         assert site.fetch(f"/cluster{path}", "POST")[0] == 405
+    for path in ("/cluster/static/page.js", "/cluster/static/none", "/cluster/nowhere", "/cluster?bad=1"):
+        assert site.fetch(path, login="")[0] == 401
+    assert site.fetch("/cluster/static/page.js")[0] == 200
+    assert site.fetch("/cluster/static/none")[0] == 404
     site.open("/workers")
     follow(site, 'nav a[href="/cluster"]', "/cluster")
 
@@ -133,7 +137,11 @@ def test_users_names_and_messages_stay_text_and_nothing_comes_from_elsewhere(sit
         ("/pod", 404, "neither holds room nor waits"),
         ("/gang/research/gone", 404, "neither holds room nor waits"),
         ("/line?page=99999999999999999999", 200, "pretrain"),
-        ("/line?page=-1&kind=toaster", 200, "Nothing that waits matches."),
+        ("/line?page=&kind=&q=toaster", 200, "Nothing that waits matches."),
+        ("/line?page=-1", 400, 'page is "-1": write a whole number'),
+        ("/line?kind=toaster", 400, "choose from pod, gang"),
+        ("/history?topic=100%25s", 400, 'topic is "100%s": choose from booking'),
+        ("/line?namespce=a", 400, '"namespce" is no parameter'),
         ("?resource=unobtainium&by=nothing", 200, "No node has any."),
         ("/nodes?selector=a%3D%3D%3Db", 400, "is not a label selector"),
         ("/history?until=yesterday", 400, "is not a time such as"),

@@ -153,7 +153,9 @@ def test_a_selector_is_read_as_kubectl_reads_it(text, matches):
     assert parse_selector(text).matches({"app": "web", "a.b/n": "3", "empty": ""}) == matches
 
 
-@pytest.mark.parametrize("text", ["a=b,", "=b", "!a=b", "a in b", "a in (b", "a b", "a=é", "a" * 5000])
+@pytest.mark.parametrize(
+    "text", ["a=b,", "=b", "!a=b", "a in b", "a in (b", "a b", "a>b", "a<", "a=é", "a" * 5000]
+)
 def test_a_bad_selector_is_refused(text):
     with pytest.raises(UserError, match="label selector"):
         parse_selector(text)

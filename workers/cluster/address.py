@@ -1,8 +1,11 @@
 """A view's address. It has all that the view shows, filters and page included, so it can be shared."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
+from berth.errors import UserError
+from berth.model.history import Topic
 from berth.policy.overview.names import KINDS, Ref
 
 ROOT = "/cluster"
@@ -37,6 +40,19 @@ class Address(NamedTuple):
 
 
 PARAMETERS = Address._fields[2:]
+_CHOICES = {"kind": KINDS, "topic": tuple(Topic)}
+
+
+def read_address(view: str, target: str, query: Mapping[str, str]) -> Address:
+    """A filter that is mistyped is refused, since the view would otherwise seem to obey it."""
+    for name, value in query.items():
+        if name not in PARAMETERS:
+            raise UserError(f'"{name}" is no parameter: choose from {", ".join(PARAMETERS)}')
+        if value and value not in _CHOICES.get(name, (value,)):
+            raise UserError(f'{name} is "{value}": choose from {", ".join(_CHOICES[name])}')
+        if value and name == "page" and not value.isdecimal():
+            raise UserError(f'page is "{value}": write a whole number')
+    return Address(view, target, **query)
 
 
 def address_of(ref: Ref) -> Address | None:

@@ -5,10 +5,12 @@ from typing import Any
 
 from flower.views import BaseHandler
 from tornado.template import DictLoader
-from tornado.web import Application, StaticFileHandler, authenticated
+from tornado.web import Application, HTTPError, StaticFileHandler, authenticated
 
+from berth.errors import UserError
 from berth.settings import Settings
-from workers.cluster.address import PARAMETERS, ROOT, Address
+from berth.text import one_line
+from workers.cluster.address import ROOT, read_address
 from workers.cluster.answers import Answers
 from workers.cluster.rendering import STATIC, Renderer
 
@@ -19,14 +21,26 @@ _POLICY = (
 _LINK = f'<li class="nav-item"><a class="nav-link" href="{ROOT}">Cluster</a></li>'
 
 
-class _Page(BaseHandler):  # type: ignore[misc]
+class _BehindLogin(BaseHandler):  # type: ignore[misc]
+    @authenticated
+    def prepare(self) -> None:
+        """Runs before any method."""
+
+
+class _Static(_BehindLogin, StaticFileHandler):
+    pass
+
+
+class _Page(_BehindLogin):
     def initialize(self, answers: Answers) -> None:
         self._answers = answers
 
-    @authenticated
     async def get(self, view: str | None, target: str | None) -> None:
-        given = {name: self.get_query_argument(name, "") for name in PARAMETERS}
-        address = Address(view or "room", target or "", **given)
+        query = {name: self.get_query_argument(name) for name in self.request.query_arguments}
+        try:
+            address = read_address(view or "room", target or "", query)
+        except UserError as error:
+            raise HTTPError(400, "%s", one_line(str(error))) from None  # Flower sends it as plain text
         is_refresh = "Berth-Refresh" in self.request.headers
         answer = await self._answers.get(address, is_refresh=is_refresh)
         self.set_status(200 if is_refresh else answer.status)  # or an open page would log every two seconds
@@ -37,7 +51,7 @@ class _Page(BaseHandler):  # type: ignore[misc]
 
 def add_page(flower: Application, settings: Settings) -> None:
     routes: list[Any] = [
-        (rf"{ROOT}/static/(.+)", StaticFileHandler, {"path": STATIC}),
+        (rf"{ROOT}/static/(.+)", _Static, {"path": STATIC}),
         (rf"{ROOT}(?:/([^/]*)(?:/(.*))?)?", _Page, {"answers": Answers(Renderer(settings).answer)}),
     ]
     flower.add_handlers(r".*", routes)

@@ -44,7 +44,7 @@ class Paged(Generic[T]):
 
 
 def _page_number(text: str) -> int:
-    return max(int(text[:9]), 1) if text.isdecimal() else 1
+    return max(int(text[:9]), 1) if text else 1
 
 
 def nothing(status: int) -> Shown:

@@ -30,5 +30,7 @@ def _requirement(term: str) -> Requirement:
         raise UserError(f'"{term}" is not a label selector such as a=b, a!=b, a, !a or a in (b,c)')
     if not operator:
         return Requirement(key=found["key"], operator="DoesNotExist" if found["not"] else "Exists")
+    if operator in ("<", ">") and not found["value"].isdecimal():
+        raise UserError(f'the label selector "{term}" needs a whole number after {operator}')
     values = (found["values"] or found["value"] or "").split(",")
     return Requirement(key=found["key"], operator=_OPERATORS[operator], values=tuple(map(str.strip, values)))
