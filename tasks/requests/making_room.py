@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from berth.model.kinds import REQUESTS
+from berth.model.gangs.membership import is_gang_key
 from berth.model.pod import Pod
 from berth.placement.bookings.booked import Booked, nodes_lost_to_slots
+from berth.placement.bookings.index import Slots
 from berth.placement.bookings.moving import Move, moves_for_consumers
 from berth.placement.bookings.placer import BookingPlacer
 from berth.placement.filtering import Refusal
-from berth.placement.time_limit import OverTime, time_limit
+from berth.placement.snapshot import Snapshot
+from berth.placement.time_limit import OverTime, paced, time_limit
 from state import ledger
 from state.moves import displace, move
 from state.queue import Batch
@@ -51,15 +53,20 @@ def _plan(runtime: Runtime, batch: Batch, placer: BookingPlacer, pods: list[Pod]
 
 def with_booked_room(runtime: Runtime, refused: Sequence[tuple[Pod, Refusal]]) -> list[tuple[Pod, str]]:
     """Each pod's message. It names no booking, which may be another namespace's."""
-    snapshot, nodes = runtime.snapshot, dict[int, int]()
-    if refused and snapshot.objects(REQUESTS) and snapshot.view(Booked).open:
+    snapshot, remarks = runtime.snapshot, dict[int, str]()
+    if refused and snapshot.view(Booked).open:
         with suppress(OverTime), time_limit(_REMARK_SECONDS):
             for pod, refusal in refused:
-                if id(refusal) not in nodes and not refusal.outright:
-                    nodes[id(refusal)] = nodes_lost_to_slots(snapshot, pod)
-    return [(pod, _message(refusal, nodes.get(id(refusal), 0))) for pod, refusal in refused]
+                if id(refusal) not in remarks and not refusal.outright:
+                    remarks[id(refusal)] = _remark(snapshot, pod)
+    return [(pod, refusal.message + remarks.get(id(refusal), "")) for pod, refusal in refused]
 
 
-def _message(refusal: Refusal, nodes: int) -> str:
-    remark = f" {nodes} node(s) had room for it that is booked for a ProvisioningRequest." if nodes else ""
-    return refusal.message + remark
+def _remark(snapshot: Snapshot, pod: Pod) -> str:
+    if not (nodes := nodes_lost_to_slots(snapshot, pod)).any():
+        return ""
+    slots = snapshot.view(Slots)
+    # A slot may also bar nodes other than its own, by anti-affinity or spread.
+    owners = [uid for uid in paced(slots.by_request) if slots.count_on(uid, nodes)] or slots.by_request
+    uses = {"kept for a gang" if is_gang_key(uid) else "booked for a ProvisioningRequest" for uid in owners}
+    return f" {nodes.sum()} node(s) had room for it that is {' or '.join(sorted(uses))}."

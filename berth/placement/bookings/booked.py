@@ -2,8 +2,6 @@
 
 from itertools import islice
 
-import numpy as np
-
 from berth.model.cures import booking_cure
 from berth.model.hold import Hold
 from berth.model.kinds import REQUESTS
@@ -60,12 +58,12 @@ def roomy_without_slots(snapshot: Snapshot, pod: Pod) -> Mask:
     return nodes
 
 
-def nodes_lost_to_slots(snapshot: Snapshot, pod: Pod) -> int:
-    """For a pod that fits nowhere: how many nodes would take it but for open slots."""
-    if not snapshot.view(Booked).open or not (nodes := roomy_without_slots(snapshot, pod)).any():
-        return 0
+def nodes_lost_to_slots(snapshot: Snapshot, pod: Pod) -> Mask:
+    """For a pod that fits nowhere: the nodes that would take it but for open slots."""
+    if not (nodes := roomy_without_slots(snapshot, pod)).any():
+        return nodes
     rules = [rule for rule in rules_for(snapshot, pod.shape) if not rule.sums]
     with snapshot.what_if():
         for slot in list(islice(snapshot.view(Booked).open.affecting(snapshot, pod, rules), _MOST_LIFTED)):
             snapshot.drop_hold(slot.id)
-        return int(np.count_nonzero(filter_nodes(snapshot, pod, nodes, rules).feasible))
+        return filter_nodes(snapshot, pod, nodes, rules).feasible
