@@ -37,6 +37,12 @@ _CLIENT_NAMES = {"V1ResourceClaim": "ResourceV1ResourceClaim"}
 
 _ROOT = {"apiVersion": "str", "kind": "str", "metadata": "V1ObjectMeta", "status": "object"}
 _TEMPLATE, _RESOURCE_NEEDS = "V1PodTemplateSpec", "V1ResourceRequirements"
+_POD_SPEC_PATCH = {
+    "affinity": "V1Affinity",
+    "nodeSelector": "Dict[str, str]",
+    "tolerations": "List[V1Toleration]",
+    "volumes": "List[V1Volume]",
+}
 _OPERATORS: dict[str, Mapping[str, str]] = {
     "PodGroupSpec": {"minMember": "int", "minResources": "resources", "minTaskMember": "Dict[str, int]"},
     "JobSetSpec": {"replicatedJobs": "List[ReplicatedJob]"},
@@ -54,6 +60,7 @@ _OPERATORS: dict[str, Mapping[str, str]] = {
     "RunPolicy": {"schedulingPolicy": "SchedulingPolicy"},
     "SchedulingPolicy": {"minAvailable": "int"},
     "TrainJobSpec": {
+        "podSpecOverrides": "List[PodSpecOverride]",
         "podTemplateOverrides": "List[PodPatch]",
         "runtimePatches": "List[RuntimePatch]",
         "runtimeRef": "RuntimeRef",
@@ -73,12 +80,8 @@ _OPERATORS: dict[str, Mapping[str, str]] = {
         "spec": "PodSpecPatch",
         "targetJobs": "List[V1LocalObjectReference]",
     },
-    "PodSpecPatch": {
-        "affinity": "V1Affinity",
-        "nodeSelector": "Dict[str, str]",
-        "tolerations": "List[V1Toleration]",
-        "volumes": "List[V1Volume]",
-    },
+    "PodSpecPatch": _POD_SPEC_PATCH,
+    "PodSpecOverride": _POD_SPEC_PATCH | {"targetJobs": "List[V1LocalObjectReference]"},
     "TrainingRuntimeSpec": {"mlPolicy": "MlPolicy", "podGroupPolicy": "object", "template": "JobSetTemplate"},
     "MlPolicy": {"mpi": "MpiPolicy", "numNodes": "int"},
     "MpiPolicy": {"runLauncherAsNode": "bool"},

@@ -11,9 +11,11 @@ from berth.model.base import Slim
 from berth.model.gangs.membership import GangName
 from berth.model.kinds import GROUP_KINDS, KINDS, NODES, PODS, STORAGE_CLASSES, UNSERVED, Kind, Reading
 from berth.placement.snapshot import Snapshot
-from berth.policy.plans.plan import Outcome, Plan, make_plan, needed_order
+from berth.placement.time_limit import OverTime, time_limit
+from berth.policy.plans.plan import Outcome, Plan, make_plan, needed_order, preemptors
 from berth.policy.plans.unseen import UnseenKinds
 from berth.policy.plans.workloads import WORKLOAD_VERSIONS, Workload, gang_key, is_workload, workload_of
+from berth.policy.requests.quota import has_quota
 from berth.policy.room import counted
 from berth.policy.survey import survey
 from berth.settings import Settings
@@ -27,6 +29,7 @@ MOST_CLUSTER_MIB = 1024
 MOST_PLANNED_PODS = 150_000
 _NODES_SHOWN = 3
 _MOST_NAMED = 10
+_PREEMPTION_SECONDS = 5
 _NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
 
 
@@ -67,10 +70,13 @@ def run(
     unseen = [*unseen, *(kind for kind in GROUP_KINDS.values() if kind.name in snapshot.objects(UNSERVED))]
     workloads = _workloads(snapshot, documents, UnseenKinds(unseen), runtimes)
     _note_empty_groups(added, workloads)
+    _note_quotas(snapshot, workloads)
     plan = make_plan(snapshot, workloads)
     if plan.fits and (order := needed_order(snapshot, workloads)):
-        titles = _some([f"{each.kind} {each.request.name}" for each in order])
+        titles = _titles(order)
         note(f"created in the order of the files, they may not all fit: create them in the order {titles}")
+    if not plan.fits:
+        _note_preemptors(snapshot, workloads)
     if form in ("json", "yaml"):
         print_data(plan, form)
     else:
@@ -109,6 +115,27 @@ def _documents(paths: Sequence[str], namespace: str, recursive: bool) -> list[Do
 def _some(names: Sequence[str], count: int = 0) -> str:
     more = (count or len(names)) - _MOST_NAMED
     return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _titles(workloads: Sequence[Workload]) -> str:
+    return _some([f"{each.kind} {each.request.name}" for each in workloads])
+
+
+def _note_quotas(snapshot: Snapshot, workloads: Sequence[Workload]) -> None:
+    namespaces = sorted({each.request.namespace for each in workloads})
+    if limited := [name for name in namespaces if has_quota(snapshot, name)]:
+        note(f"ResourceQuotas are not checked, and may refuse pods that fit, in {_some(limited)}")
+
+
+def _note_preemptors(snapshot: Snapshot, workloads: Sequence[Workload]) -> None:
+    try:
+        with time_limit(_PREEMPTION_SECONDS):
+            found = preemptors(snapshot, workloads)
+    except OverTime:
+        note("only free room is counted: what does not fit may preempt pods of lower priority")
+        return
+    if found:
+        note(f"only free room is counted: {_titles(found)} may get more by preempting pods of lower priority")
 
 
 def _note_empty_groups(added: Sequence[Reading], workloads: Sequence[Workload]) -> None:

@@ -31,6 +31,7 @@ _CLUSTER_WIDE = {
 }
 _ALIKE_IN_ALL_VERSIONS = ("MPIJob", "ProvisioningRequest", "RayCluster", "RayJob")
 _BRINGING_PODS = {
+    "argoproj.io": ("CronWorkflow", "Rollout", "Workflow"),
     "flink.apache.org": ("FlinkDeployment",),
     "kubevirt.io": ("VirtualMachine", "VirtualMachineInstance"),
     "serving.kserve.io": ("InferenceService",),

@@ -74,6 +74,7 @@ IN_X = {"spec": {"template": {"spec": {"nodeSelector": {RACK: "x"}, "containers"
 PATCH = {
     "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": [{"name": "node", "template": IN_X}]}}}
 }
+TO_NODE = {"targetJobs": [{"name": "node"}]}
 ROLES = {"Launcher": {"template": template(0)}, "Worker": {"replicas": 5, "template": template(4)}}
 IN_G = {"scheduling.x-k8s.io/pod-group": "g"}
 SHARED = {"berth/gang": "both"}
@@ -124,6 +125,18 @@ CASES = {
     "TrainJob": ([TORCH, train_job(5)], 5, 4, 1),
     "TrainJob of its runtime's size": ([TORCH, train_job()], 2, 2, 0),
     "TrainJob with a patch": ([TORCH, train_job(3, runtimePatches=[PATCH])], 3, 2, 1),
+    "TrainJob with a podTemplateOverride": (
+        [TORCH, train_job(3, podTemplateOverrides=[TO_NODE | IN_X["spec"]["template"]])],
+        3,
+        2,
+        1,
+    ),
+    "TrainJob with a podSpecOverride": (
+        [TORCH, train_job(3, podSpecOverrides=[TO_NODE | IN_X["spec"]["template"]["spec"]])],
+        3,
+        2,
+        1,
+    ),
     "TrainJob that is a gang": (
         [runtime({"torch": {}}, trainer("node"), podGroupPolicy={"coscheduling": {}}), train_job(5)],
         5,
@@ -287,6 +300,7 @@ def test_every_other_object_that_holds_pods_is_named(plan):
         custom("batch.volcano.sh/v1alpha1", "Job", "a", tasks=[{"replicas": 9, "template": template()}]),
         custom("kueue.x-k8s.io/v1beta2", "Workload", "b", podSets=[{"template": template()}]),
         custom("argoproj.io/v1alpha1", "Workflow", "c", templates=[{"container": {"image": "x"}}]),
+        custom("argoproj.io/v1alpha1", "Workflow", "e", workflowTemplateRef={"name": "t"}),
         custom("sparkoperator.k8s.io/v1beta2", "SparkApplication", "d", executor={"instances": 9}),
     ]
     answer = plan(RACKS, [pod("p"), *others], "-o", "json")
@@ -319,3 +333,34 @@ def test_it_notes_a_fit_that_depends_on_the_order_and_a_group_with_no_pods(plan)
         "no pod in the files names PodGroup default/g"
         in plan(nodes, [pods[0], pod_group(VOLCANO, "g", 2)]).err
     )
+
+
+@pytest.mark.parametrize("is_gang", [True, False])
+@pytest.mark.parametrize(
+    ("size", "terms", "preempts"),
+    [
+        (4, {"value": 9}, True),
+        (5, {"value": 9}, False),
+        (4, {"value": 0}, False),
+        (4, {"value": 9, "preemptionPolicy": "Never"}, False),
+    ],
+)
+def test_it_notes_what_would_get_room_by_preempting(plan, is_gang, size, terms, preempts):
+    full = [*RACKS, *(gpu_pod(f"old{n}", 4, node=f"n{n}") for n in range(4))]
+    asking = {"berth/gang-size": str(size)} if is_gang else {}
+    level = {
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": {"name": "c"},
+        **terms,
+    }
+    answer = plan(full, [level, job("j", gpu_pod("p", 4, annotations=asking, priorityClassName="c"), size)])
+    assert (answer.code, "Job j may get more by preempting" in answer.err) == (1, preempts)
+
+
+def test_it_notes_the_quotas_that_it_does_not_check(plan):
+    quota = custom("v1", "ResourceQuota", hard={"pods": "0"})
+    assert "Quota" not in plan([*RACKS, quota], [pod("p", namespace="other")]).err
+    for cluster, files in (([quota], []), ([], [quota])):
+        answer = plan([*RACKS, *cluster], [pod("p"), *files])
+        assert "ResourceQuotas are not checked, and may refuse pods that fit, in default" in answer.err

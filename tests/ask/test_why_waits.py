@@ -6,6 +6,7 @@ import pytest
 
 from berth.model.kinds import PODS
 from berth.model.pod import Pod
+from berth.placement.preemption.placer import MOST_PREEMPTIONS
 from berth.policy.why.subjects import why_gang, why_job, why_pods
 from berth_cli.sandbox.objects import job, node, pod, pod_template, request
 from berth_cli.sandbox.replica import Replica
@@ -152,6 +153,38 @@ def test_a_gang_that_has_preempted_waits_for_its_victims(office):
     assert not found.changes
 
 
+def test_a_gang_that_would_preempt_is_told_whom_and_where_it_then_goes(office):
+    made = office(gpu_node("a"), gpu_node("b", 2)).run(*gang("low", 3, 2))
+
+    def asked(size):
+        members = [Pod.cut(stored(each)) for each in gang("g", size, 3, priority=9)]
+        return why_pods(made.desk.snapshot(), made.settings, members[:1], members)
+
+    assert asked(2).blocked  # no eviction would help
+    made.run(gpu_node("c", 3))
+    found = asked(2)
+    assert found.state.startswith("It may preempt pod default/low-")
+    assert found.state.endswith("and then has room on a, c.")
+    assert (found.blocked, found.changes) == (False, [])
+    assert why(made.run(*gang("g", 2, 3, priority=9)), "g-0").holders == found.holders
+
+
+def test_more_pods_may_preempt_than_one_batch_allows():
+    count = MOST_PREEMPTIONS + 1
+    world = World(node("a", count), *(pod(f"old{n}", 1, node="a") for n in range(count)))
+    pods = [Pod.cut(stored(pod(f"p{n}", 1, priority=9))) for n in range(count)]
+    found = why_pods(world.snapshot, world.settings, pods)
+    assert (found.blocked, len(found.holders) + found.other_holders) == (False, count)
+
+
+def test_a_starving_request_that_keeps_room_is_named_with_its_namespace(office):
+    made = office(node("a", 4), pod("busy", 2, node="a"))
+    made.ask("large", 4, age=301)
+    found = why(made.run().run(pod("small", 1)), "small")
+    kept = next(each for each in found.holders if each.object.kind == "request")
+    assert (kept.name, kept.object.namespace) == ("room kept for request default/large", "default")
+
+
 def test_a_first_pod_that_waits_for_its_groups_min_resources_is_told_so(office, plan):
     manifests = (
         pod_group(COSCHEDULING, "g", 1, minResources={"cpu": "99"}),
@@ -170,6 +203,7 @@ def test_room_kept_for_a_replacement_is_named_and_its_gang_must_end_as_a_whole(o
         "room kept for a replacement in gang default/g",
     ]
     assert found.changes[0] == "Free room on a: end or move gang default/g."
+    assert made.told("late").endswith(" 1 node(s) had room for it that is kept for a gang.")
     said = why_gang(made.desk.snapshot(), made.settings, member.shape.gang.key, []).state
     assert said == "It has 1 pod, and none waits for room. Room is kept for 1 replacement."
 

@@ -15,6 +15,7 @@ from berth.placement.gangs.index import Members
 from berth.placement.placer import Placement, Placer
 from berth.placement.snapshot import Snapshot
 from berth.policy.gangs import messages, planning
+from berth.policy.plans.preempting import Preemption, by_gang, by_pods
 from berth.policy.plans.workloads import Workload
 
 
@@ -61,6 +62,10 @@ class Attempt:
         """Places pods of one set, within its domain, without counting them as placed."""
         within = self._within(placer.snapshot, index)
         return [each for _, each in placer.place(pods, within) if isinstance(each, Placement)]
+
+    def preempt(self, snapshot: Snapshot) -> Preemption | None:
+        """That by which the pods that are left would get room. It adds their nominations."""
+        return by_pods(snapshot, (pod for pods in self.left for pod in pods))
 
     def confine(self, index: int, domain: str | None) -> None:
         self.sets = with_domains(self.sets, {} if domain is None else {index: domain})
@@ -109,6 +114,9 @@ class _Booking(Attempt):
             occupy(placer.snapshot, self.placements)
         return self.holds_room
 
+    def preempt(self, snapshot: Snapshot) -> Preemption | None:
+        return None
+
     def _within(self, snapshot: Snapshot, index: int) -> Mask | None:
         pod_set = self.sets[index]
         return (
@@ -145,6 +153,12 @@ class _Gang(Attempt):
             gang = gang_of(snapshot, self.workload.gang, self._waiting())
             return messages.does_not_fit(snapshot, gang, self._shortfall)
         return self._obstacle or super().reason(snapshot, describe)
+
+    def preempt(self, snapshot: Snapshot) -> Preemption | None:
+        if self.holds_room:
+            return super().preempt(snapshot)
+        gang = gang_of(snapshot, self.workload.gang, self._waiting())
+        return by_gang(snapshot, gang) if self.may_have_room else None
 
     def _start(self, placer: Placer, *, in_part: bool) -> bool:
         gang = gang_of(placer.snapshot, self.workload.gang, self._waiting())

@@ -146,15 +146,17 @@ def _trainer_job(spec: Raw, runtime: Raw, job: Raw) -> Raw:
 
 
 def _patches(spec: Raw, job: str) -> Iterator[Raw]:
-    """To the Job's template. Releases before `runtimePatches` have `podTemplateOverrides`."""
+    """To the Job's template. Earlier releases have `podTemplateOverrides` or `podSpecOverrides`."""
     for patch in spec.get("runtimePatches", ()):
         jobs = (
             patch.get("trainingRuntimeSpec", {}).get("template", {}).get("spec", {}).get("replicatedJobs", ())
         )
         yield from (each.get("template", {}) for each in jobs if each.get("name") == job)
-    for override in spec.get("podTemplateOverrides", ()):
-        if any(each.get("name") == job for each in override.get("targetJobs", ())):
-            yield {"spec": {"template": override}}
+    for field in ("podSpecOverrides", "podTemplateOverrides"):
+        for override in spec.get(field, ()):
+            patch = {name: value for name, value in override.items() if name != "targetJobs"}
+            if any(each.get("name") == job for each in override.get("targetJobs", ())):
+                yield {"spec": {"template": {"spec": patch} if field == "podSpecOverrides" else patch}}
 
 
 def _merged(base: Raw, patch: Raw, keep: tuple[str, ...] = ()) -> Raw:

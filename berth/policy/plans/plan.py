@@ -13,6 +13,7 @@ from berth.model.requests.booking import stand_in
 from berth.placement.bookings.fitting import headroom
 from berth.placement.bookings.keeping import priority_of
 from berth.placement.placer import Placer
+from berth.placement.preemption.search import Tiers
 from berth.placement.snapshot import Snapshot
 from berth.policy.plans.attempt import Attempt, attempt_at
 from berth.policy.plans.growth import grow
@@ -88,6 +89,21 @@ def needed_order(snapshot: Snapshot, workloads: Sequence[Workload]) -> list[Work
     if not any(attempt.short for attempt in given):
         return []
     numbers = (number for unit in _ranked(snapshot, workloads) for number in unit.origins)
+    return [workloads[number] for number in dict.fromkeys(numbers)]
+
+
+def preemptors(snapshot: Snapshot, workloads: Sequence[Workload]) -> list[Workload]:
+    """Those with pods that would get room by evicting others."""
+    if not snapshot.view(Tiers).below(max(priority_of(each.sets) for each in workloads)):
+        return []
+    numbers: list[int] = []
+    with snapshot.what_if():
+        placer, units = Placer(snapshot), _ranked(snapshot, workloads)
+        requests = _by_ticket([unit.attempt for unit in units])
+        for attempt, origins in units:
+            if not _awaited(attempt, requests):
+                attempt.advance(placer)
+                numbers += origins if attempt.short and attempt.preempt(snapshot) else ()
     return [workloads[number] for number in dict.fromkeys(numbers)]
 
 

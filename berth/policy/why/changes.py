@@ -86,7 +86,7 @@ class _Search:
 
     def freed(self) -> Iterator[Change]:
         if gone := self._leavers():
-            names = {ending_of(hold) for hold in gone}
+            names = {ending_of(self._snapshot, hold) for hold in gone}
             text = f"Free room on {where(hold.node for hold in gone)}: end or move {listed(names)}."
             yield Change(_ONE_HOLDER * len(names), text)
 
@@ -135,10 +135,10 @@ class _Search:
     def _end(self, holds: list[Hold]) -> None:
         """A booking, a gang or a job ends as a whole."""
         snapshot = self._snapshot
-        parts = [hold for hold in holds if ending_of(hold) != f"pod {hold.pod.title}"]
-        names = {ending_of(hold) for hold in parts}
+        parts = [hold for hold in holds if ending_of(snapshot, hold) != f"pod {hold.pod.title}"]
+        names = {ending_of(snapshot, hold) for hold in parts}
         others = (*snapshot.holds.values(), *snapshot.nominations.values()) if names else ()
-        for hold in [*holds, *(each for each in others if ending_of(each) in names)]:
+        for hold in [*holds, *(each for each in others if ending_of(snapshot, each) in names)]:
             snapshot.drop_hold(hold.id)
 
     def _most(self, resource: str, wanted: int) -> int:

@@ -73,17 +73,17 @@ def diagnose(snapshot: Snapshot, workload: Workload) -> Diagnosis:
             found = _blocked(snapshot, attempt)
             return found.before("Pods that are being deleted count as gone.") if leaving else found
     used = {each.hold.node for each in attempt.placements}
-    return awaiting("It waits for {} to go", [hold for hold in leaving if hold.node in used] or leaving)
+    there = [hold for hold in leaving if hold.node in used]
+    return awaiting(snapshot, "It waits for {} to go", there or leaving, used)
 
 
-def awaiting(sentence: str, leaving: Sequence[Hold]) -> Diagnosis:
-    """For work that needs no change. `sentence` has a place for those who make way."""
-    said = sentence.format(listed(map(holder_of, leaving)))
-    holders = _ranked(
-        (hold, {name: n for name, n in hold.amounts.items() if name != "pods"}) for hold in leaving
-    )
+def awaiting(snapshot: Snapshot, sentence: str, leaving: Sequence[Hold], nodes: Iterable[str]) -> Diagnosis:
+    """For work that needs no change to get to `nodes`. `sentence` has a place for those who make way."""
+    said = sentence.format(listed(holder_of(snapshot, hold) for hold in leaving))
+    held = ((hold, {name: n for name, n in hold.amounts.items() if name != "pods"}) for hold in leaving)
+    holders = _ranked(snapshot, held)
     return Diagnosis(
-        state=f"{said}, and then has room on {where((hold.node for hold in leaving), _EXAMPLES)}.",
+        state=f"{said}, and then has room on {where(nodes, _EXAMPLES)}.",
         holders=holders[:_MOST_HOLDERS],
         other_holders=len(holders[_MOST_HOLDERS:]),
     )
@@ -126,13 +126,13 @@ def holders_of(snapshot: Snapshot, lacking: dict[str, set[str]], priority: int) 
         for hold in (*snapshot.holds_at.get(row, {}).values(), *ahead):
             if amounts := {name: value for name, value in hold.amounts.items() if name in resources}:
                 held.append((hold, amounts))
-    return _ranked(held)
+    return _ranked(snapshot, held)
 
 
-def _ranked(held: Iterable[tuple[Hold, Amounts]]) -> list[Holder]:
+def _ranked(snapshot: Snapshot, held: Iterable[tuple[Hold, Amounts]]) -> list[Holder]:
     parts: dict[str, list[tuple[Hold, Amounts]]] = {}
     for hold, amounts in held:
-        parts.setdefault(holder_of(hold), []).append((hold, amounts))
+        parts.setdefault(holder_of(snapshot, hold), []).append((hold, amounts))
     sums = {name: total(amounts for _, amounts in own) for name, own in parts.items()}
     everyone = total(sums.values())
 
@@ -144,7 +144,7 @@ def _ranked(held: Iterable[tuple[Hold, Amounts]]) -> list[Holder]:
             name=name,
             nodes=sorted({hold.node for hold, _ in parts[name]}),
             amounts={resource: spelled(resource, value) for resource, value in sorted(sums[name].items())},
-            object=object_of(parts[name][0][0]),
+            object=object_of(snapshot, parts[name][0][0]),
         )
         for name in sorted(parts, key=lambda name: (-share(name), name))
     ]

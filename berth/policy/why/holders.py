@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from berth.model.gangs.membership import GangName, gang_title, is_gang_key
+from berth.model.gangs.membership import gang_title
 from berth.model.history import Ref
 from berth.model.hold import Hold, HoldState, nomination_id
 from berth.model.kinds import KINDS
@@ -16,6 +16,7 @@ from berth.placement.filtering import eligible, filter_nodes
 from berth.placement.matching import is_pinned
 from berth.placement.nominees import room_for
 from berth.placement.snapshot import Snapshot
+from berth.policy.overview.names import holder
 from berth.policy.room import counted
 
 _MOST_NODES = 8
@@ -30,35 +31,25 @@ _JOB_LABELS = (
 _MOST_NAMED = 4
 
 
-def object_of(hold: Hold) -> Ref | None:
+def object_of(snapshot: Snapshot, hold: Hold) -> Ref | None:
     """The pod, VM, request or gang that has the room."""
-    pod, runner = hold.pod, hold.pod.shape.runner
-    if pod.uid == KEEPER.uid:
-        return None
-    if hold.id.startswith((OPEN, SPENT, nomination_id(OPEN))):
-        if is_gang_key(key := request_of(hold.id)):
-            return Ref(kind="gang", namespace=GangName.of(key).namespace, name=GangName.of(key).name)
-        # Room whose pod is counted elsewhere has lost its namespace.
-        return Ref(kind="request", namespace=pod.namespace.removeprefix("-"), name=pod.name)
-    if runner and (pod.node or hold.state is not HoldState.NOMINATED):
-        return Ref(kind="vm", namespace=pod.namespace, name=runner.vm.partition("/")[2])
-    return Ref(kind="pod", namespace=pod.namespace, name=pod.name)
+    return None if hold.pod.uid == KEEPER.uid else Ref(**holder(snapshot, hold)._asdict())
 
 
-def holder_of(hold: Hold) -> str:
-    if (holder := object_of(hold)) is None:
+def holder_of(snapshot: Snapshot, hold: Hold) -> str:
+    if (who := object_of(snapshot, hold)) is None:
         return "room kept for a scale-up"
     if hold.state is HoldState.NOMINATED:
-        return f"{'growth of' if holder.kind == 'vm' else 'room kept for'} {holder.title}"
-    return f"room kept for a replacement in {holder.title}" if hold.kept else holder.title
+        return f"{'growth of' if who.kind == 'vm' and hold.pod.node else 'room kept for'} {who.title}"
+    return f"room kept for a replacement in {who.title}" if hold.kept else who.title
 
 
-def ending_of(hold: Hold) -> str:
+def ending_of(snapshot: Snapshot, hold: Hold) -> str:
     """What must end to free the room. If only a job's pod did, its room would be kept for a replacement."""
     shape = hold.pod.shape
     if hold.state not in (HoldState.BOUND, HoldState.BINDING):
-        holder = object_of(hold)
-        return holder.title if holder else holder_of(hold)
+        who = object_of(snapshot, hold)
+        return who.title if who else holder_of(snapshot, hold)
     if shape.gang:
         return gang_title(shape.gang.key)
     if shape.job:
@@ -66,7 +57,7 @@ def ending_of(hold: Hold) -> str:
         return f"{KINDS[plural].resource.kind.lower() if plural in KINDS else 'job'} {title}"
     if shape.ticket and not names_request(shape.ticket):
         return shape.ticket.replace("/", " ", 1)
-    return holder_of(hold)
+    return holder_of(snapshot, hold)
 
 
 def listed(names: Iterable[str]) -> str:
@@ -129,7 +120,7 @@ def _to_leave(snapshot: Snapshot, pod: Pod, row: int, fixed: frozenset[str], sig
         if not filter_nodes(snapshot, pod, node).feasible[row]:
             return []
         for hold in sorted(
-            movable, key=lambda h: (-h.pod.shape.priority, sign * _weight(pod, [h]), holder_of(h))
+            movable, key=lambda h: (-h.pod.shape.priority, sign * _weight(pod, [h]), holder_of(snapshot, h))
         ):
             snapshot.put_hold(hold)
             if not filter_nodes(snapshot, pod, node).feasible[row]:

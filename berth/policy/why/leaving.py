@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 from berth.model.hold import Hold, nomination_id
 from berth.model.pod import Pod
-from berth.model.victims import victims_of
 from berth.placement.nominees import Nominees
-from berth.placement.placer import Placement
-from berth.placement.preemption.placer import PreemptingPlacer
 from berth.placement.snapshot import Snapshot
+from berth.policy.plans.preempting import Preemption, named_by
 
 
 def lift_leaving(snapshot: Snapshot) -> list[Hold]:
@@ -20,20 +18,7 @@ def lift_leaving(snapshot: Snapshot) -> list[Hold]:
     return leaving
 
 
-def awaited_victims(snapshot: Snapshot, pods: Sequence[Pod]) -> list[Hold]:
-    """Those that the pods' nominations name, if each pod has one."""
-    nominations = [snapshot.nominations.get(nomination_id(pod.uid)) for pod in pods]
-    named = (uid for each in nominations if each and all(nominations) for uid in victims_of(each))
-    return [snapshot.holds[uid] for uid in dict.fromkeys(named) if uid in snapshot.holds]
-
-
-def victims_to_be(snapshot: Snapshot, pods: Sequence[Pod]) -> list[Hold]:
-    """Those that the pods would preempt, if each pod would then have room."""
-    placer = PreemptingPlacer(snapshot)
-    with snapshot.what_if():
-        placed = sum(isinstance(each, Placement) for _, each in placer.place(pods))
-    nominations = [each.nomination for each in placer.renominations.values() if each.nomination]
-    if placed + len(nominations) < len(pods):
-        return []
-    named = dict.fromkeys(uid for each in nominations for uid in victims_of(each))
-    return [snapshot.holds[uid] for uid in named if uid in snapshot.holds]
+def under_way(snapshot: Snapshot, pods: Sequence[Pod]) -> Preemption | None:
+    """That of the pods' nominations, if each pod has one."""
+    nominations = [each for pod in pods if (each := snapshot.nominations.get(nomination_id(pod.uid)))]
+    return named_by(snapshot, nominations) if len(nominations) == len(pods) else None

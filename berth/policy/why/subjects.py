@@ -27,6 +27,7 @@ from berth.placement.snapshot import Snapshot
 from berth.policy.gangs import messages
 from berth.policy.gangs.ask import alike, ask_for
 from berth.policy.gangs.planning import Shortfall, first_for, plan, ready, take_slots
+from berth.policy.plans.preempting import by_gang, by_pods
 from berth.policy.plans.unseen import UnseenKinds
 from berth.policy.plans.workloads import ONE_BY_ONE, Workload, gang_key, pods_like, workload_of
 from berth.policy.requests.quota import OVER_QUOTA
@@ -36,10 +37,11 @@ from berth.policy.room import counted
 from berth.policy.why.diagnosis import Diagnosis, awaiting, diagnose, holders_of
 from berth.policy.why.holders import ending_of, fewest_to_leave, kin_of, listed, where
 from berth.policy.why.kueue import Admission, admission_of_job, admission_of_pod
-from berth.policy.why.leaving import awaited_victims, victims_to_be
+from berth.policy.why.leaving import under_way
 from berth.settings import Settings
 
 _HAS_PREEMPTED = "It has preempted {}. It waits for those pods to go"
+_MAY_PREEMPT = "It may preempt {}"
 
 
 def why_pods(
@@ -107,20 +109,18 @@ def _why_no_room(
         gang = gang_of(snapshot, key, _waiting(snapshot, key, (*pods, *others)))
         if not gang.is_open:
             return _why_below_minimum(snapshot, gang, own)
-    if victims := awaited_victims(snapshot, pods):
-        return awaiting(_HAS_PREEMPTED, victims)
+    if preemption := under_way(snapshot, pods):
+        return awaiting(snapshot, _HAS_PREEMPTED, *preemption)
     with snapshot.what_if():
         for pod in pods:
             snapshot.drop_hold(nomination_id(pod.uid))
         running = len(snapshot.holds.keys() & {pod.uid for pod in others})
         found = diagnose(snapshot, _workload(snapshot, charged, own, running, as_a_gang=False))
-        if (
-            found.blocked
-            and is_berths
-            and not pods[0].gated
-            and (victims := victims_to_be(snapshot, charged))
-        ):
-            return awaiting("It may preempt {}", victims)
+        if found.blocked and is_berths and not pods[0].gated:
+            with snapshot.what_if():
+                preemption = by_pods(snapshot, charged)
+            if preemption:
+                return awaiting(snapshot, _MAY_PREEMPT, *preemption)
     return found
 
 
@@ -128,8 +128,8 @@ def _why_below_minimum(snapshot: Snapshot, gang: Gang, own: frozenset[str]) -> D
     if said := messages.objection(snapshot, gang):
         return Diagnosis(state=f"It cannot start: {said}.", blocked=True)
     nominated = [pod for pod in gang.waiting if nomination_id(pod.uid) in snapshot.nominations]
-    if victims := awaited_victims(snapshot, nominated):
-        return awaiting(_HAS_PREEMPTED, victims)
+    if preemption := under_way(snapshot, nominated):
+        return awaiting(snapshot, _HAS_PREEMPTED, *preemption)
     with snapshot.what_if():
         for hold_id in (*(slot.id for slot in gang.slots), *(nomination_id(pod.uid) for pod in gang.waiting)):
             snapshot.drop_hold(hold_id)
@@ -149,6 +149,11 @@ def _why_below_minimum(snapshot: Snapshot, gang: Gang, own: frozenset[str]) -> D
             # Its first pod may fit, and yet wait for the rest of its group's `minResources`.
             said = messages.does_not_fit(snapshot, gang, planned)
             return found.model_copy(update={"state": f"It cannot start: {said}."})
+    if found.blocked:
+        with snapshot.what_if():
+            preemption = by_gang(snapshot, gang)
+        if preemption:
+            return awaiting(snapshot, _MAY_PREEMPT, *preemption)
     more = " more" if len(pods) < gang.minimum.size else ""
     return found.after(f'Gang "{gang.name.name}" needs room for {len(pods):,}{more} of its pods at once.')
 
@@ -239,7 +244,8 @@ def why_running_vm(snapshot: Snapshot, settings: Settings, vm: VirtualMachine, r
         lacking = {r for r, wanted in growth.shape.requests.items() if snapshot.nodes.free(r)[row] < wanted}
         if not lacking:
             return Diagnosis(state=f"{asks} There is room for that now.")
-        leaving = listed(map(ending_of, fewest_to_leave(snapshot, growth, frozenset({runner.uid}))))
+        fewest = fewest_to_leave(snapshot, growth, frozenset({runner.uid}))
+        leaving = listed(ending_of(snapshot, hold) for hold in fewest)
         holders = holders_of(snapshot, {runner.node: lacking}, runner.shape.priority)
     freeing = [f"Free room on {runner.node}: end or move {leaving}."] if leaving else []
     state = f"{asks} The node has too little {' and '.join(sorted(lacking))} free."
