@@ -14,10 +14,11 @@ cycle starts from the ledger as it is, so a worker may die between any two phase
 
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from berth.model.pod import Pod
 from berth.model.waiter import LAST, ranked
 from berth.placement.bookings.keeping import is_same_room, kept_for
 from berth.placement.gangs.gang import Gang, membership_of
@@ -26,7 +27,7 @@ from berth.placement.time_limit import OverTime
 from berth.policy import history
 from berth.policy.gangs import messages
 from berth.policy.gangs.ask import request_for
-from berth.policy.gangs.planning import name_of
+from berth.policy.gangs.planning import name_of, ready
 from berth.policy.gangs.resuming import coupled
 from berth.policy.gangs.revising import LastPlan
 from berth.policy.requests.terms import MOST_QUICK_PODS
@@ -39,6 +40,7 @@ from state.queue import GANG_QUEUE, SLOW_GANG_QUEUE, Backoff, Batch, Item, Outco
 from tasks import line
 from tasks.drain import Tally, drain
 from tasks.gangs.judging import Verdict, with_search, without_search
+from tasks.gangs.ordering import reason_for, want_nodes
 from tasks.gangs.resuming import free_stale_room, set_aside
 from tasks.gangs.waking import probe, resolve, starvation
 from tasks.refusals import tell_why
@@ -222,16 +224,22 @@ def _act(runtime: Runtime, batch: Batch, decided: Sequence[tuple[Gang, Verdict]]
     for gang, verdict in decided:
         tally[verdict.summary] += 1
         give_up(runtime.store, gang.key, [name_of(slot.id) for slot in verdict.gives_up])
-        is_decided = not (verdict.outcome.again or verdict.outcome.lane)
-        if is_decided and (runtime.snapshot.nominations or verdict.keep):
+        if verdict.is_final and (runtime.snapshot.nominations or verdict.keep):
             seconds = verdict.keep_until - batch.now
             keep_room(runtime, batch.owner, request_for(gang), verdict.keep, seconds, GANG_QUEUE)
     placed = ((gang, [each.hold for each in verdict.change.placements]) for gang, verdict in decided)
     record(runtime.store, [history.of_gang(gang, holds, batch.now) for gang, holds in placed if holds])
     _note_figures(runtime, batch, decided)
     gangs.release(runtime.store, [gang.key for gang, verdict in decided if verdict.releases])
-    told = ((pod, verdict.message) for gang, verdict in decided if verdict.message for pod in gang.waiting)
-    tell_why(runtime, [(pod, message) for pod, message in told if not pod.gated])
+    want_nodes(runtime, {gang.key: verdict.order for gang, verdict in decided if verdict.is_final})
+    told = defaultdict[str, list[tuple[Pod, str]]](list)
+    for gang, verdict in decided:
+        if verdict.message:
+            told[reason_for(runtime.settings, verdict.order)] += [
+                (pod, verdict.message) for pod in ready(gang)
+            ]
+    for reason, refused in told.items():
+        tell_why(runtime, refused, reason)
 
 
 def _note_figures(runtime: Runtime, batch: Batch, decided: Sequence[tuple[Gang, Verdict]]) -> None:
