@@ -255,8 +255,16 @@ def test_a_share_counts_once_while_its_hold_and_its_claim_both_list_it():
         (ONE, part(600), resource_slice("a", [shared("x", "599")])),
         (ONE, part(600), taint_rule("r", pool="a")),
         (MIG, HALF, claim("o") | {"status": {"allocation": allocation("a", "whole")}}),
+        (ONE, part(600), device_class("gpu", "false")),
+        (TWO, wanting(1, has("numa", "== 0")), resource_slice("a", [shared("x", numa=1)])),
+        (ONE, part(600), resource_slice("a", [shared("x", policy=VALUES)])),
+        (ONE, part(600), resource_slice("a", [shared("x", policy=RANGE)])),
+        ([resource_slice("a", [device("x", "600")])], part(600), resource_slice("a", [device("x", "599")])),
     ],
-    ids=["outbid", "shrunk", "tainted", "overlapped"],
+    ids=[
+        *("outbid", "shrunk", "tainted", "overlapped", "out of its class", "relabelled"),
+        *("past a new policy", "rounded up anew", "a whole one shrunk"),
+    ],
 )
 def test_a_slot_is_lost_with_its_part_of_a_device(objects, wanted, change):
     world = World(

@@ -201,6 +201,21 @@ def require_tolerated(inventory: Inventory, spec: ClaimSpec, grants: Iterable[Gr
             raise Unschedulable("DeviceTainted", "device {device} is tainted", device="/".join(grant.id))
 
 
+def still_suits(inventory: Inventory, spec: ClaimSpec, grant: Grant) -> bool:
+    """Whether its request would get as much of the device again, whatever slices and classes now say."""
+    found, classes = inventory.find(grant.id), inventory.snapshot.objects(DEVICE_CLASSES)
+    asked = next((each for request in spec.requests for each in request if each.name == grant.request), None)
+    if found is None or asked is None:
+        return False
+    return (
+        asked.device_class in classes
+        and found.is_selected(classes[asked.device_class].selectors + asked.selectors)
+        and found.is_tolerated(asked.tolerations)
+        and found.cost(asked.capacity) is not None
+        and (not grant.share or found.consumed_capacity(asked.capacity) == grant.consumed)
+    )
+
+
 def _require_served(snapshot: Snapshot, kind: Kind[Claim]) -> None:
     if kind.name in snapshot.objects(UNSERVED):
         raise Unschedulable(

@@ -31,8 +31,8 @@ from berth.placement.devices.needs import (
     is_negotiated,
     needs_of,
     negotiation_of,
-    require_tolerated,
     require_unallocated,
+    still_suits,
     usable_from,
 )
 from berth.placement.devices.stock import DeviceStock, DeviceUsers
@@ -250,17 +250,17 @@ def _elsewhere(snapshot: Snapshot, usable: Mapping[str, NodeSelector | None], ca
 
 
 def _is_lost(snapshot: Snapshot, slot: Hold, specs: Mapping[str, ClaimSpec]) -> bool:
-    """A device was withdrawn, shrunk or tainted, left the node's reach, or went to a claim from outside."""
+    """A device was withdrawn, no longer suits, left the node's reach, or went to a claim from outside."""
     inventory, row = snapshot.view(Inventory), snapshot.nodes.row_of[slot.node]
     for take in device_takes(slot.takes):
         staying = [each for each in take.grants if not inventory.may_return(each.id)]
         try:
             if not (slot.kept and take.name == EXTENDED):  # there the claim of the pod that left may linger
                 require_unallocated(inventory, take.uid, take.grants)
-            if take.name in specs:
-                require_tolerated(inventory, specs[take.name], take.grants)
             nodes = usable_from(inventory, staying, slot.node)
         except Unschedulable:
+            return True
+        if take.name in specs and not all(still_suits(inventory, specs[take.name], each) for each in staying):
             return True
         if nodes and not matching_selector(snapshot.nodes, nodes)[row]:
             return True
