@@ -4,12 +4,16 @@ import pytest
 
 from berth.errors import UserError
 from berth.model.devices import CLASS_PREFIX
+from berth.model.hold import nomination_for
+from berth.model.pod import Pod
+from berth.model.requests.order import Order
+from berth.placement.bookings.arrivals import ARRIVED, KEEPER, Waiting, unwanted
 from berth.placement.devices.extended_claim import extended_claim
 from berth_cli.sandbox.objects import node, pod
 from tests.devices.objects import GPU, claim, device, device_class, has, resource_slice, user, wanting
 from tests.devices.reading import NO_DEVICES, chosen, grants_of
 from tests.profiles.configs import written
-from tests.support.world import World
+from tests.support.world import World, stored
 
 NIC = "example.com/nic"
 
@@ -123,3 +127,12 @@ def test_a_binding_timeout_that_is_no_duration_is_refused(tmp_path, timeout):
     profile = timing_out(timeout)
     with pytest.raises(UserError, match=r"bindingTimeout.*such as 90s"):
         World(node("a"), scheduler_config=written(tmp_path, profile)).verdict(pod("p"))
+
+
+@pytest.mark.parametrize(("devices", "released"), [(1, []), (0, ["a"])])
+def test_a_node_that_came_for_an_order_is_kept_if_its_devices_serve_the_resource(devices, released):
+    world = World(node("a"), device_class(extendedResourceName=GPU), resource_slice("a", devices))
+    world.snapshot.put_hold(nomination_for(f"{ARRIVED}a", KEEPER, "a", {}))
+    asker = Pod.cut(stored(pod("p", resources={GPU: 1})))
+    waiting = Waiting("uid", Order(id="o", created=0, deadline=0), [asker])
+    assert unwanted(world.snapshot, [waiting], now=10**10) == released

@@ -17,6 +17,7 @@ from berth.policy.scale_up.daemons import daemon_pods, daemon_templates
 from berth.policy.scale_up.plan import plan_nodes
 from berth.policy.scale_up.templates import template_of
 from berth_cli.sandbox.objects import HOST, ZONE, node, pod, pod_template, request
+from tests.devices.objects import device_class, resource_slice
 from tests.support.world import World, stored
 
 GPU = "nvidia.com/gpu"
@@ -61,7 +62,18 @@ class Case(NamedTuple):
     daemons: tuple = ()
 
 
+BY_DEVICES = (node("old"), resource_slice("old", 1), device_class(extendedResourceName=GPU))
 CASES = {
+    "GPUs that only devices serve": Case(
+        [pods(2, 1, resources={GPU: 1})], [group("a", members=["old"])], None, cluster=BY_DEVICES
+    ),
+    "those, if the provider counts them": Case(
+        [pods(2, 1, resources={GPU: 1})],
+        [group("a", members=["old"], gpu_count="1")],
+        {"a": 1},
+        1,
+        BY_DEVICES,
+    ),
     "free room first": Case([pods(5, 2)], [group("a")], {"a": 2}, 2, (node("old"),)),
     "large pods first, small ones in the gaps": Case([pods(3, 1), pods(3, 3)], [group("a")], {"a": 3}),
     "a DaemonSet takes its share": Case([pods(4, 2)], [group("a")], {"a": 4}, daemons=(daemon("100m"),)),

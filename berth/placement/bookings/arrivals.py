@@ -120,11 +120,11 @@ def _may_suit(snapshot: Snapshot, order: Order, node: Node, pod: Pod, now: float
     row = snapshot.nodes.row_of[node.name]
     is_young = not order.groups and now < node.created + _STARTUP_SECONDS
     lacking = [name for name, amount in pod.shape.requests.items() if node.allocatable.get(name, 0) < amount]
-    if not (is_young or is_starting(node, snapshot.settings.startup_taints)):
-        return not lacking and bool(eligible(snapshot, pod)[row])
-    return bool(wanted_by(snapshot.nodes, pod.shape)[row]) and not any(
-        node.allocatable.get(name) for name in lacking
-    )
+    if any(node.allocatable.get(name) for name in lacking):
+        return False
+    if is_young or is_starting(node, snapshot.settings.startup_taints):
+        return bool(wanted_by(snapshot.nodes, pod.shape)[row])
+    return snapshot.nodes.device_classes.keys() >= set(lacking) and bool(eligible(snapshot, pod)[row])
 
 
 def _share_of(snapshot: Snapshot, uid: str, order: Order, nodes: Sequence[Node], usable: Mask) -> set[str]:
