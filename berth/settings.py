@@ -81,7 +81,9 @@ SecondsOrOff = Annotated[float, Field(ge=0, le=10**9)]
 _WEIGHTED_RESOURCE = re.compile(
     r"(cpu|memory|ephemeral-storage|hugepages-\w+|[a-z0-9.-]+/[\w.-]+)(=([1-9][0-9]?|100))?", re.ASCII
 )
-_RESOURCE_OR_CLASS = re.compile(r"[a-z0-9][a-z0-9.-]*(/[\w.-]+)?", re.ASCII)
+_RESOURCE_OR_CLASS = re.compile(
+    r"(?!hugepages-|.*\.\.)[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?(/[^\W_]([\w.-]{0,251}[^\W_])?)?", re.ASCII
+)
 _UNESCAPED_LOGIN = re.compile(r"[a-z+]+://[^/?#]*:[^/?#]*([/?#][^=]*|[][\s][^/?#]*)@")
 
 

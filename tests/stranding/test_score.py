@@ -4,13 +4,14 @@ import pytest
 
 from berth.errors import UserError
 from berth.model.claims import device_takes
+from berth.model.devices import CLASS_PREFIX
 from berth.model.kinds import WAITERS
 from berth.model.pod import Pod
 from berth.model.waiter import Waiter, Wants
 from berth.placement.placer import Placer
 from berth.placement.profile import load_profiles
 from berth.placement.stranding import usual
-from berth.placement.stranding.report import stranded
+from berth.placement.stranding.report import gpu_names, stranded
 from berth.placement.stranding.scarcity import Scarcities
 from berth.settings import Settings, load_settings
 from berth_cli.sandbox.objects import HOST, node, pod
@@ -180,6 +181,43 @@ def test_a_plain_request_that_devices_serve_is_judged_beside_a_device_plugins_no
     assert nodes_of(placed) == ["two"] * 2 + ["plugin"] * 3 + ["four"]
 
 
+@pytest.mark.parametrize("asked", [GPU, f"{CLASS_PREFIX}gpu"])
+@pytest.mark.parametrize("name", [GPU, "gpu", f"{CLASS_PREFIX}gpu"])
+def test_each_name_of_a_class_covers_the_pods_that_ask_by_another(name, asked):
+    world = World(
+        CLASS, *sharing("a", 0, 0), *sharing("b", 0, 0), gpu_node("plugin", 3), scarce_resources=name
+    )
+    placed = world.place(*(pod(f"p{n}", 1, resources={asked: 1}) for n in range(2)))
+    assert nodes_of(placed) == ["a", "a"]
+    assert stranded(world.snapshot) == {name: {"a": (0, 0), "b": (2, 0), "plugin": (3, 0)}}
+
+
+def test_a_class_that_serves_a_device_plugins_resource_is_not_suggested_beside_it():
+    assert gpu_names(World(CLASS, gpu_node("plugin"), *sharing("a", 0)).snapshot) == [GPU]
+
+
+def test_the_device_is_chosen_for_a_pod_that_also_claims_another_class():
+    cards = dra.resource_slice("cards", 1, driver="nic.example.com", nodeName="a")
+    nic = dra.device_class("nic", 'device.driver == "nic.example.com"')
+    world = scarce(CLASS, nic, cards, *sharing("a", 0, 500, 200), *sharing("full", *[500] * 8, cpu=0))
+    world.put(dra.claim("new", dra.wanting(memory="300"), dra.wanting(of="nic")))
+    assert devices_of(*world.place(dra.user("new"))) == ["gpu-2", "gpu-0"]
+
+
+def test_the_choice_of_devices_does_not_cost_the_first_alternative():
+    cards = [dra.device(f"gpu-{n}", numa=numa) for n, numa in enumerate((0, 1, 1))]
+    same = [{"matchAttribute": f"{dra.DRIVER}/numa"}]
+    asked = dra.claim("new", [dra.wanting(2), dra.wanting(1)], constraints=same)
+    world = scarce(CLASS, node("a"), dra.resource_slice("a", cards), asked)
+    assert devices_of(*world.place(dra.user("new"))) == ["gpu-1", "gpu-2"]
+
+
+def test_a_device_that_needs_preparing_still_comes_last():
+    cards = [dra.device("slow") | {"bindingConditions": ["Ready"]}, dra.device("ready")]
+    world = scarce(CLASS, node("a"), dra.resource_slice("a", cards), dra.claim("new"))
+    assert devices_of(*world.place(dra.user("new"))) == ["ready"]
+
+
 @pytest.mark.parametrize(("common", "device"), [(500, "gpu-2"), (800, "gpu-1")])
 def test_a_share_goes_to_the_device_whose_rest_stays_usable(common, device):
     """Of 1,000, 500 and 800 free, 300 more should leave what the usual pod asks for."""
@@ -256,7 +294,18 @@ def test_a_profile_that_enables_it_with_no_resource_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "given", ["nvidia.com/gpu=10", "cpu", "nvidia.com/gpu amd.com/gpu", "NVIDIA.com/gpu", "a/b/c"]
+    "given",
+    [
+        *(
+            "nvidia.com/gpu=10",
+            "cpu",
+            "hugepages-1gi",
+            "nvidia.com/gpu amd.com/gpu",
+            "NVIDIA.com/gpu",
+            "a/b/c",
+        ),
+        *("nvidia.com/gpu.", "gpu.nvidia.com.", "nvidia..com/gpu", "nvidia.com/", '"gpu"', "g" * 254),
+    ],
 )
 def test_a_bad_setting_is_named(given):
     with pytest.raises(UserError, match=r"BERTH_SCARCE_RESOURCES=.*such as nvidia.com/gpu"):

@@ -67,7 +67,10 @@ class Fit:
         return points
 
     def grants(self, row: int, preferred: Sequence[Grant] = ()) -> list[tuple[Grant, ...]]:
-        """Each claim's devices on a node that `failures` passed: the first `preferred`, if they will do."""
+        """Each claim's devices on a node that `failures` passed. The `preferred` are tried first.
+
+        Those of a slot name their requests. They are used even if an earlier alternative has come free.
+        """
         self._read(np.array([row]))
         reaches, reach_codes = self._reaches()
         reached = [self._local(row), *reaches[reach_codes[row]]]
@@ -76,8 +79,10 @@ class Fit:
         if preferred:
             rank = {grant.id: at for at, grant in enumerate(preferred)}
             ranked = sorted(named, key=lambda each: rank.get(each[0].id, len(preferred)))
-            narrowed = (each if device.id in rank else each._replace(taken=True) for device, each in ranked)
-            if solution := self._solved(Offer(tuple(narrowed))).solution:
+            if preferred[0].request:
+                own = (each if device.id in rank else each._replace(taken=True) for device, each in ranked)
+                solution = self._solved(Offer(tuple(own))).solution
+            if solution := solution or self._solved(Offer(tuple(each for _, each in ranked))).solution:
                 named = ranked
         unused = [grant for grant in preferred if grant.share]
         grants: list[tuple[Grant, ...]] = [() for _ in self._demand.claims]

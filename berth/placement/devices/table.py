@@ -9,7 +9,6 @@ from berth.model.base import Slim, qualified
 from berth.model.capacity import Quantities
 from berth.model.claim_refs import ClaimRef
 from berth.model.claims import ClaimSpec, DeviceId
-from berth.model.devices import classes_by_resource
 from berth.model.kinds import CLAIM_TEMPLATES, CLAIMS, DEVICE_CLASSES, Kind
 from berth.model.pod import Pod
 from berth.placement.arrays import Counts, Mask
@@ -45,7 +44,7 @@ class Ask:
 
 class DeviceTable:
     def __init__(self, inventory: Inventory, name: str, selectors: tuple[str, ...]) -> None:
-        self._inventory, self._name, self._selectors = inventory, name, selectors
+        self._inventory, self.name, self._selectors = inventory, name, selectors
         size = inventory.snapshot.nodes.size
         self.left: Parts = np.zeros((size, 0))
         """What is free of each: of a shared device, the least over its capacities."""
@@ -74,7 +73,7 @@ class DeviceTable:
         return [
             Request(first.count, first.selectors, first.capacity)
             for first, *_ in spec.requests
-            if first.device_class == self._name and not first.admin
+            if first.device_class == self.name and not first.admin
         ]
 
     def refresh(self) -> None:
@@ -159,7 +158,7 @@ class DeviceTables(View):
     def of(self, name: str) -> DeviceTable | None:
         """The table of the class with this name or extended resource, as of now."""
         classes = self.snapshot.objects(DEVICE_CLASSES)
-        name = name if name in classes else classes_by_resource(classes).get(name, "")
+        name = name if name in classes else self.snapshot.nodes.device_classes.get(name, "")
         if not name:
             return None
         if name not in self._tables:

@@ -1,7 +1,7 @@
 """Counts the sizes of the pods that ask for one scarce resource: placed, booked and waiting ones."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -40,8 +40,9 @@ class Size(NamedTuple):
 class Census:
     """It is told of each change at once, and reads the changed pods only when it is asked."""
 
-    def __init__(self, snapshot: Snapshot, resource: str) -> None:
-        self._resource = resource
+    def __init__(self, snapshot: Snapshot, names: Sequence[str]) -> None:
+        """`names` are the extended resources by which a pod can ask for it."""
+        self._names = names
         self._counts = Counter[Size]()
         self._size_of: dict[Hashable, Size] = {}
         self._unread: dict[Hashable, object] = {}
@@ -58,6 +59,9 @@ class Census:
     @property
     def total(self) -> int:
         return len(self._size_of)
+
+    def units_in(self, amounts: Amounts) -> int:
+        return sum(amounts.get(name, 0) for name in self._names)
 
     def note(self, key: Hashable, asker: object) -> None:
         """Under this key there is now a pod, a parked group, a claim, or nothing."""
@@ -87,7 +91,7 @@ class Census:
 
     def _may_ask(self, asker: object) -> bool:
         if isinstance(asker, Pod):
-            return self._resource in asker.shape.requests or bool(asker.shape.claims)
+            return bool(asker.shape.claims) or not asker.shape.requests.keys().isdisjoint(self._names)
         return isinstance(asker, Waiter) or (isinstance(asker, ResourceClaim) and not asker.allocated)
 
     def _read(self, asker: object, table: DeviceTable | None) -> Size | None:
@@ -95,16 +99,13 @@ class Census:
         requests, where = list[Request](), None
         match asker:
             case Pod(shape=shape):
-                amounts, requests, where = (
-                    shape.requests,
-                    table.requests_of(asker) if table else [],
-                    _where(shape),
-                )
+                amounts, where = shape.requests, _where(shape)
+                requests = table.requests_of(asker) if table else []
             case Waiter(wants=wants):
                 amounts = wants.needs
             case ResourceClaim(allocated=False, spec=spec) if table:
                 requests = table.requests_in(spec)
-        devices = amounts.get(self._resource, 0) + (sum(map(table.count_of, requests)) if table else 0)
+        devices = self.units_in(amounts) + (sum(map(table.count_of, requests)) if table else 0)
         cpu, memory = amounts.get("cpu", 0), amounts.get("memory", 0)
         return Size(cpu, memory, devices, requests[0] if requests else None, where) if devices else None
 

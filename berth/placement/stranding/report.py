@@ -51,4 +51,5 @@ def gpu_names(snapshot: Snapshot) -> list[str]:
         name for name in snapshot.nodes.allocatable if name.endswith("/gpu") or name.startswith("gpu.")
     ]
     classes = [name for name in snapshot.objects(DEVICE_CLASSES) if name.partition(".")[0] == "gpu"]
-    return sorted({*resources, *classes} - set(map(vendors_class, resources)))
+    covered = {*map(vendors_class, resources), *map(snapshot.nodes.device_classes.get, resources)}
+    return sorted({*resources, *classes} - covered)

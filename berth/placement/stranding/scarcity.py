@@ -11,6 +11,7 @@ import numpy as np
 
 from berth.model.base import Slim
 from berth.model.claims import DeviceId
+from berth.model.devices import CLASS_PREFIX
 from berth.model.hold import Hold
 from berth.model.kinds import CLAIMS, DEVICE_CLASSES, NODES, SLICES, WAITERS, Kind
 from berth.model.pod import Pod
@@ -26,7 +27,6 @@ from berth.placement.time_limit import uncharged
 _MOST_SIZES = 256
 _TIGHTEST_FIRST = 1e-5
 """Among equals the fullest node wins, and then its fullest device. That spares sizes not yet seen."""
-_CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"
 
 
 class Scarcities(View):
@@ -69,21 +69,24 @@ class _Figures:
 
 
 class Scarcity:
-    def __init__(self, snapshot: Snapshot, resource: str, stamps: Counts) -> None:
-        self._snapshot, self._resource, self._stamps = snapshot, resource, stamps
+    def __init__(self, snapshot: Snapshot, name: str, stamps: Counts) -> None:
+        names = _extended_resources(snapshot, name)
+        self._snapshot, self._name, self._stamps = snapshot, name, stamps
+        self._resource = names[0]
+        """What a device plugin would call it."""
         self._table: DeviceTable | None = None
         self._usual: Usual | None = None
         self._figures: dict[Hashable, _Figures] = {}
         """Of the sizes most lately asked about."""
         self._expected = set[str]()
-        self.census = Census(snapshot, resource)
+        self.census = Census(snapshot, names)
         self.catch_up()
 
     def forget(self) -> None:
         self._usual = None
 
     def catch_up(self) -> None:
-        self._table = _table_of(self._snapshot, self._resource)
+        self._table = _table_of(self._snapshot, self._name)
         self.census.update(self._table)
         # Sooner in a cluster that is nearly full, where each pod changes which sizes lack room.
         total = self.census.total
@@ -127,7 +130,11 @@ class Scarcity:
     def _judged(self, pod: Pod, among: Mask) -> _Figures:
         usual, table, requests = self._learnt(), self._table, pod.shape.requests
         asks = [*map(table.ask, table.requests_of(pod))] if table else []
-        key = *map(requests.get, ("cpu", "memory", self._resource)), *(ask.request for ask in asks)
+        key = (
+            *map(requests.get, ("cpu", "memory")),
+            self.census.units_in(requests),
+            *(ask.request for ask in asks),
+        )
         known = self._figures.pop(key, None) or _Figures(len(among), table.left.shape[1] if table else 0)
         self._figures[key] = known
         if len(self._figures) > _MOST_SIZES:
@@ -144,13 +151,14 @@ class Scarcity:
 
     def _best_ways(self, requests: Amounts, asks: Sequence[Ask], now: Room) -> tuple[Scores, Mask]:
         """For each node: the least growth over the ways to serve the pod there, and that way's devices."""
-        places, left = outcomes(now, requests.get(self._resource, 0), asks)
+        units = self.census.units_in(requests)
+        places, left = outcomes(now, units, asks)
         before = now.at(places)
         cpu, memory = before.cpu - requests.get("cpu", 0), before.memory - requests.get("memory", 0)
         worth = self._learnt().worth(now.joined(Room(before.rows, cpu, memory, left)))
         growth = worth[places] - worth[len(now.rows) :]
         is_taken = left < before.left
-        if asks or self._resource in requests:
+        if asks or units:
             growth += _TIGHTEST_FIRST * (before.left * (1 + is_taken / 10)).sum(axis=1)
         if len(places) == len(now.rows):
             return growth, is_taken[:, 1:]
@@ -169,4 +177,12 @@ def _table_of(snapshot: Snapshot, resource: str) -> DeviceTable | None:
     if not snapshot.objects(DEVICE_CLASSES):
         return None
     tables = snapshot.view(DeviceTables)
-    return tables.of(resource.removeprefix(_CLASS_PREFIX)) or tables.of(vendors_class(resource))
+    return tables.of(resource) or tables.of(vendors_class(resource))
+
+
+def _extended_resources(snapshot: Snapshot, name: str) -> list[str]:
+    """All by which a pod can ask for the resource or class of this name. A device plugin's comes first."""
+    table = _table_of(snapshot, name)
+    served = [each for each, by in snapshot.nodes.device_classes.items() if table and by == table.name]
+    own = [name] if "/" in name or not table else []
+    return sorted(dict.fromkeys(own + served), key=lambda each: each.startswith(CLASS_PREFIX))
