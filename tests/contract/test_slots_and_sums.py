@@ -82,6 +82,7 @@ def test_a_slot_fills_its_domain_but_makes_no_room_in_another():
     assert world.verdict(pod("own", consumes="db", **spreading)) == {"east", "west"}
 
 
+IN_USE = {"allocation": devices.allocation("east", "gpu-0"), "reservedFor": [{"uid": "uid-used"}]}
 KEPT = {
     "a volume's node affinity": (
         bound("data", terms=[requiring(ZONE, "In", "east")]),
@@ -97,7 +98,8 @@ KEPT = {
             devices.device_class(),
             devices.claim_template("one"),
             devices.resource_slice("east", 1),
-            devices.claim("used") | {"status": {"allocation": devices.allocation("east", "gpu-0")}},
+            devices.claim("used") | {"status": IN_USE},
+            devices.user("used", node="east"),
         ],
         devices.from_template("one"),
     ),

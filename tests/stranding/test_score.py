@@ -296,15 +296,9 @@ def test_a_profile_that_enables_it_with_no_resource_is_refused(tmp_path):
 @pytest.mark.parametrize(
     "given",
     [
-        *(
-            "nvidia.com/gpu=10",
-            "cpu",
-            "hugepages-1gi",
-            "nvidia.com/gpu amd.com/gpu",
-            "NVIDIA.com/gpu",
-            "a/b/c",
-        ),
-        *("nvidia.com/gpu.", "gpu.nvidia.com.", "nvidia..com/gpu", "nvidia.com/", '"gpu"', "g" * 254),
+        *("nvidia.com/gpu=10", "cpu", "hugepages-1gi", "nvidia.com/gpu amd.com/gpu", "NVIDIA.com/gpu"),
+        *("a/b/c", "nvidia.com/gpu.", "gpu.nvidia.com.", "nvidia..com/gpu", "nvidia.com/", '"gpu"'),
+        pytest.param("g" * 254, id="too long"),
     ],
 )
 def test_a_bad_setting_is_named(given):

@@ -130,11 +130,8 @@ class Scarcity:
     def _judged(self, pod: Pod, among: Mask) -> _Figures:
         usual, table, requests = self._learnt(), self._table, pod.shape.requests
         asks = [*map(table.ask, table.requests_of(pod))] if table else []
-        key = (
-            *map(requests.get, ("cpu", "memory")),
-            self.census.units_in(requests),
-            *(ask.request for ask in asks),
-        )
+        amounts = requests.get("cpu"), requests.get("memory"), self.census.units_in(requests)
+        key = *amounts, *(ask.request for ask in asks)
         known = self._figures.pop(key, None) or _Figures(len(among), table.left.shape[1] if table else 0)
         self._figures[key] = known
         if len(self._figures) > _MOST_SIZES:

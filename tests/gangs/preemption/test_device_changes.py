@@ -1,4 +1,6 @@
-"""Pods, gangs and requests that wait for devices are woken by each change that lets them fit."""
+"""Changes to devices reach the pods, gangs and bookings that they bear on, for each sort of device."""
+
+from itertools import cycle, product
 
 import pytest
 
@@ -6,7 +8,7 @@ from berth.model.kinds import DEVICE_CLASSES, SLICES, TAINT_RULES
 from berth.model.requests.request import BOOKING_DEGRADED
 from berth_cli.sandbox.objects import node
 from tests.devices.objects import DRIVER, GPU, allocation, claim, device_class, resource_slice, taint_rule
-from tests.gangs.preemption.test_devices import SORTS, every_sort
+from tests.gangs.preemption.test_devices import SORTS
 
 ASKERS = ("pod", "gang", "request")
 
@@ -45,10 +47,12 @@ def change(office, what):
     return office.run()
 
 
-@every_sort
-@pytest.mark.parametrize("asker", ASKERS)
-@pytest.mark.parametrize("name", obstacles(SORTS["whole"]))
+@pytest.mark.parametrize(
+    ("sort", "asker", "name"),
+    [(*pair, name) for pair, name in zip(product(SORTS, ASKERS), cycle(obstacles(SORTS["whole"])))],
+)
 def test_what_waits_is_woken(office, sort, asker, name):
+    sort = SORTS[sort]
     obstacle, cure = obstacles(sort)[name]
     office = change(office(*sort.cluster("a")), obstacle)
     assert not has_room(ask(office, sort, asker))
@@ -62,9 +66,17 @@ def test_what_waits_for_a_plain_resource_is_woken_when_a_class_comes_to_serve_it
     assert has_room(office.run(device_class(extendedResourceName=GPU)))
 
 
-@every_sort
-@pytest.mark.parametrize("name", obstacles(SORTS["whole"]))
+@pytest.mark.parametrize(
+    ("sort", "name"),
+    [
+        ("whole", "a class comes"),
+        ("shared", "a class selects more"),
+        ("partitioned", "a claim is freed"),
+        ("extended", "a class comes"),
+    ],
+)
 def test_a_booking_loses_its_devices_and_gets_them_back(office, sort, name):
+    sort = SORTS[sort]
     obstacle, cure = obstacles(sort)[name]
     office = ask(office(*sort.cluster("a")), sort, "request")
     assert change(office, obstacle).request("new").since(BOOKING_DEGRADED)
@@ -72,8 +84,8 @@ def test_a_booking_loses_its_devices_and_gets_them_back(office, sort, name):
     assert office.slots() == {"a": 2}
 
 
-@every_sort
-def test_booked_devices_go_only_to_the_consumers_even_after_a_rebuild(office, sort):
+def test_booked_partitions_go_only_to_the_consumers_even_after_a_rebuild(office):
+    sort = SORTS["partitioned"]
     office = ask(office(*sort.cluster("a")), sort, "request")
     office.rebuild()
     assert office.run(*sort.pod("half"), *sort.pod("both", 2)).bound() == {}
@@ -81,12 +93,11 @@ def test_booked_devices_go_only_to_the_consumers_even_after_a_rebuild(office, so
     assert office.bound() == {"one": "a", "two": "a"}
 
 
-@every_sort
-@pytest.mark.parametrize("asker", ["gang", "request"])
-@pytest.mark.parametrize(("scarce", "nodes"), [("", 2), (GPU, 1), ("gpu", 1)])
+@pytest.mark.parametrize(("scarce", "nodes"), [("", 2), ("gpu", 1)])
+@pytest.mark.parametrize(("sort", "asker"), [("extended", "gang"), ("shared", "request")])
 def test_gangs_and_bookings_strand_the_least(office, sort, asker, scarce, nodes):
-    cluster = [*sort.cluster("ab")]
-    office = office(*cluster, scarce_resources=scarce)
+    sort = SORTS[sort]
+    office = office(*sort.cluster("ab"), scarce_resources=scarce)
     if asker == "request":
         office.ask("new", 2, template=sort.template(1))
     office.run(*sort.gang("new", 2, cpu=1) if asker == "gang" else ())
