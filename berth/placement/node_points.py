@@ -10,6 +10,7 @@ import numpy as np
 from berth.model.base import Slim
 from berth.model.hold import Hold
 from berth.model.kinds import Kind
+from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.placement.arrays import Counts, Scores
 from berth.placement.score import NodeScore
@@ -28,13 +29,13 @@ class NodePoints(View):
         self._levels: list[Scores] = []
         self._added = np.zeros(0, dtype=np.int64)
 
-    def levels(self, shape: Shape, scores: Sequence[tuple[NodeScore, int]]) -> tuple[list[Scores], Counts]:
+    def levels(self, pod: Pod, scores: Sequence[tuple[NodeScore, int]]) -> tuple[list[Scores], Counts]:
         """Every node's points for its first such pod, its second, and so on, and how many each has got since.
 
         The caller extends the list, which may be empty.
         """
         added = self._added
-        is_current = scores is self._scores and self._is_like(shape) and len(self._levels) <= _MOST_LEVELS
+        is_current = scores is self._scores and self._is_like(pod.shape) and len(self._levels) <= _MOST_LEVELS
         if is_current and added.min(initial=0) >= 0 and added.max(initial=0) < len(self._levels):
             return self._levels, added.copy()
         self._scores, self._levels, self._added = (
@@ -43,7 +44,8 @@ class NodePoints(View):
             np.zeros(self.snapshot.nodes.size, dtype=np.int64),
         )
         self._fields = {"requests", "padding"}.union(*(score.reads or () for score, _ in scores))
-        self._shape = shape if all(score.reads is not None for score, _ in scores) else None
+        is_repeatable = all(score.is_repeatable(self.snapshot, pod) for score, _ in scores)
+        self._shape = pod.shape if is_repeatable else None
         return self._levels, self._added.copy()
 
     def hold_changed(self, hold: Hold, row: int, sign: int) -> None:

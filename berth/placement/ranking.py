@@ -94,9 +94,7 @@ class Ranking:
     @cached_property
     def _own_points(self) -> Scores:
         """The sum of the scores that judge each node alone, for the next pod."""
-        self._levels, self._placed = self._snapshot.view(NodePoints).levels(
-            self._pod.shape, self._scoring.alone
-        )
+        self._levels, self._placed = self._snapshot.view(NodePoints).levels(self._pod, self._scoring.alone)
         if not self._levels:
             self._levels.append(self._points_with(1))
         points = self._levels[0].copy()

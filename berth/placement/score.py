@@ -59,6 +59,10 @@ class NodeScore(Score):
     def points(self, snapshot: Snapshot, pod: Pod, feasible: Mask) -> Scores | None:
         return self.points_with(snapshot, pod, 1)
 
+    def is_repeatable(self, snapshot: Snapshot, pod: Pod) -> bool:
+        """Whether the points follow from the snapshot and `reads` alone, so a later batch may reuse them."""
+        return self.reads is not None
+
 
 class OverridingScore(Score):
     """A score that is not added to the others, and so has no weight.

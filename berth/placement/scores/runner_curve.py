@@ -39,6 +39,9 @@ class RunnerCurve(NodeScore):
             points[past_watermark] += _LAST_RESORT
         return points
 
+    def is_repeatable(self, snapshot: Snapshot, pod: Pod) -> bool:
+        return not (pod.shape.runner and snapshot.settings.vm_score_randomize)
+
 
 def _height(load: Scores, settings: Settings) -> Scores:
     peak = settings.vm_score_peak
