@@ -144,6 +144,7 @@ def test_users_names_and_messages_stay_text_and_nothing_comes_from_elsewhere(sit
         ("/line?namespce=a", 400, '"namespce" is no parameter'),
         ("?resource=unobtainium&by=nothing", 200, "No node has any."),
         ("/nodes?selector=a%3D%3D%3Db", 400, "is not a label selector"),
+        ("/search?q=a&selector=a%3D%3D%3Db", 400, "is not a label selector"),
         ("/history?until=yesterday", 400, "is not a time such as"),
         ("/history?until=2001-01-01", 200, "Nothing like that is recorded."),
     ],

@@ -121,7 +121,7 @@ def search(copy: Copy, here: Address) -> Shown:
         "holders": Paged(found, size=_FIRST_FEW),
         "named": Paged(sorted((each.node.name for each in scope.nodes), key=totals.natural), size=_ROWS),
     }
-    return Shown("search", {"scope": scope, **values})
+    return Shown("search", {"scope": scope, **values}, scope.status)
 
 
 def node(copy: Copy, here: Address) -> Shown:
