@@ -146,7 +146,7 @@ def _explain_workload(settings: Settings, workload: KueueWorkload, tokens: Token
 
 def _explain_pod(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
     rival = {"rival": pod.title} if is_rival(settings, pod) else {}
-    found = UnboundPod.of(pod, orders_for_gangs=settings.scale_up_gangs)
+    found = UnboundPod.of(pod, schedulers=settings.scheduler_names, orders_for_gangs=settings.scale_up_gangs)
     unbound = {"unbound": found.encode()} if found else {}
     member = explain_member(settings, pod) if pod.shape.gang else {}
     return {"tenant": pod.namespace, **_hold_or_offer(settings, pod, tokens), **unbound, **rival, **member}
@@ -167,8 +167,8 @@ def _hold_or_offer(settings: Settings, pod: Pod, tokens: Tokens) -> Fields:
     if pod.shape.runner or pod.shape.ticket or pod.shape.gang:  # no other pod refers to another object
         offer["tokens"] = tokens
     # A pod that names a request waits for that first.
-    if pod.shape.gang and not (names_request(pod.shape.ticket) or pod.terminating):
-        offer["gang"] = pod.shape.gang.key
+    if pod.shape.gang and not pod.terminating:
+        offer["later_gang" if names_request(pod.shape.ticket) else "gang"] = pod.shape.gang.key
     nomination = record_of(preempting(pod, pod.nominated, ())) if pod.nominated and not pod.gated else None
     return present(offer=offer, nomination=nomination, terminating=pod.terminating or None)
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from berth.model.cures import RELEASED
 from berth.model.gangs.orders import WantedSet
 from berth.model.hold import Hold
-from berth.model.kinds import GROUP_KINDS, JOBS, NODES
+from berth.model.kinds import GROUP_KINDS, JOBS, NODES, UNBOUND_PODS
 from berth.placement.bookings.waiting import held_back
-from berth.placement.gangs.gang import Gang, job_of
+from berth.placement.gangs.gang import Gang, awaiting_requests, job_of
 from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
 from berth.policy.gangs import mending, messages
@@ -114,6 +114,8 @@ def _awaiting(snapshot: Snapshot, gang: Gang, waiting: Waiting, now: float, mess
         cures.add(kind.name)  # its CRD may go
     if any((job := job_of(snapshot, pod)) and job.has_successors for pod in gang.waiting[:1]):
         cures.add(JOBS.name)  # the news that this is its last wave may come after its pods
+    if awaiting_requests(snapshot, gang):
+        cures.add(UNBOUND_PODS.name)  # its message counts them, and they may be deleted
     # Until so many pods wait, one more needs no decision at once: see lib/gangs.lua.
     pods = MOST_READ if gang.problem else 0 if gang.placed else gang.missing.size
     outcome = Outcome(gang.key, park=Park(gang.key, frozenset(cures), snapshot.position), note=str(pods))

@@ -252,6 +252,33 @@ def test_a_gang_that_consumes_a_request_waits_for_it_and_holds_its_room_once(off
     assert office.request("r").ended_at
 
 
+@pytest.mark.parametrize("stated", [{}, {"berth/gang-size": "3"}])
+def test_members_that_wait_for_a_request_are_counted(office, stated):
+    office = office(gpu_node("a", 1))
+    office.ask("r", 2, "100m", template={"resources": {GPU: 1}})
+    office.run(*gang("g", 3, pods=[0], consumes="r"))
+    office.run(gpu_pod("launcher", annotations={"berth/gang": "g"} | stated))
+    one = 'gang "g": 2 of 3 pods exist; 1 waits for a ProvisioningRequest'
+    assert office.told("launcher") == one
+    office.run(*gang("g", 3, pods=[1], consumes="r")).wake_gangs()
+    assert office.told("launcher") == 'gang "g": 3 of 3 pods exist; 2 wait for a ProvisioningRequest'
+    assert office.delete("g-1").told("launcher") == one
+    office.run(*gang("g", 3, pods=[2], consumes="r"), gpu_node("b", 2))
+    assert office.bound().keys() == {"launcher", "g-0", "g-2"}
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_a_member_with_no_size_takes_it_from_a_gang_of_one_that_waits(office, together):
+    sized = member("sized", "g", 1, gpus=8)
+    large, small = (
+        gpu_pod(name, gpus, annotations={"berth/gang": "g"}) for name, gpus in (("l", 8), ("s", 1))
+    )
+    office = office(gpu_node("a", 2))
+    office.run(sized, large, small) if together else office.run(sized).run(large, small)
+    assert office.bound().keys() == {"s"}
+    assert f"Insufficient {GPU}" in office.told("l")
+
+
 def test_members_beyond_the_requests_slots_need_room_too(office):
     office = office(gpu_node("a", 2))
     office.ask("r", 2, "100m", template={"resources": {GPU: 1}})

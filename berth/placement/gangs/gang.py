@@ -13,8 +13,10 @@ from berth.model.job import Job
 from berth.model.kinds import GROUP_KINDS, JOBS, UNSERVED
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts
+from berth.model.requests.consumer import names_request
+from berth.model.requests.unbound import UnboundPod
 from berth.placement.bookings.index import Slots
-from berth.placement.gangs.index import Members
+from berth.placement.gangs.index import Members, WaitingApart
 from berth.placement.snapshot import Snapshot
 
 _MOST_SIZES_NAMED = 4
@@ -77,7 +79,8 @@ def gang_of(snapshot: Snapshot, key: str, waiting: Sequence[Pod]) -> Gang:
     members, group = list(map(membership_of, pods)), None
     if (kind := GROUP_KINDS.get(name.source)) is None:
         former = chain((slot.pod.shape.gang for slot in slots), (pod.gang for pod in index.succeeded(key)))
-        minimum, problem = _annotated_minimum(members, former)
+        apart = (pod.gang for pod in snapshot.view(WaitingApart).of(key).values())
+        minimum, problem = _annotated_minimum(members, apart, former)
     elif kind.name in snapshot.objects(UNSERVED):
         return Gang(key, name, Quorum(), Quorum(), placed, waiting, slots)
     elif (group := snapshot.objects(kind).get(name.title)) is None:
@@ -93,6 +96,16 @@ def gang_of(snapshot: Snapshot, key: str, waiting: Sequence[Pod]) -> Gang:
     return Gang(key, name, minimum, missing, placed, waiting, slots, group, problem, succeeded)
 
 
+def awaiting_requests(snapshot: Snapshot, gang: Gang) -> list[UnboundPod]:
+    """The members that exist but are not among `gang.waiting`, since they wait for their requests first."""
+    joined = {pod.uid for pod in gang.waiting}
+    return [
+        pod
+        for uid, pod in snapshot.view(WaitingApart).of(gang.key).items()
+        if names_request(pod.ticket) and uid not in joined and uid not in snapshot.holds
+    ]
+
+
 def job_of(snapshot: Snapshot, pod: Pod) -> Job | None:
     """The Job that controls a member, and not an earlier or later one of its name."""
     kind, _, title = pod.shape.job.partition("/")
@@ -100,11 +113,10 @@ def job_of(snapshot: Snapshot, pod: Pod) -> Job | None:
     return job if job and job.uid == membership_of(pod).controller.uid else None
 
 
-def _annotated_minimum(
-    members: Sequence[Membership], former: Iterable[Membership | None]
-) -> tuple[Quorum, str]:
-    """The only member that stated the size may have ended."""
-    sizes = sorted({member.size for member in members} - {0} or {each.size for each in former if each} - {0})
+def _annotated_minimum(*sources: Iterable[Membership | None]) -> tuple[Quorum, str]:
+    """From the first source that states a size. The only member with one may wait apart, or have ended."""
+    stated = ({member.size for member in source if member and member.size} for source in sources)
+    sizes = sorted(next(filter(None, stated), set[int]()))
     if len(sizes) == 1:
         return Quorum(sizes[0]), ""
     if not sizes:

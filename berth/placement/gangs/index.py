@@ -1,6 +1,6 @@
-"""Each gang's members that have room, and those that have succeeded."""
+"""Each gang's members that have room, that have succeeded, or that wait apart from it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from berth.model.gangs.membership import GangName, Membership
 from berth.model.gangs.pod_group import PodGroup
 from berth.model.gangs.succeeded import SucceededPod
 from berth.model.hold import Hold, HoldState
-from berth.model.kinds import GROUP_KINDS, NODES, SUCCEEDED_PODS, Kind
+from berth.model.kinds import GROUP_KINDS, NODES, SUCCEEDED_PODS, UNBOUND_PODS, Kind
 from berth.model.quantity import Amounts
 from berth.model.requests.booking import OPEN
+from berth.model.requests.unbound import UnboundPod
 from berth.placement.arrays import ABSENT, Mask
 from berth.placement.snapshot import Snapshot, View
 
@@ -62,6 +63,28 @@ class Members(View):
             if other and share_a_domain(member, other) and node and label in node.labels:
                 return node.labels[label]
         return None
+
+
+class WaitingApart(View):
+    """The members that may wait outside their gang's group in the queue, where its cycle cannot read them."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self._by_gang: dict[str, dict[str, UnboundPod]] = {}
+        for uid, pod in snapshot.objects(UNBOUND_PODS).items():
+            self.object_changed(UNBOUND_PODS, uid, None, pod)
+
+    def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
+        if isinstance(old, UnboundPod) and old.gang:
+            del self._by_gang[old.gang.key][key]
+            if not self._by_gang[old.gang.key]:
+                del self._by_gang[old.gang.key]
+        if isinstance(new, UnboundPod) and new.gang:
+            self._by_gang.setdefault(new.gang.key, {})[key] = new
+
+    def of(self, key: str) -> Mapping[str, UnboundPod]:
+        """By UID."""
+        return self._by_gang.get(key, {})
 
 
 class SizedGroups(View):

@@ -9,7 +9,7 @@ from berth.model.requests.order import open_order
 from berth.model.requests.request import PROVISIONED
 from berth.placement.bookings.index import Tickets
 from berth.placement.bookings.shortage import Lack, in_the_way, lacks_of
-from berth.placement.gangs.gang import Gang, membership_of
+from berth.placement.gangs.gang import Gang, awaiting_requests, membership_of
 from berth.placement.gangs.min_resources import Deficit
 from berth.placement.snapshot import Snapshot
 from berth.policy.gangs.ordering import request_of_gang
@@ -31,7 +31,7 @@ def objection(snapshot: Snapshot, gang: Gang) -> str:
         return about(gang, gang.problem)
     if gang.is_open or is_complete(gang):
         return ""
-    return _incomplete(gang) + _why_no_more_come(snapshot, gang)
+    return _incomplete(snapshot, gang) + _why_no_more_come(snapshot, gang)
 
 
 def _why_no_more_come(snapshot: Snapshot, gang: Gang) -> str:
@@ -49,15 +49,18 @@ def _why_no_more_come(snapshot: Snapshot, gang: Gang) -> str:
     return ""
 
 
-def _incomplete(gang: Gang) -> str:
-    size = gang.minimum.size
-    absent = gang.missing.less(map(membership_of, gang.waiting))
+def _incomplete(snapshot: Snapshot, gang: Gang) -> str:
+    size, consumers = gang.minimum.size, awaiting_requests(snapshot, gang)
+    members = (*map(membership_of, gang.waiting), *(pod.gang for pod in consumers if pod.gang))
+    absent = gang.missing.less(members)
     parts = [f"{size - absent.size} of {size} pods exist"]
     parts += [
         f'{count} more of "{role}" must come' for role, count in sorted(absent.roles.items())[:_MOST_NAMED]
     ]
-    if gated := sum(pod.gated for pod in gang.waiting):
+    if gated := sum(pod.gated for pod in gang.waiting) + sum(bool(pod.gated_shape) for pod in consumers):
         parts.append(f"{gated} {'has' if gated == 1 else 'have'} scheduling gates")
+    if held := sum(not pod.gated_shape for pod in consumers):
+        parts.append(f"{held} {'waits' if held == 1 else 'wait'} for a ProvisioningRequest")
     return about(gang, "; ".join(parts))
 
 

@@ -2,7 +2,7 @@
 -- One that is gone may have a fate: see `seats.leave`.
 -- With doomed, it is a gang's member that is marked as a victim.
 -- With rival (its name), it is another scheduler that runs under one of our names, which shuts the gate.
--- With unbound (a slim model), a request stands for it and it has no node yet.
+-- With unbound (a slim model), it has no node yet, and a request or a gang counts it.
 -- Keys: objects, rivals.
 --include consumers
 --include gang_slots
@@ -63,6 +63,7 @@ local function ingest_pod(change)
       if item and item.digest ~= change.offer.digest then gangs.see_change(item) end
       change.offer.id, change.offer.body, change.offer.tenant = change.key, change.body, change.tenant
       queue.offer('pods', change.offer, change.offer.gang and gangs.joining(change.offer.gang))
+      if change.offer.later_gang and not item then gangs.see_consumer(change.offer.later_gang, change.key) end
       preemption.see_waiting(change)
     end
   end

@@ -57,7 +57,7 @@ at_end(function()
   end
 end)
 
--- Parks a pod's item, which is nowhere, with its gang.
+-- Parks a pod's item with its gang. The item must not be active, owned or parked already.
 function gangs.join(key, id, item)
   item.group, item.gang, item.lane = key, true, 'decide'
   queue.save('pods', id, item)
@@ -69,6 +69,11 @@ end
 -- For `queue.offer`, to park a new pod with its gang at once.
 function gangs.joining(key)
   return function(_, id, item) gangs.join(key, id, item) end
+end
+
+-- For a new member that waits for its request before it joins. The members that have joined are told the new count.
+function gangs.see_consumer(key, id)
+  if queue.get('gangs', key) then gangs.stir(key, queue.get('pods', id)) end
 end
 
 -- For a pod's item, or nil, before it changes or goes.
