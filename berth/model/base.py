@@ -61,5 +61,13 @@ def seconds(timestamp: str | None) -> int:
     return int(datetime.fromisoformat(timestamp).timestamp()) if timestamp else 0
 
 
+def controller_of(metadata: Raw) -> Raw:
+    """The owner reference of an object's controller. Empty if it has none."""
+    for owner in metadata.get("ownerReferences") or ():
+        if owner.get("controller"):
+            return dict(owner)
+    return {}
+
+
 def qualified(namespace: str, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name

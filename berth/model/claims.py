@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
-from berth.model.base import Part, Raw, SlimModel, seconds
+from berth.model.base import Part, Raw, SlimModel, controller_of, seconds
 from berth.model.capacity import Quantities, quantities
 from berth.model.constraints import Toleration
 from berth.model.devices import config_flaw, expressions, unknown_field
@@ -102,7 +102,7 @@ class Claim(SlimModel):
         return {
             "uid": metadata["uid"],
             "version": metadata.get("resourceVersion", ""),
-            "owner": controller_of(metadata),
+            "owner": controller_of(metadata).get("uid", ""),
             "terminating": bool(metadata.get("deletionTimestamp")),
             "allocated": status.get("allocation") is not None,
             "users": [each["uid"] for each in status.get("reservedFor") or ()],
@@ -163,10 +163,6 @@ class AllocationInFlight(SlimModel):
     def is_decided_by(self, claim: Claim | None) -> bool:
         """Whether the claim in this state shows the write's outcome, whatever it was."""
         return claim is None or claim.uid != self.uid or int(claim.version) > int(self.version)
-
-
-def controller_of(metadata: Raw) -> str:
-    return next((each["uid"] for each in metadata.get("ownerReferences") or () if each.get("controller")), "")
 
 
 class _Unsupported(Exception):

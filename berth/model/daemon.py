@@ -1,6 +1,6 @@
 """Recognises the pods that come with a node: those of DaemonSets, and static pods."""
 
-from berth.model.base import Raw
+from berth.model.base import Raw, controller_of
 
 _MIRROR = "kubernetes.io/config.mirror"
 _DECLARED = "cluster-autoscaler.kubernetes.io/daemonset-pod"
@@ -13,8 +13,8 @@ def daemon_name(kind: str, name: str) -> str:
 def cut_daemon(metadata: Raw, node: str) -> str:
     """What such a pod has in common with its like on other nodes of its namespace. Empty for other pods."""
     annotations = metadata.get("annotations") or {}
-    owner = next((each for each in metadata.get("ownerReferences") or () if each.get("controller")), None)
-    kind = owner.get("kind", "") if owner else ""
+    owner = controller_of(metadata)
+    kind = owner.get("kind", "")
     if node and (kind == "Node" or _MIRROR in annotations):
         # The kubelet appends its node's name to that in the manifest.
         return daemon_name("static", metadata.get("name", "").removesuffix(f"-{node}"))

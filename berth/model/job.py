@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from berth.model.base import Raw, SlimModel
+from berth.model.base import Raw, SlimModel, controller_of
 
 _WATCHED = {
     ("batch/v1", "Job"): "jobs",
@@ -21,7 +21,7 @@ class Job(SlimModel):
     has_successors: bool = False
     """Whether a pod that succeeds may be followed by another."""
     needless: int = 0
-    """By how many `wanted` is below the Job's parallelism."""
+    """How many fewer pods it wants than at its full width, because too few completions are left."""
     uid: str = ""
 
     @classmethod
@@ -56,8 +56,7 @@ def _count(indexes: str) -> int:
 
 def cut_job(metadata: Raw) -> str:
     """`kind/namespace/name` of a pod's controller. A kind that Berth watches has its name in the ledger."""
-    for owner in metadata.get("ownerReferences") or ():
-        if owner.get("controller"):
-            kind = _WATCHED.get((owner["apiVersion"], owner["kind"]), "other")
-            return f"{kind}/{metadata.get('namespace') or 'default'}/{owner['name']}"
-    return ""
+    if not (owner := controller_of(metadata)):
+        return ""
+    kind = _WATCHED.get((owner["apiVersion"], owner["kind"]), "other")
+    return f"{kind}/{metadata.get('namespace') or 'default'}/{owner['name']}"

@@ -2,8 +2,8 @@
 
 from typing import Self
 
-from berth.model.base import Raw, SlimModel
-from berth.model.claims import Claim, controller_of
+from berth.model.base import Raw, SlimModel, controller_of
+from berth.model.claims import Claim
 from berth.model.selectors import NodeSelector
 
 API_VERSION = "resource.k8s.io/v1alpha2"
@@ -54,7 +54,7 @@ class SchedulingContext(SlimModel):
         return cls(
             uid=metadata["uid"],
             version=metadata["resourceVersion"],
-            owner=controller_of(metadata),
+            owner=controller_of(metadata).get("uid", ""),
             potential=spec.get("potentialNodes") or (),
             selected=spec.get("selectedNode") or "",
             unsuitable={

@@ -8,6 +8,11 @@ from berth.model.features import declared_features
 from berth.model.images import pack_node_images
 from berth.model.quantity import LARGEST_AMOUNT, Amounts, amount
 
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+CORDON = "node.kubernetes.io/unschedulable"
+"""The key of the taint that a cordoned node gets."""
+
 
 class Taint(Part):
     key: str

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from berth.model.base import Raw, SlimModel
+from berth.model.base import Raw, SlimModel, controller_of
 from berth.model.selectors import Selector
 
 _SPREADING_CONTROLLERS = (
@@ -39,7 +39,7 @@ class CoreWorkload(Workload):
 
 def cut_controller(metadata: Raw) -> tuple[str, str] | None:
     """The kind and name of a pod's controller, if it is one whose pods are spread."""
-    for owner in metadata.get("ownerReferences") or ():
-        if owner.get("controller") and (owner.get("apiVersion"), owner.get("kind")) in _SPREADING_CONTROLLERS:
-            return owner["kind"], owner["name"]
+    owner = controller_of(metadata)
+    if (owner.get("apiVersion"), owner.get("kind")) in _SPREADING_CONTROLLERS:
+        return owner["kind"], owner["name"]
     return None

@@ -7,15 +7,15 @@ import durationpy
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from berth.model.constraints import NodeAffinity, Spread
+from berth.model.node import HOSTNAME, ZONE
 from berth.model.selectors import NodeTerm
 from berth.model.unknown import NODE_AFFINITY, unknown_in
 from berth.placement.plugin import Arguments
 from berth.scheduler_config import Section
 
-HOSTNAME = "kubernetes.io/hostname"
 _SYSTEM_SPREAD = (
     Spread(max_skew=3, topology_key=HOSTNAME, when_unsatisfiable="ScheduleAnyway"),
-    Spread(max_skew=5, topology_key="topology.kubernetes.io/zone", when_unsatisfiable="ScheduleAnyway"),
+    Spread(max_skew=5, topology_key=ZONE, when_unsatisfiable="ScheduleAnyway"),
 )
 _MOST_ITEMS = 100
 

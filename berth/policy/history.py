@@ -10,6 +10,7 @@ from berth.model.history import MOST_RELATED, Entry, Ref, Topic
 from berth.model.hold import Hold
 from berth.model.migration import Migration
 from berth.model.pod import Pod
+from berth.model.requests.labels import JOB_NAME_LABEL
 from berth.model.requests.order import Order, order_in
 from berth.model.requests.request import BOOKING_DEGRADED, BOOKING_EXPIRED, FAILED, PROVISIONED, Request
 from berth.placement.gangs.gang import Gang
@@ -24,7 +25,6 @@ _REASONS = {
     (FAILED, "True"): "Failed",
 }
 _OWN_REASONS = {"CapacityBookingConsumed": "Consumed", PREEMPTED: "Preempted"}
-_JOB_LABEL = "batch.kubernetes.io/job-name"
 _WORKLOAD_OF_JOB = re.compile(r"job-(.+)-[0-9a-f]{5}")  # as Kueue names it
 _MOST_NODES_NAMED = 4
 
@@ -170,7 +170,7 @@ def _jobs_of(request: Request, status: Status) -> Iterator[Ref]:
 
 def _owners(pod: Pod) -> Iterator[Ref]:
     shape = pod.shape
-    if job := shape.labels.get(_JOB_LABEL):
+    if job := shape.labels.get(JOB_NAME_LABEL):
         yield Ref(kind="job", namespace=pod.namespace, name=job)
     if shape.gang:
         yield _gang(GangName.of(shape.gang.key))

@@ -11,10 +11,10 @@ import orjson
 from berth.kube.api import Json
 from berth.kube.providers.provider import Demand
 from berth.model.kinds import REQUESTS
+from berth.model.node import HOSTNAME
 from berth.model.quantity import spelled
 from berth.model.requests.booking import PodSet
 from berth.model.requests.request import Request
-from berth.policy.scale_up.templates import HOSTNAME
 
 NO_SCHEDULER = "berth-placeholder"
 ROLE = "berth/placeholder"

@@ -9,11 +9,10 @@ from berth.kube.providers import annotations
 from berth.kube.providers.provider import Booked, list_all
 from berth.kube.providers.resizing import Group, Resizing
 from berth.model.kinds import NODES
-from berth.model.node import Node
+from berth.model.node import HOSTNAME, Node
 from berth.model.node_group import Member
 from berth.model.quantity import spelled
 from berth.model.resource import Resource
-from berth.policy.scale_up.templates import HOSTNAME
 
 CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps", True)
 GROUP_LABEL = "berth/sandbox-group"

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple, Self
 from urllib.parse import quote, unquote
 
-from berth.model.base import Part, Raw
+from berth.model.base import Part, Raw, controller_of
 from berth.model.limits import GANG_NAME, GANG_SIZE
 from berth.model.requests.topology import TopologyRequest
 
@@ -138,7 +138,5 @@ def _size(text: str | None) -> tuple[int, str]:
 
 
 def _controller(metadata: Raw) -> Raw | None:
-    for owner in metadata.get("ownerReferences") or ():
-        if owner.get("controller"):
-            return {field: owner.get(field, "") for field in ("apiVersion", "kind", "name", "uid")}
-    return None
+    owner = controller_of(metadata)
+    return {field: owner.get(field, "") for field in ("apiVersion", "kind", "name", "uid")} if owner else None

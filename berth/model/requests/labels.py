@@ -6,7 +6,8 @@ from berth.model.base import Raw
 from berth.model.requests.admission import pod_terms
 from berth.model.requests.kueue import GROUP, KueueWorkload, Owner
 
-JOB_NAME = ("batch.kubernetes.io/job-name", "job-name")
+JOB_NAME_LABEL = "batch.kubernetes.io/job-name"
+JOB_NAME = (JOB_NAME_LABEL, "job-name")
 _JOB_UID = ("batch.kubernetes.io/controller-uid", "controller-uid")
 _PER_CONTROLLER = frozenset((*JOB_NAME, *_JOB_UID, "pod-template-hash", "controller-revision-hash"))
 

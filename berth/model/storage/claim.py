@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from berth.model.base import Part, Raw, SlimModel, qualified
+from berth.model.base import Part, Raw, SlimModel, controller_of, qualified
 from berth.model.quantity import amount
 from berth.model.selectors import Selector
 
@@ -48,9 +48,6 @@ class Claim(SlimModel):
         metadata, spec = raw.get("metadata") or {}, raw["spec"]
         annotations = metadata.get("annotations") or {}
         bound = bool(spec.get("volumeName")) and _BIND_COMPLETED in annotations
-        controllers = (
-            each["uid"] for each in metadata.get("ownerReferences") or () if each.get("controller")
-        )
         return cls(
             namespace=metadata.get("namespace", ""),
             name=metadata.get("name", ""),
@@ -69,7 +66,7 @@ class Claim(SlimModel):
             lost=(raw.get("status") or {}).get("phase") == "Lost",
             terminating=bool(metadata.get("deletionTimestamp")),
             selected_node=annotations.get(SELECTED_NODE, ""),
-            owner=next(controllers, ""),
+            owner=controller_of(metadata).get("uid", ""),
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from berth.model.cures import RELEASED
 from berth.model.features import HOST_NETWORK_USERS
 from berth.model.kinds import DEVICE_CLASSES, NODES, SERVER
-from berth.model.node import Taint
+from berth.model.node import CORDON, Taint
 from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.placement.arguments import FitArgs, NodeAffinityArgs
@@ -29,7 +29,7 @@ _NOT_ALLOWED = Reason("AddedAffinityMismatch", "node(s) didn't match scheduler-e
 _TOO_MANY_PODS = Reason("TooManyPods", "Too many pods")
 _INSUFFICIENT = Reason("InsufficientResource", "Insufficient {resource}")
 _LACKS_FEATURES = Reason("FeaturesNotDeclared", "node(s) didn't match Pod's required features")
-_CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+_CORDON = Taint(key=CORDON, effect="NoSchedule")
 
 
 class Understood(Rule):

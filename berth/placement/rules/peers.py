@@ -11,9 +11,10 @@ import orjson
 from berth.model.cures import PLACED, RELEASED
 from berth.model.hold import Hold
 from berth.model.kinds import NAMESPACES, NODES
+from berth.model.node import HOSTNAME
 from berth.model.pod import Pod
 from berth.model.shape import Shape, per_shape
-from berth.placement.arguments import HOSTNAME, SpreadArgs
+from berth.placement.arguments import SpreadArgs
 from berth.placement.arrays import Counts, Mask
 from berth.placement.peers.counts import ExistingTerms, PodCounts
 from berth.placement.peers.default_spread import SELECTING_KINDS, Workloads

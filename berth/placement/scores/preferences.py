@@ -7,9 +7,10 @@ import math
 
 import numpy as np
 
+from berth.model.node import HOSTNAME
 from berth.model.pod import Pod
 from berth.model.shape import Shape, digest, per_shape
-from berth.placement.arguments import HOSTNAME, NodeAffinityArgs, PodAffinityArgs, SpreadArgs
+from berth.placement.arguments import NodeAffinityArgs, PodAffinityArgs, SpreadArgs
 from berth.placement.arrays import Counts, Mask, Scores
 from berth.placement.matching import matching_term, untolerated
 from berth.placement.peers.counts import ExistingTerms, PodCounts

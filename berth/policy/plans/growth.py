@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from berth.model.kinds import NODES
-from berth.model.node import Node
+from berth.model.node import HOSTNAME, ZONE, Node
 from berth.model.taints import lasting_taints
 from berth.placement.filtering import eligible
 from berth.placement.matching import is_pinned
 from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
 from berth.policy.plans.attempt import Attempt
-from berth.policy.scale_up.templates import HOSTNAME, Template
+from berth.policy.scale_up.templates import Template
 
 _MOST_MODELS = 32
 _GROUP = "~"  # starts the new nodes' names, so that real ones win ties
@@ -69,7 +69,7 @@ class _Grower:
         snapshot, pod_set, pod = self._snapshot, attempt.sets[index], attempt.left[index][0]
         shape, allowed, row_of = pod.shape, eligible(snapshot, pod), snapshot.nodes.row_of
         terms = (*shape.affinity.pod_affinity.required, *shape.affinity.pod_anti_affinity.required)
-        keys = {each.topology_key for each in terms} | {pod_set.topology, "topology.kubernetes.io/zone"}
+        keys = {each.topology_key for each in terms} | {pod_set.topology, ZONE}
         keys |= {each.topology_key for each in shape.topology_spread_constraints}
         sorts: dict[tuple[object, ...], Node] = {}
         for name in self._originals:

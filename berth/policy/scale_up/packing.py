@@ -5,6 +5,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from berth.model.hold import HoldState, hold_for
+from berth.model.node import HOSTNAME
 from berth.model.pod import Pod
 from berth.model.requests.booking import PodSet
 from berth.placement.arrays import Mask
@@ -13,7 +14,7 @@ from berth.placement.bookings.domains import sharing_domain
 from berth.placement.bookings.fitting import occupy
 from berth.placement.nominees import copies_fitting
 from berth.placement.placer import Placement, Placer
-from berth.policy.scale_up.templates import HOSTNAME, Template
+from berth.policy.scale_up.templates import Template
 
 Waiting = dict[int, list[Pod]]
 """The pods without room, by set."""

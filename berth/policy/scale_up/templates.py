@@ -10,7 +10,7 @@ from statistics import median_high, median_low
 from typing import NamedTuple
 
 from berth.model.kinds import NODES
-from berth.model.node import Node, Taint
+from berth.model.node import HOSTNAME, Node, Taint
 from berth.model.node_group import NodeGroup
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts
@@ -21,7 +21,6 @@ from berth.placement.time_limit import check_time
 from berth.policy.scale_up.daemons import daemons_of, put_daemon
 from berth.policy.scale_up.majority import most_have
 
-HOSTNAME = "kubernetes.io/hostname"
 _MOST_SAMPLED = 25
 
 

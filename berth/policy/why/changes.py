@@ -10,7 +10,7 @@ import orjson
 
 from berth.model.hold import Hold
 from berth.model.kinds import NODES
-from berth.model.node import Taint
+from berth.model.node import CORDON, Taint
 from berth.model.quantity import spelled
 from berth.model.shape import Shape
 from berth.placement.placer import Placer
@@ -70,7 +70,7 @@ class _Search:
     def uncordoned(self) -> Iterator[Change]:
         cordoned = [node for _, node in sorted(self._snapshot.objects(NODES).items()) if node.unschedulable]
         for node in cordoned[:_MOST_TRIED]:
-            taints = tuple(each for each in node.taints if each.key != "node.kubernetes.io/unschedulable")
+            taints = tuple(each for each in node.taints if each.key != CORDON)
             opened = node.model_copy(update={"unschedulable": False, "taints": taints})
             with self._snapshot.what_if():
                 self._snapshot.put_object(NODES, node.name, opened)

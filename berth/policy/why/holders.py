@@ -9,6 +9,7 @@ from berth.model.kinds import KINDS
 from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN, SPENT, request_of
 from berth.model.requests.consumer import names_request
+from berth.model.requests.labels import JOB_NAME_LABEL
 from berth.model.shape import Shape, per_shape
 from berth.placement.bookings.arrivals import KEEPER
 from berth.placement.bookings.index import Tickets
@@ -21,7 +22,7 @@ from berth.policy.room import counted
 
 _MOST_NODES = 8
 _JOB_LABELS = (
-    "batch.kubernetes.io/job-name",
+    JOB_NAME_LABEL,
     "job-name",
     "jobset.sigs.k8s.io/jobset-name",
     "leaderworkerset.sigs.k8s.io/group-key",
