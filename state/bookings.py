@@ -348,7 +348,7 @@ def _parse(
 
 
 def _seat(text: str, tag: str = "") -> Seat:
-    """Of a seat's text, or a kept slot's."""
+    """Decodes a seat, or a kept slot as the seat that it came from."""
     seat = orjson.loads(text)
     amounts = tuple(sorted(dict(seat.get("amounts", ())).items()))
     return Seat(seat["set"], seat["node"], seat.get("kept", seat)["job"], amounts, tag)

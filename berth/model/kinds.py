@@ -173,7 +173,7 @@ VOLCANO_GROUPS = Kind(
     optional=True,
 )
 GROUP_KINDS = {Source.COSCHEDULING: POD_GROUPS, Source.VOLCANO: VOLCANO_GROUPS}
-# Before PODS, which so is the kind that a map by resource has.
+# Listed before PODS, so that a map from resource to kind ends up with PODS.
 SUCCEEDED_PODS = Kind(
     Resource("v1", "Pod", "pods", True),
     SucceededPod,
@@ -197,7 +197,7 @@ KINDS: dict[str, Kind[Slim]] = {
 }
 
 JOB_KINDS = (JOBS, REPLICA_SETS, STATEFUL_SETS, REPLICATION_CONTROLLERS, KUEUE_WORKLOADS)
-"""Those that tell whether a pod will be replaced."""
+"""The controllers whose objects tell whether a pod will be replaced."""
 
 # Not watched: the ledger's scripts write these, and snapshots follow them like the others.
 ALLOCATIONS_IN_FLIGHT = Kind(CLAIMS.resource, AllocationInFlight, alias="allocations-in-flight")

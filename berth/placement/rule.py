@@ -84,7 +84,7 @@ class Rule(Plugin):
     required: ClassVar[bool] = False
     """No profile may turn it off."""
     stock: ClassVar[Stock | None] = None
-    """With one, pods can preempt for what `reserve` hands out, and kept room covers it."""
+    """If the rule has a stock, pods can preempt for what `reserve` hands out, and kept room covers it."""
 
     @property
     def reads_pods(self) -> bool:

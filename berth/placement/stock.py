@@ -34,7 +34,7 @@ class Supply(NamedTuple):
     sort: Hashable
     """Equal for pods that ask for the same."""
     free: Scores
-    """Now. A fraction says how near it is to one more."""
+    """With what is free now. A fraction says how near the node is to taking one more pod."""
     most: Scores
     """If nothing were taken. It may be too high."""
 

@@ -18,7 +18,7 @@ from tasks.runtime import Runtime
 log = logging.getLogger(__name__)
 
 _PAUSE = Backoff(1, 30)
-"""Follows every write. So a group whose pods churn, or whose status another controller keeps, costs few."""
+"""The pause after each write. It limits writes where pods churn, or another controller keeps the status."""
 
 
 def write_group_statuses(runtime: Runtime) -> str:
@@ -26,7 +26,7 @@ def write_group_statuses(runtime: Runtime) -> str:
 
 
 def admit_groups(runtime: Runtime) -> str:
-    """The same write, with less patience, for a group whose pods may not come until it is `Inqueue`."""
+    """Writes the status sooner for a group whose operator may create no pod until it is `Inqueue`."""
     return drain(runtime, ADMISSION_QUEUE, _admit)
 
 

@@ -33,7 +33,7 @@ _SETS = TypeAdapter(list[WantedSet])
 
 
 def want_nodes(runtime: Runtime, wanted: Mapping[str, Sequence[WantedSet]]) -> None:
-    """By gang. It only queues the writes."""
+    """`wanted` is by gang's key. This only queues the writes."""
     offers, withdrawn = [], []
     for key, sets in wanted.items():
         if sets or request_of_gang(runtime.snapshot, key):
@@ -111,7 +111,7 @@ def _is_being_delivered(runtime: Runtime, request: Request, now: float) -> bool:
 
 
 def _has_template(runtime: Runtime, key: str, namespace: str, wanted: WantedSet) -> bool:
-    """Makes it if need be. False if its pod has gone or been bound, which the gang is about to learn."""
+    """Creates the template if need be. False if its pod has gone or been bound meanwhile."""
     if qualified(namespace, wanted.template) in runtime.snapshot.objects(POD_TEMPLATES):
         return True
     pod = runtime.api.get(PODS.resource.path(namespace, wanted.pod))

@@ -67,7 +67,7 @@ class Reservation:
         self._changes = Changes()
         """Since the decision was last brought up to date."""
         self._refusals = 0
-        """Of the commits that were made with the turn."""
+        """How many commits the ledger refused while this worker had the turn."""
 
     def run(self) -> Reserved:
         """Leaves the snapshot up to date. Raises `OverTime`, `GroupsNeeded`, or one of the three above."""

@@ -96,7 +96,7 @@ class Booking(NamedTuple):
     owes: bool = False
     """Whether any room waits for the status to be written."""
     jobs: frozenset[str] = frozenset()
-    """The Jobs whose pods have come, and "" for all other controllers. None under a Workload."""
+    """The Jobs whose pods have come, and "" for all other controllers. Empty under a Workload."""
 
     @property
     def size(self) -> int:

@@ -79,7 +79,7 @@ class KueueWorkload(SlimModel):
         return self.quota_reserved and not has_stopped
 
     def pod_set_of(self, request: str, template: str) -> WorkloadPodSet | None:
-        """The one that Kueue made this PodTemplate of this ProvisioningRequest from."""
+        """The pod set behind one of a request's PodTemplates, found by the name that Kueue gives those."""
         return next(
             (each for each in self.pod_sets if _shortened(f"ppt-{request}-{each.name}") == template), None
         )

@@ -15,7 +15,7 @@ class TopologyRequest(Part):
     preferred: str = ""
     """The node label of which its pods should see as few values as they can."""
     pod_set_group_name: str = ""
-    """The sets of one group count as one for both."""
+    """Sets with the same group name count as one set for `required` and `preferred`."""
 
     @classmethod
     def cut(cls, metadata: Raw) -> Self:

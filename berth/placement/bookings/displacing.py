@@ -30,12 +30,12 @@ class Victim(NamedTuple):
 
     @property
     def is_kept(self) -> bool:
-        """Whether it is no whole booking, but one slot that is kept for a replacement."""
+        """Whether this is one slot that is kept for a replacement, and not a whole booking."""
         return self.slots[0].kept
 
     @property
     def mark(self) -> Hold:
-        """A nomination of nothing, so that it expires."""
+        """Marks the booking as displaced. The mark is a nomination with no room, since those expire."""
         slot = self.slots[0]
         pod = slot.pod._replace(shape=bare(slot.pod.shape))
         return nomination_for(_mark_of(self.request.uid), pod, slot.node, {})

@@ -13,7 +13,7 @@ from berth.placement.placer import Placement, Placer
 from berth.placement.time_limit import paced
 
 MOST_DOMAINS = 256
-"""That are tried for one group, of those that have the resources for it."""
+"""How many domains are tried for one group of sets, among those that have the resources for it."""
 _MOST_PREFERRED = 4
 _MOST_ROUNDS = 16
 

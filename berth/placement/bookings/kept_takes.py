@@ -68,7 +68,7 @@ class KeptTakes:
         return None
 
     def undo(self, length: int) -> None:
-        """Goes back to when it had this length."""
+        """Takes back all but the first `length` choices."""
         self._drop_after(length)
         self._used_up.clear()
 

@@ -72,7 +72,7 @@ def moves_for_lost(
 
 @contextmanager
 def _without_kept_room(snapshot: Snapshot) -> Iterator[None]:
-    """A promise comes before a request that still waits for one."""
+    """Booked slots may move into the room that is kept for requests that still wait."""
     with snapshot.what_if():
         for hold in kept_room(snapshot):
             snapshot.drop_hold(hold.id)

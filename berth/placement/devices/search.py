@@ -74,7 +74,7 @@ class Candidate(NamedTuple):
     costs: tuple[tuple[int, tuple[int, ...]], ...] = ()
     """What each option would consume of those."""
     draws: tuple[Draw, ...] = ()
-    """Made once, however many shares it gives."""
+    """Its draws on shared counters. They count once, however many claims share the device."""
 
 
 Solution = tuple[tuple[Option, tuple[int, ...]], ...]

@@ -106,5 +106,5 @@ class Usage:
         return self._counters[pool.id]
 
     def forget(self, pool: PoolId) -> None:
-        """Its counters are to be added up again."""
+        """Drops the pool's cached counters, so that the next reading adds them up again."""
         self._counters.pop(pool, None)

@@ -56,7 +56,7 @@ def pods_to_come(snapshot: Snapshot, wanted: Amounts, first: Pod) -> tuple[PodSe
 
 
 def _owed(snapshot: Snapshot) -> Counter[str]:
-    """To the groups that have begun. That of the first pod has not."""
+    """What the groups that already have a placed pod still lack of their `minResources`."""
     owed, members = Counter[str](), snapshot.view(Members)
     for key, wanted in paced(snapshot.view(SizedGroups).wanted.items()):
         if placed := members.placed(key):

@@ -23,7 +23,7 @@ from berth.placement.time_limit import paced
 
 class Cost(NamedTuple):
     runs: bool
-    """It is not just room that is kept for a replacement."""
+    """Whether a pod would be evicted. False for room that is only kept for a replacement."""
     breaks_budget: bool
     priority: int
     is_whole_gang: bool

@@ -86,5 +86,5 @@ def pod_set_of(snapshot: Snapshot, pod: Pod, size: int) -> PodSet:
 
 @per_shape
 def _as_a_template(shape: Shape) -> Shape:
-    """The search sees to the topology itself, and the members that have slots have taken them before it."""
+    """No gang, as the search applies the topology itself. No ticket, as slots were taken before it."""
     return shape.changed(gang=None, ticket=None)

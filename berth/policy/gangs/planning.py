@@ -56,7 +56,7 @@ class Shortfall(NamedTuple):
     lacking: Sequence[Deficit] = ()
     """If its first pod may not start for want of its `minResources`."""
     to_come: tuple[PodSet, ...] = ()
-    """Then, the pods that those stand for."""
+    """With `lacking`: stand-ins for the pods that the `minResources` are for."""
 
     @property
     def pods(self) -> int:

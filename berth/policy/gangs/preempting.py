@@ -87,7 +87,7 @@ def _awaited(snapshot: Snapshot, own: Sequence[Hold], preemptor: Pod) -> set[str
 def _nominate(
     snapshot: Snapshot, choice: Choice, before: dict[str, str], awaited: set[str]
 ) -> list[Renomination]:
-    """The last names the victims, so that the others' statuses are written before any eviction."""
+    """Only the last one names the victims, so all other members' statuses are written before any eviction."""
     holds = sorted((each.hold for each in choice.placements if not each.hold.slot), key=lambda hold: hold.id)
     is_new = not choice.victims <= awaited or any(before.get(hold.id) != hold.node for hold in holds)
     displaced = [displace(snapshot, hold.pod, hold.node) if is_new else () for hold in holds]

@@ -29,7 +29,7 @@ class Attempt:
         self.left = self._all_pods()
         """The pods of each set that have no room."""
         self.holds_room = False
-        """Until it does, `placements` are only its best try."""
+        """While this is false, `placements` are only its best try."""
 
     @property
     def short(self) -> int:
@@ -64,7 +64,7 @@ class Attempt:
         return [each for _, each in placer.place(pods, within) if isinstance(each, Placement)]
 
     def preempt(self, snapshot: Snapshot) -> Preemption | None:
-        """That by which the pods that are left would get room. It adds their nominations."""
+        """The preemption that would give the remaining pods room. It adds their nominations."""
         return by_pods(snapshot, (pod for pods in self.left for pod in pods))
 
     def confine(self, index: int, domain: str | None) -> None:

@@ -29,7 +29,7 @@ class Health(StrEnum):
 
 
 class Wait(NamedTuple):
-    """For any of the cures, after that log position."""
+    """The request waits for any of `cures` to be offered after the log `position`."""
 
     cures: frozenset[str]
     position: int

@@ -34,7 +34,7 @@ def evicted_for(snapshot: Snapshot, uid: str) -> list[KueueWorkload]:
 
 
 def nodes_of(snapshot: Snapshot, victims: Collection[KueueWorkload]) -> set[str]:
-    """Where they still have pods. It goes through every hold, so ask seldom."""
+    """The nodes where the victims still have pods. It goes through every hold, so ask seldom."""
     if not victims:
         return set()
     own = {workload_ticket(each.namespace, each.name) for each in victims}

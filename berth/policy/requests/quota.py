@@ -124,7 +124,7 @@ class _Account(NamedTuple):
 
     existing: Pods
     due: Pods
-    """Those that it will have, the existing ones included."""
+    """All the pods that it will have, the existing ones included."""
 
     def to_come(self, quota: ResourceQuota) -> Counter[str]:
         return _sum(quota, self.due) - _sum(quota, self.existing)

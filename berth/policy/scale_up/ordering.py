@@ -47,7 +47,7 @@ class NodeGroups(Part):
     """None if an autoscaler chooses the nodes."""
     daemon_sets: dict[str, PodTemplate]
     problem: str = ""
-    """Why nothing can be ordered from any."""
+    """Why nothing can be ordered from any group."""
 
 
 class GroupsNeeded(Exception):

@@ -23,7 +23,7 @@ class Admission(NamedTuple):
 
     @property
     def awaited(self) -> Request | None:
-        """The request, unless the Workload has since lost its quota or the request its part."""
+        """None if the Workload has stopped, or the request has ended and Kueue gives another reason."""
         workload, request = self.workload, self.request
         if workload and not workload.goes_on:
             return None

@@ -1,6 +1,6 @@
 -- change: key, and if the request is there and ours: body, brief (the body less its record), offer,
 --         and with a live record, stored = { revision, booking, steps }. If it is another controller's: others (its name).
--- With for_gang (a key), Berth made it for that gang, which is to say whether it still wants it.
+-- With for_gang (a key), Berth made it for that gang, and the gang decides whether it is still wanted.
 -- Only the first sight of a request in an epoch restores its slots. From then on the status follows the ledger,
 -- so an event, however old, neither drops a slot nor revives one.
 -- Keys: revisions.
