@@ -17,8 +17,9 @@ sandbox: .venv/sandbox.done ## run a local cluster with Berth as its scheduler (
 demo: .venv/sandbox.done ## run Berth and a workload on a local control plane
 	@$(BIN)/berth demo $(ARGS)
 
+# Many tests wait for leases and servers, so three processes keep two cores busy.
 test: lint ## lint, check types and layers, and run every test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 SLOW := ask/test_against_the_scheduler.py ask/test_operators.py ask/test_why_waits.py \
 	benchmarks page cli/test_watchdog.py deploy/test_chart.py devices/test_rule.py gangs kube/test_watch_faults.py \
