@@ -31,8 +31,9 @@ def test_pods_and_bookings_leave_whole_nodes_and_what_is_stranded_is_shown(
     cluster.create_all([*(gpu_node(name, 4, 16) for name in "abc"), pod("hog", 13, node="c")])
     assert advice().endswith(f"Set BERTH_SCARCE_RESOURCES={GPU}.")
     berth.start(scarce_resources=GPU)
-    cluster.create_all([gpu_pod(f"p{n}") for n in range(2)])
-    eventually(lambda: len(cluster.placements()) == 3)
+    for name in ("p0", "p1"):  # in turn, since two workers at once may each choose another empty node
+        cluster.create(gpu_pod(name))
+        eventually(lambda name=name: cluster.node_of(name))
     (used,) = {cluster.node_of(f"p{n}") for n in range(2)}
     cluster.create_all([pod_template("t", 4, "8Gi", resources={GPU: 1}), request("more", {"t": 2})])
     helpers.answer(cluster, "more")
