@@ -150,7 +150,7 @@ class Settings(BaseSettings):
         (), description="Resources or DeviceClasses that placement avoids stranding: `nvidia.com/gpu`."
     )
     pod_initial_backoff: Seconds = Field(1, description="Seconds before a failed write is tried again.")
-    pod_max_backoff: Seconds = Field(10, description="Longest such delay, in seconds.")
+    pod_max_backoff: Seconds = Field(10, description="Longest such delay, also of a gang, in seconds.")
     volume_bind_timeout: Seconds = Field(
         600, description="Seconds that a pod keeps its node while its volumes are bound or provisioned."
     )
@@ -180,7 +180,7 @@ class Settings(BaseSettings):
     booking_duration: Seconds = Field(600, description="Seconds that a booking waits for its pods.")
     booking_max_duration: Seconds = Field(86400, description="Cap on a request's `BookingSeconds`.")
     replacement_wait: SecondsOrOff = Field(
-        600, description="Seconds that a lost consumer's room is kept for its replacement. 0 keeps none."
+        600, description="Seconds that a lost consumer's or gang member's room is kept. 0 keeps none."
     )
     booking_record_delay: SecondsOrOff = Field(
         2, description="Seconds that a status write may wait if it only notes consumers that came or went."
@@ -196,7 +196,7 @@ class Settings(BaseSettings):
         604800, description="Seconds after which a failed or expired request is deleted."
     )
     keep_room_after: Seconds = Field(
-        300, description="Seconds that a request waits before freed room is kept."
+        300, description="Seconds that a request or gang waits before freed room is kept."
     )
     keep_room_for: SecondsOrOff = Field(300, description="Seconds that room is then kept. 0 keeps none.")
     keep_room_for_preemptor: SecondsOrOff = Field(
