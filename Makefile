@@ -21,12 +21,14 @@ demo: .venv/sandbox.done ## run Berth and a workload on a local control plane
 test: lint ## lint, check types and layers, and run every test
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
-SLOW := ask/test_against_the_scheduler.py ask/test_operators.py ask/test_why_waits.py \
-	benchmarks page cli/test_watchdog.py deploy/test_chart.py devices/test_rule.py gangs kube/test_watch_faults.py \
-	model/test_parsers.py neon/test_interleavings.py placement/test_counts.py requests/test_races.py \
-	requests/test_moving.py requests/test_quiet.py requests/test_preemptors.py \
-	requests/test_rechecks.py requests/test_job_stories.py requests/test_displacing.py kube/test_logins.py \
-	requests/test_brute_force.py requests/test_quota.py state/test_failover.py state/test_ingest_bounds.py state/test_invariants.py
+SLOW := ask/test_against_the_scheduler.py ask/test_operators.py ask/test_why_waits.py benchmarks \
+	cli/test_watchdog.py deploy/test_chart.py devices/test_rule.py gangs kube/test_logins.py \
+	kube/test_watch_faults.py line/test_order.py model/test_parsers.py neon/test_interleavings.py page \
+	placement/test_counts.py requests/test_brute_force.py requests/test_consumers.py \
+	requests/test_displacing.py requests/test_job_stories.py requests/test_moving.py \
+	requests/test_preemptors.py requests/test_quiet.py requests/test_quota.py requests/test_races.py \
+	requests/test_rechecks.py requests/test_replacements.py sandbox/test_command.py state/test_failover.py \
+	state/test_ingest_bounds.py state/test_invariants.py
 
 quick: .venv/test.done ## run the fast tests, which need no API server
 	$(BIN)/pytest --numprocesses 2 -m "not cluster" -k "not fakeredis" $(SLOW:%=--ignore=tests/%) $(ARGS)
