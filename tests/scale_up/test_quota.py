@@ -53,9 +53,12 @@ def test_placeholders_do_not_count_on_top_of_the_pods_that_they_stand_for(cluste
     eventually(lambda: len(placeholders(cluster, "pending")) == 2)
     assert cluster.get("ResourceQuota", "team")["status"]["used"]["cpu"] == "8"
     first = order(cluster, "train")["id"]
-    cluster.create_all([node("a"), node("b")])
-    answer(cluster, "train")
-    assert order(cluster, "train")["id"] == first
+    cluster.create(node("a"))  # the request is planned again, with the quota used up
+    eventually(lambda: "a" in berth.snapshot().nodes.row_of)
+    at_rest(berth)
+    assert (order(cluster, "train")["id"], order(cluster, "train")["state"]) == (first, "open")
+    cluster.create(node("b"))
+    assert answer(cluster, "train")["reason"] == "CapacityIsProvisioned"
 
 
 def test_without_the_right_to_read_quotas_none_is_checked(cluster, berth, tmp_path):
