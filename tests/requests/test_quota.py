@@ -3,9 +3,10 @@
 import pytest
 
 from berth.model.kinds import POD_TEMPLATES, PODS, QUOTAS, REQUESTS
+from berth.model.requests.order import ORDER, Line, Order
 from berth.model.requests.request import Request
 from berth.placement.snapshot import Snapshot
-from berth.policy.requests.quota import over_quota
+from berth.policy.requests.quota import may_be_own_placeholders, over_quota
 from berth.policy.why.subjects import why_request
 from berth_cli.sandbox.objects import node, pod, pod_template, request
 from state import bookings
@@ -273,3 +274,16 @@ def test_room_that_is_kept_for_a_replacement_keeps_its_quota_too(office):
     desk.run().run(member("p"), member("q")).ask("next", 1, cpu=2)
     assert end(desk.run(), "p").run().state("next") == []
     assert desk.run(train(suspend=True)).state("next") == BOOKED
+
+
+@pytest.mark.parametrize(
+    ("groups", "hard", "is_explained"),
+    [((), 8, True), ((), 7, False), ((Line(group="pool", size=0, target=2),), 8, False)],
+    ids=["placeholders", "a quota that is too small", "a node group"],
+)
+def test_a_quota_may_count_placeholders_before_the_ledger_has_them(groups, hard, is_explained):
+    written = Order(id="1", created=1, deadline=2**33, groups=groups).model_dump_json()
+    asked = request("r", {"t": 2}) | {"status": {"provisioningClassDetails": {ORDER: written}}}
+    world = World(pod_template("t", 4), asked, quota({"cpu": hard}, used={"cpu": 8}))
+    assert over_quota(world.snapshot, Request.cut(stored(asked)))
+    assert may_be_own_placeholders(world.snapshot, Request.cut(stored(asked))) == is_explained

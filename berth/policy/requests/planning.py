@@ -19,13 +19,13 @@ from berth.placement.placer import Placer
 from berth.placement.snapshot import Snapshot
 from berth.policy.requests.decision import Decision, Wait, wait_for_quota, wait_for_room, watch
 from berth.policy.requests.mending import anew, improve, mend, vacating
-from berth.policy.requests.quota import OVER_QUOTA, has_quota, over_quota
+from berth.policy.requests.quota import OVER_QUOTA, has_quota, may_be_own_placeholders, over_quota
 from berth.policy.requests.starvation import period_of
 from berth.policy.requests.status import PREEMPTED, clock_time
 from berth.policy.requests.terms import may_order, terms_of
 from berth.policy.requests.verdict import Obstacle
 from berth.policy.scale_up.ordering import NodeGroups, OrderPlanner
-from berth.policy.scale_up.outcome import withdrawn
+from berth.policy.scale_up.outcome import progress, withdrawn
 from berth.settings import Settings
 
 _DISPLACED = Obstacle("Its room went to a higher priority before any of its pods came", PREEMPTED, final=True)
@@ -61,6 +61,10 @@ class Planner:
             # The slots come first, with no room, so that pods that already run use theirs and need none.
             return Decision(Draft(sets, wanted))
         if excess := over_quota(snapshot, request):
+            order = open_order(request)
+            if order and self._now < order.deadline and may_be_own_placeholders(snapshot, request):
+                wait = wait_for_quota(snapshot)
+                return Decision(obstacle=Obstacle(progress(order)), wait=wait, wake_at=order.deadline)
             miss = self._give_up(snapshot, request, booking, broken) if booking.sets else Decision()
             return self._past_quota(snapshot, request, miss, excess)
         placer = Placer(snapshot, self._seed)

@@ -151,16 +151,36 @@ def over_quota(snapshot: Snapshot, request: Request, *, counts_later_orders: boo
     return None
 
 
+def may_be_own_placeholders(snapshot: Snapshot, request: Request) -> bool:
+    """Whether its own placeholders could explain an excess: a quota's event may come before theirs."""
+    order = open_order(request)
+    if order is None or order.groups:
+        return False
+    own = _account(snapshot, request)
+    others = [_account(snapshot, each) for each in _rivals(snapshot, request, counts_all_orders=False)]
+    return not any(
+        _problem(snapshot, quota, own, others, is_in_used=True)
+        for quota in snapshot.view(Quotas).by_namespace[request.namespace].values()
+    )
+
+
 def _problem(
-    snapshot: Snapshot, quota: ResourceQuota, own: _Account, others: Sequence[_Account]
+    snapshot: Snapshot,
+    quota: ResourceQuota,
+    own: _Account,
+    others: Sequence[_Account],
+    *,
+    is_in_used: bool = False,
 ) -> Shortage | None:
+    """With `is_in_used`, the quota's status is taken to count the request's missing pods already."""
     asked = own.to_come(quota)
     lacking = {name for charge, _ in own.due if quota.covers(charge) for name in charge.unspecified}
     if asked and (required := sorted(lacking & quota.hard.keys())):
         lack = f'ResourceQuota "{quota.name}" admits no pod that does not specify {", ".join(required)}'
         return Shortage(lack, lack, {})
     booked = sum((each.to_come(quota) for each in others), Counter[str]())
-    used = _used(snapshot, quota, [own, *others])
+    reported = Counter(quota.used) - asked if is_in_used else Counter(quota.used)
+    used = reported | _known(snapshot, quota, [own, *others])
     excesses = {
         (
             name,
@@ -178,15 +198,15 @@ def _problem(
     )
 
 
-def _used(snapshot: Snapshot, quota: ResourceQuota, accounts: Sequence[_Account]) -> Counter[str]:
-    """Its status may lag, or be missing. It is then raised to what the pods that Berth knows of come to."""
+def _known(snapshot: Snapshot, quota: ResourceQuota, accounts: Sequence[_Account]) -> Counter[str]:
+    """What the pods that Berth knows of come to. The quota's status may lag behind that, or be missing."""
     known = _sum(quota, (pods for each in accounts for pods in each.existing))
     if not quota.scopes:
         requested = snapshot.view(Usage).requested[quota.namespace]
         known |= Counter(
             quota_amounts(requested, {}) | dict.fromkeys(("pods", "count/pods"), requested["pods"])
         )
-    return Counter(quota.used) | known
+    return known
 
 
 def _rivals(snapshot: Snapshot, request: Request, counts_all_orders: bool) -> Iterator[Request]:
