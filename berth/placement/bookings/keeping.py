@@ -77,7 +77,7 @@ def room_to_keep(
     planned, groups = Totals(nodes.size), dict[object, list[_Member]]()
     for index, pod_set in enumerate(paced(sets)):
         pod = stand_in(request, pod_set.shape, "kept")
-        usable = eligible(snapshot, pod) & bookable(snapshot, pod_set, within) & bookable(snapshot, pod_set)
+        usable = eligible(snapshot, pod) & bookable(snapshot, pod_set, within)
         if (usable & ahead).any() or not usable.any():
             return []
         groups.setdefault(group_of(sets, index), []).append(_Member(pod_set, pod, usable))

@@ -10,6 +10,7 @@ from berth.model.requests.request import Request
 from berth.model.requests.unbound import UnboundPod, unbound_tickets
 from berth.model.selectors import Requirement, Selector
 from berth.model.shape import Shape
+from berth.placement.indexes import drop_entry
 from berth.placement.peers.counts import PodCounts
 from berth.placement.peers.query import Scope, query_for
 from berth.placement.snapshot import Snapshot, View
@@ -27,9 +28,7 @@ class GatedPods(View):
 
     def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
         if isinstance(old, UnboundPod) and old.gated_shape:
-            del self._by_ticket[old.ticket][key]
-            if not self._by_ticket[old.ticket]:
-                del self._by_ticket[old.ticket]
+            drop_entry(self._by_ticket, old.ticket, key)
         if isinstance(new, UnboundPod) and new.gated_shape:
             self._by_ticket.setdefault(new.ticket, {})[key] = new
 

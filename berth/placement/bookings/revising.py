@@ -12,7 +12,7 @@ import numpy as np
 
 from berth.model.base import Slim
 from berth.model.cures import PLACED
-from berth.model.hold import NOTHING, Hold
+from berth.model.hold import Hold
 from berth.model.kinds import NODES, Kind
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -148,7 +148,7 @@ def trimmed(
         return None  # a set that is short may have to go to another domain
     if _has_topologies(snapshot, draft):
         lost = list(range(min(lost), len(draft.slots)))
-    return _replacing(draft, {at: draft.slots[at]._replace(node="", takes=NOTHING) for at in lost})
+    return _replacing(draft, {at: draft.slots[at].without_room() for at in lost})
 
 
 def _lost(

@@ -14,6 +14,7 @@ from berth.model.quantity import Amounts
 from berth.model.requests.booking import OPEN
 from berth.model.requests.unbound import UnboundPod
 from berth.placement.arrays import ABSENT, Mask
+from berth.placement.indexes import drop_entry
 from berth.placement.snapshot import Snapshot, View
 
 
@@ -31,15 +32,11 @@ class Members(View):
         if sign > 0:
             self._holds.setdefault(member.key, {})[hold.id] = hold
             return
-        del self._holds[member.key][hold.id]
-        if not self._holds[member.key]:
-            del self._holds[member.key]
+        drop_entry(self._holds, member.key, hold.id)
 
     def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
         if isinstance(old, SucceededPod) and old.gang:
-            del self._succeeded[old.gang.key][key]
-            if not self._succeeded[old.gang.key]:
-                del self._succeeded[old.gang.key]
+            drop_entry(self._succeeded, old.gang.key, key)
         if isinstance(new, SucceededPod) and new.gang:
             self._succeeded.setdefault(new.gang.key, {})[key] = new
 
@@ -76,9 +73,7 @@ class WaitingApart(View):
 
     def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
         if isinstance(old, UnboundPod) and old.gang:
-            del self._by_gang[old.gang.key][key]
-            if not self._by_gang[old.gang.key]:
-                del self._by_gang[old.gang.key]
+            drop_entry(self._by_gang, old.gang.key, key)
         if isinstance(new, UnboundPod) and new.gang:
             self._by_gang.setdefault(new.gang.key, {})[key] = new
 

@@ -41,8 +41,10 @@ from berth.model.shape import Shape
 from berth.placement.bookings.index import Slots
 from berth.placement.bookings.pod_sets import SOURCES, defaults_in, pod_sets_of
 from berth.placement.bookings.shortage import Shortage
+from berth.placement.indexes import drop_entry
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import check_time
+from berth.policy.requests.terms import pod_count
 
 OVER_QUOTA = "QuotaExceeded"
 QUOTA_CURES = frozenset(
@@ -134,11 +136,14 @@ def has_quota(snapshot: Snapshot, namespace: str) -> bool:
     return bool(snapshot.objects(QUOTAS) and snapshot.view(Quotas).by_namespace.get(namespace))
 
 
-def over_quota(snapshot: Snapshot, request: Request, *, counts_later_orders: bool = False) -> Shortage | None:
+def over_quota(
+    snapshot: Snapshot, request: Request, *, counts_later_orders: bool = False, is_in_used: bool = False
+) -> Shortage | None:
     """Why a quota could not hold the request, if one could not. Nothing for one that is provisioned.
 
     Of two open orders that were made at once, the older request's stands. So it does not count the other,
-    unless `counts_later_orders`.
+    unless `counts_later_orders`. With `is_in_used`, a quota's status is taken to count the request's missing
+    pods already.
     """
     if request.since(PROVISIONED) or not has_quota(snapshot, request.namespace):
         return None
@@ -146,7 +151,7 @@ def over_quota(snapshot: Snapshot, request: Request, *, counts_later_orders: boo
     rivals = _rivals(snapshot, request, counts_later_orders or not open_order(request))
     others = [_account(snapshot, each) for each in rivals]
     for _, quota in sorted(snapshot.view(Quotas).by_namespace[request.namespace].items()):
-        if problem := _problem(snapshot, quota, own, others):
+        if problem := _problem(snapshot, quota, own, others, is_in_used=is_in_used):
             return problem
     return None
 
@@ -154,14 +159,7 @@ def over_quota(snapshot: Snapshot, request: Request, *, counts_later_orders: boo
 def may_be_own_placeholders(snapshot: Snapshot, request: Request) -> bool:
     """Whether its own placeholders could explain an excess: a quota's event may come before theirs."""
     order = open_order(request)
-    if order is None or order.groups:
-        return False
-    own = _account(snapshot, request)
-    others = [_account(snapshot, each) for each in _rivals(snapshot, request, counts_all_orders=False)]
-    return not any(
-        _problem(snapshot, quota, own, others, is_in_used=True)
-        for quota in snapshot.view(Quotas).by_namespace[request.namespace].values()
-    )
+    return order is not None and not order.groups and not over_quota(snapshot, request, is_in_used=True)
 
 
 def _problem(
@@ -170,9 +168,8 @@ def _problem(
     own: _Account,
     others: Sequence[_Account],
     *,
-    is_in_used: bool = False,
+    is_in_used: bool,
 ) -> Shortage | None:
-    """With `is_in_used`, the quota's status is taken to count the request's missing pods already."""
     asked = own.to_come(quota)
     lacking = {name for charge, _ in own.due if quota.covers(charge) for name in charge.unspecified}
     if asked and (required := sorted(lacking & quota.hard.keys())):
@@ -221,7 +218,7 @@ def _rivals(snapshot: Snapshot, request: Request, counts_all_orders: bool) -> It
         elif open_order(other):
             is_ahead = (other.created, uid) < (request.created, request.uid)
             held = sum(map(len, slots.get(uid, {}).values()))
-            if counts_all_orders or is_ahead or held >= sum(count for _, count in other.pod_sets):
+            if counts_all_orders or is_ahead or held >= pod_count(other):
                 yield other
         elif uid in slots:
             yield other
@@ -340,5 +337,5 @@ def _file(index: dict[str, dict[str, T]], heading: str, key: str, entry: T | Non
     """Adds an entry, or with None removes it."""
     if entry is not None:
         index.setdefault(heading, {})[key] = entry
-    elif index.get(heading, {}).pop(key, None) is not None and not index[heading]:
-        del index[heading]
+    elif key in index.get(heading, ()):
+        drop_entry(index, heading, key)
