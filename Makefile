@@ -5,6 +5,8 @@ CLUSTER := examples/nodes.yaml
 ENGINE ?= docker
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# Tests start Berth hundreds of times. With this set, each start would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help sandbox demo test quick lint chaos kueue containers bench installed ci
 
