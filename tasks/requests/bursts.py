@@ -17,7 +17,6 @@ from berth.placement.bookings.keeping import kept_for
 from berth.placement.time_limit import OverTime
 from berth.policy.requests.decision import Decision
 from berth.policy.requests.planning import Planner
-from berth.policy.requests.terms import pod_count
 from berth.policy.scale_up.ordering import GroupsNeeded
 from state.bookings import Change, book, read_bookings
 from state.queue import Batch
@@ -46,7 +45,7 @@ def book_first_fits(
             if rank > first_woken or time.monotonic() > deadline or kept_for(snapshot, request.uid):
                 break
             plan = partial(planner.plan, snapshot, request, Booking(), sets)
-            decision = runtime.limits.run(batch.lane, request.namespace, plan, pod_count(request))
+            decision = runtime.limits.run(batch.lane, request.namespace, plan, request.pod_count)
             if not (draft := decision.draft) or not draft.places or decision != Decision(draft, []):
                 break
             changes.append(

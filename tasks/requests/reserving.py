@@ -15,7 +15,7 @@ from berth.placement.time_limit import OverTime, check_time, time_limit
 from berth.policy.requests.decision import Decision
 from berth.policy.requests.planning import Planner
 from berth.policy.requests.quota import has_quota
-from berth.policy.requests.terms import MOST_QUICK_PODS, is_large, pod_count, terms_of
+from berth.policy.requests.terms import MOST_QUICK_PODS, is_large, terms_of
 from berth.policy.requests.verdict import needs_room
 from berth.settings import Lane
 from state import ledger
@@ -91,7 +91,7 @@ class Reservation:
     def _update(self) -> Decision:
         """Plans, or brings the plan up to date, under the lane's time limit."""
         request, limits = self._request, self._runtime.limits
-        self._decision = limits.run(self._batch.lane, request.namespace, self._decide, pod_count(request))
+        self._decision = limits.run(self._batch.lane, request.namespace, self._decide, request.pod_count)
         self._changes = Changes()
         return self._decision
 

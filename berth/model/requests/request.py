@@ -70,6 +70,10 @@ class Request(SlimModel):
         return qualified(self.namespace, self.name)
 
     @property
+    def pod_count(self) -> int:
+        return sum(count for _, count in self.pod_sets)
+
+    @property
     def tickets(self) -> tuple[str, ...]:
         own = request_ticket(self.namespace, self.name)
         return (own, workload_ticket(self.namespace, self.workload)) if self.workload else (own,)

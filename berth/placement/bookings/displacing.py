@@ -89,7 +89,7 @@ def _candidates(snapshot: Snapshot, priority: int) -> Iterable[Victim]:
         if not request or not request.since(PROVISIONED) or uid in snapshot.objects(UNSETTLED_BOOKINGS):
             continue
         own = max(next(iter(each.values())).pod.shape.priority for each in sets.values())
-        is_whole = sum(map(len, sets.values())) == sum(count for _, count in request.pod_sets)
+        is_whole = sum(map(len, sets.values())) == request.pod_count
         if own >= priority:
             continue
         slots = [slot for each in sets.values() for slot in each.values()]

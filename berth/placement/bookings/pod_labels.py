@@ -2,39 +2,16 @@
 
 from collections.abc import Sequence
 
-from berth.model.base import Slim
-from berth.model.kinds import UNBOUND_PODS, Kind
 from berth.model.pod import Pod
 from berth.model.requests.labels import JOB_NAME
 from berth.model.requests.request import Request
-from berth.model.requests.unbound import UnboundPod, unbound_tickets
+from berth.model.requests.unbound import UnboundPod
 from berth.model.selectors import Requirement, Selector
 from berth.model.shape import Shape
-from berth.placement.indexes import drop_entry
 from berth.placement.peers.counts import PodCounts
 from berth.placement.peers.query import Scope, query_for
-from berth.placement.snapshot import Snapshot, View
+from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced
-
-
-class GatedPods(View):
-    """By ticket, then by UID."""
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__(snapshot)
-        self._by_ticket: dict[str, dict[str, UnboundPod]] = {}
-        for uid, pod in snapshot.objects(UNBOUND_PODS).items():
-            self.object_changed(UNBOUND_PODS, uid, None, pod)
-
-    def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
-        if isinstance(old, UnboundPod) and old.gated_shape:
-            drop_entry(self._by_ticket, old.ticket, key)
-        if isinstance(new, UnboundPod) and new.gated_shape:
-            self._by_ticket.setdefault(new.ticket, {})[key] = new
-
-    def of(self, request: Request) -> list[UnboundPod]:
-        tickets = unbound_tickets(request) if self._by_ticket else ()
-        return [pod for ticket in tickets for pod in self._by_ticket.get(ticket, {}).values()]
 
 
 def shared_labels(gated: Sequence[UnboundPod], template: Shape, size: int) -> dict[str, str]:

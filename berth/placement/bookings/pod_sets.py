@@ -22,10 +22,11 @@ from berth.model.requests.request import Request
 from berth.model.requests.template import LimitRange, PodTemplate
 from berth.model.requests.topology import TopologyRequest
 from berth.model.shape import Shape, cut_shape
-from berth.placement.bookings.pod_labels import GatedPods, presumed_job_name, shared_labels
+from berth.placement.bookings.pod_labels import presumed_job_name, shared_labels
 from berth.placement.profile import adjusted
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import paced
+from berth.placement.unbound import UnboundPods
 
 SOURCES: dict[str, Kind[Slim]] = {
     kind.resource.kind: kind for kind in (POD_TEMPLATES, LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES)
@@ -86,8 +87,9 @@ def unseen_source(snapshot: Snapshot, request: Request) -> Kind[Slim] | None:
     if (workload := workload_of(snapshot, request)) is None:
         return KUEUE_WORKLOADS
     is_of_pods = workload.owner is not None and workload.owner.kind == "Pod"
-    asked = sum(size for _, size in request.pod_sets)
-    return UNBOUND_PODS if is_of_pods and len(snapshot.view(GatedPods).of(request)) < asked else None
+    if is_of_pods and len(snapshot.view(UnboundPods).gated_for(request)) < request.pod_count:
+        return UNBOUND_PODS
+    return None
 
 
 def _pod_set(snapshot: Snapshot, request: Request, name: str, size: int) -> PodSet:
@@ -113,7 +115,7 @@ def _labelled_shape(
     snapshot: Snapshot, request: Request, key: str, size: int, labels: dict[str, str]
 ) -> Shape:
     shape = snapshot.view(TemplateShapes).shape(key, labels, request.uid)
-    if gated := snapshot.view(GatedPods).of(request):
+    if gated := snapshot.view(UnboundPods).gated_for(request):
         more = shared_labels(gated, shape, size)
     else:
         more = {} if request.workload else presumed_job_name(snapshot, request, shape)

@@ -16,8 +16,9 @@ from berth.model.quantity import Amounts
 from berth.model.requests.consumer import names_request
 from berth.model.requests.unbound import UnboundPod
 from berth.placement.bookings.index import Slots
-from berth.placement.gangs.index import Members, WaitingApart
+from berth.placement.gangs.index import Members
 from berth.placement.snapshot import Snapshot
+from berth.placement.unbound import UnboundPods
 
 _MOST_SIZES_NAMED = 4
 
@@ -79,7 +80,7 @@ def gang_of(snapshot: Snapshot, key: str, waiting: Sequence[Pod]) -> Gang:
     members, group = list(map(membership_of, pods)), None
     if (kind := GROUP_KINDS.get(name.source)) is None:
         former = chain((slot.pod.shape.gang for slot in slots), (pod.gang for pod in index.succeeded(key)))
-        apart = (pod.gang for pod in snapshot.view(WaitingApart).of(key).values())
+        apart = (pod.gang for pod in snapshot.view(UnboundPods).waiting_apart(key).values())
         minimum, problem = _annotated_minimum(members, apart, former)
     elif kind.name in snapshot.objects(UNSERVED):
         return Gang(key, name, Quorum(), Quorum(), placed, waiting, slots)
@@ -101,7 +102,7 @@ def awaiting_requests(snapshot: Snapshot, gang: Gang) -> list[UnboundPod]:
     joined = {pod.uid for pod in gang.waiting}
     return [
         pod
-        for uid, pod in snapshot.view(WaitingApart).of(gang.key).items()
+        for uid, pod in snapshot.view(UnboundPods).waiting_apart(gang.key).items()
         if names_request(pod.ticket) and uid not in joined and uid not in snapshot.holds
     ]
 

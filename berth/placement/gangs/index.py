@@ -1,6 +1,6 @@
-"""Each gang's members that have room, that have succeeded, or that wait apart from it."""
+"""Each gang's members that have room or have succeeded, and the groups that state `minResources`."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -9,77 +9,52 @@ from berth.model.gangs.membership import GangName, Membership
 from berth.model.gangs.pod_group import PodGroup
 from berth.model.gangs.succeeded import SucceededPod
 from berth.model.hold import Hold, HoldState
-from berth.model.kinds import GROUP_KINDS, NODES, SUCCEEDED_PODS, UNBOUND_PODS, Kind
+from berth.model.kinds import GROUP_KINDS, NODES, SUCCEEDED_PODS, Kind
 from berth.model.quantity import Amounts
 from berth.model.requests.booking import OPEN
-from berth.model.requests.unbound import UnboundPod
 from berth.placement.arrays import ABSENT, Mask
-from berth.placement.indexes import drop_entry
+from berth.placement.indexes import Index
 from berth.placement.snapshot import Snapshot, View
 
 
 class Members(View):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
-        self._holds: dict[str, dict[str, Hold]] = {}
-        self._succeeded: dict[str, dict[str, SucceededPod]] = {}
+        self._holds = Index[str, str, Hold]()
+        self._succeeded = Index[str, str, SucceededPod]()
         for uid, pod in snapshot.objects(SUCCEEDED_PODS).items():
             self.object_changed(SUCCEEDED_PODS, uid, None, pod)
 
     def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
-        if not (member := hold.pod.shape.gang) or hold.pod.terminating:
-            return
-        if sign > 0:
-            self._holds.setdefault(member.key, {})[hold.id] = hold
-            return
-        drop_entry(self._holds, member.key, hold.id)
+        if (member := hold.pod.shape.gang) and not hold.pod.terminating:
+            self._holds.set(member.key, hold.id, hold if sign > 0 else None)
 
     def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
         if isinstance(old, SucceededPod) and old.gang:
-            drop_entry(self._succeeded, old.gang.key, key)
+            self._succeeded.set(old.gang.key, key, None)
         if isinstance(new, SucceededPod) and new.gang:
-            self._succeeded.setdefault(new.gang.key, {})[key] = new
+            self._succeeded.set(new.gang.key, key, new)
 
     def placed(self, key: str) -> list[Hold]:
         """Those that are bound or being bound, and are not being deleted."""
-        done = self._succeeded.get(key, ())  # the two kinds' events are not ordered against each other
+        done = self._succeeded.members(key)  # the two kinds' events are not ordered against each other
         return [
             hold
-            for hold in self._holds.get(key, {}).values()
+            for hold in self._holds.values(key)
             if hold.state is not HoldState.SLOT and not hold.id.startswith(OPEN) and hold.id not in done
         ]
 
     def succeeded(self, key: str) -> Collection[SucceededPod]:
-        return self._succeeded.get(key, {}).values()
+        return self._succeeded.values(key)
 
     def domain_for(self, member: Membership) -> str | None:
         """The domain that the pod must share with other members, if any of those has room."""
         nodes, label = self.snapshot.objects(NODES), member.topology.required
-        for hold in self._holds.get(member.key, {}).values() if label else ():
+        for hold in self._holds.values(member.key) if label else ():
             other, node = hold.pod.shape.gang, nodes.get(hold.node)
             if other and share_a_domain(member, other) and node and label in node.labels:
                 return node.labels[label]
         return None
-
-
-class WaitingApart(View):
-    """The members that may wait outside their gang's group in the queue, where its cycle cannot read them."""
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__(snapshot)
-        self._by_gang: dict[str, dict[str, UnboundPod]] = {}
-        for uid, pod in snapshot.objects(UNBOUND_PODS).items():
-            self.object_changed(UNBOUND_PODS, uid, None, pod)
-
-    def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
-        if isinstance(old, UnboundPod) and old.gang:
-            drop_entry(self._by_gang, old.gang.key, key)
-        if isinstance(new, UnboundPod) and new.gang:
-            self._by_gang.setdefault(new.gang.key, {})[key] = new
-
-    def of(self, key: str) -> Mapping[str, UnboundPod]:
-        """By UID."""
-        return self._by_gang.get(key, {})
 
 
 class SizedGroups(View):

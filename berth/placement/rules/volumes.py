@@ -26,12 +26,12 @@ from berth.model.storage.claim import Claim
 from berth.model.storage.mounts import ClaimMount, Disk
 from berth.placement.arguments import VolumeBindingArgs
 from berth.placement.arrays import ABSENT, Mask
+from berth.placement.indexes import Bags, Index
 from berth.placement.nodes import NodeTable
 from berth.placement.rule import PreBind, Reason, Rejection, Rule, slots_on
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.storage.attached import UNLIMITED, Attached, NominatedVolumes, use_by
 from berth.placement.storage.claims import TAKES, awaits_node, claim_for, claims_of, class_of
-from berth.placement.storage.index import Bags, Index
 from berth.placement.storage.matching import FreeStorage, VolumeMatch, reached
 from berth.placement.time_limit import paced
 

@@ -22,10 +22,10 @@ from berth.model.shape import Shape
 from berth.model.storage.attachable import Attachable, driver_of
 from berth.model.storage.csi import Attachment
 from berth.placement.arrays import Counts, Mask
+from berth.placement.indexes import Bags, Index
 from berth.placement.nominees import Nominees
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.storage.claims import claim_for, class_of
-from berth.placement.storage.index import Bags, Index
 
 UNLIMITED = 2**40
 _ANY_CLASS = (STORAGE_CLASSES.name, "")

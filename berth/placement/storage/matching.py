@@ -13,11 +13,11 @@ from berth.model.storage.claim import Claim
 from berth.model.storage.csi import StorageCapacity
 from berth.model.storage.volume import Volume
 from berth.placement.arrays import Counts, Mask, Totals
+from berth.placement.indexes import Index
 from berth.placement.matching import matching_selector
 from berth.placement.nodes import NodeTable
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.storage.claims import TAKES, Choice, choices_in, claims_of, class_of
-from berth.placement.storage.index import Index
 from berth.placement.storage.reach_index import NOTHING, ReachIndex
 from berth.placement.time_limit import paced
 

@@ -56,7 +56,7 @@ class Waiting(NamedTuple):
 
     @property
     def size(self) -> int:
-        return sum(count for _, count in self.request.pod_sets) if self.request else len(self.pods) or 1
+        return self.request.pod_count if self.request else len(self.pods) or 1
 
     def asks(self, snapshot: Snapshot) -> Amounts:
         """For all its pods together. It is empty for a request whose template is missing."""

@@ -6,7 +6,7 @@ namespace's other bookings and orders, and for the request. So each pod counts o
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from berth.model.base import Slim, qualified
 from berth.model.claims import MOST_DEVICES
@@ -41,17 +41,16 @@ from berth.model.shape import Shape
 from berth.placement.bookings.index import Slots
 from berth.placement.bookings.pod_sets import SOURCES, defaults_in, pod_sets_of
 from berth.placement.bookings.shortage import Shortage
-from berth.placement.indexes import drop_entry
+from berth.placement.indexes import Index
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import check_time
-from berth.policy.requests.terms import pod_count
+from berth.placement.unbound import UnboundPods
 
 OVER_QUOTA = "QuotaExceeded"
 QUOTA_CURES = frozenset(
     {RELEASED, *(kind.name for kind in (QUOTAS, REQUESTS, UNBOUND_PODS, CLAIM_TEMPLATES, *SOURCES.values()))}
 )
 
-T = TypeVar("T")
 Pods = list[tuple[Charge, int]]
 """So many of each sort."""
 Size = tuple[frozenset[tuple[str, int]], int]
@@ -81,16 +80,14 @@ class Usage(View):
         super().__init__(snapshot)
         self.requested: defaultdict[str, Counter[str]] = defaultdict(Counter)
         """By namespace, of the pods that have a node."""
-        self.placed: dict[str, dict[str, Pod]] = {}
-        """By ticket, then by UID. So is `unbound`."""
-        self.unbound: dict[str, dict[str, UnboundPod]] = {}
-        self.requests: dict[str, dict[str, Request]] = {}
+        self.placed = Index[str, str, Pod]()
+        """By ticket, then by UID."""
+        self.requests = Index[str, str, Request]()
         """Those that have not ended, by namespace and UID."""
         self.charges: dict[str, Charge] = {}
         """By template."""
-        for kind in (UNBOUND_PODS, REQUESTS):
-            for key, each in snapshot.objects(kind).items():
-                self.object_changed(kind, key, None, each)
+        for uid, request in snapshot.objects(REQUESTS).items():
+            self.object_changed(REQUESTS, uid, None, request)
 
     def hold_changed(self, hold: Hold, row: int, sign: int) -> None:
         pod = hold.pod
@@ -100,17 +97,13 @@ class Usage(View):
         for name, amount in pod.shape.requests.items():
             requested[name] += sign * amount
         if pod.shape.ticket:
-            _file(self.placed, pod.shape.ticket, hold.id, pod if sign > 0 else None)
+            self.placed.set(pod.shape.ticket, hold.id, pod if sign > 0 else None)
 
     def object_changed(self, kind: Kind[Slim], key: str, old: Slim | None, new: Slim | None) -> None:
-        if isinstance(old, UnboundPod):
-            _file(self.unbound, old.ticket, key, None)
-        if isinstance(new, UnboundPod):
-            _file(self.unbound, new.ticket, key, new)
         if isinstance(old, Request):
-            _file(self.requests, old.namespace, key, None)
+            self.requests.set(old.namespace, key, None)
         if isinstance(new, Request) and not new.ended_at:
-            _file(self.requests, new.namespace, key, new)
+            self.requests.set(new.namespace, key, new)
         if kind is CLAIM_TEMPLATES or kind in SOURCES.values():
             self.charges.clear()
 
@@ -209,7 +202,7 @@ def _known(snapshot: Snapshot, quota: ResourceQuota, accounts: Sequence[_Account
 def _rivals(snapshot: Snapshot, request: Request, counts_all_orders: bool) -> Iterator[Request]:
     """The namespace's other requests that have room or an order for it."""
     slots, unsettled = snapshot.view(Slots).by_request, snapshot.objects(UNSETTLED_BOOKINGS)
-    for uid in snapshot.view(Usage).requests.get(request.namespace, {}).keys() | slots.keys():
+    for uid in snapshot.view(Usage).requests.members(request.namespace).keys() | slots.keys():
         other = snapshot.objects(REQUESTS).get(uid)
         if other is None or other.namespace != request.namespace or uid == request.uid:
             continue
@@ -218,7 +211,7 @@ def _rivals(snapshot: Snapshot, request: Request, counts_all_orders: bool) -> It
         elif open_order(other):
             is_ahead = (other.created, uid) < (request.created, request.uid)
             held = sum(map(len, slots.get(uid, {}).values()))
-            if counts_all_orders or is_ahead or held >= pod_count(other):
+            if counts_all_orders or is_ahead or held >= other.pod_count:
                 yield other
         elif uid in slots:
             yield other
@@ -231,13 +224,13 @@ def _account(snapshot: Snapshot, request: Request) -> _Account:
     placed = {
         uid: pod
         for ticket in request.tickets
-        for uid, pod in usage.placed.get(ticket, {}).items()
+        for uid, pod in usage.placed.members(ticket).items()
         if is_provisioned or pod.created >= request.created  # an older one is an earlier namesake's
     }
     unbound = [
         pod
         for ticket in unbound_tickets(request)
-        for uid, pod in usage.unbound.get(ticket, {}).items()
+        for uid, pod in snapshot.view(UnboundPods).with_ticket(ticket).items()
         if uid not in snapshot.holds
     ]
     slots = [
@@ -331,11 +324,3 @@ def _sum(quota: ResourceQuota, pods: Iterable[tuple[Charge, int]]) -> Counter[st
 
 def _spelled(name: str, amount: int) -> str:
     return spelled(resource_of(name), amount)
-
-
-def _file(index: dict[str, dict[str, T]], heading: str, key: str, entry: T | None) -> None:
-    """Adds an entry, or with None removes it."""
-    if entry is not None:
-        index.setdefault(heading, {})[key] = entry
-    elif key in index.get(heading, ()):
-        drop_entry(index, heading, key)

@@ -36,7 +36,7 @@ class Summary(Part):
 def summarise(settings: Settings, request: Request, timer: float | None = None) -> Summary:
     """`timer` is the seconds until the ledger wakes the request."""
     state, message = _state(settings, request)
-    pods, booking = sum(count for _, count in request.pod_sets), read_record(request.details)
+    pods, booking = request.pod_count, read_record(request.details)
     used = booking.size - len(booking.slots) if booking and booking.sets and not request.ended_at else None
     return Summary(
         namespace=request.namespace,

@@ -54,11 +54,7 @@ def serves(settings: Settings, request: Request) -> bool:
 
 def is_large(request: Request) -> bool:
     """Even to read such a booking takes too long for the lane of quick decisions."""
-    return pod_count(request) > MOST_QUICK_PODS
-
-
-def pod_count(request: Request) -> int:
-    return sum(count for _, count in request.pod_sets)
+    return request.pod_count > MOST_QUICK_PODS
 
 
 def may_order(settings: Settings, request: Request) -> bool:
@@ -78,7 +74,7 @@ def terms_of(settings: Settings, request: Request) -> Terms:
     try:
         if min((count for _, count in request.pod_sets), default=0) < 1:
             raise ValueError("it needs pod sets, each of at least one pod")
-        if (pods := pod_count(request)) > MOST_PODS:
+        if (pods := request.pod_count) > MOST_PODS:
             raise ValueError(f"it asks for {pods:,} pods, and one request may have at most {MOST_PODS:,}")
         valid, booking = _seconds(request, "ValidUntilSeconds"), _seconds(request, "BookingSeconds")
         return usual._replace(
