@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from berth.model.base import Part
+from berth.model.base import Part, Raw
 from berth.model.node import Taint
 from berth.model.selectors import NodeSelector, NodeTerm, Selector
 
@@ -35,6 +35,12 @@ class NodePreference(Part):
 class NodeAffinity(Part):
     required: NodeSelector | None = Field(None, alias=REQUIRED)
     preferred: tuple[NodePreference, ...] = Field((), alias=PREFERRED)
+
+
+def pinned_to(node: str) -> Raw:
+    """A `NodeAffinity`, as JSON, that only this node meets."""
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+    return {REQUIRED: {"nodeSelectorTerms": [term]}}
 
 
 class PodTerm(Part):

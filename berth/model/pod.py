@@ -10,6 +10,7 @@ from berth.model.base import Raw, qualified, seconds
 from berth.model.effective import effective_requests
 from berth.model.gangs.membership import has_pod_group
 from berth.model.shape import Shape, cut_shape, limited_shape, parse_shape, with_numbered
+from berth.scheduler_config import DEFAULT_SCHEDULER
 
 UNREADABLE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 """What reading a malformed object raises."""
@@ -72,7 +73,7 @@ class Pod(NamedTuple):
             "uid": metadata["uid"],
             "name": metadata["name"],
             "shape": shape,
-            "scheduler": spec.get("schedulerName") or "default-scheduler",
+            "scheduler": spec.get("schedulerName") or DEFAULT_SCHEDULER,
             "node": spec.get("nodeName") or "",
             "created": seconds(metadata.get("creationTimestamp")),
             "started": seconds(status.get("startTime")),

@@ -16,11 +16,11 @@ _PRIORITY_DIGITS = _AGE_DIGITS = 10
 
 def ranked(rank: str, priority: int, age: int) -> str:
     """A rank is digits that sort in the order of the line: priority, creation, and arrival in the ledger."""
-    return f"{2**31 - priority:010}{age:010}{rank[_PRIORITY_DIGITS + _AGE_DIGITS :]}"
+    return f"{FIRST_PRIORITY - priority:010}{age:010}{rank[_PRIORITY_DIGITS + _AGE_DIGITS :]}"
 
 
 def priority_in(rank: str) -> int:
-    return int(2**31 - int(rank[:_PRIORITY_DIGITS]))
+    return int(FIRST_PRIORITY - int(rank[:_PRIORITY_DIGITS]))
 
 
 class Wants(SlimModel):

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from berth.model.constraints import NodeAffinity, Spread
 from berth.model.node import HOSTNAME, ZONE
+from berth.model.requests.admission import is_extended_resource
 from berth.model.selectors import NodeTerm
 from berth.model.unknown import NODE_AFFINITY, unknown_in
 from berth.placement.plugin import Arguments
@@ -74,9 +75,9 @@ class FitArgs(Arguments):
 
     def ignores(self, resource: str) -> bool:
         """As for kube-scheduler, only an extended resource can be ignored."""
-        group, slash, _ = resource.partition("/")
-        is_extended = bool(slash) and not group.endswith("kubernetes.io")
-        return is_extended and (resource in self.ignored_resources or group in self.ignored_resource_groups)
+        group = resource.partition("/")[0]
+        is_named = resource in self.ignored_resources or group in self.ignored_resource_groups
+        return is_named and is_extended_resource(resource)
 
 
 class BalancedAllocationArgs(Arguments):

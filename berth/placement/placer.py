@@ -39,6 +39,13 @@ class Placement(NamedTuple):
 Decision = tuple[Pod, Placement | Refusal]
 
 
+def occupy(snapshot: Snapshot, placements: Iterable[Placement]) -> None:
+    """Puts placements that were found in an earlier `what_if` into the snapshot, as slots."""
+    for placement in placements:
+        check_time()
+        snapshot.put_hold(placement.hold._replace(state=HoldState.SLOT))
+
+
 class Placer:
     """Adds a hold to the snapshot for each pod that it places, so use it inside `Snapshot.what_if`."""
 

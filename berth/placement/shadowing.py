@@ -14,11 +14,11 @@ from berth.model.requests.admission import Absent
 from berth.model.requests.booking import empty_slots
 from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.arrays import Mask
-from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
+from berth.placement.bookings.fitting import Fit, Miss, fit
 from berth.placement.bookings.pod_sets import Unbuildable, pod_sets_of
 from berth.placement.bookings.shortage import explain
 from berth.placement.filtering import filter_nodes, refusal_of
-from berth.placement.placer import Placer
+from berth.placement.placer import Placer, occupy
 from berth.placement.sizing import sized
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced

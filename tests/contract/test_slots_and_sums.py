@@ -7,11 +7,11 @@ from berth.model.kinds import REQUESTS
 from berth.model.pod import Pod
 from berth.model.requests.booking import empty_slots
 from berth.model.requests.request import Request
-from berth.placement.bookings.fitting import Fit, fit, occupy
+from berth.placement.bookings.fitting import Fit, fit
 from berth.placement.bookings.keeping import room_to_keep
 from berth.placement.bookings.pod_sets import pod_sets_of
 from berth.placement.filtering import filter_nodes, refusal_of
-from berth.placement.placer import Placement, Placer
+from berth.placement.placer import Placement, Placer, occupy
 from berth_cli.sandbox.objects import ZONE, node, pod, pod_template, request
 from tests.devices import objects as devices
 from tests.support.constraints import avoiding, liking, near, skew, spread, term

@@ -14,10 +14,10 @@ from berth.model.requests.request import Request
 from berth.model.shape import cut_shape
 from berth.placement import profile
 from berth.placement.bookings.damage import damaged
-from berth.placement.bookings.fitting import Fit, fit, occupy
+from berth.placement.bookings.fitting import Fit, fit
 from berth.placement.bookings.keeping import room_to_keep
 from berth.placement.filtering import eligible, filter_nodes, refusal_of
-from berth.placement.placer import Placement, Placer
+from berth.placement.placer import Placement, Placer, occupy
 from berth.placement.rule import Reason, Rule
 from berth.policy.plans.plan import make_plan
 from berth.policy.plans.workloads import Workload

@@ -3,11 +3,11 @@ import pytest
 from berth.model.requests.booking import empty_slots
 from berth.model.requests.request import Request
 from berth.model.requests.topology import GROUP_ANNOTATION, PREFERRED_ANNOTATION, REQUIRED_ANNOTATION
-from berth.placement.bookings.fitting import Fit, fit, occupy
+from berth.placement.bookings.fitting import Fit, fit
 from berth.placement.bookings.keeping import room_to_keep
 from berth.placement.bookings.pod_sets import pod_sets_of
 from berth.placement.bookings.shortage import explain
-from berth.placement.placer import Placer
+from berth.placement.placer import Placer, occupy
 from berth_cli.sandbox.objects import HOST, node, pod, pod_template, request
 from tests.support.constraints import avoiding, near, skew, spread, term
 from tests.support.world import World, stored

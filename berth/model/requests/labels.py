@@ -8,6 +8,7 @@ from berth.model.requests.kueue import GROUP, KueueWorkload, Owner
 
 JOB_NAME_LABEL = "batch.kubernetes.io/job-name"
 JOB_NAME = (JOB_NAME_LABEL, "job-name")
+JOB_SET = "jobset.sigs.k8s.io"
 _JOB_UID = ("batch.kubernetes.io/controller-uid", "controller-uid")
 _PER_CONTROLLER = frozenset((*JOB_NAME, *_JOB_UID, "pod-template-hash", "controller-revision-hash"))
 
@@ -24,17 +25,29 @@ def _owner_labels(owner: Owner, pod_set: str) -> dict[str, str]:
         case "batch", "Job":
             return dict.fromkeys(JOB_NAME, owner.name) | dict.fromkeys(_JOB_UID, owner.uid)
         case "jobset.x-k8s.io", "JobSet":
-            own = {"jobset-name": owner.name, "jobset-uid": owner.uid, "replicatedjob-name": pod_set}
-            return {f"jobset.sigs.k8s.io/{key}": value for key, value in own.items()}
+            return job_set_labels(owner.name, pod_set) | {f"{JOB_SET}/jobset-uid": owner.uid}
         case "kubeflow.org", kind:
-            own = {"job-name": owner.name, "job-role" if kind == "MPIJob" else "replica-type": pod_set}
-            return {f"training.kubeflow.org/{key}": value for key, value in own.items()}
-        case "ray.io", "RayCluster" if pod_set == "head":
-            return {"ray.io/cluster": owner.name, "ray.io/node-type": "head"}
+            return kubeflow_labels(kind, owner.name, pod_set)
         case "ray.io", "RayCluster":
-            return {"ray.io/cluster": owner.name, "ray.io/node-type": "worker", "ray.io/group": pod_set}
+            return ray_labels(owner.name, None if pod_set == "head" else pod_set)
         case _:
             return {}
+
+
+def job_set_labels(name: str, replicated_job: str) -> dict[str, str]:
+    return {f"{JOB_SET}/jobset-name": name, f"{JOB_SET}/replicatedjob-name": replicated_job}
+
+
+def kubeflow_labels(kind: str, name: str, role: str) -> dict[str, str]:
+    own = {"job-name": name, "job-role" if kind == "MPIJob" else "replica-type": role}
+    return {f"training.kubeflow.org/{key}": value for key, value in own.items()}
+
+
+def ray_labels(cluster: str, worker_group: str | None) -> dict[str, str]:
+    """With no worker group, those of the head."""
+    if worker_group is None:
+        return {"ray.io/cluster": cluster, "ray.io/node-type": "head"}
+    return {"ray.io/cluster": cluster, "ray.io/node-type": "worker", "ray.io/group": worker_group}
 
 
 def completed_labels(labels: Mapping[str, str], spec: Raw, stand_in: str) -> dict[str, str]:

@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from berth.model.hold import HoldState
 from berth.model.kinds import NODES
 from berth.model.pod import Pod
 from berth.model.requests.booking import PodSet, Slot, slot_id, stand_in
@@ -33,7 +32,7 @@ from berth.placement.bookings.greedy import Pass, place_in_order
 from berth.placement.filtering import coupling_rules
 from berth.placement.placer import Placement, Placer
 from berth.placement.snapshot import Snapshot
-from berth.placement.time_limit import check_time, paced
+from berth.placement.time_limit import paced
 
 _MOST_ORDERS = 4
 _MOST_AFFINITY_DOMAINS = 16
@@ -77,12 +76,6 @@ def fit(
     return Fit(
         sets, [slot._replace(node=hold.node, takes=hold.takes) for slot, hold in chosen], found.placements
     )
-
-
-def occupy(snapshot: Snapshot, placements: Sequence[Placement]) -> None:
-    for placement in placements:
-        check_time()
-        snapshot.put_hold(placement.hold._replace(state=HoldState.SLOT))
 
 
 def headroom(snapshot: Snapshot, pod_set: PodSet, pod: Pod, within: Mask | None = None) -> int:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from berth.model.hold import HoldState
 from berth.model.requests.booking import PodSet, request_of
 from berth.placement.arrays import Mask
 from berth.placement.bookings.domains import DomainRoom, Domains, Need, Needs, by_group, narrowed, place
 from berth.placement.bookings.index import Slots
-from berth.placement.placer import Placement, Placer
+from berth.placement.placer import Placement, Placer, occupy
 from berth.placement.time_limit import paced
 
 MOST_DOMAINS = 256
@@ -29,16 +28,18 @@ class Pass(NamedTuple):
 def place_in_order(placer: Placer, sets: Sequence[PodSet], needs: Needs) -> Pass:
     """Adds what it places to the snapshot, so use it inside `what_if`."""
     groups = by_group(sets, needs)
-    placements, left, homeless = list[Placement](), dict[int, Need](), set[int]()
+    placements, left, without_domain = list[Placement](), dict[int, Need](), set[int]()
     for group in paced(groups):
         pod_set = max((sets[index] for index in group), key=lambda each: each.preferred)
         done = _place_group(placer, pod_set, group)
         placements += done.placements
         left |= done.left
         if pod_set.topology and pod_set.domain is None and not done.placements:
-            homeless.update(group)
+            without_domain.update(group)
     if len(groups) > 1:  # a set's affinity or spread may have been waiting for a later one
-        again = _place_all(placer, {index: left.pop(index) for index in list(left) if index not in homeless})
+        again = _place_all(
+            placer, {index: left.pop(index) for index in list(left) if index not in without_domain}
+        )
         return Pass(placements + again.placements, {**left, **again.left})
     return Pass(placements, left)
 
@@ -55,7 +56,8 @@ def _place_group(placer: Placer, pod_set: PodSet, needs: Needs) -> Pass:
         best = max(best, tried, key=lambda each: len(each.placements))
         if not best.left:
             break
-    return _kept(placer, best)
+    occupy(placer.snapshot, best.placements)
+    return best
 
 
 def _place_close(placer: Placer, label: str, needs: Needs) -> Pass:
@@ -73,7 +75,8 @@ def _place_close(placer: Placer, label: str, needs: Needs) -> Pass:
             with placer.snapshot.what_if():
                 tried = _place_on(placer, done.left, used | domains.nodes_in([number]))
             if not tried.left:
-                return done.then(_kept(placer, tried))
+                occupy(placer.snapshot, tried.placements)
+                return done.then(tried)
         if not (roomiest := room.roomiest()):
             break
         used = used | domains.nodes_in(roomiest)
@@ -109,9 +112,3 @@ def _place_all(placer: Placer, needs: Needs) -> Pass:
         if len(needs) == 1 or len(placements) == before:
             return Pass(placements, left)
         needs = left
-
-
-def _kept(placer: Placer, tried: Pass) -> Pass:
-    for each in paced(tried.placements):
-        placer.snapshot.put_hold(each.hold._replace(state=HoldState.SLOT))
-    return tried

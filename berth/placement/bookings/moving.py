@@ -23,10 +23,10 @@ from berth.placement.arrays import Mask
 from berth.placement.bookings.booked import Booked, roomy_without_slots
 from berth.placement.bookings.consumers import sets_open_to, slots_left
 from berth.placement.bookings.domains import sharing_domain
-from berth.placement.bookings.fitting import Fit, fit, occupy
+from berth.placement.bookings.fitting import Fit, fit
 from berth.placement.bookings.keeping import kept_room
 from berth.placement.filtering import eligible, filter_nodes
-from berth.placement.placer import Placer
+from berth.placement.placer import Placer, occupy
 from berth.placement.profile import rules_for
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import paced

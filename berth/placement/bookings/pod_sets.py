@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from berth.model.base import Slim, qualified
+from berth.model.constraints import pinned_to
 from berth.model.kinds import (
     KUEUE_WORKLOADS,
     LIMIT_RANGES,
@@ -149,9 +150,7 @@ def template_shape(template: PodTemplate, defaults: Defaults) -> Shape:
         raise ValueError(template.problem)
     spec = admitted(template.spec, template.labels, defaults)
     if node := spec.pop("nodeName", None):
-        term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-        pinned = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
-        spec["affinity"] = (spec.get("affinity") or {}) | {"nodeAffinity": pinned}
+        spec["affinity"] = (spec.get("affinity") or {}) | {"nodeAffinity": pinned_to(node)}
     metadata = {"namespace": template.namespace, "labels": template.labels}
     shape = cut_shape({"metadata": metadata | {"annotations": template.annotations}, "spec": spec})
     if shape.problem:

@@ -20,11 +20,11 @@ from berth.model.requests.booking import PodSet, Slot, slot_hold, slot_id, stand
 from berth.model.requests.request import Request
 from berth.model.shape import Shape
 from berth.placement.arrays import Counts, Mask, Totals
-from berth.placement.bookings.fitting import Fit, bookable, fit, occupy
+from berth.placement.bookings.fitting import Fit, bookable, fit
 from berth.placement.filtering import coupling_rules, feasible_later
 from berth.placement.nominees import HoldsByShape, room_for
 from berth.placement.peers.terms import domains_of
-from berth.placement.placer import Placement, Placer
+from berth.placement.placer import Placement, Placer, occupy
 from berth.placement.profile import rules_for
 from berth.placement.rule import Rule, Topology
 from berth.placement.snapshot import Snapshot, View

@@ -17,12 +17,13 @@ from berth.model.requests.request import Request
 from berth.model.shape import Shape
 from berth.placement.arrays import ABSENT, Mask
 from berth.placement.bookings.arrivals import ready_nodes
-from berth.placement.bookings.fitting import Miss, occupy
+from berth.placement.bookings.fitting import Miss
 from berth.placement.bookings.index import Slots
 from berth.placement.bookings.keeping import kept_room
 from berth.placement.filtering import coupling_rules, eligible, filter_nodes, refusal_of
 from berth.placement.matching import untolerated
 from berth.placement.nominees import room_for
+from berth.placement.placer import occupy
 from berth.placement.snapshot import Snapshot
 from berth.placement.time_limit import check_time
 

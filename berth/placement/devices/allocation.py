@@ -1,7 +1,7 @@
 """Writes out a claim's `status.allocation` from the devices that were chosen for it."""
 
 from berth.model.base import Raw
-from berth.model.claims import Grant, ResourceClaim
+from berth.model.claims import ClaimSpec, Grant, ResourceClaim
 from berth.model.kinds import DEVICE_CLASSES
 from berth.placement.devices.inventory import Inventory
 from berth.placement.devices.needs import (
@@ -21,7 +21,7 @@ def allocation_for(snapshot: Snapshot, raw: Raw, grants: tuple[Grant, ...], node
     require_tolerated(inventory, claim.spec, grants)
     tolerations = _tolerations(raw)
     results = [_result(inventory, grant, tolerations.get(grant.request)) for grant in grants]
-    allocation: Raw = {"devices": {"results": results, "config": _config(snapshot, raw, grants)}}
+    allocation: Raw = {"devices": {"results": results, "config": _config(snapshot, raw, claim.spec, grants)}}
     if nodes := usable_from(inventory, grants, node):
         allocation["nodeSelector"] = nodes.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     if any("bindingConditions" in each for each in results):
@@ -56,11 +56,11 @@ def _tolerations(raw: Raw) -> dict[str, list[Raw] | None]:
     return found
 
 
-def _config(snapshot: Snapshot, raw: Raw, grants: tuple[Grant, ...]) -> list[Raw]:
+def _config(snapshot: Snapshot, raw: Raw, spec: ClaimSpec, grants: tuple[Grant, ...]) -> list[Raw]:
     """The classes' configuration and then the claim's, which wins, for the alternatives chosen."""
     chosen = {grant.request for grant in grants}
     by_class: dict[str, list[str]] = {}
-    for request in ResourceClaim.cut(raw).spec.requests:
+    for request in spec.requests:
         for each in request:
             if each.name in chosen:
                 by_class.setdefault(each.device_class, []).append(each.name)

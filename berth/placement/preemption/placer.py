@@ -15,8 +15,9 @@ from berth.placement.evictions import Evictions, stocks_for, takes_to_keep
 from berth.placement.filtering import Cause, Refusal, Verdict, filter_nodes, refusal_of
 from berth.placement.nominees import Nominees
 from berth.placement.placer import Decision, Placer
-from berth.placement.preemption.search import PLUGIN, Candidate, Search, helpful_nodes, is_evictable
+from berth.placement.preemption.search import Candidate, Search, helpful_nodes, is_evictable
 from berth.placement.profile import profile_of
+from berth.placement.registry import PREEMPTION
 from berth.placement.rule import Reason
 from berth.placement.snapshot import Snapshot
 
@@ -71,7 +72,7 @@ class PreemptingPlacer(Placer):
 
     def _headroom_when_full(self, pod: Pod, verdict: Verdict) -> int | Refusal:
         if reason := self._why_not_now(pod, verdict):
-            return self._refusal(pod, verdict, [Cause(PLUGIN, reason)])
+            return self._refusal(pod, verdict, [Cause(PREEMPTION, reason)])
         search = self._search(pod, verdict)
         return search.breadth if any(search.candidates()) else self._refusal_after(pod, verdict, search)
 
@@ -88,7 +89,7 @@ class PreemptingPlacer(Placer):
     def _refuse(self, pods: Sequence[Pod], verdict: Verdict) -> Iterator[Decision]:
         for index, pod in enumerate(pods):
             if reason := self._why_not_now(pod, verdict):
-                refusal = self._refusal(pod, verdict, [Cause(PLUGIN, reason)])
+                refusal = self._refusal(pod, verdict, [Cause(PREEMPTION, reason)])
                 self._keep_or_clear(pod, keep=reason == _WAITING)
             elif candidate := (search := self._search(pod, verdict)).best():
                 self._nominate(pod, candidate)

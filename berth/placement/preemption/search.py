@@ -26,11 +26,11 @@ from berth.placement.preemption.budgets import Budgets
 from berth.placement.preemption.sparing import Room, choose_victims, importance
 from berth.placement.preemption.victim_gangs import VictimGangs
 from berth.placement.profile import rules_for
+from berth.placement.registry import PREEMPTION
 from berth.placement.rule import Reason
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.time_limit import paced
 
-PLUGIN = "DefaultPreemption"
 MOST_CANDIDATES = 100
 """How many are compared, as upstream does at least. More are if every one so far breaks a budget."""
 _NOT_HELPFUL = Reason("PreemptionNotHelpful", "Preemption is not helpful for scheduling")
@@ -167,7 +167,7 @@ class Search:
 
     def _narrowed(self) -> list[int]:
         snapshot, pod, nodes = self._snapshot, self._pod, self._snapshot.nodes
-        self._note(PLUGIN, _NOT_HELPFUL, nodes.present & ~self._helpful)
+        self._note(PREEMPTION, _NOT_HELPFUL, nodes.present & ~self._helpful)
         if not self._helpful.any():
             return []
         view = snapshot.view(Tiers)
@@ -175,7 +175,7 @@ class Search:
             self.cures.add(BOUND)
         tiers = view.below(pod.shape.priority)
         occupied = self._helpful & (sum(tier.used["pods"] for tier in tiers) > 0)
-        self._note(PLUGIN, _NO_VICTIMS, self._helpful & ~occupied)
+        self._note(PREEMPTION, _NO_VICTIMS, self._helpful & ~occupied)
         if not occupied.any():
             return []
 
@@ -234,12 +234,12 @@ class Search:
                 if not self._passes(row):
                     return None
             if not all(map(room.put_back, staying)):
-                self._note(PLUGIN, _UNDELETABLE, snapshot.nodes.only(row))
+                self._note(PREEMPTION, _UNDELETABLE, snapshot.nodes.only(row))
                 self.cures.add(RELEASED)
                 return None
             found = choose_victims(room, others, self._gangs, budgets)
         if found is None:
-            self._note(PLUGIN, _GANG_STAYS, snapshot.nodes.only(row))
+            self._note(PREEMPTION, _GANG_STAYS, snapshot.nodes.only(row))
             self.cures |= {RELEASED, BOUND, GANGS}
             return None
         leaving += [hold for hold in found.holds if hold.kept]

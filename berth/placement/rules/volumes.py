@@ -19,6 +19,7 @@ from berth.model.kinds import (
     VOLUME_CLAIMS,
     VOLUMES,
 )
+from berth.model.node import ZONE
 from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.model.storage.attachable import Attachable
@@ -31,7 +32,7 @@ from berth.placement.nodes import NodeTable
 from berth.placement.rule import PreBind, Reason, Rejection, Rule, slots_on
 from berth.placement.snapshot import Snapshot, View
 from berth.placement.storage.attached import UNLIMITED, Attached, NominatedVolumes, use_by
-from berth.placement.storage.claims import TAKES, awaits_node, claim_for, claims_of, class_of
+from berth.placement.storage.claims import TAKES, awaits_node, claim_for, claims_of, class_of, unbound_claims
 from berth.placement.storage.matching import FreeStorage, VolumeMatch, reached
 from berth.placement.time_limit import paced
 
@@ -62,11 +63,11 @@ _NO_SPACE = Reason("InsufficientStorage", "node(s) did not have enough free stor
 _NO_SUCH_VOLUME = Reason("VolumeNotFound", 'persistentvolume "{volume}" not found')
 _OTHER_ZONE = Reason("VolumeZoneConflict", "node(s) had no available volume zone")
 
-_ZONE, _REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
+_REGION = "topology.kubernetes.io/region"
 _FALLBACK = {
-    _ZONE: _ZONE,
+    ZONE: ZONE,
     _REGION: _REGION,
-    "failure-domain.beta.kubernetes.io/zone": _ZONE,
+    "failure-domain.beta.kubernetes.io/zone": ZONE,
     "failure-domain.beta.kubernetes.io/region": _REGION,
 }
 """Each label that counts, and the one to read on a node that lacks it."""
@@ -233,7 +234,9 @@ class VolumeBinding(_VolumeRule):
         for mount in pod.shape.mounts.claims:
             if fault := _fault(pod, mount, claim_for(snapshot, pod.shape, mount)):
                 return fault
-        if immediate := [each for each in _unbound(snapshot, pod) if not awaits_node(snapshot, each)]:
+        if immediate := [
+            each for each in unbound_claims(snapshot, pod.shape) if not awaits_node(snapshot, each)
+        ]:
             return _IMMEDIATE._replace(objects=tuple(("claim", each.name) for each in immediate))
         return None
 
@@ -249,13 +252,13 @@ class VolumeBinding(_VolumeRule):
                 break
             unreached |= ~reached(snapshot.nodes, volume.reach)
         yield Rejection(_UNREACHED, unreached)
-        if unbound := _unbound(snapshot, pod):
+        if unbound := unbound_claims(snapshot, pod.shape):
             match, claims = VolumeMatch(snapshot, unbound), tuple(("claim", each.name) for each in unbound)
             yield Rejection(_NO_VOLUME._replace(objects=claims), match.no_volume)
             yield Rejection(_NO_SPACE._replace(objects=claims), match.no_space)
 
     def couples(self, snapshot: Snapshot, pod: Pod) -> bool:
-        return bool(pod.shape.mounts.claims and _unbound(snapshot, pod))
+        return bool(pod.shape.mounts.claims and unbound_claims(snapshot, pod.shape))
 
     def ineligible(self, snapshot: Snapshot, pod: Pod) -> Iterable[Mask]:
         nodes, volumes = snapshot.nodes, snapshot.objects(VOLUMES)
@@ -276,16 +279,12 @@ class VolumeBinding(_VolumeRule):
         return slots_on(snapshot, slots, self.ineligible(snapshot, slots[0].pod))
 
     def reserve(self, snapshot: Snapshot, pod: Pod, row: int, booked: Mapping[str, Any]) -> dict[str, Any]:
-        if not (unbound := _unbound(snapshot, pod)):
+        if not (unbound := unbound_claims(snapshot, pod.shape)):
             return {}
         return {TAKES: [list(choice) for choice in VolumeMatch(snapshot, unbound).choices(row)]}
 
     def pre_bind(self, hold: Hold) -> PreBind | None:
         return PreBind.BIND_VOLUMES if TAKES in hold.takes else None
-
-
-def _unbound(snapshot: Snapshot, pod: Pod) -> list[Claim]:
-    return [claim for claim in claims_of(snapshot, pod.shape) if not claim.bound]
 
 
 def _fault(pod: Pod, mount: ClaimMount, claim: Claim | None) -> Reason | None:

@@ -10,7 +10,7 @@ from berth.placement.arrays import Mask, Scores
 from berth.placement.score import Score, Weights
 from berth.placement.scores.resources import curve_through
 from berth.placement.snapshot import Snapshot
-from berth.placement.storage.claims import claims_of
+from berth.placement.storage.claims import unbound_claims
 from berth.placement.storage.matching import VolumeMatch
 from berth.placement.versions import is_at_least
 
@@ -28,7 +28,7 @@ class StorageUse(Score):
     def points(self, snapshot: Snapshot, pod: Pod, feasible: Mask) -> Scores | None:
         if not self.shifts(snapshot, pod):
             return None
-        unbound = [claim for claim in claims_of(snapshot, pod.shape) if not claim.bound]
+        unbound = unbound_claims(snapshot, pod.shape)
         points, classes = np.zeros(snapshot.nodes.size), np.zeros(snapshot.nodes.size)
         for asked, capacity in VolumeMatch(snapshot, unbound).use_by_class():
             percent = np.minimum(asked * 100.0 // np.maximum(capacity, 1), 100)
@@ -40,7 +40,7 @@ class StorageUse(Score):
         return (
             bool(pod.shape.mounts.claims)
             and (bool(self.args.shape) or is_at_least(snapshot, 37))
-            and not all(claim.bound for claim in claims_of(snapshot, pod.shape))
+            and bool(unbound_claims(snapshot, pod.shape))
         )
 
     def when_packing(self, weights: Weights) -> None:

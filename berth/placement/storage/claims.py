@@ -34,6 +34,10 @@ def claims_of(snapshot: Snapshot, shape: Shape, *, ephemeral: bool = True) -> li
     ]
 
 
+def unbound_claims(snapshot: Snapshot, shape: Shape) -> list[Claim]:
+    return [claim for claim in claims_of(snapshot, shape) if not claim.bound]
+
+
 def class_of(snapshot: Snapshot, claim: Claim) -> StorageClass | None:
     return snapshot.objects(STORAGE_CLASSES).get(claim.storage_class or "")
 

@@ -191,7 +191,7 @@ class VolumeMatch:
         open_claims = []
         for claim in claims:
             if node := self._free.node_for(claim):
-                self.no_volume |= np.arange(nodes.size) != nodes.row_of.get(node, -1)
+                self.no_volume |= ~nodes.named([node])
                 unmatched.append((claim, nodes.present))
             else:
                 open_claims.append(claim)

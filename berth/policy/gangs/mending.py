@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from berth.model.hold import Hold, HoldState
+from berth.model.hold import Hold
 from berth.model.pod import Pod
 from berth.model.requests.booking import Booking, Slot
 from berth.model.successor import of_a_successor
@@ -12,7 +12,7 @@ from berth.placement.bookings.fitting import Fit
 from berth.placement.bookings.index import Slots
 from berth.placement.bookings.keeping import lift_kept_room
 from berth.placement.gangs.gang import Gang, membership_of
-from berth.placement.placer import Placer
+from berth.placement.placer import Placer, occupy
 from berth.placement.snapshot import Snapshot
 from berth.policy.gangs.ask import ask_for, pod_set_of, request_for
 from berth.policy.gangs.planning import Change, first_for, fit_near, name_of, ready, take_slots
@@ -112,6 +112,5 @@ def _keep(placer: Placer, gang: Gang, pods: Sequence[Pod], lost: Sequence[Hold])
         return Change()
     for slot in lost:
         snapshot.drop_hold(slot.id)
-    for each in found.placements:
-        snapshot.put_hold(each.hold._replace(state=HoldState.SLOT))
+    occupy(snapshot, found.placements)
     return Change(kept=ask.for_members(found.placements), freed=[name_of(slot.id) for slot in lost])

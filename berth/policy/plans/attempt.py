@@ -8,11 +8,11 @@ from berth.model.requests.booking import Slot, stand_in
 from berth.model.shape import Shape
 from berth.placement.arrays import Mask
 from berth.placement.bookings.domains import with_domains
-from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
+from berth.placement.bookings.fitting import Fit, Miss, fit
 from berth.placement.bookings.shortage import explain
 from berth.placement.gangs.gang import gang_of
 from berth.placement.gangs.index import Members
-from berth.placement.placer import Placement, Placer
+from berth.placement.placer import Placement, Placer, occupy
 from berth.placement.snapshot import Snapshot
 from berth.policy.gangs import messages, planning
 from berth.policy.plans.preempting import Preemption, by_gang, by_pods

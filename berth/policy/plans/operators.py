@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from berth.errors import FieldPath, Mistake
 from berth.model.base import Raw
+from berth.model.constraints import REQUIRED
 from berth.model.gangs.membership import NAME_ANNOTATION, SIZE_ANNOTATION, cut_membership
-from berth.model.requests.labels import JOB_NAME
+from berth.model.requests.labels import JOB_NAME, JOB_SET, job_set_labels, kubeflow_labels, ray_labels
 from berth.model.requests.record import MOST_PODS
 from berth.policy.plans.templates import Template, at, count_at, job_at, template_at
 
@@ -17,25 +18,24 @@ MOST_GROUPS = 5000
 FindRuntime = Callable[[str, str, str], Raw | None]
 """By kind, namespace and name."""
 
-_JOB_SET, _LWS = "jobset.sigs.k8s.io", "leaderworkerset.sigs.k8s.io"
+_LWS = "leaderworkerset.sigs.k8s.io"
 _ANCESTOR = "trainer.kubeflow.org/trainjob-ancestor-step"
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _SUBMITTER = {"name": "ray-job-submitter", "resources": {"requests": {"cpu": "500m", "memory": "200Mi"}}}
 _AUTOSCALER_RESOURCES = {"requests": {"cpu": "500m", "memory": "512Mi"}}
 
 
 def job_set(raw: Raw) -> Iterator[Template]:
     """Jobs that wait for others to complete count as if all ran at once."""
-    name, key = raw["metadata"]["name"], f"alpha.{_JOB_SET}/exclusive-topology"
+    name, key = raw["metadata"]["name"], f"alpha.{JOB_SET}/exclusive-topology"
     for index, each in enumerate(at(raw, ("spec", "replicatedJobs"))):
         path = ("spec", "replicatedJobs", index)
         template = job_at(raw, (*path, "template", "spec"), at(raw, (*path, "name")))
-        labels = {f"{_JOB_SET}/jobset-name": name, f"{_JOB_SET}/replicatedjob-name": template.name}
+        labels = job_set_labels(name, template.name)
         topology = _annotation(each["template"], key) or _annotation(raw, key)
         for number, own in _replicas(raw, path, template.marked("labels", labels), apart=bool(topology)):
             job = f"{name}-{template.name}-{number}"
             own = own._replace(controller=job).marked("labels", dict.fromkeys(JOB_NAME, job))
-            yield _exclusive(own, f"{_JOB_SET}/job-key", job, topology)
+            yield _exclusive(own, f"{JOB_SET}/job-key", job, topology)
 
 
 def leader_worker_set(raw: Raw) -> Iterator[Template]:
@@ -59,11 +59,8 @@ def kubeflow_job(raw: Raw) -> Iterator[Template]:
     for written in at(raw, path):
         role = written.lower()
         size = count_at(raw, (*path, written), "replicas", 0 if is_mpi and role == "worker" else 1)
-        labels = {"job-name": name, "job-role" if is_mpi else "replica-type": role}
         template = template_at(raw, (*path, written, "template"), size, role)
-        templates.append(
-            template.marked("labels", {f"training.kubeflow.org/{k}": v for k, v in labels.items()})
-        )
+        templates.append(template.marked("labels", kubeflow_labels(raw["kind"], name, role)))
     minimum = raw["spec"].get("runPolicy", {}).get("schedulingPolicy", {}).get("minAvailable")
     yield from _as_a_gang(raw, templates, minimum) if minimum else templates
 
@@ -105,22 +102,20 @@ def ray_job(raw: Raw) -> Iterator[Template]:
 
 
 def _ray_pods(raw: Raw, path: FieldPath, sidecars: list[Raw]) -> list[Template]:
-    spec, cluster = at(raw, path), {"ray.io/cluster": raw["metadata"]["name"]}
+    spec, cluster = at(raw, path), raw["metadata"]["name"]
     if spec.get("enableInTreeAutoscaling"):
         resources = spec.get("autoscalerOptions", {}).get("resources", _AUTOSCALER_RESOURCES)
         sidecars = [*sidecars, {"name": "autoscaler", "resources": resources}]
     head = template_at(raw, (*path, "headGroupSpec", "template"), 1, "head")
     head = head._replace(spec=head.spec | {"containers": [*head.spec.get("containers", ()), *sidecars]})
-    templates = [head.marked("labels", cluster | {"ray.io/node-type": "head"})]
+    templates = [head.marked("labels", ray_labels(cluster, None))]
     for index, group in enumerate(spec.get("workerGroupSpecs", ())):
         own = (*path, "workerGroupSpecs", index)
         wanted = max(count_at(raw, own, "replicas", 0), count_at(raw, own, "minReplicas", 0))
         size = max(min(wanted, group.get("maxReplicas", wanted)), 0) * count_at(raw, own, "numOfHosts")
         name = at(raw, (*own, "groupName"))
         template = template_at(raw, (*own, "template"), 0 if group.get("suspend") else size, name)
-        templates.append(
-            template.marked("labels", cluster | {"ray.io/node-type": "worker", "ray.io/group": name})
-        )
+        templates.append(template.marked("labels", ray_labels(cluster, name)))
     is_gang = "ray.io/gang-scheduling-enabled" in raw["metadata"].get("labels", {})
     return _as_a_gang(raw, templates) if is_gang else templates
 
@@ -199,7 +194,7 @@ def _exclusive(template: Template, label: str, group: str, topology: str) -> Tem
     for side, expressions in (("podAffinity", own), ("podAntiAffinity", others)):
         given = affinity.get(side, {})
         term = {"topologyKey": topology, "labelSelector": {"matchExpressions": expressions}}
-        affinity[side] = given | {_REQUIRED: [*given.get(_REQUIRED, ()), term]}
+        affinity[side] = given | {REQUIRED: [*given.get(REQUIRED, ()), term]}
     return template._replace(spec=template.spec | {"affinity": affinity}).marked("labels", {label: group})
 
 

@@ -9,12 +9,12 @@ from berth.model.requests.booking import Booking, Slot, slot_id, slot_name
 from berth.model.requests.request import Request
 from berth.placement.bookings.consumers import given_up
 from berth.placement.bookings.damage import misplaced
-from berth.placement.bookings.fitting import Fit, fit, occupy
+from berth.placement.bookings.fitting import Fit, fit
 from berth.placement.bookings.keeping import lift_kept_room
 from berth.placement.bookings.moving import ReadBookings, moves_for_lost
 from berth.placement.bookings.revising import Draft
 from berth.placement.bookings.shortage import shortage_of
-from berth.placement.placer import Placer
+from berth.placement.placer import Placer, occupy
 from berth.placement.snapshot import Snapshot
 from berth.policy.requests.decision import Decision, Health, watch
 from berth.policy.requests.status import losses_in

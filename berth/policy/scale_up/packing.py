@@ -11,9 +11,8 @@ from berth.model.requests.booking import PodSet
 from berth.placement.arrays import Mask
 from berth.placement.bookings.arrivals import ready_nodes
 from berth.placement.bookings.domains import sharing_domain
-from berth.placement.bookings.fitting import occupy
 from berth.placement.nominees import copies_fitting
-from berth.placement.placer import Placement, Placer
+from berth.placement.placer import Placement, Placer, occupy
 from berth.policy.scale_up.templates import Template
 
 Waiting = dict[int, list[Pod]]

@@ -12,8 +12,8 @@ from berth.model.requests.booking import PodSet, Slot, slot_id, stand_in
 from berth.model.requests.request import Request
 from berth.placement.bookings.arrivals import ready_nodes
 from berth.placement.bookings.domains import sharing_domain, with_domains
-from berth.placement.bookings.fitting import Fit, Miss, fit, occupy
-from berth.placement.placer import Placement, Placer
+from berth.placement.bookings.fitting import Fit, Miss, fit
+from berth.placement.placer import Placement, Placer, occupy
 from berth.placement.time_limit import check_time
 from berth.policy.scale_up.packing import Packer, Step, Waiting
 from berth.policy.scale_up.templates import Template

@@ -11,17 +11,16 @@ from berth.model.pod import Pod
 from berth.model.quantity import Amounts, spelled, total
 from berth.placement.bookings.arrivals import ready_nodes
 from berth.placement.bookings.confinement import confinement_of
-from berth.placement.bookings.fitting import occupy
-from berth.placement.filtering import eligible, filter_nodes
+from berth.placement.filtering import filter_nodes
 from berth.placement.gangs.index import Members
 from berth.placement.nominees import room_for
-from berth.placement.placer import Placer
+from berth.placement.placer import Placer, occupy
 from berth.placement.rule import Reason
 from berth.placement.snapshot import Snapshot
 from berth.policy.plans.attempt import Attempt, attempt_at
 from berth.policy.plans.workloads import Workload
 from berth.policy.why.changes import changes_for
-from berth.policy.why.holders import holder_of, listed, object_of, where
+from berth.policy.why.holders import holder_of, listed, object_of, usable_if_empty, where
 from berth.policy.why.leaving import lift_leaving
 
 _EXAMPLES = 3
@@ -152,9 +151,7 @@ def _ranked(snapshot: Snapshot, held: Iterable[tuple[Hold, Amounts]]) -> list[Ho
 
 def _lacking(snapshot: Snapshot, pod: Pod) -> dict[str, set[str]]:
     """What is short on each node that would take the pod if it were empty."""
-    nodes, requests, usable = snapshot.nodes, pod.shape.requests, eligible(snapshot, pod)
-    for resource, wanted in requests.items():
-        usable = usable & (nodes.ceiling(resource) >= wanted)
+    nodes, requests, usable = snapshot.nodes, pod.shape.requests, usable_if_empty(snapshot, pod)
     lacking: dict[str, set[str]] = {}
     for resource, room in room_for(snapshot, pod).items():
         for row in (usable & (room < requests[resource])).nonzero()[0].tolist():

@@ -9,8 +9,9 @@ from berth.model.kinds import KINDS
 from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN, SPENT, request_of
 from berth.model.requests.consumer import names_request
-from berth.model.requests.labels import JOB_NAME_LABEL
+from berth.model.requests.labels import JOB_NAME, JOB_SET
 from berth.model.shape import Shape, per_shape
+from berth.placement.arrays import Mask
 from berth.placement.bookings.arrivals import KEEPER
 from berth.placement.bookings.index import Tickets
 from berth.placement.filtering import eligible, filter_nodes
@@ -22,9 +23,8 @@ from berth.policy.room import counted
 
 _MOST_NODES = 8
 _JOB_LABELS = (
-    JOB_NAME_LABEL,
-    "job-name",
-    "jobset.sigs.k8s.io/jobset-name",
+    *JOB_NAME,
+    f"{JOB_SET}/jobset-name",
     "leaderworkerset.sigs.k8s.io/group-key",
     "ray.io/cluster",
     "training.kubeflow.org/job-name",
@@ -94,11 +94,16 @@ def _ties(shape: Shape) -> frozenset[object]:
     return frozenset((shape.namespace, each) for each in named if each)
 
 
+def usable_if_empty(snapshot: Snapshot, pod: Pod) -> Mask:
+    usable = eligible(snapshot, pod)
+    for resource, wanted in pod.shape.requests.items():
+        usable = usable & (snapshot.nodes.ceiling(resource) >= wanted)
+    return usable
+
+
 def fewest_to_leave(snapshot: Snapshot, pod: Pod, fixed: frozenset[str] = frozenset()) -> list[Hold]:
     """Holds of one node, none of which could stay, or nothing if no node would do. `fixed` ones never go."""
-    nodes, requests, usable = snapshot.nodes, pod.shape.requests, eligible(snapshot, pod)
-    for resource, wanted in requests.items():
-        usable = usable & (nodes.ceiling(resource) >= wanted)
+    nodes, requests, usable = snapshot.nodes, pod.shape.requests, usable_if_empty(snapshot, pod)
     room = room_for(snapshot, pod)
 
     def lack(row: int) -> tuple[float, str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from berth.errors import Mistake
 from berth.model.base import Raw
+from berth.model.constraints import pinned_to
 from berth.model.guest import RESOURCES, charge_for
 from berth.model.hold import HoldState, nomination_id
 from berth.model.kinds import REQUESTS
@@ -273,14 +274,11 @@ def why_job(
 
 def _pinned(runner: Pod, requests: dict[str, int]) -> Pod:
     """A pod that stands for a VM's growth: only room on the VM's own node matters to it."""
-    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [runner.node]}]}
     fields = {
         "namespace": runner.namespace,
         "requests": requests,
         "priority": runner.shape.priority,
         "tolerations": [{"operator": "Exists"}],
-        "affinity": {
-            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
-        },
+        "affinity": {"nodeAffinity": pinned_to(runner.node)},
     }
     return Pod(uid="growth", name=runner.name, shape=shape_of(fields))

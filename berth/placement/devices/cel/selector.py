@@ -26,23 +26,19 @@ class Selector:
     def __init__(self, expression: str) -> None:
         self._reads: list[Read] = []
         self._results: dict[object, bool | str] = {}
-        self._problem = ""
+        self.problem = ""
+        """Why it is of no use on any device, if so."""
         try:
             self._tree = parse(expression)
         except Unusable as problem:
-            self._problem = str(problem)
+            self.problem = str(problem)
         except RecursionError:
-            self._problem = "is nested too deeply"
-
-    @property
-    def problem(self) -> str:
-        """Why it is of no use on any device, if so."""
-        return self._problem
+            self.problem = "is nested too deeply"
 
     def test(self, driver: str, device: Device) -> bool | str:
         """Whether the device matches, or a failure in words that complete "the selector ..."."""
-        if self._problem:
-            return self._problem
+        if self.problem:
+            return self.problem
         result = self._results.get(self._key(driver, device))
         if result is None:
             reads = set[Read]()
@@ -71,8 +67,8 @@ class Selector:
         try:
             value = Evaluation(self._tree, {"device": variable}).visit(self._tree)
         except Unusable as problem:
-            self._problem = str(problem)
-            return self._problem
+            self.problem = str(problem)
+            return self.problem
         except RecursionError:
             return "is nested too deeply"
         except (CELEvalError, CELSyntaxError, CELUnsupportedError, *UNREADABLE) as error:
