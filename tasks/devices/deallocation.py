@@ -10,7 +10,8 @@ from berth.model.kinds import CLAIMS, DRIVER_CLAIMS, Kind
 from berth.model.pod import Pod
 from berth.placement.devices.extended import served_resources
 from berth.placement.devices.inventory import Inventory
-from berth.placement.devices.needs import ALLOCATION, AnyClaim, is_negotiated
+from berth.placement.devices.needs import ALLOCATION, AnyClaim
+from berth.placement.devices.negotiation import is_negotiated
 from berth.placement.filtering import Refusal
 from berth.placement.snapshot import Snapshot
 from state import queue

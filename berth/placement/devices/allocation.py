@@ -4,13 +4,8 @@ from berth.model.base import Raw
 from berth.model.claims import ClaimSpec, Grant, ResourceClaim
 from berth.model.kinds import DEVICE_CLASSES
 from berth.placement.devices.inventory import Inventory
-from berth.placement.devices.needs import (
-    Unschedulable,
-    published,
-    require_tolerated,
-    require_unallocated,
-    usable_from,
-)
+from berth.placement.devices.needs import Unschedulable, published, usable_from
+from berth.placement.devices.rechecks import require_tolerated, require_unallocated
 from berth.placement.snapshot import Snapshot
 
 

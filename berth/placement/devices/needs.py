@@ -18,15 +18,11 @@ from berth.model.claims import (
 from berth.model.kinds import (
     CLAIM_TEMPLATES,
     CLAIMS,
-    CONTEXTS,
     DEVICE_CLASSES,
-    DRIVER_CLAIMS,
-    RESOURCE_CLASSES,
     UNSERVED,
     Kind,
 )
 from berth.model.limits import DEVICE_REQUESTS, SELECTOR_TEXT
-from berth.model.negotiation import DriverClaim, SchedulingContext
 from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN, SPENT
 from berth.model.selectors import NodeSelector, NodeTerm, Requirement
@@ -180,42 +176,6 @@ def usable_from(inventory: Inventory, grants: Iterable[Grant], node: str) -> Nod
     return NodeSelector(node_selector_terms=(term,))
 
 
-def require_unallocated(inventory: Inventory, uid: str, grants: tuple[Grant, ...]) -> None:
-    """Raises `Unschedulable` if claims other than the one with this UID leave too little for the grants."""
-    usage = inventory.allocated
-    with usage.including(uid, grants):
-        for grant in grants:
-            if not grant.admin and (usage.is_contested(grant.id) or inventory.is_overdrawn(usage, grant.id)):
-                device = "/".join(grant.id)
-                raise Unschedulable(
-                    "DeviceTaken", "device {device} was allocated to another claim", device=device
-                )
-
-
-def require_tolerated(inventory: Inventory, spec: ClaimSpec, grants: Iterable[Grant]) -> None:
-    """Raises `Unschedulable` if a device has been tainted since it was chosen."""
-    tolerations = {each.name: each.tolerations for request in spec.requests for each in request}
-    for grant in grants:
-        found = inventory.find(grant.id)
-        if found and not found.is_tolerated(tolerations.get(grant.request, ())):
-            raise Unschedulable("DeviceTainted", "device {device} is tainted", device="/".join(grant.id))
-
-
-def still_suits(inventory: Inventory, spec: ClaimSpec, grant: Grant) -> bool:
-    """Whether its request would get as much of the device again, whatever slices and classes now say."""
-    found, classes = inventory.find(grant.id), inventory.snapshot.objects(DEVICE_CLASSES)
-    asked = next((each for request in spec.requests for each in request if each.name == grant.request), None)
-    if found is None or asked is None:
-        return False
-    return (
-        asked.device_class in classes
-        and found.is_selected(classes[asked.device_class].selectors + asked.selectors)
-        and found.is_tolerated(asked.tolerations)
-        and found.cost(asked.capacity) is not None
-        and (not grant.share or found.consumed_capacity(asked.capacity) == grant.consumed)
-    )
-
-
 def _require_served(snapshot: Snapshot, kind: Kind[Claim]) -> None:
     if kind.name in snapshot.objects(UNSERVED):
         raise Unschedulable(
@@ -253,51 +213,3 @@ def _real(snapshot: Snapshot, pod: Pod, ref: ClaimRef) -> Need:
         grants, node = chosen[0]
         return need._replace(grants=grants, node_selector=usable_from(inventory, grants, node))
     return need
-
-
-class Negotiation(NamedTuple):
-    """The state of claims that their drivers allocate, as in Kubernetes 1.29 and 1.30."""
-
-    claims: dict[str, DriverClaim]
-    """By key."""
-    pending: dict[str, DriverClaim]
-    """Those not yet allocated, by the pod's name for them."""
-    context: SchedulingContext | None
-
-
-def is_negotiated(pod: Pod) -> bool:
-    return bool(pod.shape.claims) and pod.shape.claims[0].negotiated
-
-
-def negotiation_of(snapshot: Snapshot, pod: Pod) -> Negotiation:
-    claims, pending = {}, {}
-    for ref in pod.shape.claims:
-        if ref.is_simulated:
-            template = "claim {claim}: only its driver can tell where it fits, once the pod exists"
-            raise Unschedulable("NeedsPod", template, claim=ref.name)
-        claim = claims[ref.key(pod.namespace)] = find_claim(snapshot, DRIVER_CLAIMS, pod, ref)
-        if claim.deallocating:
-            raise Unschedulable("Deallocating", "resourceclaim must be reallocated")
-        if len({*claim.users, pod.uid}) > (MOST_USERS if claim.shareable else 1):
-            raise Unschedulable("ClaimInUse", IN_USE)
-        if not claim.allocated:
-            _check_pending(snapshot, claim)
-            pending[ref.name] = claim
-    context = snapshot.objects(CONTEXTS).get(pod.title)
-    if pending and context and context.owner != pod.uid:
-        template = "PodSchedulingContext {context} belongs to an earlier pod and is yet to be deleted"
-        raise Unschedulable("StaleContext", template, context=pod.title)
-    return Negotiation(claims, pending, context)
-
-
-def _check_pending(snapshot: Snapshot, claim: DriverClaim) -> None:
-    resource_class = snapshot.objects(RESOURCE_CLASSES).get(claim.resource_class)
-    if claim.immediate:
-        raise Unschedulable("ClaimUnallocated", "unallocated immediate resourceclaim")
-    if resource_class is None:
-        raise Unschedulable(
-            "ClassNotFound", "resource class {name} does not exist", name=claim.resource_class
-        )
-    if resource_class.structured:
-        template = "Berth does not support structuredParameters in resource class {name}"
-        raise Unschedulable("Unsupported", template, name=claim.resource_class)

@@ -6,7 +6,8 @@ import numpy as np
 
 from berth.model.base import Raw
 from berth.model.hold import Hold
-from berth.placement.devices.needs import Unschedulable, negotiation_of
+from berth.placement.devices.needs import Unschedulable
+from berth.placement.devices.negotiation import negotiation_of
 from berth.placement.filtering import filter_nodes
 from berth.placement.profile import rules_for
 from berth.placement.rule import PreBind

@@ -23,18 +23,9 @@ from berth.placement.devices.extended import (
 )
 from berth.placement.devices.fit import Fits
 from berth.placement.devices.inventory import Inventory
-from berth.placement.devices.needs import (
-    ALLOCATION,
-    Need,
-    Unschedulable,
-    demand_of,
-    is_negotiated,
-    needs_of,
-    negotiation_of,
-    require_unallocated,
-    still_suits,
-    usable_from,
-)
+from berth.placement.devices.needs import ALLOCATION, Need, Unschedulable, demand_of, needs_of, usable_from
+from berth.placement.devices.negotiation import is_negotiated, negotiation_of
+from berth.placement.devices.rechecks import require_unallocated, still_suits
 from berth.placement.devices.stock import DeviceStock, DeviceUsers
 from berth.placement.matching import matching_selector
 from berth.placement.rule import PostFilter, PreBind, Reason, Rejection, Rule

@@ -6,7 +6,8 @@ from berth.model.pod import Pod
 from berth.placement.arrays import Mask, Scores
 from berth.placement.devices.extended import extended_needs
 from berth.placement.devices.fit import Fits
-from berth.placement.devices.needs import Unschedulable, demand_of, is_negotiated, needs_of
+from berth.placement.devices.needs import Unschedulable, demand_of, needs_of
+from berth.placement.devices.negotiation import is_negotiated
 from berth.placement.score import Score, normalized
 from berth.placement.snapshot import Snapshot
 

@@ -9,7 +9,8 @@ from berth.model.hold import Hold
 from berth.model.kinds import CONTEXTS, DRIVER_CLAIMS, RESOURCE_CLASSES
 from berth.model.negotiation import DriverClaim
 from berth.model.pod import Pod
-from berth.placement.devices.needs import IN_USE, Unschedulable, negotiation_of
+from berth.placement.devices.needs import IN_USE, Unschedulable
+from berth.placement.devices.negotiation import negotiation_of
 from berth.placement.devices.proposal import require_suitable
 from state import queue
 from state.queue import CONTEXT_QUEUE, Offer
