@@ -143,7 +143,7 @@ def _key_of(text: bytes) -> str:
 
 
 def _numbered_among(labels: Mapping[str, str]) -> dict[str, str]:
-    """None of them if they are many, which no controller would have added."""
+    """Empty if they are many, which no controller would have added."""
     numbered = {name: value for name, value in labels.items() if _NUMBERED.fullmatch(value)}
     return numbered if len(numbered) <= _MOST_NUMBERED else {}
 

@@ -79,7 +79,7 @@ class Booking(NamedTuple):
     revision: int = 0
     """Rises with every change to the slots, and never falls, even when the booking is given up."""
     sets: tuple[PodSet, ...] = ()
-    """None while there is no booking."""
+    """Empty while there is no booking."""
     slots: tuple[Slot, ...] = ()
     """Those that no bound pod has used."""
     arrived: frozenset[str] = frozenset()

@@ -105,7 +105,7 @@ class KueueWorkload(SlimModel):
             admitted="Admitted" in true,
             finished="Finished" in true,
             eviction=_eviction(true["Evicted"]) if "Evicted" in true else None,
-            held_because=_hold_up(conditions, status)[:_LONGEST_MESSAGE] if is_held else "",
+            held_because=_why_held(conditions, status)[:_LONGEST_MESSAGE] if is_held else "",
         )
 
 
@@ -142,7 +142,7 @@ def _eviction(condition: Raw) -> Eviction:
     )
 
 
-def _hold_up(conditions: dict[str, Raw], status: Raw) -> str:
+def _why_held(conditions: dict[str, Raw], status: Raw) -> str:
     quota = conditions.get("QuotaReserved", {})
     if quota.get("status") != "True":
         return quota.get("message") or ""

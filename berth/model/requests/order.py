@@ -58,7 +58,7 @@ class Order(Part):
     created: int
     deadline: int
     groups: tuple[Line, ...] = ()
-    """None if an autoscaler chooses the nodes."""
+    """Empty if an autoscaler chooses the nodes."""
 
     @property
     def count(self) -> int:

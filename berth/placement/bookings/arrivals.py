@@ -63,8 +63,9 @@ def lift_arrivals(snapshot: Snapshot, order: Order) -> list[Node]:
 def choices(snapshot: Snapshot, waiting: Waiting, opened: Sequence[Node]) -> list[Mask]:
     """The sets of nodes on which a request is to try its pods, in turn.
 
-    Its own share comes first. Spread over all arrivals, it would leave the next order only scraps. The
-    rest are for when all of its own could take a pod and yet do not do, as when they span two zones.
+    Its own share comes first. Spread over all arrivals, it would leave too little on each for the next
+    order. The others are tried if each of its own could take a pod and yet the request does not fit, as when
+    they span two zones.
     """
     order, row_of = waiting.order, snapshot.nodes.row_of
     ready, usable = ready_nodes(snapshot), _usable(snapshot, waiting.pods)

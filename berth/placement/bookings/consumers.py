@@ -88,7 +88,7 @@ def _unlikeness(pod: Shape, slot: Shape) -> tuple[float, ...]:
 def _takes_place_of(snapshot: Snapshot, pod: Pod, slot: Hold) -> bool:
     row = snapshot.nodes.row_of[slot.node]
     node = snapshot.nodes.only(row)
-    # What the slot covers is the pod's even if a nominee has its eye on the node. On an overfilled node it is
+    # What the slot covers is the pod's even if another is nominated to the node. On an overfilled node it is
     # not: the kubelet would reject the pod, and the slot is about to be moved.
     requests = pod.shape.requests
     if any(snapshot.nodes.free(resource)[row] < wanted for resource, wanted in requests.items()):

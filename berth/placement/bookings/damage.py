@@ -56,7 +56,7 @@ def _refused(snapshot: Snapshot, slots: Sequence[Hold]) -> Iterator[Hold]:
 
 
 def has_refused_slots(snapshot: Snapshot, uid: str) -> bool:
-    """A quick look, which needs no booking. It leaves out what a change to the slots' own nodes can do."""
+    """A quick check, which needs no booking. It leaves out what a change to the slots' own nodes can do."""
     return any(any(_refused(snapshot, slots)) for slots in _sets_of(snapshot, uid))
 
 

@@ -140,7 +140,7 @@ class DomainRoom:
         return bool(self._likely[number] >= 1)
 
     def roomiest(self) -> list[int]:
-        """The domains to fill, largest first, until the rest should fit in one more. None if all are full."""
+        """Those to fill, largest first, until the rest should fit in one more. Empty if all are full."""
         by_room = np.argsort(self._likely, kind="stable")[::-1]
         short_of_all = int(np.searchsorted(self._likely[by_room].cumsum(), 1 - 1e-9))
         chosen = by_room[: max(short_of_all, 1)]

@@ -108,7 +108,7 @@ def _search(placer: Placer, sets: tuple[PodSet, ...], needs: Needs) -> Pass:
     if not first.left or spare(next(iter(needs))) < 1:
         return first
     if len(needs) > _MOST_SETS and _lacks_resources(placer, sets, needs):
-        return first  # with so many sets, further passes are too dear for a better miss
+        return first  # with so many sets, further passes cost too much, and could only improve the miss
     # Ties can decide a fit, and every worker must find what a review has found. So the rest has no seed.
     unseeded = Placer(snapshot)
     best = _greedy(unseeded, sets, needs, None if placer.seed is not None else first)
@@ -138,7 +138,7 @@ def _greedy(placer: Placer, sets: tuple[PodSet, ...], needs: Needs, first: Pass 
     order, tried, misses = list(needs), list[list[int]](), list[Pass]()
     while order not in tried and len(tried) < _MOST_ORDERS:
         tried.append(order)
-        for each, asked in _manners(placer, sets):
+        for each, asked in _variants(placer, sets):
             found, first = first or _one_pass(each, asked, {index: needs[index] for index in order}), None
             if not found.left:
                 return found
@@ -148,7 +148,7 @@ def _greedy(placer: Placer, sets: tuple[PodSet, ...], needs: Needs, first: Pass 
     return max(misses, key=lambda miss: len(miss.placements))
 
 
-def _manners(placer: Placer, sets: tuple[PodSet, ...]) -> Iterator[tuple[Placer, Sequence[PodSet]]]:
+def _variants(placer: Placer, sets: tuple[PodSet, ...]) -> Iterator[tuple[Placer, Sequence[PodSet]]]:
     yield placer, sets
     if len(sets) > 1:
         weights = {name: 1 for each in sets for name in each.shape.requests if name != "pods"}

@@ -66,9 +66,10 @@ def room_to_keep(
     *,
     queues: bool = True,
 ) -> list[Hold]:
-    """None if the request would not fit even on empty nodes.
+    """Empty if the request would not fit even on empty nodes.
 
-    If it `queues`, also none while one ahead of it keeps room that it could use. Otherwise it keeps more.
+    If it `queues`, also empty while one ahead of it keeps room that it could use. Otherwise it keeps its
+    room beside theirs.
     """
     nodes = snapshot.nodes
     before = [hold for hold in kept_room(snapshot) if _is_ahead(hold, request, sets)]

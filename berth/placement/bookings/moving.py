@@ -164,7 +164,7 @@ class _Search:
         if not (nodes := allowed & roomy_without_slots(snapshot, pod)).any():
             return False
         holds = next(iter(sets_open_to(snapshot, pod)), [])
-        self._meet(request_of(hold.id) for hold in holds[:1])
+        self._read_bookings(request_of(hold.id) for hold in holds[:1])
         if not holds or not (party := self._parties.get(request_of(holds[0].id))):
             return False
         # A slot on an overfull node has just moved there for another pod, which is waiting to take it.
@@ -305,13 +305,13 @@ class _Search:
         return bool(len(rows))
 
     def _lift(self, hold_ids: Collection[str]) -> None:
-        self._meet(map(request_of, hold_ids))
+        self._read_bookings(map(request_of, hold_ids))
         for hold_id in paced(hold_ids):
             party, hold = self._parties.get(request_of(hold_id)), self._snapshot.holds.get(hold_id)
             if party and hold and hold_id in party.slots:
                 party.lifted[hold_id] = hold
 
-    def _meet(self, uids: Iterable[str]) -> None:
+    def _read_bookings(self, uids: Iterable[str]) -> None:
         """Reads the bookings. One that is yet to be announced stays, since an order may rest on its nodes."""
         new, known = sorted(set(uids) - self._known), self._snapshot.objects(REQUESTS)
         self._known.update(new)

@@ -51,7 +51,8 @@ class Offers:
         self._selectors = [tuple(map(compiled, option.selectors)) for option in self._options]
         self._wants_all = any(option.wanted is None for option in demand.options)
         self._admins = frozenset(each.number for each in demand.options if each.admin)
-        self._minds_taken = self._admins | {each.number for each in demand.options if not each.wanted}
+        self._seeing_taken = self._admins | {each.number for each in demand.options if not each.wanted}
+        """The options to which a taken device matters: for admin access, or as one of all that match."""
         self._wants_one = len(demand.requests) == 1 and all(each.wanted == 1 for each in demand.options)
         self._matched = WeakKeyDictionary[Reach, list[Match]]()
         self._alike: dict[tuple[object, ...], tuple[Candidate, Costs]] = {}
@@ -82,7 +83,7 @@ class Offers:
             if not candidate.taken:
                 if candidate.fits or candidate.errors:
                     yield device, candidate
-            elif self._minds_taken and self._minds_taken & {*candidate.fits, *dict(candidate.errors)}:
+            elif self._seeing_taken and self._seeing_taken & {*candidate.fits, *dict(candidate.errors)}:
                 yield device, candidate
 
     def matches(self, reach: Reach) -> list[Match]:

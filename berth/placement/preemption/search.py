@@ -223,7 +223,7 @@ class Search:
         lower = [
             hold for hold in snapshot.holds_at[row].values() if is_evictable(hold, self._pod.shape.priority)
         ]
-        staying, leaving, others = self._by_fate(lower)
+        staying, leaving, others = self._partition(lower)
         self._gangs.grouped(others)  # before their members are taken away
         node, evictions = snapshot.nodes.names[row], Evictions(snapshot, self._stocks)
         spare = {resource: int(amounts[row]) for resource, amounts in self._spare.items()}
@@ -246,7 +246,7 @@ class Search:
         victims = [hold for hold in found.holds if not hold.kept]
         return Candidate(node, victims, leaving, found.violations, found.whole_gangs)
 
-    def _by_fate(self, lower: list[Hold]) -> tuple[list[Hold], list[Hold], list[Hold]]:
+    def _partition(self, lower: list[Hold]) -> tuple[list[Hold], list[Hold], list[Hold]]:
         """Those that cannot be deleted, those that leave anyway, and the others."""
         staying, leaving, others = [], [], []
         for hold in lower:

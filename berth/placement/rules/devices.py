@@ -37,8 +37,8 @@ _EXCLUDED = Reason("ExcludedByClass", "excluded by resource class")
 _UNSUITABLE = Reason("UnsuitableNode", "resourceclaim cannot be allocated for the node (unsuitable)")
 _NOT_REACHED = Reason("PreFilterNotRun", "not found")  # upstream's PostFilter fails with this error
 _NO_CLAIMS = Reason("NothingToDeallocate", "no new claims to deallocate")
-_STOCK = DeviceStock()
 _STILL = Reason("StillUnschedulable", "still not schedulable")
+_STOCK = DeviceStock()
 
 
 class Devices(Rule):

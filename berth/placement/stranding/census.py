@@ -46,7 +46,7 @@ class Census:
         self._counts = Counter[Size]()
         self._size_of: dict[Hashable, Size] = {}
         self._unread: dict[Hashable, object] = {}
-        self._taught = Counter[Size]()
+        self._last_counts = Counter[Size]()
         """The counts when `usual` was last called."""
         self.drift = 0
         """By how many pods the counts have come to differ from those."""
@@ -81,7 +81,7 @@ class Census:
 
     def usual(self) -> dict[Size, int]:
         """The commonest sizes, and how many pods have each. Rare ones are merged by their mean."""
-        self._taught, self.drift = self._counts.copy(), 0
+        self._last_counts, self.drift = self._counts.copy(), 0
         ranked = sorted(self._counts.items(), key=lambda each: (-each[1], each[0][:3]))
         rare: dict[Size, list[tuple[Size, int]]] = {}
         for size, pods in ranked[_MOST_EXACT:]:
@@ -110,7 +110,7 @@ class Census:
         return Size(cpu, memory, devices, requests[0] if requests else None, where) if devices else None
 
     def _count(self, size: Size, sign: int) -> None:
-        gap = self._counts[size] - self._taught[size]
+        gap = self._counts[size] - self._last_counts[size]
         self.drift += abs(gap + sign) - abs(gap)
         self._counts[size] += sign
         if not self._counts[size]:

@@ -1,4 +1,4 @@
-"""Puts members of a gang as the request that the booking's search, and its kept room, work with."""
+"""Turns members of a gang into a request, which is what the search for a booking and kept room take."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple

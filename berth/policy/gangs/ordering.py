@@ -22,7 +22,7 @@ def request_of_gang(snapshot: Snapshot, key: str) -> Request | None:
 
 
 def wanted_sets(snapshot: Snapshot, gang: Gang, pods: Sequence[Pod]) -> list[WantedSet]:
-    """For the pods that its minimum lacks. None if new nodes would be of no use, or cannot be planned."""
+    """For the pods that its minimum lacks. Empty if new nodes would be of no use, or cannot be planned."""
     if any(_needs_no_order(snapshot, pod) for pod in pods):
         return []
     ask, first, wanted = ask_for(snapshot, gang, pods), 0, []

@@ -91,15 +91,18 @@ class VictimSearch:
             most *= _WIDENING
 
     def _among(self, prospects: Prospects, awaited: Collection[str]) -> Choice | None:
-        snapshot, doomed = self._snapshot, {*self._snapshot.view(Nominees).victims, *awaited}
+        snapshot, already_chosen = self._snapshot, {*self._snapshot.view(Nominees).victims, *awaited}
         lower = [
             hold
             for row in paced(prospects.rows)
             for hold in snapshot.holds_at.get(row, {}).values()
             if is_evictable(hold, self._preemptor.shape.priority) and not is_undeletable(snapshot, hold)
         ]
-        leaving = {hold.id: hold for hold in lower if hold.pod.terminating or hold.id in doomed}
-        gangs, budgets = victim_gangs(snapshot, self._preemptor, doomed), Budgets(snapshot, doomed)
+        leaving = {hold.id: hold for hold in lower if hold.pod.terminating or hold.id in already_chosen}
+        gangs, budgets = (
+            victim_gangs(snapshot, self._preemptor, already_chosen),
+            Budgets(snapshot, already_chosen),
+        )
         steps = prospects.steps([hold for hold in lower if hold.id not in leaving], gangs, budgets)
         gone = {*leaving, *awaited}
         if (holds := self._fewest(steps, gone)) is None or not (first := self._planned(gone | holds.keys())):
@@ -179,7 +182,7 @@ class VictimSearch:
             return None if isinstance(found, Shortfall) else self._choice(found.placements, victims)
 
     def _place(self, pods: Sequence[Pod], node: str) -> list[Placement]:
-        """None unless all of them fit there."""
+        """Empty unless all of them fit there."""
         snapshot = self._snapshot
         decisions = self._placer.place(pods, snapshot.nodes.named([node]) & ready_nodes(snapshot))
         placements = [each for _, each in decisions if isinstance(each, Placement)]

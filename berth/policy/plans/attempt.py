@@ -1,4 +1,4 @@
-"""One workload's pods on their way into a snapshot, each in the way that the scheduler would take."""
+"""Places one workload in a snapshot as the scheduler would: as a request, as a gang or pod by pod."""
 
 from collections.abc import Callable
 

@@ -258,7 +258,7 @@ def _account(snapshot: Snapshot, request: Request) -> _Account:
 
 
 def _sets(snapshot: Snapshot, request: Request) -> list[_Set]:
-    """None if a template has gone, which a booking outlives."""
+    """Empty if a template has gone, which a booking outlives."""
     charges = snapshot.view(Usage).charges
     try:
         found = list(zip(request.pod_sets, pod_sets_of(snapshot, request), strict=True))

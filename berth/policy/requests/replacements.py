@@ -62,7 +62,7 @@ def is_abandoned(snapshot: Snapshot, booking: Booking) -> bool:
 
 
 def next_looks(settings: Settings, booking: Booking, now: float) -> Iterator[float]:
-    """The times at which a booking needs a look although nothing has changed."""
+    """The times at which a booking must be checked although nothing has changed."""
     yield from (kept.since / 1000 + settings.replacement_wait for _, kept in booking.vacant)
     if booking.running or booking.vacant:
         yield now + _IDLE_SECONDS

@@ -25,6 +25,8 @@ from berth.policy.why.holders import ending_of, fewest_to_leave, listed, where
 _UNCORDON, _ONE_HOLDER, _RELAX, _ADD_NODES = 0.2, 0.3, 0.5, 0.7
 _MOST_SHOWN = 4
 _MOST_TRIED = 16
+_MOST_TAINTS = 8
+_AFFINITIES = ("nodeAffinity", "podAffinity", "podAntiAffinity")
 _STEPS = {"cpu": 50, "memory": 64 << 20, "ephemeral-storage": 64 << 20}
 
 
@@ -168,10 +170,6 @@ class _Search:
         with self._snapshot.what_if():
             attempt.advance(Placer(self._snapshot))
         return not attempt.short
-
-
-_MOST_TAINTS = 8
-_AFFINITIES = ("nodeAffinity", "podAffinity", "podAntiAffinity")
 
 
 def _relaxations(snapshot: Snapshot, shape: Shape) -> Iterator[tuple[str, Callable[[Shape], Shape]]]:

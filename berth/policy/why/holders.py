@@ -75,19 +75,19 @@ def where(nodes: Iterable[str], most_named: int = 1) -> str:
 def kin_of(snapshot: Snapshot, pods: Iterable[Pod], bookings: Iterable[str] = ()) -> frozenset[str]:
     """The ids of the holds of the same job as any of the pods, and of those `bookings` or their own."""
     shapes = {pod.shape.key: pod.shape for pod in pods}.values()
-    ties = {tie for shape in shapes for tie in _ties(shape)}
+    keys = {key for shape in shapes for key in _job_keys(shape)}
     own = {*bookings, *(shape.gang.key for shape in shapes if shape.gang)}
     own.update(*(snapshot.view(Tickets).served(shape.ticket) for shape in shapes))
     return frozenset(
         hold.id
-        for hold in ((*snapshot.holds.values(), *snapshot.nominations.values()) if ties or own else ())
-        if not ties.isdisjoint(_ties(hold.pod.shape))
+        for hold in ((*snapshot.holds.values(), *snapshot.nominations.values()) if keys or own else ())
+        if not keys.isdisjoint(_job_keys(hold.pod.shape))
         or (hold.id.startswith((OPEN, SPENT, nomination_id(OPEN))) and request_of(hold.id) in own)
     )
 
 
 @per_shape
-def _ties(shape: Shape) -> frozenset[object]:
+def _job_keys(shape: Shape) -> frozenset[object]:
     """Pods that have one of these in common are of one job."""
     labels = ((key, shape.labels[key]) for key in _JOB_LABELS if key in shape.labels)
     named = (shape.controller, shape.job, shape.ticket, shape.gang and shape.gang.key, *labels)
