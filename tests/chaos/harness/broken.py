@@ -18,7 +18,7 @@ PROTECTIONS = {
     "gangs": ("berth/placement/gangs/gang.py", "return not self.problem and ", "return True or "),
     "resuming": ("state/lua/lib/gangs.lua", "if not old and is_at_rebuild() then", "if false then"),
     "replacements": ("state/lua/lib/seats.lua", "if not seat then return end", "if true then return end"),
-    "orders": ("berth/kube/providers/resizing.py", "if receipt not in group.journal.receipts:", "if True:"),
+    "closing": ("berth/kube/providers/resizing.py", "if receipt not in group.journal.receipts:", "if True:"),
 }
 """For each, its file, its text, and what stands in its place."""
 
