@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+from celery.concurrency.asynpool import AsynPool, Worker
 from celery.concurrency.base import BasePool
 from celery.concurrency.prefork import TaskPool
 
@@ -15,6 +16,20 @@ def processes_by_lane(settings: Settings) -> dict[Lane, int]:
     if Lane.DECIDE in settings.lanes:
         return dict.fromkeys(settings.lanes, 1) | {Lane.DECIDE: settings.workers}
     return dict.fromkeys(settings.lanes, settings.workers)
+
+
+class _Process(Worker):  # type: ignore[misc]
+    def on_loop_start(self, pid: int) -> None:
+        """With this counter, an ending process waits up to 30 s for its results to be read.
+
+        As Celery stops, it forgets the tasks that it has sent and not seen begin, and never reads theirs.
+        """
+        self.on_ready_counter = None
+        super().on_loop_start(pid)
+
+
+class _Processes(AsynPool):  # type: ignore[misc]
+    Worker = _Process
 
 
 class LanePool(BasePool):  # type: ignore[misc]
@@ -102,4 +117,4 @@ class LanePool(BasePool):  # type: ignore[misc]
             initializer(*arguments)
             self.on_fork(lane)
 
-        return TaskPool.Pool(initializer=initialize, **options)
+        return _Processes(initializer=initialize, **options)

@@ -11,6 +11,7 @@ from berth_cli.sandbox.objects import node, pod
 from state import queue, status
 from state.queue import EVENT_QUEUE, SLOW_POD_QUEUE, Offer, Outcome
 from state.status import read_status
+from tasks.app import doorbell, make_app
 from tasks.pool import processes_by_lane
 from tests.support.desk import ids
 from tests.support.waiting import eventually
@@ -99,15 +100,22 @@ def has_ended(process):
     return True
 
 
-def test_the_other_lanes_stop_while_one_is_still_busy(replicas):
+def test_the_other_lanes_stop_while_one_is_busy_and_has_yet_to_begin_its_next_task(replicas, redis_url):
+    """Celery forgets such a task as it stops, and never reads its result."""
     replica = replicas.start(workers=1).wait_ready()
     supervisor = psutil.Process(replica.pid)
-    busy, *others = eventually(
+    processes = eventually(
         lambda: next(
             (own for role in supervisor.children() if len(own := role.children()) == len(Lane)), None
         )
     )
+    app = make_app(Settings(redis_url=redis_url))
+    (stats,) = eventually(lambda: app.control.inspect(limit=1).stats()).values()
+    (busy,) = map(psutil.Process, stats["pool"]["lanes"][Lane.SEARCH])
+    others = [each for each in processes if each != busy]
     busy.suspend()
+    doorbell(app)(SLOW_POD_QUEUE.bell)
+    eventually(lambda: any((app.control.inspect(limit=1).reserved() or {}).values()))
     supervisor.terminate()
     eventually(lambda: all(map(has_ended, others)))
     assert not has_ended(busy)
