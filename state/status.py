@@ -76,11 +76,15 @@ class Status(BaseModel):
             return [f"Neon's scheduler to stop, as it has the same name: pod {self.rivals}"]
         if not self.gate_open and not self.may_write:
             return [self.troubles.get("lease", "the Lease")]
-        return self.stalls(_NEEDED_TO_BE_READY) + [
+        lists = [
             f"the first list of {kind}" + (f": {self.troubles[kind]}" if kind in self.troubles else "")
             for kind, feed in sorted(self.feeds.items())
             if not feed.listed
         ]
+        restoring = (
+            [] if self.gate_open or lists else ["the room of bookings and running gangs to be restored"]
+        )
+        return self.stalls(_NEEDED_TO_BE_READY) + lists + restoring
 
 
 def read_status(store: Store) -> Status:

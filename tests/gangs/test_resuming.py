@@ -7,7 +7,9 @@ import pytest
 from berth.model.kinds import JOBS, PODS
 from berth_cli.sandbox.objects import HOST, job, pod
 from state import queue
+from state.fence import admit
 from state.queue import GANG_QUEUE
+from state.status import read_status
 from tests.gangs.objects import GPU, gang, gpu_node, gpu_pod, owned
 
 
@@ -28,6 +30,14 @@ def test_small_members_leave_the_nodes_that_large_ones_need(office, names):
     gangs = (partly_bound(name, *sizes) for name, sizes in zip(names, [(3, 1), (2, 3), (2, 4)], strict=True))
     nodes = gpu_node("a", 4), gpu_node("b", 3), gpu_node("c", 2)
     assert len(rebuilt(office, *nodes, *(each for pods in gangs for each in pods)).run().bound()) == 7
+
+
+def test_berth_is_not_ready_until_they_are_decided(office):
+    office = office(gpu_node("first", 0), gpu_node("a", 1), *partly_bound("g", 2, 1))
+    admit(office.desk.store, office.desk.store.now() + 600)
+    (cause,) = read_status(office.desk.store).waiting_for()
+    assert "running gangs" in cause
+    assert read_status(office.run().desk.store).waiting_for() == []
 
 
 @pytest.mark.parametrize("pinned", "xy")
