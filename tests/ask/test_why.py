@@ -26,6 +26,11 @@ CASES = {
     ),
     "larger than any node": ([node("a", 4)], [pod("p", 5)], ["Lower its cpu request from 5 to 4."]),
     "a daemon stays": ([node("a", 4), daemon("d", 4, "a")], [pod("p", 1)], []),
+    "a static pod stays": (
+        [node("a", 4), pod("etcd-a", 4, node="a", annotations={"kubernetes.io/config.mirror": "x"})],
+        [pod("p", 1)],
+        [],
+    ),
     "cordon": ([node("a", unschedulable=True)], [pod("p")], ["Uncordon node a.", ADD]),
     "taint": ([node("a", taints=TAINT)], [pod("p")], ["Tolerate the taint team=ml:NoSchedule."]),
     "selector": (

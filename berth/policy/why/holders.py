@@ -136,8 +136,8 @@ def _to_leave(snapshot: Snapshot, pod: Pod, row: int, fixed: frozenset[str], sig
 
 
 def _may_leave(hold: Hold) -> bool:
-    """A DaemonSet's pod would come straight back, and a node on order is not the user's to free."""
-    return not is_pinned(hold.pod.shape) and hold.pod.uid != KEEPER.uid
+    """A DaemonSet's or static pod would come straight back. A node on order is not the user's to free."""
+    return not (hold.pod.shape.daemon or is_pinned(hold.pod.shape)) and hold.pod.uid != KEEPER.uid
 
 
 def _weight(pod: Pod, holds: Sequence[Hold]) -> float:
