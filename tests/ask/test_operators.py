@@ -174,6 +174,15 @@ CASES = {
     ),
     "RayJob": ([custom("ray.io/v1", "RayJob", rayClusterSpec=ray(minReplicas=5))], 7, 6, 1),
     "RayJob on another's cluster": ([custom("ray.io/v1", "RayJob", clusterSelector={"a": "b"})], 1, 1, 0),
+    "a workload with no pods, beside one that is short": (
+        [
+            custom("ray.io/v1", "RayJob", clusterSelector={"a": "b"}, submissionMode="HTTPMode"),
+            sized(5, 3, 4),
+        ],
+        5,
+        4,
+        1,
+    ),
     "a gang is all or nothing": ([sized(5, 5, 4)], 5, 0, 1),
     "members above the minimum": ([sized(5, 3, 4)], 5, 4, 1),
     "two gangs that would deadlock": ([sized(3, 3, 4, "a"), sized(3, 3, 4, "b")], 6, 3, 2),

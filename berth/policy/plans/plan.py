@@ -94,7 +94,8 @@ def needed_order(snapshot: Snapshot, workloads: Sequence[Workload]) -> list[Work
 
 def preemptors(snapshot: Snapshot, workloads: Sequence[Workload]) -> list[Workload]:
     """Those with pods that would get room by evicting others."""
-    if not snapshot.view(Tiers).below(max(priority_of(each.sets) for each in workloads)):
+    sets = [each for workload in workloads for each in workload.sets]
+    if not (sets and snapshot.view(Tiers).below(priority_of(sets))):
         return []
     numbers: list[int] = []
     with snapshot.what_if():
