@@ -62,13 +62,15 @@ def larger(*parts: Mapping[str, int]) -> Amounts:
     return result
 
 
+def is_in_bytes(resource: str) -> bool:
+    return resource in ("memory", "storage", "ephemeral-storage") or resource.startswith("hugepages-")
+
+
 def spelled(resource: str, value: int) -> str:
     """An amount as the shortest exact quantity."""
     if resource == "cpu":
         return f"{value}m" if value % 1000 else str(value // 1000)
-    if value and (
-        resource in ("memory", "storage", "ephemeral-storage") or resource.startswith("hugepages-")
-    ):
+    if value and is_in_bytes(resource):
         for suffix, power in reversed(_POWER_OF_TWO.items()):
             if value % 2**power == 0:
                 return f"{value >> power}{suffix}"

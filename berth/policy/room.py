@@ -6,12 +6,10 @@ from berth.model.base import Part
 from berth.model.hold import HoldState
 from berth.model.kinds import NODES
 from berth.model.node import Node
-from berth.model.quantity import spelled
+from berth.model.quantity import is_in_bytes, spelled
 from berth.placement.snapshot import Snapshot
 from berth.policy.accounting import buffer_of
 from berth.policy.requests.status import is_fenced
-
-_BYTES = ("memory", "storage", "ephemeral-storage", "hugepages-")
 
 
 class Room(Part):
@@ -38,10 +36,6 @@ def node_rooms(snapshot: Snapshot) -> list[NodeRoom]:
 def marks_of(node: Node) -> list[str]:
     marks = {"not ready": not node.ready, "cordoned": node.unschedulable, "fenced": is_fenced(node)}
     return [mark for mark, has in marks.items() if has]
-
-
-def is_in_bytes(resource: str) -> bool:
-    return resource.startswith(_BYTES)
 
 
 def rough(resource: str, value: int) -> str:

@@ -159,3 +159,8 @@ def test_a_selector_is_read_as_kubectl_reads_it(text, matches):
 def test_a_bad_selector_is_refused(text):
     with pytest.raises(UserError, match="label selector"):
         parse_selector(text)
+
+
+def test_a_device_whose_name_starts_like_a_resource_in_bytes_is_still_counted():
+    held = {"memory": 2048, "memory.example.com/bank": 2048, "storage.example.com/disk": 0.5}
+    assert totals.listed(held) == "2,048 memory.example.com/bank, 0.5 storage.example.com/disk, 2Ki memory"
