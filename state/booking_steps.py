@@ -95,6 +95,11 @@ def _unseen(seat: Seat, kept: Kept | None = None) -> str:
     return orjson.dumps(fields).decode()
 
 
+def encoded(queued: Iterable[Fields]) -> list[str]:
+    """As text, which the script that stores them need not decode."""
+    return [orjson.dumps(each).decode() for each in queued]
+
+
 def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 

@@ -19,20 +19,15 @@ from typing import Any, NamedTuple
 import orjson
 
 from berth.model.requests.booking import Booking, Kept, PodSet, Run, Seat, Slot, slot_hold, stand_in
-from berth.model.requests.order import ORDER, order_in, with_order
-from berth.model.requests.record import read_runs, set_as_json, set_from_json
-from berth.model.requests.request import PROVISIONED, Domain, Request
-from berth.model.waiter import FIRST_PRIORITY
+from berth.model.requests.record import set_as_json, set_from_json
+from berth.model.requests.request import PROVISIONED, Request
 from berth.placement.bookings.consumers import bare
-from berth.policy.requests.terms import serves
-from berth.settings import Settings
 from state import booking_steps as steps
 from state.booking_steps import SLOTS_A_SCRIPT, STEPS_A_SCRIPT, Fields, chunks
 from state.changes import pages
 from state.holds import record_of
 from state.ledger import end_turn, take_turn
-from state.orders import explain_order
-from state.store import Store, present
+from state.store import Store
 
 _SCRIPTS_A_TURN = 6
 """Enough to reserve room on 5,000 nodes before anyone else places a pod."""
@@ -89,7 +84,7 @@ class _Cut(NamedTuple):
 
     def heading(self) -> Fields:
         request, revision, sets = self.change[:3]
-        return {"uid": request.uid, "revision": revision, "booking": _booking(request, sets, self.weight)}
+        return {"uid": request.uid, "revision": revision, "booking": describe(request, sets, self.weight)}
 
 
 def in_one_step(change: Change) -> Fields:
@@ -155,7 +150,7 @@ def _book_in_parts(store: Store, owner: str, plan: Mapping[str, object], cut: _C
         for names in chunks(cut.vacated, 4 * SLOTS_A_SCRIPT):
             yield {"vacated": names}
         queued = chain(steps.vacating(cut.vacated, cut.weight), steps.writing(sets, cut.runs, cut.weight))
-        for texts in chunks(_encoded(queued), _STEPS_AN_UPLOAD):
+        for texts in chunks(steps.encoded(queued), _STEPS_AN_UPLOAD):
             yield {"steps": texts}
         yield {"is_last": True}
 
@@ -233,61 +228,8 @@ def release_recorded(store: Store, records: Sequence[Recorded]) -> None:
         store.run("recorded", records=[each._asdict() for each in records])
 
 
-def explain_request(settings: Settings, request: Request, tokens: Mapping[str, int]) -> dict[str, object]:
-    """What `kinds/requests.lua` needs to know of a request."""
-    if request.terminating or not serves(settings, request):
-        return {"others": Request(uid=request.uid, namespace=request.namespace, name=request.name).encode()}
-    # Berth's own refusals leave the digest alone, so that writing one does not cut its backoff short.
-    digest = (
-        f"{bool(request.since(PROVISIONED)):d}{bool(request.ended_at):d}{sorted(request.parameters.items())}"
-    )
-    digest += request.details.get(ORDER, "")
-    record = None if request.is_over else read_runs(request.details)
-    brief = {"details": with_order({}, order_in(request)), "version": "", "domains": _domains(record)}
-    return present(
-        brief=request.model_copy(update=brief).encode(),
-        **explain_order(settings, request),
-        offer={
-            "digest": digest,
-            # First until its templates give it a priority, so that no backlog delays its first answer.
-            "priority": FIRST_PRIORITY,
-            # After a rebuild, a move that was cut short is mended before any free room is handed out.
-            "age": 0 if request.since(PROVISIONED) else request.created,
-            "tokens": tokens,
-            "tenant": request.namespace,
-        },
-        stored=record and _stored(request, *record),
-    )
-
-
-def _domains(record: tuple[Booking, list[Run]] | None) -> tuple[Domain, ...]:
-    found = tuple(
-        Domain(requests=each.shape.requests, label=each.topology, value=each.domain)
-        if each.domain is not None
-        else Domain(requests=each.shape.requests)
-        for each in (record[0].sets if record else ())
-    )
-    return found if any(each.label for each in found) else ()
-
-
-def _stored(request: Request, booking: Booking, runs: list[Run]) -> Fields:
-    if not booking.sets:
-        return {"revision": booking.revision}
-    weight = steps.weight_of(booking.sets, runs)
-    return {
-        "revision": booking.revision,
-        "booking": _booking(request, booking.sets, weight),
-        "steps": _encoded(steps.restoring(runs, booking, weight)),
-        "has_seats": bool(booking.running or booking.vacant),
-    }
-
-
-def _encoded(queued: Iterable[Fields]) -> list[str]:
-    """As text, which the script that stores them need not decode."""
-    return [orjson.dumps(each).decode() for each in queued]
-
-
-def _booking(request: Request, sets: tuple[PodSet, ...], weight: int) -> dict[str, object]:
+def describe(request: Request, sets: tuple[PodSet, ...], weight: int) -> Fields:
+    """The booking as `slots.booking` in `lib/slots.lua` gives it."""
     return {
         "tickets": request.tickets,
         "created": request.created,

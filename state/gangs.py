@@ -16,7 +16,7 @@ from state import queue
 from state.holds import record_of
 from state.ledger import fields_of, runs_of, shapes_of
 from state.pod_groups import explain_group, explain_member
-from state.queue import POD_QUEUE, Item
+from state.queue import EVERYONE, POD_QUEUE, Item
 from state.store import Store
 
 QUIET_SECONDS = 1
@@ -92,4 +92,4 @@ def commit(store: Store, owner: str, position: int, changes: Mapping[str, Change
 def release(store: Store, keys: Sequence[str]) -> None:
     """The gangs' waiting pods go on as ordinary pods."""
     if keys:
-        queue.review(store, POD_QUEUE, dict.fromkeys(keys, 2**31), pause=None)
+        queue.review(store, POD_QUEUE, dict.fromkeys(keys, EVERYONE), pause=None)

@@ -35,13 +35,13 @@ from berth.model.vm import VirtualMachine
 from berth.model.waiter import FIRST_PRIORITY
 from berth.placement.profile import load_profiles
 from berth.settings import Settings
-from state.bookings import explain_request
 from state.feeds import Change, brief
 from state.gangs import about_a_gang
 from state.holds import in_text, record_of
 from state.orders import scale_up_terms
 from state.pod_groups import explain_member
 from state.queue import Offer
+from state.requests import explain_request
 from state.shadow import for_comparison
 from state.store import Store, present
 from state.vms import explain_vm, hold_flags, is_rival

@@ -72,6 +72,8 @@ QUEUE_LANES = [
 """For the scripts that look at all queues."""
 
 
+EVERYONE = 2**31
+"""As a review's finding, it wakes the whole group."""
 _ENTRY_DIGITS = 28
 
 

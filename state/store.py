@@ -1,4 +1,4 @@
-"""One epoch's keys and scripts. Every write to Redis is a script, and every script refuses a stale epoch."""
+"""One epoch's keys and scripts. Each change to the ledger is a script, which refuses a stale epoch."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""The ledger's clockwork: timers, expired leases, trimming and the safety sweep."""
+"""The tick: it fires timers, ends expired leases, trims the log and runs the safety sweep."""
 
 from collections.abc import Mapping
 

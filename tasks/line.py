@@ -18,11 +18,11 @@ from berth.placement.waiters import Waiters
 from berth.settings import Lane
 from state import ledger, line
 from state import queue as queues
-from state.queue import GANG_QUEUE, POD_QUEUE, REQUEST_QUEUE, Batch, Finding, Group, Park, Queue
+from state.queue import EVERYONE, GANG_QUEUE, POD_QUEUE, REQUEST_QUEUE, Batch, Finding, Group, Park, Queue
 from tasks import parking
 from tasks.gangs import waking as gang_waking
 from tasks.requests import waking
-from tasks.review import EVERYONE, Probe, finding_for
+from tasks.review import Probe, finding_for
 from tasks.runtime import Runtime
 
 _PROBES: dict[str, tuple[Queue, Probe]] = {

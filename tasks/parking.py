@@ -10,10 +10,9 @@ from berth.placement.filtering import Refusal, coupling_rules
 from berth.placement.preemption.placer import PreemptingPlacer
 from berth.placement.sizing import sized
 from state.moves import reader
-from state.queue import Item, Park
+from state.queue import EVERYONE, Item, Park
 from tasks.devices.deallocation import note_refusal
 from tasks.gangs.joining import must_join
-from tasks.review import EVERYONE
 from tasks.runtime import Runtime
 
 _LOCAL_CURES = frozenset({NODES.name, RELEASED, BOUND, DEVICE_CLASSES.name})

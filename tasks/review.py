@@ -9,12 +9,11 @@ from berth.placement.time_limit import OverTime
 from berth.settings import Lane
 from state import queue as queues
 from state.connection import LEDGER_ERRORS
-from state.queue import Finding, Group, Item, Park, Queue
+from state.queue import EVERYONE, Finding, Group, Item, Park, Queue
 from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-EVERYONE = 2**31
 
 _SHARE = 0.1  # of one process's time, however many groups are parked and however many cures come
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 30

@@ -1,5 +1,5 @@
 -- Records that the epoch holds its Leases, so that it may list, and may write until `until_ms`.
--- In: until_ms, counted from before the renewal was sent, and leases (their UIDs, of which the first stay).
+-- In: until_ms, counted from before the renewal was sent, and leases (their UIDs; those of the first call are kept).
 --     covered: the serial of the last long write that the Leases, as written, allow for.
 -- Keys: :epoch, admitted, marks.
 

@@ -1,4 +1,4 @@
--- Tells a worker who else is in the line. Changes nothing that matters.
+-- Tells a worker who else is in the line. Its one write forgets the batches of workers that have fallen silent.
 -- In:  owner.
 -- Out: active, taken (the first ranks of each), missed (the log position at which a group was last parked
 --      although a cure had come since its refusal).

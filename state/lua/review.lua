@@ -1,7 +1,8 @@
 -- Records what a review found for each group: wake its first members, wait for new cures, or leave it
 -- to the search lane. A group that keeps members after a wake stays due, so it is reviewed again once
 -- those are placed.
--- In:  queue, lane, pause_ms (until the lane's next review), findings = [{ group, and one of wake (a count), park { cures, position, gist }, slow }].
+-- In:  queue, lane, pause_ms (until the lane's next review),
+--      findings = [{ group, and one of wake (a count), park (see `queue.await`), slow }].
 -- Out: unwoken = { group: count }, for those that had more to wake than one script may.
 -- Keys: queue.
 --include queue

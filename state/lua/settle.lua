@@ -1,5 +1,5 @@
 -- Records the outcome of each taken item. Items that the owner no longer has are left alone.
--- In: queue, lane, outcomes. An outcome has ids, their owner, and any of: again, park { group, cures, position, gist },
+-- In: queue, lane, owner, outcomes. An outcome has ids, and any of: its own owner, again, park (a group: see `queue.await`),
 --     backoff { initial, longest } in ms, wake_at, and lane (where it goes on) with a note for that lane.
 --     With none of them the item is done. It may change its priority and its age.
 --     One that is handed on may be parked `meanwhile`, so that it keeps its place in line during a write.

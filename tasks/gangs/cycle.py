@@ -3,7 +3,7 @@
 | Phase   | What it does                                                                       |
 |---------|------------------------------------------------------------------------------------|
 | resolve | Reads the waiting pods, and works out the minimum and how much of it is missing    |
-| sort    | Sets aside the gangs that need no room: incomplete, at their minimum, or not valid |
+| triage  | Sets aside the gangs that need no room: incomplete, at their minimum, or not valid |
 | plan    | Finds room for all that is missing, by the search that books requests              |
 | commit  | Gives the members their holds, each gang wholly or not at all, in line order       |
 | act     | Releases further members, keeps or frees room, and tells the waiting pods why      |
@@ -93,7 +93,7 @@ def decide(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
         items = [item for item in batch.items if item.id not in outcomes]
         cases = _resolve(runtime, batch, items, last)
         too_large = [item.id for item in items if item.id not in cases]
-        verdicts = {key: found for key, case in cases.items() if (found := _sort(runtime, batch, case))}
+        verdicts = {key: found for key, case in cases.items() if (found := _triage(runtime, batch, case))}
         in_line = [case for key, case in cases.items() if key not in verdicts]
         planned = _plan(runtime, batch, in_line, last)
         done, is_whole = _commit(runtime, batch, cases, planned, has_turn=round_number > 0)
@@ -137,7 +137,7 @@ def _resolve(
     return cases
 
 
-def _sort(runtime: Runtime, batch: Batch, case: _Case) -> Verdict | None:
+def _triage(runtime: Runtime, batch: Batch, case: _Case) -> Verdict | None:
     """None for a gang that is to be planned."""
     gang, yielded = case.gang, standing_back.yielded_names(runtime.store, runtime.settings)
     if yielded and any(

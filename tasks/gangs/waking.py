@@ -26,9 +26,8 @@ from berth.policy.requests.decision import Wait
 from berth.policy.requests.starvation import Period, period_of
 from berth.settings import Settings
 from state.gangs import Waiting, read_waiting
-from state.queue import Item, Park
+from state.queue import EVERYONE, Item, Park
 from tasks.requests.waking import park_for
-from tasks.review import EVERYONE
 from tasks.runtime import Runtime
 
 

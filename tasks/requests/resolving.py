@@ -26,7 +26,7 @@ class Resolved(NamedTuple):
     note: Note
     booking: Booking
     sets: tuple[PodSet, ...] = ()
-    """None if there is nothing to find room for."""
+    """Empty if there is nothing to find room for."""
     decision: Decision = Decision()
     """The decision so far, which stands if there is nothing to plan."""
     arrival: str = ""

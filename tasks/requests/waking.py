@@ -23,10 +23,9 @@ from berth.policy.requests.telling import Told, is_short_line
 from berth.policy.requests.terms import is_large, may_order
 from berth.settings import Settings
 from state.moves import reader
-from state.queue import Item, Park
+from state.queue import EVERYONE, Item, Park
 from tasks.requests.notes import Note
 from tasks.requests.preemptors import is_preemptor, probe_preemptor
-from tasks.review import EVERYONE
 from tasks.runtime import Runtime
 
 _LOCAL_CURES = frozenset(

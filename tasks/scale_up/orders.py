@@ -194,7 +194,7 @@ def _spare(runtime: Runtime, ordering: Sequence[Request], demands: Sequence[Dema
 
 
 def _open_to_all(runtime: Runtime, nodes: Sequence[str]) -> None:
-    nominate(runtime.store, [], 0, dropped=[ARRIVED + name for name in nodes])
+    nominate(runtime.store, dropped=[ARRIVED + name for name in nodes])
 
 
 # One request's order

@@ -28,7 +28,7 @@ def retire(runtime: Runtime, kept: set[str], since: int, names: Sequence[str], m
         nominate(runtime.store, [leaving(node)], _LEAVING_SECONDS)
         runtime.catch_up()
         if _is_promised(runtime, name) or _has_workload(runtime, name):
-            nominate(runtime.store, [], 0, dropped=[LEAVING + name])
+            nominate(runtime.store, dropped=[LEAVING + name])
         else:
             retired.append(name)
     return retired

@@ -18,10 +18,11 @@ from berth.placement.placer import Placement
 from berth.settings import Settings
 from berth_cli.sandbox.objects import node, pod, request
 from state import booking_steps, bookings, ledger, queue
-from state.bookings import Change, Recorded, book, explain_request, read_bookings, release_recorded
+from state.bookings import Change, Recorded, book, read_bookings, release_recorded
 from state.connection import connect
 from state.feeds import last_change
 from state.queue import REQUEST_QUEUE, Outcome, Park
+from state.requests import explain_request
 from state.status import read_status
 from state.store import Store
 from tests.requests.test_races import OPERATOR

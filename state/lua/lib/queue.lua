@@ -268,7 +268,7 @@ end
 
 log.offer_cure = queue.offer_cure
 
-local function deactivate(q, id, item)
+local function leave_line(q, item)
   local tenant = tenant_of(item)
   local line = queue.line(q, item.lane, tenant)
   redis.call('ZREM', line, item.entry)
@@ -280,7 +280,7 @@ function queue.detach(q, id, item)
   if item.owner then
     call_later('ZREM', at(q, 'taken'), id)
   elseif redis.call('ZREM', in_lane(q, item.lane, 'active'), id) == 1 then
-    deactivate(q, id, item)
+    leave_line(q, item)
   else
     redis.call('ZREM', at(q, 'timers'), id)
   end

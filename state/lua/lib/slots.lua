@@ -14,7 +14,8 @@ function slots.may_be_any()
   return may_be_any
 end
 
--- { tickets, created, has_job, sets = [{ hold, shape, before, after, bare_digest, bare_shape, bare_after }], described, weight, revision }, or nil.
+-- Nil, or { tickets, created, has_job, described, weight, revision,
+--           sets = [{ hold, shape, before, after, bare_digest, bare_shape, bare_after }] }. A gang's also has its `queue`.
 -- `revision` is that of its last change. One of its slots costs a script `weight` ordinary ones.
 function slots.booking(uid)
   if known[uid] == nil then known[uid] = json_at('bookings', uid) or false end
