@@ -10,6 +10,7 @@ from berth.model.history import MOST_RELATED, Entry, Ref, Topic
 from berth.model.hold import Hold
 from berth.model.migration import Migration
 from berth.model.pod import Pod
+from berth.model.requests.booking import Booking
 from berth.model.requests.labels import JOB_NAME_LABEL
 from berth.model.requests.order import Order, order_in
 from berth.model.requests.request import BOOKING_DEGRADED, BOOKING_EXPIRED, FAILED, PROVISIONED, Request
@@ -29,14 +30,16 @@ _WORKLOAD_OF_JOB = re.compile(r"job-(.+)-[0-9a-f]{5}")  # as Kueue names it
 _MOST_NODES_NAMED = 4
 
 
-def of_request(request: Request, status: Status) -> list[Entry]:
-    """All that a stored status tells, whoever wrote it: a write whose answer was lost is recorded too."""
+def of_request(request: Request, status: Status, of_booking: Sequence[Ref] = ()) -> list[Entry]:
+    """All that a stored status tells, whoever wrote it: a write whose answer was lost is recorded too.
+
+    `of_booking` is what `jobs_and_nodes` gave for its booking.
+    """
     if not (status.details or any((each.type, each.status) in _REASONS for each in status.conditions)):
         return []
     stored = request.model_copy(update={"conditions": status.conditions, "details": status.details})
     subject = Ref(kind="request", namespace=request.namespace, name=request.name)
-    nodes = _nodes(slot.node for slot in status.booking.slots) if status.booking else []
-    related = (*_jobs_of(request, status), *nodes)
+    related = (*_workload_of(request), *of_booking)
 
     def entry(name: str, at: float, topic: Topic, reason: str, message: str) -> Entry:
         return Entry(
@@ -62,6 +65,15 @@ def of_request(request: Request, status: Status) -> list[Entry]:
             topic = Topic.PREEMPTION if condition.reason == PREEMPTED else Topic.BOOKING
             entries.append(entry(f"{usual}/{at}", at, topic, reason, condition.message))
     return entries
+
+
+def jobs_and_nodes(namespace: str, booking: Booking) -> tuple[Ref, ...]:
+    """The Jobs whose pods run in a booking, and the nodes of those pods and of its slots."""
+    jobs = sorted(job for job in {seat.job for seat in booking.running} if job.startswith("jobs/"))
+    return (
+        *(Ref(kind="job", namespace=namespace, name=job.split("/", 2)[2]) for job in jobs[:MOST_RELATED]),
+        *_nodes({slot.node for slot in booking.slots} | {seat.node for seat in booking.running}),
+    )
 
 
 def of_gang(gang: Gang, placed: Sequence[Hold], now: float) -> Entry:
@@ -158,14 +170,11 @@ def _outcome(order: Order) -> str:
     return "Took its order back" + (f": {late} did not deliver in time" if late else "")
 
 
-def _jobs_of(request: Request, status: Status) -> Iterator[Ref]:
+def _workload_of(request: Request) -> Iterator[Ref]:
     if request.workload:
         yield Ref(kind="workload", namespace=request.namespace, name=request.workload)
         if named := _WORKLOAD_OF_JOB.fullmatch(request.workload):
             yield Ref(kind="job", namespace=request.namespace, name=named[1])
-    for job in sorted({seat.job for seat in status.booking.running} if status.booking else ()):
-        if job.startswith("jobs/"):
-            yield Ref(kind="job", namespace=request.namespace, name=job.split("/", 2)[2])
 
 
 def _owners(pod: Pod) -> Iterator[Ref]:

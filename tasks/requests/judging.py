@@ -4,6 +4,7 @@ import math
 
 from berth.model.requests.booking import Booking
 from berth.model.requests.request import ACCEPTED, BOOKING_EXPIRED, FAILED, PROVISIONED, Request
+from berth.policy.history import jobs_and_nodes
 from berth.policy.requests.decision import Decision
 from berth.policy.requests.replacements import is_abandoned, next_looks
 from berth.policy.requests.status import Status
@@ -38,6 +39,7 @@ def judge(
         deletes=request.is_over and now >= (request.ended_at or 0) + runtime.settings.request_retention,
         recorded=_recorded(request, status),
         outcome=_next_look(runtime, state, decision, status, park),
+        related=jobs_and_nodes(request.namespace, booking),
     )
     if status.holds(FAILED) and not request.ended_at and request.since(PROVISIONED) and not booking.has_pods:
         if_pods_run = judge(runtime, request, booking._replace(has_pods=True), decision, park, now)

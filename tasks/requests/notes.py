@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import Self
 
 from berth.model.base import Part
+from berth.model.history import Ref
 from berth.model.requests.request import Request
 from berth.policy.requests.status import Status
 from berth.policy.requests.telling import Told
@@ -27,6 +28,8 @@ class Answer(Part):
     recorded: Recorded | None
     outcome: Outcome
     """Both hold once the API server has the answer."""
+    related: tuple[Ref, ...] = ()
+    """The booking's Jobs and nodes, for the history. The booking itself is too large for a note."""
     if_pods_run: "Answer | None" = None
     """A booking whose pods run must not fail, and only the API server can tell that none does."""
 

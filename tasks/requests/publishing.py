@@ -65,7 +65,7 @@ def _put_off(runtime: Runtime, request: Request, reply: Reply, now: float, tally
 
 def release(runtime: Runtime, note: Note, answer: Answer) -> Outcome:
     """Only for an answer that the API server is known to have."""
-    record(runtime.store, history.of_request(note.request, answer.status))
+    record(runtime.store, history.of_request(note.request, answer.status, answer.related))
     if answer.recorded:
         release_recorded(runtime.store, [answer.recorded])
     return answer.outcome._replace(note=note.for_rest())

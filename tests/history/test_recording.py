@@ -4,7 +4,7 @@ import pytest
 
 from berth.model.history import Ref
 from berth.model.kinds import REQUESTS
-from berth_cli.sandbox.objects import node, pod
+from berth_cli.sandbox.objects import job, node, pod
 from state.history import read_history
 from tasks.preemption import preempt
 from tests.gangs.objects import gang, gpu_node, member
@@ -25,6 +25,18 @@ def test_a_booking_is_recorded_once_and_outlives_its_request(office, fault):
     site.run(pod("p", 2, consumes="train")).run(pod("q", 2, consumes="train"))
     site.api.delete(REQUESTS, "train")
     assert told(site.run()) == [("Booked", "train"), ("Consumed", "train")]
+
+
+def test_a_booking_is_found_by_its_nodes_and_its_job(office):
+    site = office(node("a", 2), node("b", 1))
+    site.ask("train", 1, 2)
+    consumer = pod("p", 2, consumes="train")
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "nightly", "uid": "u", "controller": True}
+    consumer["metadata"]["ownerReferences"] = [owner]
+    site.run(job("nightly", pod("model"))).run(consumer)
+    assert told(site, about=Ref(kind="node", name="a")) == [("Booked", "train"), ("Consumed", "train")]
+    assert told(site, about=Ref(kind="node", name="b")) == []
+    assert told(site, about=Ref(kind="job", name="nightly")) == [("Consumed", "train")]
 
 
 def test_a_gang_is_recorded_when_it_starts_and_when_it_is_repaired(office):
