@@ -8,7 +8,8 @@ from functools import cache, partial
 from benchmarks import usage
 from benchmarks.measure import Measure, Trial
 from berth.kube.api import APPLY_PATCH, MERGE_PATCH, Api, Call
-from berth.kube.writes import FIELD_MANAGER, update_or_apply
+from berth.kube.writes import update_or_apply
+from berth.model.base import FIELD_MANAGER
 from berth.model.kinds import CONTEXTS
 from berth_cli.sandbox.control_plane import Sandbox
 

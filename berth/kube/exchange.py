@@ -1,7 +1,7 @@
 """One write and its answer, on a connection from aiohttp's pool and with aiohttp's parser.
 
-Its session is left out for two reasons. It sends a body from another task, so time could pass between the
-fence and the write. And its redirects, cookies and middlewares take half of a small write's CPU.
+`ClientSession` is not used, for two reasons. It sends a body from another task, so time could pass between
+the fence and the write. And its redirects, cookies and middlewares take half of a small write's CPU.
 """
 
 import asyncio

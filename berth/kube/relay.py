@@ -1,4 +1,4 @@
-"""Runs coroutines on the transport's loop for tasks of another loop, and hands their ends back together.
+"""Runs coroutines on the transport's loop for tasks of another loop, and hands results back together.
 
 Waking another thread costs about as much as a small write does, so while others are under way an answer
 waits a moment for them.

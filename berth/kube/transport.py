@@ -122,6 +122,7 @@ class Transport:
         # aiohttp would hide a watch's dropped connections by sending again, and has no public switch.
         self._session._retry_connection = False
         self._rejected: asyncio.Event = asyncio.Event()
+        # The loop keeps only a weak reference to a task.
         self._renewal = asyncio.create_task(self._keep_credentials_fresh())
 
     async def _stop(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from berth.kube.api import Api
 from berth.kube.messages import APPLY_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Call, Json, Reply
-from berth.model.base import FIELD_MANAGER as FIELD_MANAGER
+from berth.model.base import FIELD_MANAGER
 from berth.model.kinds import PODS
 from berth.model.resource import Resource
 

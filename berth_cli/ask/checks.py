@@ -1,4 +1,4 @@
-"""The checks behind `berth doctor`. Each says what it saw and, if that is not well, the cure."""
+"""The checks behind `berth doctor`. Each says what it saw and, for a fault, the cure."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from typing import Literal
 
 from berth.kube.access import denied
 from berth.kube.api import Api, ApiError, Json
-from berth.kube.permissions import permissions
+from berth.kube.permissions import Permission, permissions
 from berth.kube.watch import list_objects
 from berth.model.base import Part, qualified
 from berth.model.kinds import MIGRATIONS, NODES, PODS, REQUESTS, VMS
@@ -39,11 +39,7 @@ def check_permissions(api: Api, settings: Settings, user: str | None) -> Finding
     lacking: dict[str, list[str]] = {}
     refused = denied(api, wanted, user)
     for each in refused:
-        name = ".".join(filter(None, (each.resource.partition("/")[0], each.group)))
-        name += "".join(each.resource.partition("/")[1:]) + (
-            f" in {each.namespace}" if each.namespace else ""
-        )
-        lacking.setdefault(name, []).extend(each.verbs)
+        lacking.setdefault(_title(each), []).extend(each.verbs)
     who = user or "You"
     if not lacking:
         return Finding(level="ok", seen=f"{who} may do all that Berth needs.")
@@ -134,6 +130,14 @@ def check_fence(api: Api) -> Finding:
     return Finding(level="ok", seen=f"{tainted}, and {FENCE_POLICY} guards the taint.")
 
 
+def _title(permission: Permission) -> str:
+    """As kubectl names a resource, such as `resourceclaims.resource.k8s.io/status`."""
+    plural, slash, subresource = permission.resource.partition("/")
+    group = f".{permission.group}" if permission.group else ""
+    where = f" in {permission.namespace}" if permission.namespace else ""
+    return f"{plural}{group}{slash}{subresource}{where}"
+
+
 def _deployments(api: Api) -> Iterator[Json]:
     """None for Berth's own account, which may not list them. A rival that runs still shows by its pods."""
     try:
@@ -152,7 +156,6 @@ def _commands(api: Api) -> Iterator[tuple[str, str]]:
         for raw in found
     )
     for title, spec in specs:
-        for each in (
-            spec.get("template", {"spec": spec})["spec"]["containers"] if spec.get("replicas", 1) else ()
-        ):
+        pod_spec = spec["template"]["spec"] if "template" in spec else spec
+        for each in pod_spec["containers"] if spec.get("replicas", 1) else ():
             yield title, " ".join((each.get("image", ""), *each.get("command", ()), *each.get("args", ())))

@@ -22,10 +22,9 @@ from berth.settings import Settings
 from berth_cli.ask.output import Cell, Page, note, print_data, styled
 from berth_cli.ask.runtimes import Runtimes
 from berth_cli.ask.site import cluster_of, kept_in_the_ledger, listed, namespace_of, running_settings
-from berth_cli.manifests.objects import Reader, reading_of
+from berth_cli.manifests.objects import MOST_CLUSTER_MIB, Reader, reading_of
 
 MOST_WORKLOAD_MIB = 64
-MOST_CLUSTER_MIB = 1024
 MOST_PLANNED_PODS = 150_000
 _NODES_SHOWN = 3
 _MOST_NAMED = 10

@@ -5,22 +5,20 @@ from collections.abc import Sequence
 
 from berth.errors import UserError
 from berth.model.base import Part
-from berth.model.kinds import KINDS
 from berth.model.quantity import Amounts
 from berth.model.selectors import Selector
 from berth.placement.snapshot import Snapshot
 from berth.policy.overview.line import Waiting, line_of, unqueued
 from berth.policy.overview.selecting import parse_selector
-from berth.policy.overview.totals import listed as in_words
-from berth.policy.survey import survey
+from berth.policy.overview.totals import listed
 from berth.settings import Settings
 from berth.text import duration
 from berth_cli.ask.output import Cell, Page, note, print_data
 from berth_cli.ask.site import (
     cluster_of,
+    from_the_api,
     is_current,
     ledger_of,
-    listed,
     namespace_of,
     running_settings,
     why_not_current,
@@ -80,9 +78,7 @@ def _line(settings: Settings) -> tuple[Snapshot, list[Waiting]]:
             snapshot = catch_up(store, Snapshot(settings))
             return snapshot, line_of(snapshot, QueueReader().read(store))
         cause = why_not_current(store)
-    with cluster_of(settings) as api:
-        snapshot, pods = survey(listed(api, KINDS.values()).readings, settings)
-    note(f"{cause}, so this is read from the API server alone")
+    snapshot, pods = from_the_api(settings, cause)
     return snapshot, line_of(snapshot, unqueued(snapshot, pods))
 
 
@@ -117,7 +113,7 @@ def _row(snapshot: Snapshot, row: Waiting) -> Row:
 
 
 def _cells(row: Row) -> list[Cell]:
-    waited, asks = duration(time.time() - row.since), in_words(row.asks) or "-"
+    waited, asks = duration(time.time() - row.since), listed(row.asks) or "-"
     return [
         row.place,
         row.namespace,

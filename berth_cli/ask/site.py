@@ -14,7 +14,7 @@ from berth.model.hold import Hold, HoldState
 from berth.model.kinds import GROUP_KINDS, KINDS, NODES, PODS, UNSERVED, Kind, Reading
 from berth.model.requests.booking import request_of
 from berth.placement.snapshot import Snapshot
-from berth.policy.survey import survey
+from berth.policy.survey import Survey, survey
 from berth.settings import Settings, load_settings, masked
 from berth_cli.ask.output import note
 from berth_cli.running import running_here
@@ -74,6 +74,7 @@ def ledger_of(settings: Settings) -> Iterator[Store | None]:
 
 
 def is_current(store: Store) -> bool:
+    """Whether the ledger is complete, and a running Berth keeps it so."""
     status = read_status(store)
     return status.gate_open and bool(status.replicas)
 
@@ -91,15 +92,20 @@ def picture(settings: Settings, kinds: Collection[Kind[Slim]] = KINDS.values()) 
         if store and is_current(store):
             return catch_up(store, Snapshot(settings))
         cause = why_not_current(store)
+    return from_the_api(settings, cause, kinds).snapshot
+
+
+def from_the_api(settings: Settings, cause: str, kinds: Collection[Kind[Slim]] = KINDS.values()) -> Survey:
+    """What stands in for the ledger. A note gives the `cause`."""
     with cluster_of(settings) as api:
         found = listed(api, kinds)
     note(f"{cause}, so this is read from the API server alone")
-    return survey(found.readings, settings).snapshot
+    return survey(found.readings, settings)
 
 
 def kept_in_the_ledger(settings: Settings) -> list[Hold]:
     """The room that the API server cannot tell of: Bindings in flight, nominations, and gangs' slots."""
-    with suppress(UserError), ledger_of(settings) as store:  # the settings' note has said that Redis is away
+    with suppress(UserError), ledger_of(settings) as store:  # `running_settings` has told of any error
         if store and is_current(store):
             snapshot = catch_up(store, Snapshot(settings))
             return [*snapshot.nominations.values()] + [
@@ -122,6 +128,7 @@ def running_settings(settings: Settings) -> Settings:
 
 
 def listed(api: Api, kinds: Collection[Kind[Slim]]) -> Listing:
+    """Nodes and pods must be readable. Any other kind that is forbidden is left out, with a note."""
     listing = list_kinds(api, kinds)
     if needed := [kind.name for kind in (NODES, PODS) if kind in listing.forbidden]:
         raise UserError(f"you may not list {' or '.join(needed)} across the cluster: ask for that permission")

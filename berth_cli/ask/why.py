@@ -7,7 +7,7 @@ from berth.errors import UserError
 from berth.kube.api import Api, Json
 from berth.kube.watch import list_objects
 from berth.model.gangs.membership import GangName, Source
-from berth.model.kinds import GROUP_KINDS, PODS, REQUESTS, VMS, read
+from berth.model.kinds import GROUP_KINDS, JOBS, PODS, REQUESTS, VMS, read
 from berth.model.pod import Pod, has_ended
 from berth.model.resource import Resource
 from berth.model.vm import VirtualMachine
@@ -21,12 +21,11 @@ from berth_cli.ask.output import Page, print_data, styled
 from berth_cli.ask.site import cluster_of, ledger_of, namespace_of, picture, running_settings
 from state.status import read_status
 
-JOBS = Resource("batch/v1", "Job", "jobs", namespaced=True)
 _SHORT_NAMES = {
     PODS.resource: ("pod", "po"),
     REQUESTS.resource: ("provreq", "provreqs", "request", "requests"),
     VMS.resource: ("vm", "vms", "neonvm"),
-    JOBS: ("job",),
+    JOBS.resource: ("job",),
 }
 _GANG_WORDS = ("gang", "gangs")
 _GROUP_WORDS = ("podgroup", "podgroups", "pg")
@@ -85,7 +84,7 @@ def _diagnose(api: Api, settings: Settings, resource: Resource, raw: Json) -> Di
         found = subjects.why_pods(snapshot, settings, [pod], siblings + _fellows(around, [pod]))
         return found.after(f"{cause}.") if (cause := _standing_back(settings, pod)) else found
     pods = [pod for pod, owners in around if metadata["uid"] in owners]
-    if resource is JOBS:
+    if resource is JOBS.resource:
         return subjects.why_job(snapshot, settings, raw, pods, _fellows(around, pods))
     runners = [pod for pod in pods if pod.shape.runner]
     if waiting := [pod for pod in runners if not pod.node]:
@@ -153,7 +152,7 @@ def _gangs(around: Sequence[_Owned], sources: Collection[Source]) -> list[GangNa
 
 
 def _sources(word: str) -> list[Source]:
-    """Those of the gangs that it stands for. `podgroups.scheduling.volcano.sh` is Volcano's alone."""
+    """The sorts of gang that a TYPE names. `podgroups.scheduling.volcano.sh` names only Volcano's."""
     short, _, group = word.lower().partition(".")
     if short in _GANG_WORDS:
         return list(Source)

@@ -1,4 +1,4 @@
-"""Checks an object's fields, so that a slip of the pen is reported and never planned with."""
+"""Checks an object's fields, so that a typo is reported and does not change a plan."""
 
 import re
 from collections.abc import Iterable
@@ -47,7 +47,7 @@ def checked(raw: Raw, *, stored: bool) -> Raw:
     """A copy without nulls, or a `Mistake`.
 
     What an API server `stored` may be of a later Kubernetes, so there an unknown field is a mistake only if
-    it is all but a known one that is absent.
+    it is spelt almost like a known field that the object lacks.
     """
     return _check_model(raw, f"V1{raw['kind']}", (), stored)
 

@@ -10,9 +10,12 @@ from berth.manifests.documents import Document, documents_in
 from berth.manifests.files import read_files
 from berth.model.base import Raw, Slim
 from berth.model.kinds import GROUP_KINDS, KINDS, PODS, Kind, Reading, read
+from berth.model.pod import has_ended
 from berth.policy.plans.operators import RUNTIME_KINDS, TRAINER_VERSION
 from berth.policy.plans.workloads import WORKLOAD_VERSIONS
 from berth_cli.manifests.checking import checked, nearest
+
+MOST_CLUSTER_MIB = 1024
 
 _WATCHED = {(each.api_version, each.kind): kind for kind in KINDS.values() for each in kind.resources}
 _VERSIONS = WORKLOAD_VERSIONS | {
@@ -88,7 +91,7 @@ def reading_of(document: Document) -> Reading | None:
     """The object as Berth would see it in a cluster, or None if Berth would not."""
     raw = document.raw
     kind = watched_kind(raw)
-    if kind is None or (kind is PODS and raw.get("status", {}).get("phase") in ("Succeeded", "Failed")):
+    if kind is None or (kind is PODS and has_ended(raw)):
         return None
     metadata = raw["metadata"]
     if kind.by_uid and not metadata.get("uid"):

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from berth.errors import UserError
-from berth_cli.manifests.objects import Reader
+from berth_cli.manifests.objects import MOST_CLUSTER_MIB, Reader
 from berth_cli.sandbox import objects
 from berth_cli.sandbox.client import Client, Manifest, Refused
 
-_MOST_MIB = 1024
 _ZONES = "abc"
 # Not its owners, whose absence would get it collected, nor its addresses, which `kubectl logs` would dial.
 _COPIED = {
@@ -25,7 +24,7 @@ def alike_nodes(count: int) -> list[Manifest]:
 
 def saved_nodes(paths: Sequence[str]) -> list[Manifest]:
     """The nodes of the files that `berth plan --cluster` reads. Their other objects are left out."""
-    documents = Reader("default", _MOST_MIB).read(paths)
+    documents = Reader("default", MOST_CLUSTER_MIB).read(paths)
     found = {
         each.raw["metadata"]["name"]: _copy(each.raw) for each in documents if each.raw["kind"] == "Node"
     }

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 
 from berth.kube.api import MERGE_PATCH, ApiError, Call, Json
-from berth.kube.writes import FIELD_MANAGER
+from berth.model.base import FIELD_MANAGER
 from berth.model.hold import Hold
 from berth.model.pod import Pod
 from berth.model.resource import Resource

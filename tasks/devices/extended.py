@@ -10,8 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from berth.kube.api import MERGE_PATCH, ApiError, Call, Json, Reply
-from berth.kube.writes import FIELD_MANAGER
-from berth.model.base import qualified
+from berth.model.base import FIELD_MANAGER, qualified
 from berth.model.claims import Take
 from berth.model.cures import cure_of
 from berth.model.hold import Hold

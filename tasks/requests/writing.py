@@ -3,6 +3,7 @@
 from berth.kube import writes
 from berth.kube.api import MERGE_PATCH, Api, Call, Reply
 from berth.kube.watch import list_objects
+from berth.model.base import FIELD_MANAGER
 from berth.model.kinds import PODS, REQUESTS
 from berth.model.requests.consumer import cut_ticket
 from berth.model.requests.request import ACCEPTED, Request
@@ -15,7 +16,7 @@ def status_write(request: Request, status: Status) -> Call:
     if details:
         fields["provisioningClassDetails"] = details
     body = {"metadata": {"resourceVersion": request.version}, "status": fields}
-    return Call("PATCH", _path(request, "status"), body, MERGE_PATCH, {"fieldManager": writes.FIELD_MANAGER})
+    return Call("PATCH", _path(request, "status"), body, MERGE_PATCH, {"fieldManager": FIELD_MANAGER})
 
 
 def deletion(request: Request) -> Call:

@@ -7,7 +7,7 @@ until the ledger has seen a later version, or every send was refused: never free
 from collections.abc import Mapping
 
 from berth.kube.api import MERGE_PATCH, ApiError, Call, Reply
-from berth.kube.writes import FIELD_MANAGER
+from berth.model.base import FIELD_MANAGER
 from berth.model.kinds import VMS
 from berth.model.vm import VirtualMachine
 from berth.policy.grants import Grant

@@ -11,7 +11,7 @@ from berth.kube.api import Api, Call, Json
 from berth.kube.providers import placeholder_pods as pods
 from berth.kube.providers.provider import Booked, Demand, Provider, Retire, list_all
 from berth.model.kinds import PODS, REQUESTS
-from berth.model.pod import refusal_in
+from berth.model.pod import has_ended, refusal_in
 from berth.model.requests.order import Order
 from berth.model.requests.request import Request
 from berth.policy.scale_up.journal import Receipt
@@ -52,7 +52,7 @@ class Placeholders(Provider):
         self._delete(list(self._pending[receipt].values()))
 
     def needing_upkeep(self, booked: Booked) -> set[str]:
-        """Its parts are the namespaces."""
+        """The namespaces whose guards are to be made or deleted."""
         missing, needless = self._guards("", booked)
         return {request.namespace for request, _ in missing} | {
             raw["metadata"]["namespace"] for raw in needless
@@ -75,11 +75,7 @@ class Placeholders(Provider):
         guards = [raw for raw in self._pods(namespace) if _role(raw) == pods.GUARD]
         missing = [wanted[name] for name in wanted.keys() - {raw["metadata"]["name"] for raw in guards}]
         # One that its kubelet has turned away or evicted guards nothing, and is made anew the next time.
-        needless = [
-            raw
-            for raw in guards
-            if raw["metadata"]["name"] not in wanted or raw["status"].get("phase") in ("Failed", "Succeeded")
-        ]
+        needless = [raw for raw in guards if raw["metadata"]["name"] not in wanted or has_ended(raw)]
         return [(request, node) for request, node in missing if node not in full], needless
 
     def _pods(self, namespace: str) -> list[Json]:

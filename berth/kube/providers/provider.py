@@ -19,7 +19,7 @@ DAEMON_SETS = Resource("apps/v1", "DaemonSet", "daemonsets", True)
 Booked = Sequence[tuple[Request, Mapping[str, bool]]]
 """Each request that has slots, their nodes, and whether each of those can take one more pod."""
 Retire = Callable[[int, Sequence[str], int], list[str]]
-"""Given a time, nodes and a number: at most so many of those that came since and are idle. They stay idle."""
+"""`retire(since, nodes, most)` picks idle nodes that came after `since`, and keeps new work off them."""
 
 
 class Demand(NamedTuple):

@@ -63,7 +63,7 @@ class Sandbox(Resizing):
         return super().needing_upkeep(booked) | short
 
     def maintain(self, part: str, booked: Booked) -> float | None:
-        """Plays the cloud."""
+        """Also creates the group's missing Nodes once its delay has passed, as a cloud would."""
         super().maintain(part, booked)
         if (group := self.by_name.get(part)) is None:
             return None

@@ -6,7 +6,8 @@ What to write is worked out afresh from the snapshot each time, so an item is on
 import logging
 
 from berth.kube.api import Call, Json, Reply
-from berth.kube.writes import FIELD_MANAGER, update_or_apply
+from berth.kube.writes import update_or_apply
+from berth.model.base import FIELD_MANAGER
 from berth.model.kinds import CONTEXTS, DRIVER_CLAIMS
 from berth.model.negotiation import DriverClaim, SchedulingContext
 from berth.model.pod import Pod
