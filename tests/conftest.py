@@ -14,6 +14,7 @@ from berth_cli.sandbox.definitions import OWN_CRDS
 from berth_cli.sandbox.kubelet import Kubelet
 from berth_cli.sandbox.redis_server import RedisServer
 from berth_cli.sandbox.replica import clean_environment
+from tests.support.clocks import ample_time, real_time
 from tests.support.cluster import Cluster
 from tests.support.replicas import Replicas
 from tests.support.rig import Rig
@@ -29,6 +30,7 @@ settings.load_profile("berth")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cluster: needs a real API server")
+    config.addinivalue_line("markers", "time_limits: runs with the real limits on a decision's time")
     for name in os.environ.keys() - clean_environment().keys():
         del os.environ[name]
     # Unset, it would stand for the developer's own ~/.kube/config.
@@ -50,6 +52,12 @@ def pytest_runtest_makereport(item):
             lines = replica.output().splitlines()[-LOG_LINES_SHOWN:]
             report.sections.append((str(replica.log), "\n".join(lines)))
     return report
+
+
+@pytest.fixture(autouse=True)
+def _clocks(request):
+    with real_time() if request.node.get_closest_marker("time_limits") else ample_time():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -193,6 +193,7 @@ def test_stand_ins_are_judged_by_the_template_and_alike_nodes_are_solved_once(mo
     assert len(solved) == 3  # with two devices free, one, and none
 
 
+@pytest.mark.time_limits
 def test_a_search_that_runs_out_of_time_rules_out_only_its_node(monkeypatch):
     monkeypatch.setattr(fit, "SEARCH_SECONDS", 0.05)
     # 24 requests for 23 devices that all differ to the selectors.
@@ -201,6 +202,7 @@ def test_a_search_that_runs_out_of_time_rules_out_only_its_node(monkeypatch):
     world = World(node("a"), device_class(), resource_slice("a", devices), claim("p", *requests))
     assert world.verdict(user("p")) == f"1 {fit.TIMED_OUT}"
 
+    monkeypatch.setattr(fit, "SEARCH_SECONDS", 0.5)  # enough for b on a slow machine
     world.put(node("b"), resource_slice("b", [device(f"d{index}", serial=99) for index in range(24)]))
     assert world.verdict(user("p")) == {"b"}
 

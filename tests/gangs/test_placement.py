@@ -12,13 +12,12 @@ from berth.placement.time_limit import OverTime
 from berth.policy.gangs import revising
 from berth_cli.sandbox.objects import HOST, node, pod, runner_pod, vm
 from state import gangs
-from tasks.gangs.cycle import start_costly_gangs, start_gangs
+from tasks.gangs.cycle import start_gangs
 from tasks.schedule import schedule
 from tests.devices import objects as devices
 from tests.gangs.objects import GPU, PREFERRED, REQUIRED, gang, gpu_node, gpu_pod, member
 from tests.support.constraints import avoiding, term
 from tests.support.desk import stored
-from tests.support.waiting import eventually
 from tests.volumes import objects as volumes
 
 
@@ -93,19 +92,14 @@ def test_members_get_their_volumes_and_devices_in_the_same_commit(office):
         node("a"), node("b"), *storage, devices.device_class(), devices.resource_slice("a", 2), *claims, *pods
     )
 
-    def decide():
-        """A process's first selector may outlast the quick lane, and a costly review pauses the next."""
-        start_gangs(office.runtime)
-        start_costly_gangs(office.runtime)
-        return office.desk.snapshot().holds
-
-    decide()
+    start_gangs(office.runtime)
     assert office.told("p").startswith('gang "g": 1 of 2 fit; 1 cannot be placed')
     assert office.desk.snapshot().holds == {}
 
     office.api.put(devices.resource_slice("b", 1))
     office.deliver()
-    holds = eventually(decide).values()
+    start_gangs(office.runtime)
+    holds = office.desk.snapshot().holds.values()
     assert {(hold.node, hold.takes["volumes"][0][2], len(hold.takes)) for hold in holds} == {
         ("a", "on-a", 2),
         ("b", "on-b", 2),

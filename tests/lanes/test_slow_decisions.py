@@ -19,6 +19,8 @@ from tests.devices.objects import DRIVER, claim, device, device_class, resource_
 from tests.support.desk import ids
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.time_limits
+
 
 def spin():
     while True:

@@ -38,7 +38,6 @@ def test_room_that_is_freed_after_a_refusal_does_not_go_to_a_later_request_of_th
     office = Office(redis, node("a", 2), running("leaving", 2))
     office.ask("older", 1, 2, age=20)
     office.ask("younger", 1, 1, age=10)
-    monkeypatch.setattr(cycle, "_BATCH_SECONDS", 60)
     once_after(monkeypatch, cycle, "_answer", lambda: (free(office, "leaving"), office.runtime.catch_up()))
     office.run()
     assert (office.state("older"), office.state("younger")) == (["CapacityIsFound"], [])
