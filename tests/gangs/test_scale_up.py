@@ -53,7 +53,7 @@ def test_one_order_is_made_survives_redis_and_goes_to_the_gang(cluster, berth, c
     eventually(lambda: is_tidy(cluster) and not capi.journal("gpus") and len(berth.snapshot().holds) == 3)
     assert (capi.size("gpus"), capi.resizes("gpus"), cluster.node_of("stranger")) == (2, 1, None)
     store = berth.host.store()
-    assert not store.redis.exists(store.key("assignments"))
+    eventually(lambda: not store.redis.exists(store.key("assignments")))
 
 
 def _with_a_secret():
@@ -80,12 +80,13 @@ def test_an_autoscaler_sees_the_placeholders_and_not_the_members_too(cluster, be
     def unschedulable():
         names = (each["metadata"]["name"] for each in cluster.list("Pod"))
         reasons = {name: cluster.condition("Pod", name, "PodScheduled").get("reason") for name in names}
-        return len(reasons) == 4 and all(reasons.values()) and reasons
+        assert len(reasons) == 4
+        assert all(reasons.values())
+        return [name for name, reason in reasons.items() if reason == "Unschedulable"]
 
     berth.start(provider="placeholders", scale_up_gangs=True)
     cluster.create_all(gang("g", 2, 4))
-    seen = [name for name, reason in eventually(unschedulable).items() if reason == "Unschedulable"]
-    assert [name.startswith("berth-placeholder") for name in seen] == [True, True]
+    eventually(lambda: [name.startswith("berth-placeholder") for name in unschedulable()] == [True, True])
     cluster.create(gpu_node("new", 8))
     eventually(lambda: cluster.placements() == {"g-0": "new", "g-1": "new"} and is_tidy(cluster))
 

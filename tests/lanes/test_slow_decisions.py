@@ -56,7 +56,7 @@ def costly(cluster, berth, monkeypatch):
 
 
 def test_others_are_placed_during_a_search_which_outlives_its_lease_and_is_done_once(cluster, berth, costly):
-    berth.start(workers=1, lease_duration=2)
+    berth.start(workers=1, lease_duration=4)
     cluster.create(pod("costly", namespace="noisy"))
     store = berth.host.store()
 

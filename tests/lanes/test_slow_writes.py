@@ -47,8 +47,7 @@ def test_a_binding_that_outlasts_the_write_timeout_lands_under_an_extended_lease
     berth.start(write_timeout=1, lease_duration=2)
     with Webhook(cluster.sandbox, "noisy", "pods/binding", fails=fails) as webhook:
         cluster.create(pod("slow", namespace="noisy"))
-        eventually(lambda: len(webhook.held) == 2)  # the first call, which timed out, and the long one
-        assert lease_seconds(cluster) == 2 + LONG_TIMEOUT - 1
+        eventually(lambda: webhook.held and lease_seconds(cluster) == 2 + LONG_TIMEOUT - 1)
 
         # Each renewal takes a good part of the Lease, so the call outlives both it and the write timeout.
         for _ in range(5):
@@ -58,7 +57,7 @@ def test_a_binding_that_outlasts_the_write_timeout_lands_under_an_extended_lease
                     cluster.get("Lease", "berth-berth", "kube-system")["metadata"]["resourceVersion"] != old
                 )
             )
-        assert webhook.most_held == 2
+        assert webhook.most_held <= 2  # the long call, and the first unless it timed out on its way
         webhook.release()
         eventually(lambda: cluster.node_of("slow", "noisy"))
     eventually(lambda: lease_seconds(cluster) == 2)

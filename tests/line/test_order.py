@@ -80,7 +80,7 @@ def test_a_release_costs_no_review_for_those_that_it_cannot_help(redis, reviews)
 def test_within_a_priority_the_oldest_win_whatever_their_shapes(redis):
     office = Office(redis, node("a", 3), running("leaving", 3))
     sizes = itertools.cycle(["1000m", "999m"])
-    office.run(*(aged(100 - index, pod(f"p{index}", next(sizes))) for index in reversed(range(6))))
+    office.run(*(aged(100 - 5 * index, pod(f"p{index}", next(sizes))) for index in reversed(range(6))))
     free(office, "leaving")
     assert bound(office.run()) == {"p0", "p1", "p2"}
 
@@ -214,7 +214,7 @@ def test_nothing_is_left_of_a_group_whose_members_have_gone(redis):
 def test_a_burst_of_requests_is_booked_in_order_and_one_that_does_not_fit_holds_up_nobody(redis):
     office = Office(redis, node("a", 4))
     for age, (name, cpu) in enumerate([("last", 1), ("after", 1), ("huge", 3), ("second", 1), ("first", 2)]):
-        office.ask(name, 1, cpu, age=10 + age)
+        office.ask(name, 1, cpu, age=10 + 5 * age)
     office.run()
     booked = {name for name in ("first", "second", "huge", "after", "last") if office.state(name)}
     assert booked == {"first", "second", "after"}

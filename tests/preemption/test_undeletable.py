@@ -33,12 +33,13 @@ def test_the_message_tells_the_truth_and_a_node_that_joins_is_taken(cluster, ber
         berth.start()
         cluster.create(ranked("urgent", 4, "high"))
         eventually(lambda: refusal(cluster, "urgent").endswith(REFUSED) and not nominated(cluster, "urgent"))
-        assert cluster.condition("Pod", "guarded", "DisruptionTarget")["status"] == "False"
+        eventually(lambda: cluster.condition("Pod", "guarded", "DisruptionTarget")["status"] == "False")
         (event,) = eventually(lambda: [e for e in cluster.list("Event") if e["reason"] == "FailedPreemption"])
         assert "default/guarded" in str(event)
         assert "not today" in str(event)
 
         cluster.create(ranked("cheaper", 4, "low", "b"))
+        eventually(lambda: len(berth.snapshot().holds) == 2)  # or b might look empty
         cluster.create(node("b"))
         eventually(lambda: terminating(cluster) == {"cheaper"})
         cluster.delete("Pod", "cheaper")

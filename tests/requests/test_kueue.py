@@ -68,7 +68,7 @@ def test_a_deadline_an_expired_booking_and_no_retry_each_cost_an_attempt(cluster
         job.reserve_quota().becomes("Retry") == "Retrying after booking expired: The booking's time is over"
     )
     eventually(lambda: not slots(berth))
-    assert berth.status().queues["requests"].backing_off == 0
+    eventually(lambda: berth.status().queues["requests"].backing_off == 0)
 
     job.spec["parameters"] = {}
     job.reserve_quota().becomes("Ready")

@@ -92,7 +92,7 @@ def test_each_template_has_the_shape_of_its_stored_pod(cluster):
             assert ours == admitted(template).model_dump(exclude={"key", "text"}), name
             return True
 
-        eventually(agrees, timeout=15)
+        eventually(agrees)
 
 
 @pytest.mark.cluster

@@ -98,7 +98,7 @@ def test_the_room_is_given_back_when_the_preemptor_is(evicted, end):
 
 
 def test_the_room_is_kept_while_the_victim_stops_and_then_only_briefly(evicted):
-    made, began = evicted(mid=1, stopped=7, keep_room_for_preemptor=1), time.time()
+    made, began = evicted(mid=1, stopped=7, one_by_one=False, keep_room_for_preemptor=1), time.time()
     eventually(lambda: made.run() and time.time() > began + 1.2)
     assert not has_room(made, "mid")
     made.api.delete(PODS, "low-7")

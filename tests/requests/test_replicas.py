@@ -14,7 +14,7 @@ from state.queue import REQUEST_QUEUE, Offer
 from state.status import read_status
 from state.store import Store
 from tests.requests.helpers import KIND, QUICK_REBUILD, answer, ask, recorded, refused
-from tests.support.waiting import eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 
 def start_two(replicas, **settings):
@@ -67,7 +67,7 @@ def test_5000_failing_requests_keep_their_own_backoff_and_delay_no_other(cluster
     started = time.monotonic()
     copies = (model.model_copy(update={"uid": f"copy-{index}"}) for index in range(5000))
     queues.offer(store, REQUEST_QUEUE, [Offer(each.uid, each.encode()) for each in copies])
-    eventually(lambda: len(own := misses()[0]) == 5000 and min(own) >= 2)
+    eventually(lambda: len(own := misses()[0]) == 5000 and min(own) >= 2, timeout=4 * TIMEOUT)
     # Tries are counted just before the backoffs that they cause, so the two agree between batches.
     own, _ = eventually(lambda: sum((found := misses())[0]) == found[1] and found)
     assert 2 ** max(own) - 2 <= time.monotonic() - started

@@ -1,6 +1,10 @@
 """An atomic request from its order to its nodes, on a real API server. The test plays Cluster API."""
 
+import orjson
+
+from berth.kube.api import MERGE_PATCH
 from berth.kube.providers.sandbox import sandbox_group
+from berth.model.requests.order import ORDER
 from berth_cli.sandbox.objects import node, pod
 from state.history import read_history
 from tests.requests.helpers import KIND, QUICK_REBUILD, answer, conditions, recorded, refused, slots
@@ -99,7 +103,7 @@ def test_nodes_that_come_too_late_are_taken_back_and_another_group_is_tried(clus
     capi.machine("cheap", "old")
     cluster.create(pod("busy", 4, node="old"))
     capi.group("dear", cpu="5")
-    berth.start(**CAPI, node_provision_time=2)
+    berth.start(**CAPI)
     with berth.holding("requests"):
         ask(cluster, "train", 2)
         eventually(lambda: berth.answer("requests") and order(cluster, "train"))
@@ -107,9 +111,12 @@ def test_nodes_that_come_too_late_are_taken_back_and_another_group_is_tried(clus
         capi.machine("cheap", "came")
         capi.machine("cheap", "stuck", registered=False)
         eventually(lambda: "came" in berth.snapshot().nodes.row_of)
+        overdue = (placed := order(cluster, "train")) | {"deadline": placed["created"]}
+        status = {"status": {"provisioningClassDetails": {ORDER: orjson.dumps(overdue).decode()}}}
+        cluster.call("PATCH", f"{cluster.path(KIND, 'train')}/status", status, MERGE_PATCH)
     eventually(lambda: capi.resizes("dear"))
-    assert (capi.size("cheap"), capi.doomed()) == (1, {"came", "stuck"})
-    assert capi.journal("cheap")["failures"] == 1
+    eventually(lambda: (capi.size("cheap"), capi.journal("cheap")["failures"]) == (1, 1))
+    assert capi.doomed() == {"came", "stuck"}
     assert "came" not in slots(berth)
 
 

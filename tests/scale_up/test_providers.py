@@ -95,7 +95,7 @@ def test_a_group_that_refuses_to_grow_is_backed_off_and_another_is_used(cluster,
     start(cluster, berth, tmp_path, provider="cluster-api")
     ask(cluster, "train", 2)
     eventually(lambda: capi.size("willing", "MachineSet") == 2)
-    assert (capi.journal("refusing")["failures"], capi.journal("refusing")["orders"]) == (1, {})
+    eventually(lambda: (capi.journal("refusing")["failures"], capi.journal("refusing")["orders"]) == (1, {}))
 
 
 def test_the_sandbox_takes_back_a_node_only_if_it_is_idle(cluster, berth, tmp_path):
@@ -107,7 +107,7 @@ def test_the_sandbox_takes_back_a_node_only_if_it_is_idle(cluster, berth, tmp_pa
     cluster.create(pod("foreign", 1, node="quick-1"))
     cluster.delete(KIND, "train")
     eventually(lambda: [each["data"]["replicas"] for each in _groups(cluster)] == ["1", "0"])
-    assert [each["metadata"]["name"] for each in cluster.list("Node")] == ["quick-1"]
+    eventually(lambda: [each["metadata"]["name"] for each in cluster.list("Node")] == ["quick-1"])
     eventually(lambda: not berth.snapshot().nominations)
 
 

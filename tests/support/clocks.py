@@ -29,7 +29,7 @@ def ample_time():
 
 @contextmanager
 def real_time():
-    """The real limits. Garbage collection is off, since a decision would be charged for all tests' objects."""
+    """The real limits, with no garbage collection: a decision would be charged for it."""
     gc.disable()
     try:
         yield
