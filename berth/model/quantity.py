@@ -75,3 +75,14 @@ def spelled(resource: str, value: int) -> str:
             if value % 2**power == 0:
                 return f"{value >> power}{suffix}"
     return str(value)
+
+
+def rough(resource: str, value: int) -> str:
+    """An amount to read at a glance: bytes get one decimal at most."""
+    if value < 0:
+        return f"-{rough(resource, -value)}"
+    if is_in_bytes(resource):
+        for suffix, power in (("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)):
+            if value >> power:
+                return f"{value / 2**power:.1f}".removesuffix(".0") + suffix
+    return spelled(resource, value)

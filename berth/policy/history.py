@@ -16,7 +16,7 @@ from berth.model.requests.order import Order, order_in
 from berth.model.requests.request import BOOKING_DEGRADED, BOOKING_EXPIRED, FAILED, PROVISIONED, Request
 from berth.placement.gangs.gang import Gang
 from berth.policy.requests.status import PREEMPTED, Status
-from berth.policy.room import counted
+from berth.text import counted
 
 _REASONS = {
     (PROVISIONED, "True"): "Booked",

@@ -6,7 +6,6 @@ from berth.model.base import Part
 from berth.model.hold import HoldState
 from berth.model.kinds import NODES
 from berth.model.node import Node
-from berth.model.quantity import is_in_bytes, spelled
 from berth.placement.snapshot import Snapshot
 from berth.policy.accounting import buffer_of
 from berth.policy.requests.status import is_fenced
@@ -36,21 +35,6 @@ def node_rooms(snapshot: Snapshot) -> list[NodeRoom]:
 def marks_of(node: Node) -> list[str]:
     marks = {"not ready": not node.ready, "cordoned": node.unschedulable, "fenced": is_fenced(node)}
     return [mark for mark, has in marks.items() if has]
-
-
-def rough(resource: str, value: int) -> str:
-    """An amount to read at a glance: bytes get one decimal at most."""
-    if value < 0:
-        return f"-{rough(resource, -value)}"
-    if is_in_bytes(resource):
-        for suffix, power in (("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)):
-            if value >> power:
-                return f"{value / 2**power:.1f}".removesuffix(".0") + suffix
-    return spelled(resource, value)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _node_room(snapshot: Snapshot, node: Node) -> NodeRoom:

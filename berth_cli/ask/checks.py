@@ -13,8 +13,8 @@ from berth.model.kinds import MIGRATIONS, NODES, PODS, REQUESTS, VMS
 from berth.model.node import Node
 from berth.model.resource import Resource
 from berth.policy.requests.status import FENCE, is_fenced
-from berth.policy.room import counted
 from berth.settings import Settings, masked
+from berth.text import counted
 from state.connection import UnfitRedis, check
 
 FENCE_POLICY = "berth-fenced-pool"

@@ -4,8 +4,8 @@ import time
 
 from berth.kube.api import Api
 from berth.kube.providers.cluster_api import ClusterApi
-from berth.policy.room import counted
 from berth.settings import Settings
+from berth.text import counted
 from berth_cli.ask.checks import Finding
 
 

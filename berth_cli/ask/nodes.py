@@ -8,11 +8,12 @@ from rich.text import Text
 from berth.errors import UserError
 from berth.model.base import Part
 from berth.model.kinds import CLAIM_TEMPLATES, CLAIMS, DEVICE_CLASSES, NODES, PODS, REQUESTS, SLICES, VMS
+from berth.model.quantity import rough
 from berth.placement.stranding.report import Stranded, scarce_resources, stranded, summed
 from berth.policy.overview.selecting import parse_selector
 from berth.policy.overview.shares import NodeShares
 from berth.policy.overview.totals import by_interest, holders, listed, shares_of
-from berth.policy.room import NodeRoom, Room, node_rooms, rough
+from berth.policy.room import NodeRoom, Room, node_rooms
 from berth.settings import Settings
 from berth_cli.ask.output import Cell, Page, note, print_data, styled
 from berth_cli.ask.site import picture, running_settings

@@ -16,9 +16,9 @@ from berth.policy.plans.plan import Outcome, Plan, make_plan, needed_order, pree
 from berth.policy.plans.unseen import UnseenKinds
 from berth.policy.plans.workloads import WORKLOAD_VERSIONS, Workload, gang_key, is_workload, workload_of
 from berth.policy.requests.quota import has_quota
-from berth.policy.room import counted
 from berth.policy.survey import survey
 from berth.settings import Settings
+from berth.text import counted
 from berth_cli.ask.output import Cell, Page, note, print_data, styled
 from berth_cli.ask.runtimes import Runtimes
 from berth_cli.ask.site import cluster_of, kept_in_the_ledger, listed, namespace_of, running_settings

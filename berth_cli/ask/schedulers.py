@@ -11,9 +11,9 @@ from berth.kube.watch import list_objects
 from berth.model.kinds import NODES, PODS
 from berth.model.node import Node
 from berth.policy.requests.status import is_fenced
-from berth.policy.room import counted
 from berth.scheduler_config import DEFAULT_SCHEDULER
 from berth.settings import Settings
+from berth.text import counted
 from berth_cli.ask.checks import Finding
 from berth_cli.ask.site import ledger_of
 from state.ledger_settings import with_running_settings

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from berth.errors import UserError
-from berth.policy.room import counted
 from berth.settings import Settings
+from berth.text import counted
 from berth_cli.ask.output import Cell, Page, note, print_data, styled
 from berth_cli.ask.site import ledger_of, no_berth
 from state.health import Health, read_health

@@ -12,11 +12,11 @@ from berth.model.pod import Pod, has_ended
 from berth.model.resource import Resource
 from berth.model.vm import VirtualMachine
 from berth.policy.plans.workloads import gang_key
-from berth.policy.room import counted
 from berth.policy.why import subjects
 from berth.policy.why.diagnosis import Diagnosis
 from berth.scheduler_config import DEFAULT_SCHEDULER
 from berth.settings import Settings
+from berth.text import counted
 from berth_cli.ask.output import Page, print_data, styled
 from berth_cli.ask.site import cluster_of, ledger_of, namespace_of, picture, running_settings
 from state.status import read_status

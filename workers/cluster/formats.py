@@ -7,8 +7,7 @@ from berth.errors import UserError
 from berth.policy.overview.names import Ref
 from berth.policy.overview.shares import Split
 from berth.policy.overview.totals import figure, group_of, is_device, listed
-from berth.policy.room import counted
-from berth.text import duration
+from berth.text import counted, duration
 
 __all__ = ["Ref", "counted", "duration", "figure", "group_of", "groupby", "listed"]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from berth.model.hold import is_growth
 from berth.model.kinds import REQUESTS
 from berth.model.pod import Pod
-from berth.model.quantity import Amounts, total
+from berth.model.quantity import Amounts, rough, total
 from berth.model.requests.admission import Absent
 from berth.model.requests.booking import PodSet
 from berth.model.requests.request import Request
@@ -18,7 +18,6 @@ from berth.placement.sizing import sized
 from berth.placement.snapshot import Snapshot
 from berth.policy.overview.names import Ref, gang_named, has_words, holder
 from berth.policy.requests.summary import summarise
-from berth.policy.room import rough
 
 _UNDECIDED = "It has had no answer yet"
 

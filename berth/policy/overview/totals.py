@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from berth.model.hold import HoldState
 from berth.model.node import Node
-from berth.model.quantity import is_in_bytes
+from berth.model.quantity import is_in_bytes, rough
 from berth.placement.snapshot import Snapshot
 from berth.placement.stranding.report import scarce_resources
 from berth.policy.overview.names import Ref, gang_of
 from berth.policy.overview.shares import HELD, KEPT, Held, Holding, NodeShares, Shares, Split
-from berth.policy.room import rough
 
 POOL = "pool"
 NO_VALUE = "(none)"

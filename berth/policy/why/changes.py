@@ -18,8 +18,8 @@ from berth.placement.snapshot import Snapshot
 from berth.policy.plans.attempt import Attempt, attempt_at
 from berth.policy.plans.growth import grow
 from berth.policy.plans.workloads import Workload
-from berth.policy.room import counted
 from berth.policy.why.holders import ending_of, fewest_to_leave, listed, where
+from berth.text import counted
 
 # A change that gives up a share of the workload costs that share, from 0 to 1. The others cost these:
 _UNCORDON, _ONE_HOLDER, _RELAX, _ADD_NODES = 0.2, 0.3, 0.5, 0.7

@@ -19,7 +19,7 @@ from berth.placement.matching import is_pinned
 from berth.placement.nominees import room_for
 from berth.placement.snapshot import Snapshot
 from berth.policy.overview.names import holder
-from berth.policy.room import counted
+from berth.text import counted
 
 _MOST_NODES = 8
 _JOB_LABELS = (

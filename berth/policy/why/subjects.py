@@ -34,12 +34,12 @@ from berth.policy.plans.workloads import ONE_BY_ONE, Workload, gang_key, pods_li
 from berth.policy.requests.quota import OVER_QUOTA
 from berth.policy.requests.summary import summarise
 from berth.policy.requests.terms import serves
-from berth.policy.room import counted
 from berth.policy.why.diagnosis import Diagnosis, awaiting, diagnose, holders_of
 from berth.policy.why.holders import ending_of, fewest_to_leave, kin_of, listed, where
 from berth.policy.why.kueue import Admission, admission_of_job, admission_of_pod
 from berth.policy.why.leaving import under_way
 from berth.settings import Settings
+from berth.text import counted
 
 _HAS_PREEMPTED = "It has preempted {}. It waits for those pods to go"
 _MAY_PREEMPT = "It may preempt {}"
