@@ -7,6 +7,7 @@
 local hold = holds.get(input.hold)
 if not (hold and hold.state == 'binding' and hold.takes == input.takes) then return { begun = false } end
 
-log.put_object('allocations-in-flight', input.key, input.body)
+local is_new = log.put_object('allocations-in-flight', input.key, input.body)
 queue.offer('allocations', { id = input.key, body = input.body, digest = '', tenant = input.tenant })
+if is_new then queue.wake('allocations', input.key) end -- its owner may have just ended the same note
 return { begun = true }
