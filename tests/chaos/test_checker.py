@@ -277,6 +277,33 @@ def test_what_is_left_half_done_is_found(done, undone, finding):
     assert finding in problem
 
 
+def marked(number, status="True", grace=None):
+    """A bound member of a gang has a preemptor's mark. With `grace` it is deleted too."""
+    bound = member("gang", number, HERE)[-1]
+    bound["spec"]["terminationGracePeriodSeconds"] = 30
+    if grace:
+        bound["metadata"] |= {"deletionTimestamp": "now", "deletionGracePeriodSeconds": grace}
+    return [bound | {"status": {"conditions": [{"type": "DisruptionTarget", "status": status}]}}]
+
+
+WHOLE = job("gang", HERE, HERE)
+EVICTED = marked(0) + marked(0, grace=30)
+PREEMPTED_HISTORIES = {
+    "the other is not marked": (WHOLE + URGENT + EVICTED, True),
+    "the other is only marked": (WHOLE + URGENT + marked(1) + EVICTED, True),
+    "both go": (WHOLE + URGENT + marked(1) + EVICTED + marked(1, grace=30), False),
+    "the other's deletion is refused": (WHOLE + URGENT + marked(1) + EVICTED + marked(1, "False"), False),
+    "its user deletes the marked one": (WHOLE + URGENT + marked(0) + marked(0, grace=20), False),
+    "the preemptor came before it was whole": (URGENT + WHOLE + EVICTED, False),
+    "it is whole again": (WHOLE + URGENT + EVICTED + gone(EVICTED) + member("gang", 2, HERE), False),
+}
+
+
+@pytest.mark.parametrize(("history", "is_found"), PREEMPTED_HISTORIES.values(), ids=PREEMPTED_HISTORIES)
+def test_a_gang_that_is_preempted_in_part_is_found(history, is_found):
+    assert judged(history).unfinished() == ["gang job is preempted in part: 1 left"] * is_found
+
+
 @pytest.mark.parametrize(
     ("sort", "right", "wrong"), [("spread", ELSEWHERE, SAME_ZONE), ("friend", SAME_ZONE, ELSEWHERE)]
 )

@@ -76,11 +76,13 @@ def test_room_that_is_kept_for_a_starving_request_stays_kept_when_redis_is_empti
         first, *others = stage.look().objects["Node"]
         cluster.create_all(objects.pod(f"on-{node}", 4, node=node) for node in others)
         cluster.create_all([objects.pod("staying", 1, node=first), objects.pod_template("whole", 4)])
-        cluster.create(objects.request("starving", {"whole": 1}))
         redis = stage.redis.primary().client
+        # Kinds are not ordered against each other, so the request could overtake these pods.
+        eventually(lambda: redis.hlen(f"berth:{stage.epoch()}:holds") > len(others))
+        cluster.create(objects.request("starving", {"whole": 1}))
         eventually(lambda: list(redis.hscan_iter(f"berth:{stage.epoch()}:holds", "nominated/*")))
         cluster.create_all(objects.pod(f"small-{index}", 1) for index in range(3))
-        eventually(lambda: is_refused("small-2"))
+        eventually(lambda: all(is_refused(f"small-{index}") for index in range(3)))
 
         redis.flushall()
         cluster.create(objects.pod("after", 1))

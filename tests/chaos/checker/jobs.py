@@ -1,9 +1,9 @@
-"""A gang is bound whole, and a pod that a gang or a booked Job has lost gets its room back."""
+"""A gang is bound and preempted whole. A pod that a gang or a booked Job has lost gets its room back."""
 
 from dataclasses import dataclass
 
 from tests.chaos.checker import picture as read
-from tests.chaos.checker.picture import name_of, node_of
+from tests.chaos.checker.picture import name_of, node_of, uid_of
 
 
 @dataclass
@@ -13,6 +13,10 @@ class _Run:
     has_lost_a_pod: bool = False
     is_excused: bool = False
     """Its room may be gone for a documented cause. This and the above last until it is whole again."""
+    must_go_whole: bool | None = None
+    """None while it is short. False if a preemptor may have chosen its victims while it was."""
+    survivors: frozenset = frozenset()
+    """The UIDs of the members that ran when one was evicted."""
 
 
 class Jobs:
@@ -27,6 +31,9 @@ class Jobs:
         if old and (run := self._runs.get(job)) and _is_lost(new) and not _is_lost(old):
             run.has_lost_a_pod = True
             run.is_excused |= read.is_preempted(new or old)
+            if run.must_go_whole and new and read.gang_size_of(new) and _is_evicted(new):
+                seen["gangs preempted whole"] += 1
+                run.survivors = frozenset(map(uid_of, _running(picture, job)))
         if old and new and job in self._runs and node_of(new) and not node_of(old):
             seen["replacements"] += self._runs[job].has_lost_a_pod
             seen["gang members"] += bool(read.gang_size_of(new))
@@ -38,6 +45,8 @@ class Jobs:
         for name, run in self._runs.items():
             job = picture.find("Job", name)
             template, count = job["spec"]["template"], _started(picture, name)
+            if left := [pod for pod in _running(picture, name) if _is_yet_to_go(picture, run, pod)]:
+                yield f"gang {name} is preempted in part: {len(left)} left"
             if run.is_excused or not (waiting := [pod for pod in picture.pods_of(name) if not node_of(pod)]):
                 continue
             if count < (size := read.gang_size_of(template)) and any(_running(picture, name)):
@@ -51,15 +60,34 @@ def _follow(picture, job, run):
     template, count = job["spec"]["template"], _started(picture, name_of(job))
     run.most = max(run.most, count)
     if count >= job["spec"]["parallelism"]:
-        run.has_lost_a_pod = run.is_excused = False
+        if run.must_go_whole is None:
+            is_marked = any(map(read.is_preempted, picture.pods_of(name_of(job))))
+            run.must_go_whole = not (is_marked or _is_outranked(picture, template))
+        run.has_lost_a_pod, run.is_excused, run.survivors = False, False, frozenset()
         return
-    priority = picture.priority(template["spec"])
-    is_outranked = run.has_lost_a_pod and any(
-        picture.priority(pod["spec"]) > priority for pod in picture.waiting()
-    )
+    run.must_go_whole = None
+    is_outranked = run.has_lost_a_pod and _is_outranked(picture, template)
     missing = picture.last_nodes.keys() - picture.objects["Node"].keys()
     has_lost_a_node = any(picture.admits(template["spec"], node) for node in missing)
     run.is_excused |= has_lost_a_node or is_outranked
+
+
+def _is_outranked(picture, template):
+    priority = picture.priority(template["spec"])
+    return any(picture.priority(pod["spec"]) > priority for pod in picture.waiting())
+
+
+def _is_evicted(pod):
+    """Berth leaves a victim its own grace period. The load's deletions name another."""
+    grace = pod["metadata"].get("deletionGracePeriodSeconds")
+    return read.is_preempted(pod) and grace and grace == pod["spec"].get("terminationGracePeriodSeconds")
+
+
+def _is_yet_to_go(picture, run, pod):
+    """Berth takes the mark back from a member whose deletion was refused, and that one outlives its gang."""
+    conditions = pod.get("status", {}).get("conditions", ())
+    is_spared = any((each["type"], each["status"]) == ("DisruptionTarget", "False") for each in conditions)
+    return uid_of(pod) in run.survivors and not is_spared
 
 
 def _judge_member(picture, job, pod):

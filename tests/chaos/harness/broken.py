@@ -5,22 +5,33 @@ import shutil
 from tests.support.processes import ROOT
 
 _PACKAGES = ("berth", "berth_cli", "state", "tasks", "workers")
+_USAGE = "berth/placement/devices/usage.py"
+_WAITERS = "berth/placement/waiters.py"
+_RESIZING = "berth/kube/providers/resizing.py"
 
 PROTECTIONS = {
-    "capacity": ("state/lua/lib/admission.lua", "tonumber(used[index] or 0) + ", ""),
-    "line": (
-        "berth/placement/waiters.py",
-        "in self._sorts.values()",
-        "in self._sorts.values() if not sort._wants.priority",
+    "capacity": ("state/lua/lib/admission.lua", {"tonumber(used[index] or 0) + ": ""}),
+    "moves": ("state/lua/lib/bookings.lua", {"slot.spent = booking.revision": "slot = nil"}),
+    "migrations": (
+        "state/lua/lib/runners.lua",
+        {"guest or hold.runner.guest)": "hold.runner.role and {} or guest or hold.runner.guest)"},
     ),
-    "shares": ("berth/placement/devices/usage.py", "self.consumed.get(name, 0) + sign * amount", "0"),
-    "counters": ("berth/placement/devices/usage.py", "left[number] -= amount", "pass"),
-    "gangs": ("berth/placement/gangs/gang.py", "return not self.problem and ", "return True or "),
-    "resuming": ("state/lua/lib/gangs.lua", "if not old and is_at_rebuild() then", "if false then"),
-    "replacements": ("state/lua/lib/seats.lua", "if not seat then return end", "if true then return end"),
-    "closing": ("berth/kube/providers/resizing.py", "if receipt not in group.journal.receipts:", "if True:"),
+    "devices": (_USAGE, {"if grant.admin:": "if not grant.share:"}),
+    "shares": (_USAGE, {"self.consumed.get(name, 0) + sign * amount": "0"}),
+    "counters": (_USAGE, {"left[number] -= amount": "pass"}),
+    "waking": (_WAITERS, {"[:most]]": "[:0]]"}),
+    "line": (_WAITERS, {"in self._sorts.values()": "in self._sorts.values() if not sort._wants.priority"}),
+    "gangs": ("berth/placement/gangs/gang.py", {"return not self.problem and ": "return True or "}),
+    "resuming": ("state/lua/lib/gangs.lua", {"redis.call('EXISTS', root .. 'gate') == 0": "false"}),
+    "victims": ("berth/placement/preemption/victim_gangs.py", {"gang.minimum.size > 1": "False"}),
+    "replacements": ("state/lua/lib/seats.lua", {"if not seat then return end": "if true then return end"}),
+    "receipts": (
+        _RESIZING,
+        {"self._has(line.group, demand.receipt)": "False", "self._has(line.group, receipt)": "False"},
+    ),
+    "closing": (_RESIZING, {"if receipt not in group.journal.receipts:": "if True:"}),
 }
-"""For each, its file, its text, and what stands in its place."""
+"""For each, its file, and what stands in the place of each text there."""
 
 
 def without(protections, directory):
@@ -29,8 +40,10 @@ def without(protections, directory):
         return ROOT
     for package in _PACKAGES:
         shutil.copytree(ROOT / package, directory / package)
-    for file, right, wrong in map(PROTECTIONS.get, protections):
+    for file, edits in map(PROTECTIONS.get, protections):
         text = (directory / file).read_text()
-        assert right in text, f"{right!r} has moved from {file}"
-        (directory / file).write_text(text.replace(right, wrong))
+        for right, wrong in edits.items():
+            assert right in text, f"{right!r} has moved from {file}"
+            text = text.replace(right, wrong)
+        (directory / file).write_text(text)
     return directory
