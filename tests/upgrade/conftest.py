@@ -10,5 +10,6 @@ def last_release():
     """The folder with its files."""
     try:
         return exported(COMMIT)
-    except LookupError:
-        pytest.skip(f"this checkout lacks the commit {COMMIT}: run `git fetch --unshallow`")
+    except LookupError as error:
+        advice = f"These tests need the last release, commit {COMMIT}: run `git fetch --unshallow`."
+        raise pytest.fail.Exception(f"{advice}\n{error}", pytrace=False) from None
