@@ -7,12 +7,13 @@ import subprocess
 
 import pytest
 
-from benchmarks import load, releases, runner, workloads
+from benchmarks import load, releases, runner, subjects, usage, workloads
 from benchmarks.clusters import Clusters
 from benchmarks.measure import Measure, Options, Target, Trial
 from benchmarks.measures import MEASURES, gangs, neighbours, packing
 from benchmarks.scenarios import SCENARIOS
 from benchmarks.trace import NODE_LIST
+from berth_cli.sandbox.replica import Replica
 
 TINY = {
     "rounds": 1,
@@ -39,6 +40,14 @@ class Borrowed:
         pods = [workloads.bound_pod(number, nodes) for number in range(bound)]
         load.create(self._cluster, [*map(node, range(nodes)), *pods])
         yield self._cluster.sandbox
+
+
+@pytest.fixture
+def borrowed(cluster, monkeypatch):
+    """Since no figure is judged, trials also wait for no calm, and start no Flower."""
+    monkeypatch.setattr(usage, "settle", lambda *pids, **options: None)
+    monkeypatch.setattr(subjects, "Replica", lambda *given, flower, **options: Replica(*given, **options))
+    return Borrowed(cluster)
 
 
 def rows(out, name):
@@ -68,9 +77,9 @@ def test_a_release_that_the_history_lacks_is_named():
         releases.exported("no-such-commit")
 
 
-def test_throughput_is_reported_for_every_subject(cluster, tmp_path, release):
+def test_throughput_is_reported_for_every_subject(borrowed, tmp_path, release):
     options = Options(**TINY, workloads=("mixed",), release=release)
-    assert runner.run(["throughput"], options, Borrowed(cluster), tmp_path) == []
+    assert runner.run(["throughput"], options, borrowed, tmp_path) == []
     found = rows(tmp_path, "throughput")
     assert list(found) == [("mixed", each) for each in ("berth", "release", "kube-scheduler", "ceiling")]
     assert found["mixed", "berth"]["Events a pod"] == [1]
@@ -88,7 +97,6 @@ def test_throughput_is_reported_for_every_subject(cluster, tmp_path, release):
         ("latency", "median, ms"),
         ("startup", "Redis, MB"),
         ("parked", "pods/s"),
-        ("page", "slowed by, %"),
         ("urgent", "slowest, s"),
         ("requests", "requests/s"),
         ("workers", "lost commits"),
@@ -96,26 +104,32 @@ def test_throughput_is_reported_for_every_subject(cluster, tmp_path, release):
         ("idle", "% of a core"),
     ],
 )
-def test_each_other_measure_gives_its_figure(cluster, tmp_path, name, figure):
-    assert runner.run([name], Options(**TINY, subjects=("berth",)), Borrowed(cluster), tmp_path) == []
+def test_each_other_measure_gives_its_figure(borrowed, tmp_path, name, figure):
+    assert runner.run([name], Options(**TINY, subjects=("berth",)), borrowed, tmp_path) == []
     assert all(len(row[figure]) == 1 for row in rows(tmp_path, name).values())
 
 
-def test_gangs_are_timed_in_a_burst_and_alone(cluster):
+def test_the_page_is_timed_on_a_berth_with_flower(cluster, tmp_path):
+    assert runner.run(["page"], Options(**TINY, subjects=("berth",)), Borrowed(cluster), tmp_path) == []
+    (row,) = rows(tmp_path, "page").values()
+    assert len(row["slowed by, %"]) == 1
+
+
+def test_gangs_are_timed_in_a_burst_and_alone(cluster, borrowed):
     options = Options(**TINY | {"pods": 11})
-    assert gangs.run_burst(options, Borrowed(cluster), "gangs of 8")["Events a pod"] == 1
+    assert gangs.run_burst(options, borrowed, "gangs of 8")["Events a pod"] == 1
     sizes = [each["metadata"]["annotations"]["berth/gang-size"] for each in cluster.list("Pod")]
     assert sorted(sizes) == ["3"] * 3 + ["8"] * 8
     assert gangs.run_large(options).keys() == {gangs.DECIDED}
 
 
-def test_berth_places_every_scenario_rightly(cluster, tmp_path):
-    assert runner.run(["scenarios"], Options(**TINY, subjects=("berth",)), Borrowed(cluster), tmp_path) == []
+def test_berth_places_every_scenario_rightly(borrowed, tmp_path):
+    assert runner.run(["scenarios"], Options(**TINY, subjects=("berth",)), borrowed, tmp_path) == []
     assert [case for case, _ in rows(tmp_path, "scenarios")] == list(SCENARIOS)
 
 
-def test_neighbours_times_small_pods_and_the_noisy_tenant_is_served(cluster):
-    figures = neighbours.run(Options(**TINY), Borrowed(cluster), "all at once", "berth")
+def test_neighbours_times_small_pods_and_the_noisy_tenant_is_served(borrowed):
+    figures = neighbours.run(Options(**TINY), borrowed, "all at once", "berth")
     assert figures["pods timed"] >= 2
     assert {neighbours.WORST, neighbours.SCRIPT, "tenant served after, s"} <= figures.keys()
 
@@ -181,10 +195,10 @@ def test_packing_gives_every_case_and_a_plot(trace, tmp_path):
     assert "FGD, as published" in (tmp_path / "packing.svg").read_text()
 
 
-def test_packing_is_measured_on_two_replicas_and_on_kube_scheduler(cluster, trace, tmp_path):
+def test_packing_is_measured_on_two_replicas_and_on_kube_scheduler(borrowed, trace, tmp_path):
     options = Options(
         trace=trace, seeds=1, cases=("whole-default",), policies=("least-stranding", "bin-packing")
     )
-    assert runner.run(["packing-live"], options, Borrowed(cluster), tmp_path) == []
+    assert runner.run(["packing-live"], options, borrowed, tmp_path) == []
     found = {subject: row[packing.MEAN] for (_, subject), row in rows(tmp_path, "packing-live").items()}
     assert found == {"berth, least-stranding": [100], "kube-scheduler, bin-packing": [100]}
