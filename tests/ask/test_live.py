@@ -37,7 +37,7 @@ def test_they_tell_of_a_busy_cluster_alike_with_the_ledger_and_without(
     for name, annotations in (("granted", permit), ("new", {})):
         machine = cluster.create(vm(name, 1, max_cpu=4, autoscaling=True, annotations=annotations))
         cluster.create(runner_pod(machine, node="a"))
-    berth.start()
+    berth.start(request_initial_backoff=600)
     helpers.ask(cluster, "booked", 4, 2)
     helpers.answer(cluster, "booked")
     cluster.create_all([pod("first", 2, consumes="booked"), pod("late", 2)])
@@ -61,7 +61,7 @@ def test_they_tell_of_a_busy_cluster_alike_with_the_ledger_and_without(
     assert "cpu       ███████▓▓▓▓▓▓▓▒▒▒▒··  6" in live("nodes").out
     status = live("status", "-o", "json")
     assert (status.code, status.data["epoch"]) == (0, berth.status().epoch)
-    assert status.data["queues"]["pods"]["parked"] == 1
+    eventually(lambda: live("status", "-o", "json").data["queues"]["pods"]["parked"] == 1)
     booked, waiting = live("requests", "-A", "-o", "json").data["items"]
     assert (booked["state"], booked["slotsUsed"], booked["nextRetrySeconds"]) == ("Booked", 1, None)
     assert waiting["state"] == "Waiting"

@@ -32,7 +32,7 @@ def test_the_demo_plays_every_scene_whatever_the_environment_says(launch):
     eventually(lambda: started.update(descendants(demo.pid)) or demo.exit_code is not None, timeout=240)
     output = demo.output()
     assert demo.exit_code == 0, output
-    assert not running(started)
+    eventually(lambda: not running(started))
     for shown in (
         "200 of 240 one-CPU pods on 25 nodes; the fullest holds 8 of 8 CPUs",
         "10 pods ended, 10 took their place",

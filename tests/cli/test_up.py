@@ -128,9 +128,15 @@ def test_roles_run_apart_and_flower_shows_workers_and_tasks_by_name(
         return [task for task in tasks if "schedule" in (task["name"] or "")]
 
     assert eventually(scheduling_shown)[0]["worker"] == worker
-    for page in ("/workers?json=1", f"/worker/{worker}", "/broker"):
+
+    def opened(page):
         status, text = fetch(port, page, login)
-        assert (status, redis_server.password in text) == (200, False)
+        if status != 200:  # Flower gives a worker only a second to describe itself
+            fetch(port, "/api/workers?refresh=1", login)
+        return status == 200 and text
+
+    for page in ("/workers?json=1", f"/worker/{worker}", "/broker"):
+        assert redis_server.password not in eventually(lambda page=page: opened(page))
     assert fetch(port, f"/api/worker/shutdown/{worker}", login, "POST")[0] == 403
 
     assert {role: process.stop() for role, process in roles.items()} == dict.fromkeys(roles, 0)

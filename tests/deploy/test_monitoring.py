@@ -92,7 +92,7 @@ def test_metrics_count_what_all_workers_did(cluster, berth):
     eventually(lambda: expected.items() <= samples(registry).items())
     eventually(lambda: samples(registry)["berth_writes_total", "ok"] >= 7)
     assert 0 < samples(registry)["berth_pod_binding_seconds_sum",] < 5 * 131
-    assert samples(registry)["berth_batch_seconds_count", "pods"] >= 1
+    eventually(lambda: samples(registry)["berth_batch_seconds_count", "pods"] >= 1)
 
 
 def test_an_update_that_falls_back_to_an_apply_is_counted(cluster, berth):
@@ -142,7 +142,7 @@ def test_each_fault_raises_its_alert_alone_and_the_dashboard_finds_its_series(be
             for text in QUERIES:
                 text = text.replace("$job", "busy").replace("$__rate_interval", "1m").removesuffix(" > 0")
                 assert eventually(lambda text=text: query(text)), text
-            assert firing() == expected
+            eventually(are_as_expected)  # a scrape that times out silences its job for a moment
             targets.close()
             eventually(lambda: (None, "BerthAbsent") in firing())
 

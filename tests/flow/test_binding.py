@@ -5,7 +5,7 @@ import pytest
 from berth.kube.api import Api, Reply
 from berth.kube.messages import NO_ANSWER
 from berth_cli.sandbox.objects import HOST, node, pod
-from tests.flow.test_scheduling import refusal
+from tests.flow.steps import refusal
 from tests.support.waiting import eventually
 from workers.watcher import release
 
@@ -51,7 +51,7 @@ def test_a_delayed_binding_never_lands_on_a_successor_and_its_room_is_freed(clus
     berth.start()
     eventually(lambda: successors)  # for a moment there is no such pod
     assert "Insufficient cpu" in eventually(lambda: refusal(cluster, "p"))
-    assert berth.used("a") == 0
+    eventually(lambda: berth.used("a") == 0)
 
 
 def test_a_pod_bound_by_another_during_its_attempt_is_charged_where_it_is(cluster, berth, on_binding):

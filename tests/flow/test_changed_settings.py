@@ -4,10 +4,12 @@ import pytest
 
 from berth_cli.sandbox.objects import node, pod
 from state.connection import plain_client
-from tests.requests.helpers import answer, ask, conditions
+from tests.flow.steps import binds
+from tests.requests.helpers import answer, ask, conditions, refused
 from tests.support.waiting import eventually
 
-QUICK = {"workers": 1, "lease_duration": 2, "write_timeout": 1}
+# A replica that stalls for as long as a Lease lasts loses its say in the settings.
+QUICK = {"workers": 1, "lease_duration": 4, "write_timeout": 1}
 
 
 @pytest.fixture
@@ -16,21 +18,12 @@ def redis(redis_url):
         yield client
 
 
-def binds(cluster, name, **options):
-    cluster.create(pod(name, **options))
-    return eventually(lambda: cluster.node_of(name))
-
-
-def is_refused(cluster, name):
-    return cluster.condition("Pod", name, "PodScheduled").get("status") == "False"
-
-
 def test_a_restart_drops_a_name_and_takes_up_an_earlier_request(cluster, replicas):
     cluster.create(node("small", cpu=1))
     ask(cluster, "earlier", 1)
     cluster.create(pod("waiting", 8, scheduler="gpu"))
     first = replicas.start(scheduler_names="berth,gpu", own_classes_only=True, **QUICK).wait_ready()
-    eventually(lambda: is_refused(cluster, "waiting"))
+    refused(cluster, "waiting")
     first.stop()
     assert conditions(cluster, "earlier") == {}
 
@@ -53,8 +46,8 @@ def test_a_rolling_update_adds_a_name_and_an_abandoned_one_takes_it_away(cluster
     assert [lease["spec"]["holderIdentity"] for lease in leases] == [epoch, epoch]
     assert eventually(lambda: cluster.node_of("early"))
     assert binds(cluster, "during", scheduler="gpu")
-    assert old.get("/readyz")[0] == 200  # or Kubernetes could not roll back
-    assert "BERTH_SCHEDULER_NAMES=berth,gpu" in old.output()
+    old.wait_ready()  # or Kubernetes could not roll back
+    eventually(lambda: "BERTH_SCHEDULER_NAMES=berth,gpu" in old.output())
     assert redis.hget("berth:epoch", "id") == epoch
 
     new.stop()

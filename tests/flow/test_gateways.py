@@ -29,7 +29,7 @@ def test_its_404_is_no_empty_list(api, redis_url, kind):
         reflector = Reflector(api, desk.store, kind, Lead(term=1, wanted=0))
         reflector.start()
         try:
-            eventually(lambda: desk.ingest(kind) or kind.name in read_status(desk.store).troubles, timeout=10)
+            eventually(lambda: desk.ingest(kind) or kind.name in read_status(desk.store).troubles)
         finally:
             reflector.stopping.set()
             reflector.join()

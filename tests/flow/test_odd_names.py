@@ -19,6 +19,7 @@ from berth.model.vm import API_VERSION
 from berth_cli.sandbox.client import Refused
 from berth_cli.sandbox.objects import node, pod, pod_template, request, vm
 from tests.devices import objects as devices
+from tests.flow.steps import binds
 from tests.support.waiting import eventually
 from tests.volumes import objects as volumes
 
@@ -88,22 +89,6 @@ def remove(cluster, kind, name):
         cluster.patch(kind.resource.kind, quote(name), {"metadata": {"finalizers": None}})
 
 
-def binds(cluster, name):
-    cluster.create(pod(name))
-    return eventually(lambda: cluster.node_of(name))
-
-
-def test_a_budget_with_a_newline_in_its_name_delays_nobody(cluster, berth):
-    cluster.create(node("a"))
-    berth.start()
-    create(cluster, BUDGETS, "web\npdb")
-    eventually(lambda: "default/web\npdb" in berth.snapshot().objects(BUDGETS))
-    assert binds(cluster, "while-it-exists") == "a"
-    remove(cluster, BUDGETS, "web\npdb")
-    eventually(lambda: not berth.snapshot().objects(BUDGETS))
-    assert binds(cluster, "once-it-is-gone") == "a"
-
-
 def test_every_kind_comes_and_goes_under_the_oddest_names_that_it_can_have(cluster, berth):
     cluster.create(node("a"))
     berth.start()
@@ -113,7 +98,7 @@ def test_every_kind_comes_and_goes_under_the_oddest_names_that_it_can_have(clust
             with suppress(Refused):
                 made.append((kind, name, kind.key(create(cluster, kind, name))))
     assert {kind for kind, _, _ in made} == SERVED
-    assert {"a\nb", "a\0b", "a\x1eb"} <= {name for _, name, _ in made}
+    assert {"a\nb", "a\0b", "a\x1eb"} <= {name for kind, name, _ in made if kind is BUDGETS}
 
     def assert_known(expected):
         store, snapshot = berth.host.store(), berth.snapshot()

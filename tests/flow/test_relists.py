@@ -4,7 +4,7 @@ from berth_cli.sandbox.objects import node, runner_pod, vm
 from state.connection import connect
 from tasks.runtime import Runtime
 from tasks.schedule import schedule
-from tests.flow.test_scheduling import refusal
+from tests.flow.steps import refusal
 from tests.support.desk import Desk
 from tests.support.waiting import eventually
 

@@ -1,11 +1,8 @@
 from collections import Counter
 
 from berth_cli.sandbox.objects import node, pod
+from tests.flow.steps import refusal
 from tests.support.waiting import eventually
-
-
-def refusal(cluster, name):
-    return cluster.condition("Pod", name, "PodScheduled").get("message", "")
 
 
 def test_a_pod_waits_with_its_reason_and_is_bound_when_room_frees(cluster, berth):

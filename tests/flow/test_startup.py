@@ -2,10 +2,9 @@ from redis import Redis
 
 from berth_cli.sandbox.definitions import install_crds
 from berth_cli.sandbox.objects import node, pod, runner_pod, vm
-from tests.flow.test_scheduling import refusal
+from tests.flow.steps import refusal
+from tests.requests.helpers import QUICK_REBUILD
 from tests.support.waiting import eventually
-
-QUICK_EPOCHS = {"lease_duration": 2, "write_timeout": 1}
 
 
 def test_pods_bound_before_the_start_are_counted_first_unless_they_have_ended(cluster, berth):
@@ -56,7 +55,7 @@ def test_a_crd_that_is_absent_is_an_empty_list_and_is_picked_up_when_it_comes(cl
 
 def test_berth_rebuilds_after_redis_is_emptied_and_after_it_is_restarted(cluster, replicas, redis_server):
     cluster.create(node("a", cpu=3))
-    replicas.start(**QUICK_EPOCHS).wait_ready()
+    replicas.start(workers=1, **QUICK_REBUILD).wait_ready()
     for name, fault in [
         ("p", lambda: None),
         ("q", Redis.from_url(redis_server.url).flushall),
@@ -91,6 +90,6 @@ def test_a_second_installation_waits_for_the_first_and_takes_over_when_it_stops(
 
 
 def test_an_epoch_whose_lease_vanished_starts_over(cluster, berth):
-    epoch = berth.start(**QUICK_EPOCHS).status().epoch
+    epoch = berth.start(**QUICK_REBUILD).status().epoch
     cluster.delete("Lease", "berth-berth", "kube-system")
     eventually(lambda: berth.status().epoch != epoch and berth.status().gate_open)

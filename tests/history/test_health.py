@@ -23,16 +23,14 @@ def test_status_lists_each_worker_and_the_log_tells_of_an_emptied_redis(
     replicas.append(extra := Process(command, tmp_path / "worker.log", env=replica.env, cwd=ROOT))
     replica.wait_ready()
     eventually(lambda: "1 server, 1 watcher, 2 workers" in live("status").out)
-    report = live("status", "-o", "json").data
-    assert (report["state"], report["schedulerNames"], report["shadow"]) == (
-        "ready",
-        ["berth", "other"],
-        None,
-    )
+    # So short a Lease may lapse for a moment.
+    report = eventually(lambda: (data := live("status", "-o", "json").data)["state"] == "ready" and data)
+    assert (report["schedulerNames"], report["shadow"]) == (["berth", "other"], None)
     assert sorted(len(each["lanes"]) for each in report["processes"]) == [0, 0, 1, 4]
     assert extra.stop() == 0
     with redis.Redis.from_url(redis_url, decode_responses=True) as client:
-        assert len(read_processes(Store(client, "berth"))) == 3
+        eventually(lambda: len(read_processes(Store(client, "berth"))) == 3)
+        eventually(lambda: "The ledger is built, and work begins" in replica.output())
         client.flushall()
 
     eventually(lambda: "The ledger is rebuilt, and work has resumed" in replica.output())

@@ -6,7 +6,7 @@ import pytest
 from berth.kube.api import FENCED, Api, ApiError, Call
 from berth.model.resource import Resource
 from tests.support.stub_api import answer, drop, silence, stream
-from tests.support.waiting import eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 VMS = Resource("vm.neon.tech/v1", "VirtualMachine", "virtualmachines", namespaced=True)
 WRITE = Call("POST", "/write", {"a": 1})
@@ -100,7 +100,7 @@ def test_the_fence_is_asked_again_after_a_429(stub, stub_kubeconfig):
 
 
 def test_batches_from_several_threads_run_concurrently_and_keep_their_order(stub, stub_kubeconfig):
-    together = threading.Barrier(8, timeout=5)
+    together = threading.Barrier(8, timeout=TIMEOUT)
 
     def echo(handler):
         together.wait()

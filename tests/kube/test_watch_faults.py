@@ -9,7 +9,7 @@ from berth.kube.api import ApiError
 from berth.kube.watch import Expired, NotServed, Watch, list_pages
 from berth.model.resource import Resource
 from tests.support.stub_api import answer, drop, end, silence, stream
-from tests.support.waiting import eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 NODES = Resource("v1", "Node", "nodes", namespaced=False)
 TOO_LARGE = "Timeout: Too large resource version: 9, current: 1"
@@ -24,7 +24,7 @@ def error(code, message="failed"):
 
 
 def read_into(versions, watch, count):
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + TIMEOUT
     while len(versions) < count and time.monotonic() < deadline:
         versions += [int(event.object["metadata"]["resourceVersion"]) for event in watch.read(0.05)]
     return versions
@@ -83,7 +83,7 @@ def test_an_event_larger_than_any_buffer_arrives_whole_from_its_pieces(stub, stu
     line = json.dumps(change(2, data="é" * 2_000_000), ensure_ascii=False).encode() + b"\n"
     stub.script.append(stream([line[i : i + 65_537] for i in range(0, len(line), 65_537)], then=silence))
     with Watch(stub_client, NODES, "1") as watch:
-        (event,) = watch.read(20)
+        (event,) = watch.read(TIMEOUT)
     assert event.object["data"] == "é" * 2_000_000
 
 

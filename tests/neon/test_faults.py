@@ -179,9 +179,8 @@ def test_berth_stands_back_while_neons_scheduler_runs_under_its_name(neon, clust
     agent = Agent(cluster, neon.start(wait=False).url, agent_pod)
     eventually(lambda: all(feed.listed for feed in berth.status().feeds.values()))
 
-    assert (
-        readiness() == "waiting for Neon's scheduler to stop, as it has the same name: pod kube-system/neon\n"
-    )
+    cause = "waiting for Neon's scheduler to stop, as it has the same name: pod kube-system/neon\n"
+    eventually(lambda: readiness() == cause)  # it may wait for its Lease too at first
     assert berth.answer("pods") == "nothing to do"
     with pytest.raises(CallFailed, match="503"):
         agent.ask(Size(2))

@@ -47,13 +47,14 @@ def test_a_vm_moves_once_another_node_can_take_it_and_is_charged_at_both_ends(ne
 
     neon.controller.end(migration, "Succeeded")
     eventually(lambda: not neon.migrations() and neon.approved("db") == Size(2.5, 2))
-    assert (neon.cpus("a"), neon.cpus("b")) == (7.5, 2.5)
+    eventually(lambda: (neon.cpus("a"), neon.cpus("b")) == (7.5, 2.5))
     assert neon.agent(target, permit=Size(2, 2)).ask(Size(3, 2)) == Size(3, 2)
-    moves = read_history(neon.berth.host.store(), topics=["migration"])
-    assert [(each.reason, each.object.title) for each in moves] == [
-        ("Succeeded", "vm default/db"),
-        ("Started", "vm default/db"),
-    ]
+
+    def moves():
+        entries = read_history(neon.berth.host.store(), topics=["migration"])
+        return [(each.reason, each.object.title) for each in entries]
+
+    eventually(lambda: moves() == [("Succeeded", "vm default/db"), ("Started", "vm default/db")])
 
 
 def test_moves_are_capped_and_the_next_starts_when_one_ends(neon, cluster):
@@ -95,7 +96,8 @@ def test_a_failed_create_is_retried_and_migrating_survives_a_rebuild(neon, clust
     cluster.create(node("b"))
     neon.start(migration_backoff=0.1, lease_duration=2, write_timeout=1)
     migration = eventually(lambda: neon.migrations()[NAME])
-    assert eventually(lambda: cluster.events("db"))[0]["message"] == "cannot move the VM off a: etcd is busy"
+    told = "cannot move the VM off a: etcd is busy"
+    eventually(lambda: told in [each["message"] for each in cluster.events("db")])
     assert neon.gauges()["Migrating"] == 0
 
     neon.controller.begin(migration)

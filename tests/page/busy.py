@@ -2,7 +2,7 @@
 
 from berth_cli.sandbox.objects import namespace, node, pod, pod_template, request, runner_pod
 from tests.devices import objects as dra
-from tests.gangs.objects import GPU, RACK, REQUIRED, member
+from tests.gangs.objects import GPU, RACK, REQUIRED, gpu_pod, member
 from tests.neon.objects import REQUESTED, UNIT, scaling, text
 from tests.requests import helpers
 from tests.support.waiting import eventually
@@ -12,8 +12,8 @@ DEVICES = "gpu.example.com"
 MARKUP = '<img src=x onerror="document.title=1"> & "co"/../?#'
 
 
-def gpu_pod(name, gpus, team, **options):
-    return pod(name, 8 * gpus, f"{64 * gpus}Gi", resources={GPU: gpus}, namespace=team, **options)
+def team_pod(name, gpus, team, **options):
+    return gpu_pod(name, gpus, cpu=8 * gpus, memory=f"{64 * gpus}Gi", namespace=team, **options)
 
 
 def trainers(name, size, team, nodes=(), **options):
@@ -52,11 +52,11 @@ def furnish(cluster):
     pods = [
         *trainers("llama", 8, "research", [f"h100-{number}" for number in range(8)]),
         *trainers("detector", 5, "vision", [f"h100-{number}" for number in range(8, 13)]),
-        *(gpu_pod(f"sweep-{n}", 3, "research", node=f"h100-{15 + n // 2}") for n in range(7)),
-        *(gpu_pod(f"whisper-{n}", 4, "speech", node=f"h100-{19 + n}") for n in range(2)),
-        *(gpu_pod(f"chat-{n}", 1, "serving", node=f"l40-{n // 4}") for n in range(18)),
+        *(team_pod(f"sweep-{n}", 3, "research", node=f"h100-{15 + n // 2}") for n in range(7)),
+        *(team_pod(f"whisper-{n}", 4, "speech", node=f"h100-{19 + n}") for n in range(2)),
+        *(team_pod(f"chat-{n}", 1, "serving", node=f"l40-{n // 4}") for n in range(18)),
         *(pod(f"decode-{n}", 92, "64Gi", namespace="vision", node=f"h100-{21 + n}") for n in range(2)),
-        gpu_pod("notebook", 2, "speech", node="h100-23"),
+        team_pod("notebook", 2, "speech", node="h100-23"),
     ]
     devices = dra.resource_slice("small-1", 2)
     cluster.create_all([*nodes, *pods, dra.device_class(DEVICES), devices])
@@ -74,8 +74,8 @@ def crowd(cluster):
     helpers.answer(cluster, "finetune")
     waiting = [
         *trainers("pretrain", 4, "research", annotations=REQUIRED, priorityClassName="urgent"),
-        *(gpu_pod(f"ablation-{n}", 8, "vision", labels={"index": str(n)}) for n in range(12)),
-        gpu_pod("bigger", 5, "speech", nodeSelector={"pool": "l40"}),
+        *(team_pod(f"ablation-{n}", 8, "vision", labels={"index": str(n)}) for n in range(12)),
+        team_pod("bigger", 5, "speech", nodeSelector={"pool": "l40"}),
         *trainers(MARKUP, 2, "speech")[:1],
     ]
     for manifest in (*waiting, request("evaluate", {"worker": 3})):

@@ -214,5 +214,5 @@ def test_it_says_when_redis_is_away_and_when_the_cluster_is_empty(site):
     site.cluster.wipe()
     site.redis.start()
     shows(page, "main", "The cluster has no nodes.")
-    assert page.text("#notice") == ""
+    eventually(lambda: page.text("#notice") == "")
     assert site.open("/cluster/line").text(".empty") == "Nothing waits."

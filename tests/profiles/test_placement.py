@@ -188,4 +188,4 @@ def test_a_changed_file_wakes_parked_pods_and_binds_the_old_replica_too(cluster,
     refused(cluster, "p")
     # The new replica decides nothing itself.
     replicas.start(scheduler_config=written(tmp_path, fenced("east")), lanes="ingest", **quick)
-    assert eventually(lambda: cluster.node_of("p"), timeout=60) == "a"
+    assert eventually(lambda: cluster.node_of("p")) == "a"

@@ -35,7 +35,8 @@ def test_the_sandbox_serves_kubectl_until_stopped_and_leaves_nothing(tmp_path):
         family = descendants(process.pid)
     finally:
         exit_code = process.stop()
-    assert (exit_code, running(family), kubeconfig.exists()) == (0, set(), False)
+    assert (exit_code, kubeconfig.exists()) == (0, False)
+    eventually(lambda: not running(family))
 
 
 @pytest.mark.cluster
@@ -68,7 +69,8 @@ def test_a_job_a_deployment_and_a_stateful_set_run_on_berth_as_on_a_cluster(tmp_
         family = descendants(process.pid)
     finally:
         exit_code = process.stop()
-    assert (exit_code, running(family), env.exists()) == (0, set(), False)
+    assert (exit_code, env.exists()) == (0, False)
+    eventually(lambda: not running(family))
 
 
 def test_saved_nodes_are_copied_without_what_ties_them_to_their_cluster(cluster, tmp_path):

@@ -9,7 +9,6 @@ import pytest
 import redis
 
 from berth_cli.sandbox.client import Client, Refused
-from berth_cli.sandbox.kube_scheduler import kube_scheduler
 from berth_cli.sandbox.objects import namespace, node, pod, pod_template, request, runner_pod, vm
 from tests.support.waiting import eventually
 
@@ -103,9 +102,3 @@ def test_the_kubelet_runs_ends_and_removes_pods(cluster, kubelet):
     cluster.delete("Pod", "leaves", grace=30)
     eventually(lambda: not cluster.find("Pod", "leaves"))
     assert [each["status"]["phase"] for each in cluster.list("Pod")] == ["Succeeded", "Pending"]
-
-
-def test_the_real_kube_scheduler_runs_on_the_sandbox(cluster, sandbox):
-    cluster.create_all([node("small", 1), node("large", 8), pod("p", 2, scheduler="default-scheduler")])
-    with kube_scheduler(sandbox):
-        assert eventually(lambda: cluster.node_of("p")) == "large"

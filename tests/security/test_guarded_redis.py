@@ -74,7 +74,14 @@ def shown(running):
     eventually(lambda: cluster.node_of("fits") and cluster.node_of("machine-runner"))
 
     (worker,) = eventually(lambda: json.loads(flower_page(running, "/api/workers?refresh=1")))
-    eventually(lambda: "broker_url" in flower_page(running, "/api/workers?refresh=1"))
+
+    def is_described():
+        """Flower asks for each part apart, and waits only a second for it."""
+        described = flower_page(running, "/api/workers?refresh=1")
+        return "broker_url" in described and flower_page(running, f"/worker/{worker}")
+
+    eventually(is_described)
+    eventually(lambda: "celeryev/task" in running.traffic())
     pages = ("/api/workers", "/api/tasks", f"/worker/{worker}", "/broker", "/metrics")
     return {
         "Flower": "".join(flower_page(running, page) for page in pages),

@@ -21,7 +21,11 @@ from tests.support.constraints import avoiding, near, skew, spread, term
 from tests.support.processes import ROOT
 from tests.support.waiting import eventually
 
-WRITE_VERBS = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
+WRITES = re.compile(
+    r'(?m)^apiserver_request_total\{.*\bresource="(?:pods|events|provisioningrequests|virtualmachines)"'
+    r'.*\bverb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$'
+)
+GRACE = 2  # where it must outlast a step of the test, or the lag between two watches
 
 
 def theirs(name, cpu=1, **options):
@@ -69,15 +73,15 @@ def test_it_reports_each_kind_of_difference_with_only_the_right_to_read(
 ):
     def writes_of_others():
         """Every write that the API server has answered, refused ones too, to what Berth ever writes."""
-        written = ("pods", "events", "provisioningrequests", "virtualmachines")
-        counts = [cluster.requests(verb, resource) for verb in WRITE_VERBS for resource in written]
-        return sum(counts) + cluster.requests("POST", "leases", code="403")
+        counts = WRITES.findall(cluster.send("GET", "/metrics")[1].decode())
+        assert counts
+        return sum(map(float, counts)) + cluster.requests("POST", "leases", code="403")
 
     kubeconfig = as_service_account(cluster, render(shadow=True), tmp_path)
     cluster.create_all([node("a", cpu=4), node("tainted", taints=[{"key": "k", "effect": "NoSchedule"}])])
     cluster.create(theirs("older-than-the-shadow", node="tainted"))
     runner = cluster.create(runner_pod(cluster.create(vm("db", max_cpu=2, autoscaling=True)), node="tainted"))
-    options = {"kubeconfig": kubeconfig, "arguments": ["--shadow"], "shadow_grace": 0.3, "workers": 1}
+    options = {"kubeconfig": kubeconfig, "arguments": ["--shadow"], "shadow_grace": GRACE, "workers": 1}
     before = writes_of_others()
     replica = replicas.start(**options).wait_ready()
     with pytest.raises(CallFailed, match="shadow mode"):
@@ -147,7 +151,7 @@ def second_look(berth):
 
 
 def test_a_pod_bound_to_a_node_whose_event_is_late_is_no_difference(cluster, berth, second_look):
-    berth.start(shadow=True, shadow_grace=0.2)
+    berth.start(shadow=True, shadow_grace=GRACE)
     with ExitStack() as late:
         late.enter_context(berth.holding("ingest:nodes"))
         cluster.create(node("new"))
@@ -173,7 +177,7 @@ def test_a_cordon_that_overtakes_the_binding_is_no_difference(cluster, berth):
 
 def test_room_that_the_scheduler_uses_in_time_is_no_difference(cluster, berth, second_look):
     cluster.create(node("a"))
-    berth.start(shadow=True, shadow_grace=0.2)
+    berth.start(shadow=True, shadow_grace=GRACE)
     with second_look(lambda: refuse(cluster, theirs("next", 3))):
         bind(cluster, theirs("first", 3), "a")
         eventually(lambda: berth.used("a") == 3000)

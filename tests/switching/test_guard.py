@@ -117,8 +117,9 @@ def test_it_stands_back_takes_over_and_stands_back_again(cluster, berth, monkeyp
     cluster.create(HIGH)
     low = pod("low", 3, node="a", terminationGracePeriodSeconds=0)
     theirs = [pod("small", **THEIRS), pod("urgent", 2, priorityClassName="high", **THEIRS)]
-    cluster.create_all([node("a"), low, *theirs, pod("ours")])
+    cluster.create_all([node("a"), low, pod("ours")])
     berth.start(**BOTH)
+    cluster.create_all(theirs)
     epoch = berth.status().epoch
 
     eventually(lambda: cluster.node_of("ours") and berth.status().queues["pods"].parked == 2)
@@ -131,7 +132,7 @@ def test_it_stands_back_takes_over_and_stands_back_again(cluster, berth, monkeyp
 
     release(cluster)
     eventually(lambda: cluster.placements().keys() == {"small", "urgent", "ours"})
-    assert not berth.status().troubles
+    eventually(lambda: not berth.status().troubles)
 
     # A pod that has its room, but whose Binding has not been sent, gives the room back.
     with berth.holding("pods.write"):

@@ -69,6 +69,7 @@ def test_nothing_is_lost_or_doubled_on_the_way_up_or_back(
     short_lease = {"lease_duration": 3, "write_timeout": 2}
     settings = SETTINGS | short_lease | {"kubeconfig": with_its_roles(cluster, tmp_path)}
     old = [replicas.start(source=last_release, **settings) for _ in range(2)]
+    old[1].wait_ready()
     scene = Scene(cluster, old[0].wait_ready())
     eventually(lambda: len(scene.stored()[0].slots) == 6)
     booking, order = scene.stored()

@@ -5,6 +5,8 @@ import pytest
 from berth.model.kinds import VOLUME_CLAIMS, VOLUMES
 from berth_cli.sandbox.client import Refused
 from berth_cli.sandbox.objects import node, pod
+from tests.flow.steps import refusal
+from tests.requests.helpers import QUICK_REBUILD
 from tests.support.waiting import eventually
 from tests.volumes.controller import (
     CLAIM,
@@ -27,10 +29,6 @@ SLOW_RETRY = {"pod_initial_backoff": 600, "pod_max_backoff": 600}
 @pytest.fixture(autouse=True)
 def _two_nodes(cluster):
     create(cluster, node("a"), node("b"), storage_class(), storage_class("fast", DRIVER))
-
-
-def message(cluster, name):
-    return cluster.condition("Pod", name, "PodScheduled").get("message", "")
 
 
 def test_a_pod_keeps_its_room_and_no_worker_until_its_volume_is_bound(cluster, berth):
@@ -108,7 +106,7 @@ def test_a_pod_gives_up_its_room_and_says_why_when_no_volume_comes_in_time(clust
     create(cluster, claim("x", of="fast"), user("p", "x"))
     berth.start(volume_bind_timeout=0.5, **SLOW_RETRY)
 
-    eventually(lambda: message(cluster, "p") == "binding volumes: default/x still unbound after 0.5 s")
+    eventually(lambda: refusal(cluster, "p") == "binding volumes: default/x still unbound after 0.5 s")
     eventually(lambda: not berth.snapshot().holds)
 
 
@@ -154,7 +152,7 @@ def test_a_refused_write_is_reported_on_the_pod(cluster, berth):
     cluster.create(user("p", "x"))
     berth.start(**SLOW_RETRY)
 
-    eventually(lambda: "it is frozen" in message(cluster, "p"))
+    eventually(lambda: "it is frozen" in refusal(cluster, "p"))
     eventually(lambda: not berth.snapshot().holds)
 
 
@@ -171,15 +169,16 @@ def test_a_volume_is_not_taken_from_the_claim_of_a_pod_that_ended_before_the_vol
         cluster.create(user("q", "y"))
         eventually(lambda: cluster.requests("PATCH", "persistentvolumes", code="409") > conflicts)
 
-    eventually(lambda: NO_VOLUME in message(cluster, "q"))
-    assert (claimant(cluster, "v"), berth.used("b")) == ("x", 0)
+    eventually(lambda: NO_VOLUME in refusal(cluster, "q"))
+    eventually(lambda: berth.used("b") == 0)
+    assert claimant(cluster, "v") == "x"
 
 
 def test_waiting_pods_find_their_volumes_again_after_redis_is_lost(cluster, berth):
     create(
         cluster, volume("v", "2Gi", on="b"), claim("x"), claim("y", of="fast"), user("p", "x"), user("q", "y")
     )
-    berth.start(lease_duration=2, write_timeout=1)
+    berth.start(**QUICK_REBUILD)
     eventually(lambda: claimant(cluster, "v"))
     selected = eventually(lambda: selected_node(cluster, "y"))
     create(cluster, volume("smaller", on="a"))

@@ -3,6 +3,7 @@
 import pytest
 
 from berth_cli.sandbox.objects import ZONE, node
+from tests.flow.steps import refusal
 from tests.support.waiting import eventually
 from tests.volumes.controller import CLAIM, VOLUME, bind_claim, finish_binding, provision
 from tests.volumes.objects import (
@@ -51,10 +52,6 @@ def binding(cluster):
 def making_the_ephemeral_claim(cluster):
     owner = owned_by("p", cluster.get("Pod", "p")["metadata"]["uid"])
     create(cluster, claim("p-v0", metadata=owner))
-
-
-def refusal(cluster, name):
-    return cluster.condition("Pod", name, "PodScheduled").get("message", "")
 
 
 CASES = {
