@@ -10,6 +10,6 @@ def last_release():
     """The folder with its files."""
     try:
         return exported(COMMIT)
-    except LookupError as error:
+    except LookupError:
         advice = f"These tests need the last release, commit {COMMIT}: run `git fetch --unshallow`."
-        raise pytest.fail.Exception(f"{advice}\n{error}", pytrace=False) from None
+        raise pytest.fail.Exception(advice, pytrace=False) from None
