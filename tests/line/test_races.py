@@ -90,3 +90,14 @@ def test_growth_waits_for_freed_room_to_be_offered_but_not_for_placements(redis,
     store, size = office.desk.store, {"cpu": 2000, "memory": 2**30}
     account = permits.read_runner(store, "default/runner").account
     assert bool(permits.book(store, account, Grant(size, size, size, size), None)) == may_grow
+
+
+def test_a_request_keeps_its_place_however_long_it_waited_for_the_gate(redis):
+    office = Office(redis, node("a", 2))
+    office.ask("older", 1, 2, age=20)
+    office.api.put(pod("newcomer", 1))
+    office.rebuild()
+    active = office.desk.store.key("queue:requests:decide:active")
+    redis.zadd(active, dict.fromkeys(redis.zrange(active, 0, -1), 1))  # the other lists took very long
+    office.schedule()
+    assert (bound(office.run()), office.state("older")) == (set(), ["CapacityIsFound"])
