@@ -20,7 +20,7 @@ def ranked(rank: str, priority: int, age: int) -> str:
 
 
 def priority_in(rank: str) -> int:
-    return int(FIRST_PRIORITY - int(rank[:_PRIORITY_DIGITS]))
+    return FIRST_PRIORITY - int(rank[:_PRIORITY_DIGITS])
 
 
 class Wants(SlimModel):

@@ -312,7 +312,7 @@ class _Search:
                 party.lifted[hold_id] = hold
 
     def _read_bookings(self, uids: Iterable[str]) -> None:
-        """Reads the bookings. One that is yet to be announced stays, since an order may rest on its nodes."""
+        """One that is yet to be announced stays, since an order may rest on its nodes."""
         new, known = sorted(set(uids) - self._known), self._snapshot.objects(REQUESTS)
         self._known.update(new)
         requests = [each for each in map(known.get, new) if each and each.since(PROVISIONED)]

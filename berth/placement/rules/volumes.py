@@ -234,9 +234,8 @@ class VolumeBinding(_VolumeRule):
         for mount in pod.shape.mounts.claims:
             if fault := _fault(pod, mount, claim_for(snapshot, pod.shape, mount)):
                 return fault
-        if immediate := [
-            each for each in unbound_claims(snapshot, pod.shape) if not awaits_node(snapshot, each)
-        ]:
+        unbound = unbound_claims(snapshot, pod.shape)
+        if immediate := [each for each in unbound if not awaits_node(snapshot, each)]:
             return _IMMEDIATE._replace(objects=tuple(("claim", each.name) for each in immediate))
         return None
 

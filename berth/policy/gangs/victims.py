@@ -99,10 +99,8 @@ class VictimSearch:
             if is_evictable(hold, self._preemptor.shape.priority) and not is_undeletable(snapshot, hold)
         ]
         leaving = {hold.id: hold for hold in lower if hold.pod.terminating or hold.id in already_chosen}
-        gangs, budgets = (
-            victim_gangs(snapshot, self._preemptor, already_chosen),
-            Budgets(snapshot, already_chosen),
-        )
+        gangs = victim_gangs(snapshot, self._preemptor, already_chosen)
+        budgets = Budgets(snapshot, already_chosen)
         steps = prospects.steps([hold for hold in lower if hold.id not in leaving], gangs, budgets)
         gone = {*leaving, *awaited}
         if (holds := self._fewest(steps, gone)) is None or not (first := self._planned(gone | holds.keys())):
