@@ -10,8 +10,10 @@ import time
 from functools import partial
 from pathlib import Path
 
+from berth_cli.sandbox import DEFAULT_VERSION
 from tests.chaos.faults import FAULTS
 from tests.chaos.harness.broken import PROTECTIONS, without
+from tests.chaos.harness.load import NEGOTIATING
 from tests.chaos.harness.stage import KEEPING, QUICK, control_plane, staged
 from tests.chaos.rounds import decks, play
 
@@ -35,6 +37,9 @@ def main():
     parser.add_argument(
         "--keep-room", action="store_true", help="keep room for requests and gangs that starve"
     )
+    parser.add_argument(
+        "--negotiate", action="store_true", help="on Kubernetes 1.30, where a driver allocates the devices"
+    )
     options = parser.parse_args()
     settings = QUICK | (KEEPING if options.keep_room else {})
     deletions = not options.no_deletions
@@ -51,7 +56,7 @@ def main():
         return outcome.struck.total() >= options.faults or time.monotonic() - started > options.minutes * 60
 
     with (
-        control_plane() as sandbox,
+        control_plane(NEGOTIATING if options.negotiate else DEFAULT_VERSION) as sandbox,
         staged(
             sandbox, directory, seed=options.seed, source=source, deletions=deletions, **settings
         ) as stage,

@@ -21,9 +21,13 @@ _FOLLOWED = (
     "configmaps/kube-system/pool",
     "pods/",
     "podtemplates/",
+    "podschedulingcontexts/",
     "persistentvolume",
     "resourceclaims/",
+    "resourceclasses/",
     "resourceslices/",
+    "scheduling.x-k8s.io/",
+    "scheduling.volcano.sh/",
     "autoscaling.x-k8s.io/",
     "vm.neon.tech/virtualmachine",
 )

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from tests.chaos.checker import picture as read
-from tests.chaos.checker.devices import has_device
+from tests.chaos.checker.devices import could_get, has_device
 from tests.chaos.checker.picture import PERMIT, REQUESTED, name_of, node_of
 from tests.chaos.checker.safety import clashes
 
@@ -54,7 +54,13 @@ def _unbooked(picture, request, free):
     size, wanted = picture.slot_size(request), request["spec"]["podSets"][0]["count"]
     slots, _ = read.record_of(request)
     lacking = wanted - len(picture.came.get(name_of(request), ())) - slots.total()
-    room = sum(_copies(size, free[node]) for node in free if picture.admits(picture.template(request), node))
+    template = picture.template(request)
+    copies = {node: _copies(size, free[node]) for node in free if picture.admits(template, node)}
+    if "resourceClaims" in template:  # each node counts for one slot, unless it has one
+        copies = {
+            node: 1 for node in +Counter(copies) if not slots[node] and could_get(picture, request, node)
+        }
+    room = sum(copies.values())
     if 0 < lacking <= room:
         yield f"request {name_of(request)} lacks {lacking} slots, and there is room for {room}"
     elif lacking > 0 and "scale-up" in request["spec"]["provisioningClassName"]:
@@ -79,14 +85,23 @@ def _gang_fits(picture, job, waiting, free):
     pod, members = waiting[0], picture.pods_of(job)
     key, claims = read.topology_of(pod), read.device_claims_of(pod)
     request = picture.find("ProvisioningRequest", read.request_of(pod))
+    taken = {picture.domain(node_of(each), key) for each in members if read.is_running(each)}
     room = Counter()
     for node in free:
         if picture.admits(pod["spec"], node) and all(has_device(picture, claim, node) for claim in claims):
-            copies = _copies(picture.size(pod), free[node]) + (picture.slots(request)[node] if request else 0)
+            within_reach = free[node] + _preemptible(picture, pod, node)
+            copies = _copies(picture.size(pod), within_reach) + (
+                picture.slots(request)[node] if request else 0
+            )
             room[picture.domain(node, key)] += min(copies, 1) if claims else copies
-    taken = {picture.domain(node_of(each), key) for each in members if read.is_running(each)}
     is_complete = len(members) >= read.gang_size_of(pod)
     return is_complete and any(room[domain] >= len(waiting) for domain in taken or room)
+
+
+def _preemptible(picture, pod, node):
+    priority = pod["spec"].get("priority", 0)
+    lower = (each for each in picture.bound() if each["spec"].get("priority", 0) < priority)
+    return sum((picture.size(each) for each in lower if node_of(each) == node), Counter())
 
 
 def _has_slot(picture, request, node):
@@ -104,11 +119,8 @@ def _fits(picture, pod, node, free):
     request = picture.find("ProvisioningRequest", read.request_of(pod))
     if request and _has_slot(picture, request, node):
         return True
-    for other in picture.bound():
-        if node_of(other) == node and other["spec"].get("priority", 0) < pod["spec"].get("priority", 0):
-            free = free + picture.size(other)
     return (
-        picture.size(pod) <= free
+        picture.size(pod) <= free + _preemptible(picture, pod, node)
         and not any(clashes(picture, pod, node, picture.bound()))
         and _keeps_layout(picture, pod, node)
         and all(_has_volume(picture, claim, node) for claim in read.volume_claims_of(pod))

@@ -12,14 +12,17 @@ PERMIT = "internal.autoscaling.neon.tech/resources-approved"
 REQUESTED = "internal.autoscaling.neon.tech/resources-requested"
 CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
 GANG_SIZE = "berth/gang-size"
+GROUP_SIZE = "example.com/group-size"
+"""The `minMember` of the pod's PodGroup, for the checker. Berth does not read it."""
 TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"
 MIGRATION = "VirtualMachineMigration"
+CONTEXT = "PodSchedulingContext"
 
 _UNITS = {"m": 1, "": 1000, "k": 1000_000, "Mi": 1000 << 20, "Gi": 1000 << 30}
 
 
 class Picture:
-    """`objects[kind][name]`, for one namespace. Amounts are Counters of thousandths."""
+    """`objects[kind][name]`: no two namespaces use one name. Amounts are Counters of thousandths."""
 
     def __init__(self):
         self.objects = defaultdict(dict)
@@ -94,11 +97,14 @@ class Picture:
         """Whether the node was missing in the pod's life. A missing node has no labels, and so no domain."""
         return not self.find("Node", node) or uid_of(pod) in self.uprooted[node]
 
-    def vm_of(self, pod):
-        for owner in pod["metadata"].get("ownerReferences", ()):
-            vm = self.find("VirtualMachine", owner["name"])
-            return vm if vm and uid_of(vm) == owner["uid"] else None
+    def owner_of(self, thing, kind="Pod"):
+        for reference in thing["metadata"].get("ownerReferences", ()):
+            owner = self.find(kind, reference["name"])
+            return owner if owner and uid_of(owner) == reference["uid"] else None
         return None
+
+    def vm_of(self, pod):
+        return self.owner_of(pod, "VirtualMachine")
 
     def size(self, pod):
         vm = self.vm_of(pod)
@@ -139,6 +145,10 @@ def name_of(thing):
     return thing["metadata"]["name"]
 
 
+def namespace_of(thing):
+    return thing["metadata"].get("namespace", "default")
+
+
 def uid_of(thing):
     return thing["metadata"]["uid"]
 
@@ -165,7 +175,8 @@ def is_migrating(pod):
 
 
 def gang_size_of(pod):
-    return int(pod["metadata"].get("annotations", {}).get(GANG_SIZE, 0))
+    annotations = pod["metadata"].get("annotations", {})
+    return int(annotations.get(GANG_SIZE) or annotations.get(GROUP_SIZE, 0))
 
 
 def topology_of(pod):
@@ -216,7 +227,7 @@ def volume_claims_of(pod):
 
 
 def device_claims_of(pod):
-    return [each["resourceClaimName"] for each in pod["spec"].get("resourceClaims", ())]
+    return [each.get("source", each)["resourceClaimName"] for each in pod["spec"].get("resourceClaims", ())]
 
 
 def claimant_of(volume):
@@ -231,8 +242,11 @@ def home_of(volume):
 
 def devices_of(claim):
     """Pairs of pool and device. A pool is named after its node."""
-    results = claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", ())
-    return [(each["pool"], each["device"]) for each in results]
+    allocation = claim.get("status", {}).get("allocation", {})
+    if handles := allocation.get("resourceHandles"):  # a driver's, on 1.30
+        (node,) = allocation["availableOnNodes"]["nodeSelectorTerms"][0]["matchFields"][0]["values"]
+        return [(node, each["data"]) for each in handles]
+    return [(each["pool"], each["device"]) for each in allocation.get("devices", {}).get("results", ())]
 
 
 def size_of(group):
@@ -266,18 +280,35 @@ def is_over(request):
 
 def record_of(request):
     """The slots by node, where "" is none, and the ends of the UIDs of the pods that have come."""
-    text = request.get("status", {}).get("provisioningClassDetails", {}).get("berth/booking")
-    if not text or is_over(request):
-        return Counter(), ()
-    slots, arrived = _record(text)
+    slots, arrived, _ = _record(_record_text(request))
     return slots.copy(), arrived
+
+
+def booked_devices_of(request):
+    """Those of its slots, as pairs of pool and device."""
+    return _record(_record_text(request))[2]
+
+
+def _record_text(request):
+    text = request.get("status", {}).get("provisioningClassDetails", {}).get("berth/booking")
+    return text if text and not is_over(request) else None
 
 
 @cache
 def _record(text):
+    if not text:
+        return Counter(), (), ()
     record = json.loads(zlib.decompress(b64decode(text.removeprefix("v1:"))))
-    slots = Counter(node for each in record["sets"] for node, count in each["slots"] for _ in range(count))
-    return Counter({node: count for node, count in slots.items() if node}), tuple(record["arrived"])
+    slots = [
+        (node, rest)
+        for each in record["sets"]
+        for node, count, *rest in each["slots"]
+        for _ in range(count)
+        if node
+    ]
+    claims = (claim for _, rest in slots for takes in rest for claim in takes.get("devices", ()))
+    devices = tuple((pool, device) for *_, grants in claims for _, _, pool, device, *_ in grants)
+    return Counter(node for node, _ in slots), tuple(record["arrived"]), devices
 
 
 @cache

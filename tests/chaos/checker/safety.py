@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 
 from tests.chaos.checker import picture as read
-from tests.chaos.checker.devices import conflicts
+from tests.chaos.checker.devices import conflicts, judge_devices
 from tests.chaos.checker.jobs import Jobs
 from tests.chaos.checker.order import Order
 from tests.chaos.checker.orders import Orders, left_behind
@@ -51,6 +51,7 @@ class Checker:
                 *self._room.judge(picture, revision, old, new, self.seen),
                 *self._jobs.judge(picture, old, new, self.seen),
                 *self._orders.judge(old, new, self.seen),
+                *judge_devices(picture, old, new, self.seen),
                 *(judge(picture, old, new, self.seen) if judge else ()),
             ]
         self.violations += [f"revision {revision}, {key}: {each}" for each in found]
@@ -72,10 +73,14 @@ def clashes(picture, pod, node, others):
 
 
 def _judge_pod(picture, old, pod, seen):
-    seen["victims"] += bool(old and read.is_preempted(pod) and not read.is_preempted(old))
+    if old and read.is_preempted(pod) and not read.is_preempted(old):
+        seen["victims"] += 1
+        seen["victims in gangs"] += bool(read.gang_size_of(pod))
     if not (old and node_of(pod)) or node_of(old):
         return
     seen["Bindings"] += 1
+    seen["PodGroup members"] += bool(picture.find("PodGroup", read.job_of(pod)))
+    seen["slow or costly pods"] += read.namespace_of(pod) != "default"
     node = node_of(pod)
     if not picture.admits(pod["spec"], node):
         yield f"is bound to {node}, against its selector or a taint"

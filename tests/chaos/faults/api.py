@@ -15,7 +15,7 @@ from tests.chaos.harness.traps import REPLY, REQUEST
 from tests.support.waiting import eventually
 
 _BUSY_KINDS = ("pods", "nodes", "virtualmachines", "provisioningrequests", "resourceclaims")
-_WRITES = ("Binding", "booking", "permit", "allocation", "volume", "member", "order")
+_WRITES = ("Binding", "booking", "permit", "allocation", "volume", "member", "order", "eviction")
 _CRDS = ("provisioningrequests.autoscaling.x-k8s.io", "virtualmachines.vm.neon.tech")
 
 
@@ -126,9 +126,19 @@ FAULTS = [
     Fault("403 on one kind", {API}, kind_forbidden, halts=True),
     Fault("webhook refuses Bindings", {API, "Binding"}, webhook_refuses),
     Fault("webhook is slow", {API}, webhook_slow, rarity=2),
-    *(Fault(f"{promise}: reply lost", set(), partial(reply_lost, promise)) for promise in _WRITES),
     *(
-        Fault(f"{promise}: commits late", set(), partial(commits_late, promise), rarity=2, stalls=True)
+        Fault(f"{promise}: reply lost", set(), partial(reply_lost, promise), deletes=promise == "eviction")
+        for promise in _WRITES
+    ),
+    *(
+        Fault(
+            f"{promise}: commits late",
+            set(),
+            partial(commits_late, promise),
+            rarity=2,
+            stalls=True,
+            deletes=promise == "eviction",
+        )
         for promise in _WRITES
     ),
     Fault("node recreated", {OBJECTS}, node_recreated, deletes=True),

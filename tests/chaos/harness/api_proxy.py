@@ -45,13 +45,15 @@ def name_of(request, body):
         return None
     if path.endswith("/binding"):
         return "member" if "/pods/gang-" in path else "Binding"
+    if request.method == "DELETE" and "/pods/" in path:
+        return "eviction"
     if "/configmaps/" in path:
         return "order"
     if "/provisioningrequests/" in path and b"berth/booking" in body:
         return "booking"
     if "/virtualmachines/" in path:
         return "permit"
-    if "/resourceclaims/" in path and path.endswith("/status"):
+    if ("/resourceclaims/" in path and path.endswith("/status")) or "/podschedulingcontexts" in path:
         return "allocation"
     return "volume" if "/persistentvolumes/" in path else None
 

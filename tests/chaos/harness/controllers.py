@@ -4,15 +4,27 @@ from functools import partial
 
 from berth_cli.sandbox import objects
 from tests.chaos.checker import picture as read
-from tests.chaos.checker.picture import MIGRATION, name_of
+from tests.chaos.checker.picture import CONTEXT, MIGRATION, name_of, namespace_of
 from tests.chaos.harness import manifests
+from tests.chaos.harness.driver import negotiate
 from tests.chaos.harness.manifests import NODES_WITH_DISKS, POOL
 from tests.volumes import objects as volumes
 from tests.volumes.controller import CLAIM, VOLUME, bind_claim
 
 
 def chores(client, picture):
-    controllers = (_pods, _jobs, _runners, _migrations, _claims, _volumes, _machines)
+    controllers = (
+        _pods,
+        _jobs,
+        _groups,
+        _runners,
+        _migrations,
+        _claims,
+        _contexts,
+        negotiate,
+        _volumes,
+        _machines,
+    )
     return [step for controller in controllers for step in controller(client, picture)]
 
 
@@ -37,6 +49,18 @@ def _jobs(client, picture):
     for name, request in picture.objects["ProvisioningRequest"].items():
         if "booked" in name and not picture.find("Job", name):
             yield partial(delete, client, request)
+
+
+def _groups(client, picture):
+    """A PodGroup comes about when its pods do, and goes with its Job."""
+    for name, job in picture.objects["Job"].items():
+        if not picture.find("PodGroup", name) and (group := manifests.group_of(job)):
+            yield partial(client.create, group)
+    for name, group in picture.objects["PodGroup"].items():
+        if not (picture.find("Job", name) or picture.pods_of(name)):
+            yield partial(
+                client.call, "DELETE", client.path("PodGroup", name, api_version=group["apiVersion"])
+            )
 
 
 def create_members(client, job, first, count):
@@ -99,24 +123,31 @@ def _set_owners(client, pod, owners):
 
 
 def _claims(client, picture):
+    device_claim = manifests.driven_claim if picture.all("ResourceClass") else manifests.device_claim
     sorts = (
         (CLAIM, read.volume_claims_of, volumes.claim),
-        ("ResourceClaim", read.device_claims_of, manifests.device_claim),
+        ("ResourceClaim", read.device_claims_of, device_claim),
     )
     for kind, claims_of, make in sorts:
-        wanted = {name for pod in picture.all("Pod") for name in claims_of(pod)}
-        for name in sorted(wanted - picture.objects[kind].keys()):
-            yield partial(client.create, make(name))
-        for name in sorted(picture.objects[kind].keys() - wanted):
+        wanted = {name: namespace_of(pod) for pod in picture.all("Pod") for name in claims_of(pod)}
+        for name in sorted(wanted.keys() - picture.objects[kind].keys()):
+            yield partial(client.create, make(name) | {"metadata": {"name": name, "namespace": wanted[name]}})
+        for name in sorted(picture.objects[kind].keys() - wanted.keys()):
             yield partial(_delete_claim, client, picture.find(kind, name))
+
+
+def _contexts(client, picture):
+    for context in picture.all(CONTEXT):
+        if not picture.owner_of(context):
+            yield partial(delete, client, context)
 
 
 def _volumes(client, picture):
     for node in NODES_WITH_DISKS:
-        name = f"disk-of-{node}"
-        if not (volume := picture.find(VOLUME, name)):
+        if not picture.find(VOLUME, name := f"disk-of-{node}"):
             yield partial(client.create, volumes.volume(name, on=node))
-        elif volume["status"]["phase"] == "Pending":
+    for name, volume in picture.objects[VOLUME].items():
+        if volume["status"]["phase"] == "Pending":
             yield partial(client.patch_status, VOLUME, name, {"phase": "Available"})
         elif claimant := read.claimant_of(volume):
             if not (claim := picture.find(CLAIM, claimant)):
@@ -126,11 +157,11 @@ def _volumes(client, picture):
 
 
 def _delete_claim(client, claim):
-    client.patch(claim["kind"], name_of(claim), {"metadata": {"finalizers": None}})
+    client.patch(claim["kind"], name_of(claim), {"metadata": {"finalizers": None}}, namespace_of(claim))
     delete(client, claim)
 
 
 def delete(client, thing):
     own = {"uid": read.uid_of(thing)}
     options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background", "preconditions": own}
-    client.call("DELETE", client.path(thing["kind"], name_of(thing)), options)
+    client.call("DELETE", client.path(thing["kind"], name_of(thing), namespace_of(thing)), options)

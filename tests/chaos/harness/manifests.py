@@ -3,12 +3,24 @@
 from berth.kube.providers.sandbox import GROUP_LABEL, sandbox_group
 from berth_cli.sandbox import objects
 from berth_cli.sandbox.objects import HOST, ZONE
-from tests.chaos.checker.picture import GANG_SIZE, TOPOLOGY, name_of, uid_of
+from tests.chaos.checker.devices import DRIVEN, UNLIMITED
+from tests.chaos.checker.picture import (
+    GANG_SIZE,
+    GROUP_SIZE,
+    TOPOLOGY,
+    gang_size_of,
+    name_of,
+    namespace_of,
+    uid_of,
+)
+from tests.devices import driver
 from tests.devices import objects as devices
+from tests.gangs.objects import COSCHEDULING, VOLCANO, pod_group
 from tests.support.constraints import avoiding, container, near, skew, spread, term
 from tests.volumes import objects as volumes
 
 NODES = [f"node-{index}" for index in range(6)]
+NODE_CPUS = 4
 NODES_WITH_DISKS = NODES[:3]
 CPUS = ("500m", "1", "1500m", "2")
 LITTLE = "50m"
@@ -18,11 +30,19 @@ PACKER = "packer"
 POOL = "pool"
 """The node group, and the taint and the template of its nodes."""
 CARD = "example.com/card"
+DEVICES = "devices"
+"""The template of the requests that book devices."""
+SLOW, COSTLY = "slow", "costly"
+"""The namespaces of two tenants. The first one's Bindings meet a slow webhook."""
+_IN_GROUP, _IN_VOLCANO_GROUP = "scheduling.x-k8s.io/pod-group", "scheduling.k8s.io/group-name"
 _MAY_MIGRATE = "autoscaling.neon.tech/auto-migration-enabled"
 
 
 def node(name):
-    return objects.node(name, 4, "8Gi", resources={CARD: 1}, zone=f"zone-{NODES.index(name) % 3}")
+    labels = {DRIVEN: "gpu-0"} if name in NODES[2:] else {}
+    return objects.node(
+        name, NODE_CPUS, "8Gi", resources={CARD: 1}, zone=f"zone-{NODES.index(name) % 3}", labels=labels
+    )
 
 
 def partitioned(name):
@@ -46,19 +66,35 @@ def priority_class():
     }
 
 
-def fixtures():
+def fixtures(negotiates):
+    """The namespaces must exist."""
     return [
         *map(node, NODES),
         *(objects.pod_template(f"cpu-{cpu}", cpu) for cpu in (*CPUS, LITTLE)),
         objects.pod_template("card", LITTLE, resources={CARD: 1}),
         objects.pod_template(POOL, 2, nodeSelector={GROUP_LABEL: POOL}, tolerations=[{"key": POOL}]),
-        *(devices.resource_slice(name, [devices.shared("gpu-0")]) for name in NODES[:2]),
-        partitioned(NODES[2]),
-        *(devices.resource_slice(name, 1) for name in NODES[-2:]),
-        devices.device_class(),
+        objects.pod_template(COSTLY, "500m", namespace=COSTLY),
+        *(map(driver.resource_class, ("gpu", UNLIMITED)) if negotiates else _published_devices()),
         volumes.storage_class(),
         priority_class(),
     ]
+
+
+def _published_devices():
+    return [
+        *(devices.resource_slice(name, [devices.shared("gpu-0")]) for name in NODES[:2]),
+        partitioned(NODES[2]),
+        *(devices.resource_slice(name, 1) for name in NODES[-3:]),
+        devices.device_class(),
+        devices.claim_template(DEVICES),
+        objects.pod_template(DEVICES, LITTLE, **devices.from_template(DEVICES)),
+    ]
+
+
+def _claiming(*names):
+    """In the forms of both 1.34 and 1.30. Each API server drops the field that it does not know."""
+    named = ({"resourceClaimName": name} for name in names)
+    return {"resourceClaims": [{"name": f"c{at}", **each, "source": each} for at, each in enumerate(named)]}
 
 
 def _of_app(app, **rules):
@@ -74,16 +110,46 @@ PODS = {
     "friend": lambda name, cpu: objects.pod(name, "250m", **_of_app("friend", **near(term("friend", ZONE)))),
     "spread": lambda name, cpu: objects.pod(name, None, **_of_app("spread", **spread(skew("spread")))),
     "disk": lambda name, cpu: objects.pod(name, None, volumes=volumes.mounts(name)),
-    "device": lambda name, cpu: devices.user(name, cpu=cpu),
-    "share": lambda name, cpu: devices.user(name, cpu=LITTLE),
+    "device": lambda name, cpu: objects.pod(name, cpu, **_claiming(name)),
+    "share": lambda name, cpu: objects.pod(name, LITTLE, **_claiming(name)),
+    SLOW: lambda name, cpu: objects.pod(name, cpu, namespace=SLOW),
     "packed": lambda name, cpu: objects.pod(name, cpu, scheduler=PACKER),
     URGENT: lambda name, cpu: objects.pod(name, "2", priorityClassName=URGENT),
 }
 
 
+def urgent(name, cpu, host):
+    return objects.pod(name, cpu, priorityClassName=URGENT, nodeSelector={HOST: host} if host else {})
+
+
+def with_two_claims(name):
+    """On 1.30, its driver must answer for both before a node is selected."""
+    return objects.pod(name, LITTLE, **_claiming(name, f"{name}-share"))
+
+
+def with_a_costly_claim(name):
+    return objects.pod(name, LITTLE, namespace=COSTLY, **_claiming(name))
+
+
+def too_large(name):
+    """It goes to the search lane, and never fits."""
+    return objects.request(name, {COSTLY: 2001}, namespace=COSTLY)
+
+
 def device_claim(name):
     """Two shares fit on a shared device, and leave too little for a third."""
-    return devices.claim(name, devices.wanting(memory="400" if "share" in name else None))
+    selectors = [_costly_selector(name)] if name.startswith(COSTLY) else []
+    return devices.claim(name, devices.wanting(1, *selectors, memory="400" if "share" in name else None))
+
+
+def driven_claim(name):
+    return driver.claim(name, resourceClassName=UNLIMITED if "share" in name else "gpu")
+
+
+def _costly_selector(name):
+    """It outlasts a quick decision, and no cache knows it. Only a share's matches any device."""
+    numbers, wanted = list(range(40)), devices.DRIVER if "share" in name else "none"
+    return f'{numbers}.all(a, {numbers}.all(b, a + b >= 0 && "{name}" != "")) && device.driver == "{wanted}"'
 
 
 def request(name, template, count, **parameters):
@@ -98,19 +164,27 @@ def template_of(request):
 def consumer(request, spec, number, host=None):
     """`spec` is that of the request's template."""
     pod = objects.pod(f"{name_of(request)}-{number}", consumes=name_of(request))
-    return pod | {"spec": spec | ({"nodeSelector": {HOST: host}} if host else {})}
+    claims = _claiming(name_of(pod)) if "resourceClaims" in spec else {}
+    return pod | {"spec": spec | claims | ({"nodeSelector": {HOST: host}} if host else {})}
 
 
 def _gang(size, cpu, annotations=None, **options):
     return objects.pod("", cpu, annotations={GANG_SIZE: str(size)} | (annotations or {}), **options)
 
 
+def _grouped(size, cpu, annotations=None, **options):
+    return objects.pod("", cpu, annotations={GROUP_SIZE: str(size)} | (annotations or {}), **options)
+
+
 JOBS = {
     "gang": lambda name, size, cpu: _gang(size, cpu),
     "gang-in-a-zone": lambda name, size, cpu: _gang(size, cpu, {TOPOLOGY: ZONE}),
-    "gang-of-shares": lambda name, size, cpu: _gang(size, LITTLE, **devices.from_template("unused")),
+    "gang-of-shares": lambda name, size, cpu: _gang(size, LITTLE, **_claiming("unused")),
     "gang-booked": lambda name, size, cpu: _gang(size, cpu, consumes=name),
-    "gang-urgent": lambda name, size, cpu: _gang(size, "500m", priorityClassName=URGENT),
+    "gang-urgent": lambda name, size, cpu: _gang(size, cpu, priorityClassName=URGENT),
+    "gang-slow": lambda name, size, cpu: _gang(size, cpu, namespace=SLOW),
+    "gang-coscheduled": lambda name, size, cpu: _grouped(size, cpu, labels={_IN_GROUP: name}),
+    "gang-of-volcano": lambda name, size, cpu: _grouped(size, cpu, {_IN_VOLCANO_GROUP: name}),
     "booked": lambda name, size, cpu: objects.pod("", cpu, consumes=name),
 }
 """The pod of each sort of Job. A booked Job has a request of its own name."""
@@ -120,14 +194,26 @@ def job(sort, name, size, cpu):
     return objects.job(name, JOBS[sort](name, size, cpu), size)
 
 
+def group_of(job):
+    """The PodGroup that its pods name, if any."""
+    template = job["spec"]["template"]
+    keys = {*template["metadata"].get("labels", ()), *template["metadata"].get("annotations", ())}
+    for key, version in ((_IN_GROUP, COSCHEDULING), (_IN_VOLCANO_GROUP, VOLCANO)):
+        if key in keys:
+            return pod_group(version, name_of(job), gang_size_of(template))
+    return None
+
+
 def member(job, number):
     """The pod that a Job's controller makes. A claim has the name of its pod."""
     name, template = f"{name_of(job)}-{number}", job["spec"]["template"]
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name_of(job), "uid": uid_of(job)}
-    pod = objects.pod(name, annotations=template["metadata"].get("annotations"))
+    labels, annotations = map(template["metadata"].get, ("labels", "annotations"))
+    pod = objects.pod(name, namespace=namespace_of(job), labels=labels, annotations=annotations)
     pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
-    claims = devices.user(name)["spec"]["resourceClaims"] if "resourceClaims" in template["spec"] else []
-    return pod | {"spec": template["spec"] | {"resourceClaims": claims}}
+    return pod | {
+        "spec": template["spec"] | (_claiming(name) if "resourceClaims" in template["spec"] else {})
+    }
 
 
 def vm(name):

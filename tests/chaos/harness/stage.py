@@ -8,7 +8,7 @@ from pathlib import Path
 
 from redis import RedisError
 
-from berth_cli.sandbox import objects
+from berth_cli.sandbox import DEFAULT_VERSION, objects
 from berth_cli.sandbox.client import Refused
 from berth_cli.sandbox.control_plane import Sandbox
 from tests.chaos.checker import history
@@ -43,8 +43,8 @@ KEEPING = {"keep_room_after": 3, "keep_room_for": 2}
 _PROBES = itertools.count()
 
 
-def control_plane():
-    return Sandbox(flags=(*history.API_SERVER_FLAGS, *load.API_SERVER_FLAGS))
+def control_plane(version=DEFAULT_VERSION):
+    return Sandbox(version, flags=(*history.API_SERVER_FLAGS, *load.api_server_flags(version)))
 
 
 @dataclass
@@ -124,7 +124,7 @@ def staged(sandbox, directory, *, seed=0, deletions=True, replicas=2, **options)
             followed.catch_up()
             return checker.picture()
 
-        users = stack.enter_context(load.Load(sandbox.client, look, fleet, seed, deletions=deletions))
+        users = stack.enter_context(load.Load(sandbox, look, fleet, seed, deletions=deletions))
         for index in range(replicas):
             fleet.ready(index)
         yield Stage(sandbox, traps, api, redis, fleet, checker, followed, users)
