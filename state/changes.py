@@ -12,6 +12,7 @@ import orjson
 from redis import RedisError
 
 from berth.model.kinds import PODS, STORED_KINDS
+from berth.placement.recent import RecentChanges
 from berth.placement.snapshot import Snapshot
 from berth.settings import Settings
 from state.connection import LEDGER_ERRORS
@@ -56,7 +57,8 @@ def catch_up(store: Store, snapshot: Snapshot) -> Snapshot:
         _report(store, PODS.name, *snapshot.set_aside.popitem())
     while not _follow(store, snapshot, _Shapes(store)):
         snapshot = _load(store, snapshot.settings)
-        snapshot.recent.known_since = snapshot.position
+        # The scan's notes bear the next position, so no review at this one could answer them.
+        snapshot.recent = RecentChanges(known_since=snapshot.position)
     return snapshot
 
 

@@ -12,8 +12,8 @@ _MOST_NODES = 100_000
 
 
 class RecentChanges:
-    def __init__(self) -> None:
-        self.known_since = 0
+    def __init__(self, known_since: int = 0) -> None:
+        self.known_since = known_since
         """Anything may have changed up to this position."""
         self.cured_at: dict[str, int] = {}
         self._freed_at: dict[str, int] = {}
