@@ -8,6 +8,7 @@ import pytest
 import redis
 from hypothesis import HealthCheck, settings
 
+from berth_cli.sandbox import process
 from berth_cli.sandbox.control_plane import Sandbox
 from berth_cli.sandbox.controller_manager import controller_manager
 from berth_cli.sandbox.definitions import OWN_CRDS
@@ -35,6 +36,9 @@ def pytest_configure(config):
         del os.environ[name]
     # Unset, it would stand for the developer's own ~/.kube/config.
     os.environ["KUBECONFIG"] = "/nonexistent/kubeconfig"
+    # A server binds its port some time after it was found free, so each test process draws from its own.
+    if worker := getattr(config, "workerinput", None):
+        process._PORTS = process._PORTS[int(worker["workerid"].removeprefix("gw")) :: worker["workercount"]]
 
 
 @pytest.hookimpl(tryfirst=True)

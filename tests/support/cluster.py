@@ -3,8 +3,9 @@
 import re
 from base64 import b64decode, b64encode
 
-from berth_cli.sandbox.client import Client
+from berth_cli.sandbox.client import Client, Refused
 from berth_cli.sandbox.definitions import install_crds
+from tests.support.waiting import eventually
 
 _CRD_KEYS = b"/registry/apiextensions.k8s.io/customresourcedefinitions/"
 _EVERY_OBJECT = {"key": b64encode(b"/registry/").decode(), "range_end": b64encode(b"/registry0").decode()}
@@ -22,6 +23,20 @@ class Cluster(Client):
         self.sandbox = sandbox
         self.kubeconfig = sandbox.kubeconfig
         self._baseline = self._entries()
+
+    def create(self, manifest):
+        """It waits for admission to hear of a PriorityClass that has just been created."""
+        create = super().create
+
+        def admitted():
+            try:
+                return create(manifest)
+            except Refused as refusal:
+                if "no PriorityClass with name" in refusal.cause:
+                    raise LookupError(refusal.cause) from None
+                raise
+
+        return eventually(admitted) if "priorityClassName" in manifest.get("spec", ()) else create(manifest)
 
     def node_of(self, pod, namespace="default"):
         return self.get("Pod", pod, namespace)["spec"].get("nodeName")
