@@ -127,6 +127,8 @@ class Reflector(threading.Thread):
         """The list's version, or none."""
         kind, version = self._kind, ""
         try:
+            if not self._is_of_use():
+                raise NotServed(HTTPStatus.NOT_FOUND, "no kind that needs it is served")
             for page in list_pages(self._api, self._resource, kind.field_selector, kind.label_selector):
                 feed.append(self._changes(("ADDED", raw) for raw in page.items))
                 version = page.version
@@ -137,6 +139,10 @@ class Reflector(threading.Thread):
                 raise
             return ""
         return version
+
+    def _is_of_use(self) -> bool:
+        users = self._kind.only_for
+        return not users or any(self._api.serves(each.resource) for each in users)
 
     def _does_without(self, error: ApiError) -> bool:
         return self._kind.optional and error.status == HTTPStatus.FORBIDDEN
@@ -166,7 +172,8 @@ class Reflector(threading.Thread):
     def _await_crd(self, feed: Feed) -> None:
         if self.stopping.wait(_DISCOVERY_SECONDS):
             return
-        if any(self._api.serves(each) and self._may_list(each) for each in self._kind.resources):
+        resources = self._kind.resources if self._is_of_use() else ()
+        if any(self._api.serves(each) and self._may_list(each) for each in resources):
             feed.version = None
         self._all_is_well()
 

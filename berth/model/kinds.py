@@ -50,6 +50,8 @@ class Kind(Generic[Model]):
     """The API versions to read it in, by preference, where the cluster lacks that of `resource`."""
     optional: bool = False
     """Berth works without it, so a kind that Berth may not read counts as one that is not served."""
+    only_for: tuple["Kind[Any]", ...] = ()
+    """It is of use only to these kinds. Where the cluster serves none of them, it counts as not served."""
 
     @property
     def resources(self) -> tuple[Resource, ...]:
@@ -182,7 +184,12 @@ SUCCEEDED_PODS = Kind(
     alias="pods.succeeded",
 )
 FAILED_PODS = Kind(
-    SUCCEEDED_PODS.resource, EndedPod, by_uid=True, field_selector="status.phase=Failed", alias="pods.failed"
+    SUCCEEDED_PODS.resource,
+    EndedPod,
+    by_uid=True,
+    field_selector="status.phase=Failed",
+    alias="pods.failed",
+    only_for=(POD_GROUPS, VOLCANO_GROUPS),  # to list them, the API server goes through all pods
 )
 PODS = Kind(
     Resource("v1", "Pod", "pods", True),

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from berth.kube.writes import timestamp
-from berth.model.kinds import VOLCANO_GROUPS
+from berth.model.kinds import FAILED_PODS, UNSERVED, VOLCANO_GROUPS
 from tests.gangs.objects import COSCHEDULING, GPU, VOLCANO, gpu_node, grouped, install_pod_groups, pod_group
 from tests.requests.helpers import QUICK_REBUILD
 from tests.support.waiting import eventually
@@ -146,3 +146,16 @@ def test_both_kinds_on_a_real_api_server(cluster, berth, kubelet, volcano_has_su
     for name in "rs":
         cluster.delete("Pod", name)
     eventually(lambda: statuses() == [("Failed", 1), ("Inqueue", 0)])
+
+
+def test_failed_pods_are_listed_only_once_the_cluster_has_pod_groups(cluster, berth, kubelet):
+    path = f"/apis/{COSCHEDULING}/namespaces/default/podgroups"
+    cluster.create(gpu_node("a"))
+    berth.start()
+    eventually(lambda: FAILED_PODS.name in berth.snapshot().objects(UNSERVED))
+
+    install_pod_groups(cluster, COSCHEDULING)
+    cluster.call("POST", path, pod_group(COSCHEDULING, "g", 1))
+    cluster.create_all(pods(COSCHEDULING, "p", nodeName="a"))
+    kubelet.end("p", phase="Failed")
+    eventually(lambda: cluster.call("GET", f"{path}/g").get("status", {}).get("failed") == 1)
