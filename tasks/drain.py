@@ -15,7 +15,7 @@ from berth.settings import Lane
 from state import queue as queues
 from state.connection import LEDGER_ERRORS
 from state.ingest import apply_next
-from state.queue import SHADOW_QUEUE, Backoff, Batch, Item, Outcome, Queue, Share
+from state.queue import EVENT_QUEUE, SHADOW_QUEUE, Backoff, Batch, Item, Outcome, Queue, Share
 from tasks.review import Probe, review
 from tasks.runtime import Runtime
 
@@ -26,6 +26,7 @@ SLICE_SECONDS = 0.25
 
 _INGEST_SLICE_SECONDS = 0.05  # then the kind goes behind the others, which share this process
 _FAULT_BACKOFF = Backoff(1, 60)
+_SHARES_OF_EVENTS = 3
 
 Tally = Counter[str]
 Attempt = Callable[[Runtime, Batch, Tally], list[Outcome]]
@@ -105,6 +106,10 @@ class _Work:
     def take(self, limit: int, share: Share | None = None) -> tuple[Sequence[Batch], bool]:
         runtime, queue, lease = self._runtime, self._queue, self._runtime.settings.lease_duration
         self.has_put_back = False
+        if share and not share.busy and queue is EVENT_QUEUE:
+            # A namespace's Events are one batch, and `send_all` sends only a share of them at a time.
+            # So a longer batch saves scripts, and puts no more calls in flight.
+            share = share._replace(most=share.most * _SHARES_OF_EVENTS)
         batch = queues.take(runtime.store, queue, limit, lease, review=True, share=share)
         if batch.to_review:
             with self.keeping(batch):

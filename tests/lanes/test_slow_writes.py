@@ -9,6 +9,8 @@ from berth.kube.long_writes import LONG_TIMEOUT, LongWrites
 from berth.kube.messages import Reply
 from berth.kube.writes import pod_deletion
 from berth_cli.sandbox.objects import namespace, node, pod
+from state import queue
+from state.queue import EVENT_QUEUE
 from tasks.writer import NAMESPACE_SHARE
 from tests.devices.objects import claim, device_class, resource_slice, user
 from tests.preemption.conftest import ranks  # noqa: F401
@@ -38,6 +40,22 @@ def test_others_bind_while_a_webhook_holds_a_namespaces_bindings(cluster, noisy,
         assert replica.get("/readyz")[0] == 200
         webhook.release()
         eventually(lambda: len(cluster.placements()) == 101)
+
+
+def test_a_long_batch_of_slow_events_leaves_its_namespace_calls_for_bindings(cluster, noisy, berth):
+    berth.start(write_timeout=30)
+    store = berth.host.store()
+    with Webhook(cluster.sandbox, "noisy", "events") as webhook:
+        with berth.holding("events"):
+            cluster.create_all(pod(f"p-{index}", namespace="noisy") for index in range(100))
+            eventually(lambda: len(queue.bodies(store, EVENT_QUEUE)) == 100)
+        eventually(lambda: len(webhook.held) >= NAMESPACE_SHARE)
+        cluster.create(pod("later", namespace="noisy"))
+        eventually(lambda: cluster.node_of("later", "noisy"))
+        assert store.redis.zcard(store.key("queue:events:taken")) == 3 * NAMESPACE_SHARE
+        assert webhook.most_held == NAMESPACE_SHARE
+        webhook.release()
+        eventually(lambda: len(cluster.list("Event", "noisy", fieldSelector="reason=Scheduled")) == 101)
 
 
 @pytest.mark.parametrize("fails", ["Ignore", "Fail"])
