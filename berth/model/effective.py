@@ -48,6 +48,8 @@ def effective_requests(spec: Raw, status: Raw) -> tuple[Amounts, Amounts]:
 def _pod_total(
     spec: Raw, whole: Amounts, containers: list[Amounts], inits: list[tuple[Amounts, bool]]
 ) -> Amounts:
+    if not (inits or whole or spec.get("overhead")):  # as for most pods
+        return total(containers)
     sidecars: Amounts = {}
     startup: Amounts = {}
     for asked, sidecar in inits:

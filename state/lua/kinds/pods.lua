@@ -41,13 +41,21 @@ local function see_unbound(change)
   if any_unbound then log.put_object('unbound-pods', change.key, change.unbound) end
 end
 
-local function ingest_pod(change)
-  see_unbound(change)
+local any_rival
+
+local function see_rival(change)
+  if any_rival == nil then any_rival = redis.call('EXISTS', root .. 'rivals') == 1 end
   if change.rival then
+    any_rival = true
     redis.call('HSET', root .. 'rivals', change.key, change.rival)
-  else
+  elseif any_rival then
     redis.call('HDEL', root .. 'rivals', change.key)
   end
+end
+
+local function ingest_pod(change)
+  see_unbound(change)
+  see_rival(change)
   if not change.body then
     withdraw(change.key)
     local old, shape = holds.drop(change.key)
