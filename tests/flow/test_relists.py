@@ -11,14 +11,20 @@ from tests.support.waiting import eventually
 
 def test_a_hundred_runners_of_vms_that_are_gone_cost_one_list_across_workers(cluster, berth, replicas):
     cluster.create(node("a"))
-    berth.start()
+    store = berth.start().host.store()
+
+    def refused():
+        # An unanswered bell is rung again by the first ticker to come, which may always be the holder's.
+        store.redis.hdel(store.key("bells"), "pods")
+        return sum("message" in str(each["status"]) for each in cluster.list("Pod"))
+
     with berth.holding("pods"):
         cluster.create_all(runner_pod(vm(f"gone{index}")) for index in range(100))
         eventually(lambda: berth.status().queues["pods"].active == 100)
         before = cluster.requests("LIST", "virtualmachines")
         for _ in range(2):
             replicas.start(workers=2, batch_size=3)
-        eventually(lambda: sum("message" in str(each["status"]) for each in cluster.list("Pod")) == 100)
+        eventually(lambda: refused() == 100)
 
     assert refusal(cluster, "gone7-runner") == 'VirtualMachine "default/gone7" not found'
     assert cluster.requests("LIST", "virtualmachines") - before == 1
