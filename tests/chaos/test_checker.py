@@ -295,6 +295,7 @@ PREEMPTED_HISTORIES = {
     "the other's deletion is refused": (WHOLE + URGENT + marked(1) + EVICTED + marked(1, "False"), False),
     "its user deletes the marked one": (WHOLE + URGENT + marked(0) + marked(0, grace=20), False),
     "the preemptor came before it was whole": (URGENT + WHOLE + EVICTED, False),
+    "and has gone since": (URGENT + WHOLE + gone(URGENT) + EVICTED, True),
     "it is whole again": (WHOLE + URGENT + EVICTED + gone(EVICTED) + member("gang", 2, HERE), False),
 }
 

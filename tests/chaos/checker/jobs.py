@@ -13,8 +13,8 @@ class _Run:
     has_lost_a_pod: bool = False
     is_excused: bool = False
     """Its room may be gone for a documented cause. This and the above last until it is whole again."""
-    must_go_whole: bool | None = None
-    """None while it is short. False if a preemptor may have chosen its victims while it was."""
+    must_go_whole: bool = False
+    """It is whole, and no preemptor is left that may have chosen its victims while it was short."""
     survivors: frozenset = frozenset()
     """The UIDs of the members that ran when one was evicted."""
 
@@ -60,12 +60,12 @@ def _follow(picture, job, run):
     template, count = job["spec"]["template"], _started(picture, name_of(job))
     run.most = max(run.most, count)
     if count >= job["spec"]["parallelism"]:
-        if run.must_go_whole is None:
+        if not run.must_go_whole:
             is_marked = any(map(read.is_preempted, picture.pods_of(name_of(job))))
             run.must_go_whole = not (is_marked or _is_outranked(picture, template))
         run.has_lost_a_pod, run.is_excused, run.survivors = False, False, frozenset()
         return
-    run.must_go_whole = None
+    run.must_go_whole = False
     is_outranked = run.has_lost_a_pod and _is_outranked(picture, template)
     missing = picture.last_nodes.keys() - picture.objects["Node"].keys()
     has_lost_a_node = any(picture.admits(template["spec"], node) for node in missing)
