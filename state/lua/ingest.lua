@@ -4,7 +4,7 @@
 --      changes (those still to be applied), kinds (how many open the gate), shadow, scale_up (see lib/orders).
 -- Out: result = applied | stale (another worker took the step) | wait (a commit has the turn, and will ring);
 --      changes (how many), set_aside = [{ key, problem }].
--- Keys: bells, feed, gate, ingesting, lists, progress, stamps, stream, unreadable.
+-- Keys: bells, feed, gate, ingesting, lists, stamps, stream, unreadable.
 --include admission
 --include pod_groups
 --include shadow
@@ -121,8 +121,6 @@ local function end_list()
   if redis.call('HLEN', root .. 'lists') >= input.kinds and redis.call('EXISTS', root .. 'gate') == 0 then
     if not orders.resume(walk) then return false end
     redis.call('SET', root .. 'gate', whole(now))
-    -- Nobody could take from the queues until now, so that time is no silence. See lib/line.
-    for _, q in ipairs({ 'pods', 'requests', 'gangs' }) do redis.call('HSET', root .. 'progress', 'taken:' .. q, whole(now)) end
     ring('pods')
     ring('requests')
     if queue.waiting_since('gangs', 'decide') then ring('gangs') end

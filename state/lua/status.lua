@@ -1,6 +1,6 @@
 -- Reads how the ledger is doing. Changes nothing.
 -- In: kinds, queues = [{ name, lanes, deferral }].
--- Keys: counts, gate, holds, lists, marks, parked, progress, queue, replicas, rivals, stream, troubles, unreadable.
+-- Keys: counts, holds, lists, marks, parked, progress, queue, replicas, rivals, stream, troubles, unreadable.
 --include queue
 
 local function table_at(key)
@@ -33,7 +33,7 @@ for _, kind in ipairs(input.kinds) do
 end
 
 -- Work that waits for the gate, or that gives way to Bindings, is not standing still.
-local opened_at = gate_is_open() and tonumber(redis.call('GET', root .. 'gate')) or now
+local opened_at = gate_opened_at()
 for _, each in ipairs(input.queues) do
   local q, active = each.name, 0
   for _, lane in ipairs(each.lanes) do

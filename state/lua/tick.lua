@@ -1,6 +1,6 @@
 -- Does what is due, and rings for all work that is waiting. This is what makes a lost message harmless.
 -- In: kinds, queues = [{ name, lanes, deferral }], sweep_ms, brokers = { lane: the key of its Celery queue }.
--- Keys: cures-to-offer, expiries, log, marks, queue, stream.
+-- Keys: cures-to-offer, expiries, log, marks, progress, queue, stream.
 --include holds
 --include line
 
@@ -83,6 +83,7 @@ for _, each in ipairs(input.queues) do
     end
   end
 end
+if not gate_is_open() then redis.call('HSET', root .. 'progress', 'shut', whole(now)) end
 if line.has_room_to_offer() and gate_is_open() then ring_in('decide', 'pods') end
 for _, kind in ipairs(input.kinds) do
   if redis.call('XLEN', root .. 'stream:' .. kind) > 0 then ring_in('ingest', 'ingest:' .. kind) end

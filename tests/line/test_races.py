@@ -92,12 +92,18 @@ def test_growth_waits_for_freed_room_to_be_offered_but_not_for_placements(redis,
     assert bool(permits.book(store, account, Grant(size, size, size, size), None)) == may_grow
 
 
-def test_a_request_keeps_its_place_however_long_it_waited_for_the_gate(redis):
+@pytest.mark.parametrize("shut_by", ["lists", "restoring", "resuming", "rivals"])
+def test_a_request_keeps_its_place_however_long_it_waited_for_the_gate(redis, shut_by):
     office = Office(redis, node("a", 2))
     office.ask("older", 1, 2, age=20)
     office.api.put(pod("newcomer", 1))
     office.rebuild()
-    active = office.desk.store.key("queue:requests:decide:active")
-    redis.zadd(active, dict.fromkeys(redis.zrange(active, 0, -1), 1))  # the other lists took very long
+    key = office.desk.store.key
+    active = key("queue:requests:decide:active")
+    redis.zadd(active, dict.fromkeys(redis.zrange(active, 0, -1), 1))  # it was listed long ago
+    if shut_by != "lists":
+        redis.mset({key("gate"): 1, key(shut_by): ""})
+        office.desk.tick()
+        redis.delete(key(shut_by))
     office.schedule()
     assert (bound(office.run()), office.state("older")) == (set(), ["CapacityIsFound"])

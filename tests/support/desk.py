@@ -78,7 +78,8 @@ class Desk:
     def take(self, limit=100, lease=600, **options):
         """Requests that the test leaves unanswered count as long unattended, and so are not ahead in line."""
         redis, active = self.store.redis, self.store.key("queue:requests:decide:active")
-        redis.hdel(self.store.key("progress"), "taken:requests")
+        redis.hdel(self.store.key("progress"), "taken:requests", "shut")
+        redis.set(self.store.key("gate"), 1, xx=True)
         for uid in redis.zrange(active, 0, -1):
             redis.zadd(active, {uid: 1})
         return queue.take(self.store, POD_QUEUE, limit, lease, **options)

@@ -18,7 +18,7 @@ function line.first_active(except)
   local first, its_queue = line.LAST, nil
   for _, q in ipairs(line.QUEUES) do
     local since = q ~= except and queue.waiting_since(q, 'decide')
-    if since and now - math.max(since, number_at('progress', 'taken:' .. q)) < line.SILENCE_MS then
+    if since and now - math.max(since, number_at('progress', 'taken:' .. q), gate_opened_at()) < line.SILENCE_MS then
       local rank = first_rank(queue.line(q, 'decide', ''))
       if rank < first then first, its_queue = rank, q end
     end
@@ -55,7 +55,7 @@ function line.lets_grow(priority, since)
   local rank = string.format('%010.0f%010.0f', 2 ^ 31 - priority, math.floor(since / 1000)) .. line.LAST
   local higher = string.sub(rank, 1, 10)
   if line.first_active() < higher or line.first_taken() < higher then return false end
-  local last_move = math.max(number_at('progress', 'decide'), number_at('progress', 'cured'))
+  local last_move = math.max(number_at('progress', 'decide'), number_at('progress', 'cured'), gate_opened_at())
   if now - last_move >= line.SILENCE_MS then return true end
   if (redis.call('ZRANGE', root .. 'woken', 0, 0)[1] or line.LAST) < rank then return false end
   -- Placements free no room, and during a burst some are always yet to be offered.

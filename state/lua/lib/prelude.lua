@@ -2,7 +2,7 @@
 -- The script itself is the function that `run` is given, and the table that it returns is the reply.
 -- Amounts travel as strings and bodies as opaque text, because cjson keeps only 14 digits.
 -- A header lists the keys that its own file names, by their first part. docs/architecture.md describes them.
--- Keys: :epoch, bells, counts, gate, restoring, resuming, rivals.
+-- Keys: :epoch, bells, counts, gate, progress, restoring, resuming, rivals.
 
 if redis.call('HGET', ARGV[1] .. ':epoch', 'id') ~= ARGV[2] then
   return redis.error_reply('STALE_EPOCH')
@@ -84,6 +84,12 @@ local function gate_is_open(q)
   if redis.call('EXISTS', root .. 'gate') == 0 then return false end
   if q == 'gangs' then return redis.call('EXISTS', root .. 'rivals', root .. 'restoring') == 0 end
   return redis.call('EXISTS', root .. 'rivals', root .. 'restoring', root .. 'resuming') == 0
+end
+
+-- Nobody could take from the queues before this time, so it does not count as their silence.
+local function gate_opened_at()
+  if not gate_is_open() then return now end
+  return math.max(tonumber(redis.call('GET', root .. 'gate')), number_at('progress', 'shut'))
 end
 
 -- A bell that is already ringing is not rung again, unless it has gone unanswered for this long.
