@@ -3,13 +3,13 @@
 import logging
 import math
 from collections.abc import Collection, Iterator, Sequence
-from datetime import UTC, datetime
 from itertools import islice
 from typing import cast
 
 import orjson
 from redis import RedisError
 
+from berth.model.base import timestamp
 from berth.model.history import Entry, Ref, Topic
 from berth.settings import masked
 from state.scripts import read
@@ -79,10 +79,6 @@ def reach(store: Store) -> str:
     start = f"goes back to {timestamp(float(oldest[0][1]))}" if oldest else "is empty"
     bounds = f"the newest {MOST_ENTRIES:,} entries or {MOST_BYTES >> 20} MiB"
     return f"The history {start}. It keeps {bounds}, and is lost when Redis loses its data."
-
-
-def timestamp(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _newest_first(store: Store, since: float, until: float) -> Iterator[str]:

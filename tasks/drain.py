@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 SLICE_SECONDS = 0.25
 """How long a task keeps taking batches before it lets other bells be answered."""
 
+WRITE_BACKOFF = Backoff(1, 30)
 _INGEST_SLICE_SECONDS = 0.05  # then the kind goes behind the others, which share this process
 _FAULT_BACKOFF = Backoff(1, 60)
 _SHARES_OF_EVENTS = 3

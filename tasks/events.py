@@ -13,13 +13,11 @@ from berth.model.pod import Pod
 from berth.model.resource import Resource
 from berth.model.shape import shape_of
 from state import queue
-from state.queue import EVENT_QUEUE, Backoff, Batch, Item, Offer, Outcome
-from tasks.drain import Tally, drain
+from state.queue import EVENT_QUEUE, Batch, Item, Offer, Outcome
+from tasks.drain import WRITE_BACKOFF, Tally, drain
 from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)
-
-WRITE_BACKOFF = Backoff(1, 30)
 
 
 class Event(NamedTuple):

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Mapping
 
 from berth.kube import writes
 from berth.kube.api import Call, Json, Reply
+from berth.model.base import timestamp
 from berth.model.hold import NOTHING, Hold, nomination_id
 from berth.model.kinds import PODS
 from berth.model.pod import GANG_VICTIM, Pod, is_doomed
@@ -227,7 +228,7 @@ class _Work:
             "status": status,
             "reason": "PreemptionByScheduler",
             "message": message,
-            "lastTransitionTime": writes.timestamp(self.now),
+            "lastTransitionTime": timestamp(self.now),
         }
         return writes.pod_condition(*_address(victim), _version(victim), condition)
 

@@ -6,14 +6,15 @@ import orjson
 
 from berth.kube import writes
 from berth.kube.api import ApiError, Call, Json, Reply
+from berth.model.base import timestamp
 from berth.model.kinds import PODS
 from berth.model.pod import Pod, refusal_in
 from berth.model.shape import shape_of
 from state import queue
 from state.queue import REFUSAL_QUEUE, Batch, Offer, Outcome
 from state.standing_back import yielded_names
-from tasks.drain import Tally, drain
-from tasks.events import WRITE_BACKOFF, about_pod, announce
+from tasks.drain import WRITE_BACKOFF, Tally, drain
+from tasks.events import about_pod, announce
 from tasks.runtime import Runtime
 
 
@@ -36,7 +37,7 @@ def write_refusals(runtime: Runtime) -> str:
 
 def not_scheduled(pod: Pod, version: str, reason: str, message: str, now: float, **status: object) -> Call:
     condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
-    condition["lastProbeTime"] = writes.timestamp(now)
+    condition["lastProbeTime"] = timestamp(now)
     if not pod.refusal:
         condition["lastTransitionTime"] = condition["lastProbeTime"]
     return writes.pod_condition(pod.namespace, pod.name, version, condition, **status)

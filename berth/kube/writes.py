@@ -19,10 +19,6 @@ _SUBDOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-
 _INSTANCE = socket.gethostname()[:128] or "berth"
 
 
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
 def binding(namespace: str, name: str, uid: str, version: str, node: str) -> Call:
     """Bind this very pod, unless it has changed since `version`."""
     body = {

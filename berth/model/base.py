@@ -1,6 +1,6 @@
 """What all models share: they are frozen, read Kubernetes's field names, and travel as text."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -59,6 +59,10 @@ class SlimModel(Part):
 def seconds(timestamp: str | None) -> int:
     """An RFC 3339 time as Unix seconds; 0 if there is none."""
     return int(datetime.fromisoformat(timestamp).timestamp()) if timestamp else 0
+
+
+def timestamp(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def controller_of(metadata: Raw) -> Raw:

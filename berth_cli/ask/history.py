@@ -7,12 +7,13 @@ from datetime import datetime
 
 from berth.errors import UserError
 from berth.kube.credentials import load_credentials
+from berth.model.base import timestamp
 from berth.model.history import Entry, Ref, Topic
 from berth.settings import Settings
 from berth.text import duration
 from berth_cli.ask.output import Cell, Page, note, print_data
 from berth_cli.ask.site import ledger_of, no_berth
-from state.history import reach, read_history, timestamp
+from state.history import reach, read_history
 
 _KINDS = {
     "pod": ("po",),

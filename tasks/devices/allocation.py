@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from berth.kube.api import ApiError, Json
-from berth.kube.writes import timestamp
+from berth.model.base import timestamp
 from berth.model.claims import MOST_USERS, AllocationInFlight, ResourceClaim, Take, device_takes
 from berth.model.hold import Hold
 from berth.model.kinds import CLAIMS

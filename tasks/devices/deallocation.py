@@ -18,8 +18,7 @@ from state import queue
 from state.queue import DEALLOCATION_QUEUE, Batch, Offer, Outcome
 from tasks.devices.edits import DEALLOCATED, guarded
 from tasks.devices.negotiation.contexts import ask_to_deallocate
-from tasks.drain import Tally, drain
-from tasks.events import WRITE_BACKOFF
+from tasks.drain import WRITE_BACKOFF, Tally, drain
 from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)

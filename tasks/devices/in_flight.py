@@ -4,15 +4,14 @@ If the hold has gone and the claim has not moved, the write may never have been 
 Touching the claim at that version decides it: one of the two writes wins, and either way an event follows.
 """
 
-from berth.kube.writes import timestamp
+from berth.model.base import timestamp
 from berth.model.claims import AllocationInFlight
 from berth.model.cures import RELEASED
 from berth.model.kinds import CLAIMS
 from state import allocations
 from state.queue import ALLOCATION_QUEUE, Batch, Outcome, Park
 from tasks.devices.edits import guarded
-from tasks.drain import Tally, drain
-from tasks.events import WRITE_BACKOFF
+from tasks.drain import WRITE_BACKOFF, Tally, drain
 from tasks.runtime import Runtime
 
 ABANDONED = "berth/allocation-abandoned"

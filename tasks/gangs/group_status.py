@@ -3,8 +3,7 @@
 import logging
 
 from berth.kube.messages import MERGE_PATCH, Call, Reply
-from berth.kube.writes import timestamp
-from berth.model.base import FIELD_MANAGER
+from berth.model.base import FIELD_MANAGER, timestamp
 from berth.model.gangs.group_status import GroupStatus
 from berth.model.gangs.membership import GangName, Source
 from berth.model.kinds import GROUP_KINDS

@@ -22,8 +22,8 @@ from berth.policy.gangs.ordering import is_for, request_of_gang
 from berth.settings import Settings
 from state import queue
 from state.queue import GANG_ORDER_QUEUE, Batch, Offer, Outcome
-from tasks.drain import Tally, drain
-from tasks.events import WRITE_BACKOFF, Event, announce, reference
+from tasks.drain import WRITE_BACKOFF, Tally, drain
+from tasks.events import Event, announce, reference
 from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)

@@ -7,14 +7,12 @@ from berth.model.cures import RELEASED
 from berth.model.kinds import NODES
 from berth.policy.grants import RunnerState, further_growth, unmet
 from state.permits import Reading, read_runner
-from state.queue import PERMIT_QUEUE, Backoff, Batch, Item, Outcome, Park
-from tasks.drain import Tally, drain
+from state.queue import PERMIT_QUEUE, Batch, Item, Outcome, Park
+from tasks.drain import WRITE_BACKOFF, Tally, drain
 from tasks.runtime import Runtime
 from tasks.vms.records import VmGone, record
 
 log = logging.getLogger(__name__)
-
-_BACKOFF = Backoff(1, 30)
 
 
 def grant_growth(runtime: Runtime) -> str:
@@ -50,7 +48,7 @@ def _grow(runtime: Runtime, item: Item, owner: str, tally: Tally) -> Outcome:
     except ApiError as error:
         log.warning("the permit of VM %s is to be written later: %s", item.id, error)
         tally["to be retried"] += 1
-        return Outcome(item.id, backoff=_BACKOFF)
+        return Outcome(item.id, backoff=WRITE_BACKOFF)
     tally["VMs given room" if grant else "abandoned writes finished"] += 1
     return Outcome(item.id, again=True)
 

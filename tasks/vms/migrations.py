@@ -35,7 +35,7 @@ from state.queue import (
     Outcome,
     Park,
 )
-from tasks.drain import Tally, drain
+from tasks.drain import WRITE_BACKOFF, Tally, drain
 from tasks.events import announce
 from tasks.runtime import Runtime
 from tasks.vms.problems import warning
@@ -45,7 +45,6 @@ log = logging.getLogger(__name__)
 _PLANNER = "cluster"
 _SHORTEST_PAUSE = 0.5
 _PAUSE_PER_PLAN = 20
-_RETRY = Backoff(1, 30)
 _DELETE_RETRY = Backoff(5, 5)
 _LONGEST_REST = 300
 _CURES = frozenset({PLACED, RELEASED, NODES.name, VMS.name})
@@ -105,7 +104,7 @@ def _list(runtime: Runtime, batch: Batch, tally: Tally) -> list[Outcome]:
         migrations += [found for raw in listed if (found := read(MIGRATIONS, raw)[0])]
     except (ApiError, NotServed) as error:
         log.warning("migrations are to be looked at later: %s", error)
-        return [Outcome(item.id, backoff=_RETRY)]
+        return [Outcome(item.id, backoff=WRITE_BACKOFF)]
     tally["migrations listed"] += len(migrations)
     return [
         Outcome(item.id, lane=Lane.SEARCH, note=orjson.dumps([each.encode() for each in migrations]).decode())

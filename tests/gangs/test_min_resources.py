@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from berth.kube.writes import timestamp
+from berth.model.base import timestamp
 from berth.model.kinds import POD_GROUPS
 from berth.placement.gangs.gang import gang_of
 from berth.placement.placer import Placer

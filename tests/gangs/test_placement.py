@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from berth.kube.writes import timestamp
+from berth.model.base import timestamp
 from berth.model.hold import HoldState
 from berth.model.kinds import NODES, PODS
 from berth.placement.time_limit import OverTime

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from berth.kube.writes import timestamp
+from berth.model.base import timestamp
 from berth.model.kinds import FAILED_PODS, UNSERVED, VOLCANO_GROUPS
 from tests.gangs.objects import COSCHEDULING, GPU, VOLCANO, gpu_node, grouped, install_pod_groups, pod_group
 from tests.requests.helpers import QUICK_REBUILD

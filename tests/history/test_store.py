@@ -6,9 +6,10 @@ import pytest
 import yaml
 
 import state.history
+from berth.model.base import timestamp
 from berth.model.history import LONGEST_MESSAGE, MOST_RELATED, Entry, Ref
 from state.connection import connect
-from state.history import read_history, record, timestamp
+from state.history import read_history, record
 from state.store import Store
 
 

@@ -2,6 +2,7 @@ import pytest
 
 from berth.kube import writes
 from berth.kube.api import Api
+from berth.model.base import timestamp
 from berth.model.resource import Resource
 from berth_cli.sandbox import objects
 
@@ -14,7 +15,7 @@ def identity(created):
 
 
 def condition(type):
-    at = writes.timestamp(0)
+    at = timestamp(0)
     return {"type": type, "status": "True", "reason": type, "message": "", "lastTransitionTime": at}
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pytest
 
-from berth.kube.writes import timestamp
+from berth.model.base import timestamp
 from berth.model.kinds import PODS, REQUESTS
 from berth_cli.sandbox.objects import node, pod, pod_template, request
 from tests.line.test_order import NEVER, REAL_REDIS, bound

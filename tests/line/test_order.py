@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from berth.kube.writes import timestamp
+from berth.model.base import timestamp
 from berth.model.kinds import NODES, PODS
 from berth.model.waiter import LAST
 from berth.placement.preemption.placer import PreemptingPlacer

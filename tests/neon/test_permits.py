@@ -8,7 +8,7 @@ import orjson
 import pytest
 
 from berth.kube.api import Api
-from berth.kube.writes import timestamp
+from berth.model.base import timestamp
 from berth.model.hold import nomination_for
 from berth.model.kinds import VMS
 from berth.model.pod import Pod

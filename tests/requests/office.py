@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import orjson
 
 from berth.kube.messages import NO_ANSWER, Reply
-from berth.kube.writes import timestamp
+from berth.model.base import timestamp
 from berth.model.hold import HoldState
 from berth.model.kinds import KINDS, PODS, REQUESTS
 from berth.model.requests.record import read_record

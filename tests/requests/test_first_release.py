@@ -11,7 +11,7 @@ from pathlib import Path
 import orjson
 import pytest
 
-from berth.kube.writes import timestamp
+from berth.model.base import timestamp
 from berth.model.kinds import PODS
 from berth.model.requests.order import order_in
 from berth.model.requests.record import read_record

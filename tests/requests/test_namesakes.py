@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from berth.kube.writes import timestamp
+from berth.model.base import timestamp
 from berth_cli.sandbox.objects import node, pod
 
 CONSUMER = {"autoscaling.x-k8s.io/consume-provisioning-request": "train"}

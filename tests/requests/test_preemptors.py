@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from berth.kube.writes import timestamp
+from berth.model.base import timestamp
 from berth.model.kinds import KUEUE_WORKLOADS, PODS, REQUESTS
 from berth_cli.sandbox.objects import node, pod, pod_template
 from tests.requests.workloads import GROUP, condition, preempted_by, workload

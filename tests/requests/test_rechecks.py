@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from berth.kube.writes import timestamp
+from berth.model.base import timestamp
 from berth.model.kinds import NODES, PODS, REQUESTS
 from berth.policy.requests.status import LOST
 from berth_cli.sandbox.objects import HOST, ZONE, node, pod

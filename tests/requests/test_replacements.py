@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.kube import writes
+from berth.model.base import timestamp
 from berth.model.kinds import (
     JOBS,
     KUEUE_WORKLOADS,
@@ -163,7 +163,7 @@ def test_room_is_kept_only_if_a_replacement_is_due(running, owner, kind, ending,
 
 
 def test_a_deleted_pod_that_exits_cleanly_has_not_succeeded(running):
-    made = end(running(train()), "p", "Succeeded", deletionTimestamp=writes.timestamp(0))
+    made = end(running(train()), "p", "Succeeded", deletionTimestamp=timestamp(0))
     assert made.run().slots() == {"a": 1}
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from berth.kube.api import Api
 from berth.kube.listing import list_kinds
-from berth.kube.writes import timestamp
+from berth.model.base import timestamp
 from berth.model.kinds import KINDS, KUEUE_WORKLOADS
 from berth.model.requests.booking import empty_slots
 from berth.model.requests.kueue import KueueWorkload

@@ -7,7 +7,7 @@ from berth.kube.api import MERGE_PATCH, Call, Json
 from berth.kube.providers import annotations
 from berth.kube.providers.provider import list_all
 from berth.kube.providers.resizing import JOURNAL, Group, Resizing
-from berth.kube.writes import timestamp
+from berth.model.base import timestamp
 from berth.model.node import Node
 from berth.model.node_group import Member
 from berth.model.resource import Resource

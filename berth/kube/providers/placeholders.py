@@ -10,6 +10,7 @@ from berth.kube import writes
 from berth.kube.api import Api, Call, Json
 from berth.kube.providers import placeholder_pods as pods
 from berth.kube.providers.provider import Booked, Demand, Provider, Retire, list_all
+from berth.model.base import timestamp
 from berth.model.kinds import PODS, REQUESTS
 from berth.model.pod import has_ended, refusal_in
 from berth.model.requests.order import Order
@@ -98,7 +99,7 @@ class Placeholders(Provider):
             "status": "False",
             "reason": "Unschedulable",
             "message": f"ProvisioningRequest {_owner(raw)['name']} needs a node for such a pod",
-            "lastTransitionTime": writes.timestamp(self.now),
+            "lastTransitionTime": timestamp(self.now),
         }
         return writes.pod_condition(
             metadata["namespace"], metadata["name"], metadata["resourceVersion"], condition

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple, Self
 
+from berth.model.base import timestamp
 from berth.model.node import Node, Taint
 from berth.model.requests.booking import Booking
 from berth.model.requests.record import write_record
@@ -59,7 +60,7 @@ class Status(NamedTuple):
 
     def saying(self, type: str, holds: bool, reason: str, message: str) -> Self:
         old = next((each for each in self.conditions if each.type == type), None)
-        status, time = str(holds), datetime.fromtimestamp(self.now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        status, time = str(holds), timestamp(self.now)
         new = Condition(
             type=type,
             status=status,

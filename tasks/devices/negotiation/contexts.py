@@ -15,8 +15,8 @@ from berth.placement.devices.proposal import proposal
 from state.negotiation import last_written, note_written
 from state.queue import CONTEXT_QUEUE, Batch, Outcome
 from tasks.devices.edits import guarded
-from tasks.drain import Tally, drain
-from tasks.events import WRITE_BACKOFF, about_pod, announce
+from tasks.drain import WRITE_BACKOFF, Tally, drain
+from tasks.events import about_pod, announce
 from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)
