@@ -13,6 +13,7 @@ from tests.chaos.checker.liveness import broken_layout, left_waiting
 from tests.chaos.checker.picture import MIGRATION, PERMIT, REQUESTED
 from tests.chaos.checker.safety import Checker
 from tests.chaos.harness import manifests
+from tests.devices import driver
 from tests.devices import objects as devices
 from tests.volumes import objects as volumes
 
@@ -35,10 +36,14 @@ def vm(use, permit, requested=None):
     return [made]
 
 
-def request(count, slots=None, arrived=(), name="job"):
-    made = manifests.request(name, "cpu-1", count)
+def request(count, slots=None, arrived=(), name="job", device=None):
+    """With a device it is one that books devices, and has that one unless it is ""."""
+    made = manifests.request(name, "cpu-1" if device is None else "gpu", count)
     if slots is not None:
-        record = {"sets": [{"slots": list(slots.items())}], "arrived": list(arrived)}
+        takes = (
+            [{"devices": [["c0", "", "", [["r0", devices.DRIVER, HERE, device, False]]]]}] if device else []
+        )
+        record = {"sets": [{"slots": [[*each, *takes] for each in slots.items()]}], "arrived": list(arrived)}
         made["status"] = {
             "conditions": [{"type": "Provisioned", "status": "True"}],
             "provisioningClassDetails": {
@@ -54,6 +59,13 @@ def consumer(node, host=None):
 
 def claim(name, device):
     return [manifests.device_claim(name) | {"status": {"allocation": devices.allocation(HERE, device)}}]
+
+
+def driven(name, *users):
+    """A claim to which a driver has given the one device of its node."""
+    allocation = {"availableOnNodes": driver.only(SAME_ZONE), "resourceHandles": [{"data": "gpu-0"}]}
+    status = {"allocation": allocation, "reservedFor": [{"uid": f"uid-{each}"} for each in users]}
+    return [manifests.driven_claim(name) | {"status": status}]
 
 
 def job(sort, *nodes, size=2):
@@ -112,9 +124,12 @@ def judged(history, nodes=(HERE, ELSEWHERE, SAME_ZONE)):
 
 
 HALF = pod("plain", "half", HERE)
+FULL = pod("plain", "full", HERE, "4")
 RUNNER = vm(1, 1) + placed(objects.runner_pod(vm(1, 1)[0]), HERE)
 CONSUMER = consumer(HERE)
 GPUS = [devices.resource_slice(HERE, 2)]
+BOOKABLE = [*GPUS, objects.pod_template("gpu", 1, **devices.from_template("gpu"))]
+BOOKED_GPU = request(1, {HERE: 1}, device="gpu-0")
 SHARED = [devices.resource_slice(HERE, [devices.shared("gpu-0")]), *claim("share-a", "gpu-0")]
 HALVED = [manifests.partitioned(HERE), *claim("a", "half-0")]
 # `job` moves its slot to a full node, and `other` makes way.
@@ -156,6 +171,23 @@ CLAIM = [volumes.claim("a")]
         (SHARED, claim("share-b", "gpu-0"), claim("whole", "gpu-0"), "overdraws the capacity"),
         (SHARED + claim("share-b", "gpu-0"), [], claim("share-c", "gpu-0"), "overdraws the capacity"),
         (HALVED, claim("b", "half-1"), claim("b", "whole"), "overdraws the counters"),
+        (BOOKABLE + BOOKED_GPU, claim("job-0", "gpu-0"), claim("b", "gpu-0"), "shares a device with job"),
+        (
+            BOOKABLE + claim("a", "gpu-0"),
+            request(1, {HERE: 1}, device="gpu-1"),
+            BOOKED_GPU,
+            "shares a device with a",
+        ),
+        (BOOKABLE, BOOKED_GPU, request(1, {HERE: 1}, device=""), "lacks a device"),
+        (SHARED[:1], claim("costly-share", "gpu-0"), claim("costly-misfit", "gpu-0"), "does not select"),
+        (
+            [],
+            driven("a", "a") + pod("device", "a", SAME_ZONE),
+            driven("a", "b") + pod("device", "a", SAME_ZONE),
+            "is not reserved for it",
+        ),
+        (driven("a"), [], driven("b"), "its driver cannot give"),
+        ([], job("gang-of-volcano", HERE, None), job("gang-of-volcano", HERE), "only 1 of its gang's 2"),
         ([], consumer(HERE, HERE), consumer(HERE, ELSEWHERE), "against its selector"),
         (BOOKED, request(1, {HERE: 1}), request(1, {HERE: 1}, name="new"), "is over: 5 of 4 cpu"),
         (
@@ -222,6 +254,13 @@ def test_what_is_given_twice_is_found_at_the_write_that_does_it(start, right, wr
         ([HALVED[0], *claim("a", "whole"), *WANTING], HALVED + WANTING, "pod b fits"),
         (HALF + job("gang", None, None, None, size=3), HALF + job("gang", None, None), "gang job fits"),
         (job("gang", None), job("gang", None, None), "gang job fits"),
+        (FULL + job("gang", None, None), FULL + job("gang-urgent", None, None), "gang job fits"),
+        (
+            BOOKABLE + claim("a", "gpu-0") + claim("b", "gpu-1") + request(1, device=""),
+            BOOKABLE + claim("a", "gpu-0") + request(1, device=""),
+            "lacks 1 slots",
+        ),
+        (WANTING[1:], [manifests.driven_claim("share"), *pod("share", "share")], "pod share fits"),
         (HALF + request(3) + consumer(None), CONSUMER[:1], "pod job-0 fits"),
         (migration("a"), migration("a", "Failed"), "was not deleted"),
         (HALF + request(3), HALF + request(2), "lacks 2 slots"),

@@ -20,6 +20,7 @@ def sandbox():
 def test_under_faults_every_negotiation_ends(sandbox, tmp_path):
     with staged(sandbox, tmp_path, seed=1, **QUICK) as stage:
         sandbox.client.create_all(manifests.with_two_claims(f"pair-{letter}") for letter in "abcde")
+        sandbox.client.create(manifests.job("gang-of-shares", "gang-of-shares", 2, None))
         outcome = play(stage, [FAULTS[name] for name in NAMES], 1, report=print)
     assert outcome.problems == [], f"the replicas' logs are in {tmp_path}"
     assert outcome.struck.keys() == set(NAMES)

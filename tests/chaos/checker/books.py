@@ -12,6 +12,10 @@ class Books(NamedTuple):
     """Of (holder, state, node, amounts). A slot's holder is its request, since a rebuild renames slots."""
     totals: dict
 
+    def keeps(self, size):
+        """Whether room of that size is kept for a replacement."""
+        return any((state, amounts) == ("kept", _frozen(size)) for _, state, _, amounts in self.holds)
+
 
 def read_books(redis, nodes, prefix="berth"):
     root = f"{prefix}:{redis.hget(f'{prefix}:epoch', 'id')}"
@@ -25,7 +29,8 @@ def read_books(redis, nodes, prefix="berth"):
         hold = json.loads(text.partition("\n")[0])
         if hold["state"] != "nominated":
             holder = key.rpartition("/")[0] or key
-            holds[holder, hold["state"], hold["node"], _frozen(_thousandths(hold["amounts"]))] += 1
+            state = "kept" if "kept" in hold else hold["state"]
+            holds[holder, state, hold["node"], _frozen(_thousandths(hold["amounts"]))] += 1
     return Books(holds, {node: _thousandths(each) for node, each in zip(nodes, used, strict=True) if each})
 
 

@@ -41,6 +41,10 @@ class Jobs:
         for name, run in self._runs.items():
             _follow(picture, picture.find("Job", name), run)
 
+    def excused(self):
+        """The names of those that may stay short of a pod."""
+        return [name for name, run in self._runs.items() if run.is_excused]
+
     def unfinished(self, picture):
         for name, run in self._runs.items():
             job = picture.find("Job", name)

@@ -99,8 +99,8 @@ def _gang_fits(picture, job, waiting, free):
 
 
 def _preemptible(picture, pod, node):
-    priority = pod["spec"].get("priority", 0)
-    lower = (each for each in picture.bound() if each["spec"].get("priority", 0) < priority)
+    priority = picture.priority(pod["spec"])
+    lower = (each for each in picture.bound() if picture.priority(each["spec"]) < priority)
     return sum((picture.size(each) for each in lower if node_of(each) == node), Counter())
 
 

@@ -227,7 +227,9 @@ def volume_claims_of(pod):
 
 
 def device_claims_of(pod):
-    return [each.get("source", each)["resourceClaimName"] for each in pod["spec"].get("resourceClaims", ())]
+    """One that is made from a template has the name of its pod."""
+    sources = (each.get("source", each) for each in pod["spec"].get("resourceClaims", ()))
+    return [each.get("resourceClaimName") or name_of(pod) for each in sources]
 
 
 def claimant_of(volume):

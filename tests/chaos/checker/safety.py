@@ -36,6 +36,10 @@ class Checker:
             picture = self._picture
             return [*self._room.unfinished(picture), *self._jobs.unfinished(picture), *left_behind(picture)]
 
+    def excused_jobs(self):
+        with self._lock:
+            return self._jobs.excused()
+
     def see(self, revision, key, new):
         picture, old = self._picture, self._stored.pop(key, None)
         with self._lock:

@@ -20,6 +20,7 @@ def chores(client, picture):
         _runners,
         _migrations,
         _claims,
+        _claim_statuses,
         _contexts,
         negotiate,
         _volumes,
@@ -129,11 +130,40 @@ def _claims(client, picture):
         ("ResourceClaim", read.device_claims_of, device_claim),
     )
     for kind, claims_of, make in sorts:
-        wanted = {name: namespace_of(pod) for pod in picture.all("Pod") for name in claims_of(pod)}
+        wanted = {name: pod for pod in picture.all("Pod") for name in claims_of(pod)}
         for name in sorted(wanted.keys() - picture.objects[kind].keys()):
-            yield partial(client.create, make(name) | {"metadata": {"name": name, "namespace": wanted[name]}})
+            yield partial(client.create, make(name) | {"metadata": _claim_metadata(name, wanted[name])})
         for name in sorted(picture.objects[kind].keys() - wanted.keys()):
             yield partial(_delete_claim, client, picture.find(kind, name))
+
+
+def _claim_metadata(name, pod):
+    owner = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "name": name_of(pod),
+        "uid": read.uid_of(pod),
+        "controller": True,
+    }
+    owners = [owner] if _templated(pod) else []
+    return {"name": name, "namespace": namespace_of(pod), "ownerReferences": owners}
+
+
+def _claim_statuses(client, picture):
+    for name, pod in picture.objects["Pod"].items():
+        if (
+            _templated(pod)
+            and picture.find("ResourceClaim", name)
+            and "resourceClaimStatuses" not in pod["status"]
+        ):
+            made = [{"name": own, "resourceClaimName": name} for own in _templated(pod)]
+            yield partial(client.patch_status, "Pod", name, {"resourceClaimStatuses": made})
+
+
+def _templated(pod):
+    """The pod's own names for the claims that are made from templates."""
+    entries = pod["spec"].get("resourceClaims", ())
+    return [each["name"] for each in entries if each.get("source", each).get("resourceClaimTemplateName")]
 
 
 def _contexts(client, picture):

@@ -151,9 +151,8 @@ class Load:
             self._remove([job for job in picture.all("Job") if name_of(job).startswith(_BRIEF)])
 
     def _add_slow_pod(self, picture):
-        if self._has_place(
-            picture, [pod for pod in _own(picture.all("Pod")) if namespace_of(pod) == SLOW], _MOST_SLOW
-        ):
+        pods = [pod for pod in _own(picture.all("Pod")) if namespace_of(pod) == SLOW]
+        if self._has_place(picture, pods, _MOST_SLOW):
             self._client.create(PODS[SLOW](self._name(SLOW), _fitting(picture, self._dice.choice(CPUS), 1)))
 
     def _add_costly_work(self, picture):
@@ -206,7 +205,7 @@ class Load:
             self._client.create(manifests.request(name, f"cpu-{cpu}", size))
 
     def _start_a_gang(self, picture):
-        """At once, and in the place of an earlier one of its sort, so that the load's own Jobs live on."""
+        """At once, and in the place of another of its sort, so that the load's own Jobs live on."""
         jobs = [job for job in picture.all("Job") if name_of(job).startswith(_BRIEF)]
         if self._has_place(picture, jobs, _MOST_JOBS):
             sort = self._dice.choice(("gang", "gang-in-a-zone", "gang-coscheduled", "gang-of-volcano"))
@@ -276,7 +275,7 @@ class Load:
         if not group:
             self._client.create(manifests.node_group())
         elif len(requests) >= _MOST_ORDERS:
-            if all(map(picture.slots, requests)) or self._dice.random() < 0.3:
+            if all(map(picture.slots, requests)) or self._dice.random() < 0.08:
                 for request in requests:
                     self._remove([request])
         elif not requests and read.size_of(group):
@@ -305,7 +304,7 @@ class Load:
                 kind, name, {"phase": "Succeeded" if roll < 0.15 else "Failed"}, namespace
             )
         else:
-            self._client.delete(kind, name, namespace, grace=30 if roll < 0.5 else 0)
+            self._client.delete(kind, name, namespace, grace=20 if roll < 0.5 else 0)
         return True
 
     def _name(self, sort):

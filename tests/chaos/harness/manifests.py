@@ -35,6 +35,7 @@ DEVICES = "devices"
 SLOW, COSTLY = "slow", "costly"
 """The namespaces of two tenants. The first one's Bindings meet a slow webhook."""
 _IN_GROUP, _IN_VOLCANO_GROUP = "scheduling.x-k8s.io/pod-group", "scheduling.k8s.io/group-name"
+_TEMPLATE = "resourceClaimTemplateName"
 _MAY_MIGRATE = "autoscaling.neon.tech/auto-migration-enabled"
 
 
@@ -75,6 +76,7 @@ def fixtures(negotiates):
         objects.pod_template(POOL, 2, nodeSelector={GROUP_LABEL: POOL}, tolerations=[{"key": POOL}]),
         objects.pod_template(COSTLY, "500m", namespace=COSTLY),
         *(map(driver.resource_class, ("gpu", UNLIMITED)) if negotiates else _published_devices()),
+        _as_a_template((driven_claim if negotiates else device_claim)("share")),
         volumes.storage_class(),
         priority_class(),
     ]
@@ -86,14 +88,18 @@ def _published_devices():
         partitioned(NODES[2]),
         *(devices.resource_slice(name, 1) for name in NODES[-3:]),
         devices.device_class(),
-        devices.claim_template(DEVICES),
-        objects.pod_template(DEVICES, LITTLE, **devices.from_template(DEVICES)),
+        _as_a_template(device_claim(DEVICES)),
+        objects.pod_template(DEVICES, LITTLE, **_claiming(DEVICES, by=_TEMPLATE)),
     ]
 
 
-def _claiming(*names):
+def _as_a_template(claim):
+    return claim | {"kind": "ResourceClaimTemplate", "spec": {"spec": claim["spec"]}}
+
+
+def _claiming(*names, by="resourceClaimName"):
     """In the forms of both 1.34 and 1.30. Each API server drops the field that it does not know."""
-    named = ({"resourceClaimName": name} for name in names)
+    named = ({by: name} for name in names)
     return {"resourceClaims": [{"name": f"c{at}", **each, "source": each} for at, each in enumerate(named)]}
 
 
@@ -164,8 +170,7 @@ def template_of(request):
 def consumer(request, spec, number, host=None):
     """`spec` is that of the request's template."""
     pod = objects.pod(f"{name_of(request)}-{number}", consumes=name_of(request))
-    claims = _claiming(name_of(pod)) if "resourceClaims" in spec else {}
-    return pod | {"spec": spec | claims | ({"nodeSelector": {HOST: host}} if host else {})}
+    return pod | {"spec": spec | ({"nodeSelector": {HOST: host}} if host else {})}
 
 
 def _gang(size, cpu, annotations=None, **options):
@@ -179,7 +184,7 @@ def _grouped(size, cpu, annotations=None, **options):
 JOBS = {
     "gang": lambda name, size, cpu: _gang(size, cpu),
     "gang-in-a-zone": lambda name, size, cpu: _gang(size, cpu, {TOPOLOGY: ZONE}),
-    "gang-of-shares": lambda name, size, cpu: _gang(size, LITTLE, **_claiming("unused")),
+    "gang-of-shares": lambda name, size, cpu: _gang(size, LITTLE, **_claiming("share", by=_TEMPLATE)),
     "gang-booked": lambda name, size, cpu: _gang(size, cpu, consumes=name),
     "gang-urgent": lambda name, size, cpu: _gang(size, cpu, priorityClassName=URGENT),
     "gang-slow": lambda name, size, cpu: _gang(size, cpu, namespace=SLOW),
@@ -205,15 +210,13 @@ def group_of(job):
 
 
 def member(job, number):
-    """The pod that a Job's controller makes. A claim has the name of its pod."""
+    """The pod that a Job's controller makes."""
     name, template = f"{name_of(job)}-{number}", job["spec"]["template"]
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name_of(job), "uid": uid_of(job)}
     labels, annotations = map(template["metadata"].get, ("labels", "annotations"))
     pod = objects.pod(name, namespace=namespace_of(job), labels=labels, annotations=annotations)
     pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
-    return pod | {
-        "spec": template["spec"] | (_claiming(name) if "resourceClaims" in template["spec"] else {})
-    }
+    return pod | {"spec": template["spec"]}
 
 
 def vm(name):

@@ -1,6 +1,7 @@
 """Puts a run together, and judges it."""
 
 import itertools
+import re
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -14,11 +15,11 @@ from berth_cli.sandbox.control_plane import Sandbox
 from tests.chaos.checker import history
 from tests.chaos.checker.books import differences, read_books, true_books
 from tests.chaos.checker.liveness import left_waiting
-from tests.chaos.checker.picture import name_of
+from tests.chaos.checker.picture import name_of, requests_of
 from tests.chaos.checker.safety import Checker
 from tests.chaos.harness import load
 from tests.chaos.harness.api_proxy import ApiProxy
-from tests.chaos.harness.controllers import chores
+from tests.chaos.harness.controllers import chores, delete
 from tests.chaos.harness.fleet import Fleet
 from tests.chaos.harness.redis_group import RedisGroup
 from tests.chaos.harness.traps import Loop, Traps
@@ -102,10 +103,19 @@ class Stage:
         if unanswered := self.load.repeat_unanswered(picture):
             return [f"{unanswered} agents have no answer to their shrink"]
         try:
-            wrong = differences(self.books(), true_books(picture), "the cluster")
-            return [*self.checker.unfinished(), *left_waiting(picture), *wrong]
+            books = self.books()
         except RedisError as error:
             return [f"the ledger cannot be read: {error}"]
+        waiting = list(left_waiting(picture))
+        self._give_up_stranded_jobs(picture, books, waiting)
+        return [*self.checker.unfinished(), *waiting, *differences(books, true_books(picture), "the cluster")]
+
+    def _give_up_stranded_jobs(self, picture, books, waiting):
+        """A Job that has lost part of its room keeps the rest for minutes. Its user deletes it instead."""
+        for name in self.checker.excused_jobs():
+            job, could_go_on = picture.find("Job", name), re.search(rf"\b{name}\b", " ".join(waiting))
+            if job and not could_go_on and books.keeps(requests_of(job["spec"]["template"]["spec"])):
+                delete(self.sandbox.client, job)
 
 
 @contextmanager
