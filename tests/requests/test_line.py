@@ -1,11 +1,16 @@
 """Who gets freed room: by priority, then age, and a large request is not starved."""
 
 import time
+from collections import Counter
+from itertools import groupby
 
 import orjson
 import pytest
 
 from berth.model.kinds import PODS, REQUESTS
+from berth.model.requests.request import Request
+from berth.policy.requests.starvation import period_of
+from berth.settings import Settings
 from berth_cli.sandbox.objects import node, pod
 
 HIGH = {
@@ -97,6 +102,30 @@ def test_of_two_starving_requests_only_the_first_keeps_room_and_then_the_second(
     for index in range(2):
         made.api.delete(PODS, f"old{index}")
     assert (kept(made.run()), made.state("first")) == ({"a": 3000}, ["CapacityIsFound"])
+
+
+@pytest.mark.parametrize(("wait", "keep"), [(300, 300), (3, 2), (10, 70)])
+def test_requests_that_starve_for_long_give_room_back_at_the_same_times(wait, keep):
+    settings, cycle = Settings(keep_room_after=wait, keep_room_for=keep), wait + keep
+    requests = [Request(uid="", namespace="", name="", created=at) for at in range(1, cycle, cycle // 5)]
+    keeping = [
+        sum(period_of(settings, each, now).keeps_room for each in requests)
+        for now in range(3 * cycle, 4 * cycle)
+    ]
+    assert Counter(keeping) == {0: wait, len(requests): keep}
+
+
+@pytest.mark.parametrize("created", range(1, 11))
+def test_each_period_says_when_it_ends_and_none_without_kept_room_is_short(created):
+    settings = Settings(keep_room_after=4, keep_room_for=6)
+    request = Request(uid="", namespace="", name="", created=created)
+    seconds = groupby(range(created, 80), lambda now: period_of(settings, request, now))
+    *periods, _ = [(period, list(times)) for period, times in seconds]
+    assert [period.keeps_room for period, _ in periods[:6]] == [False, True] * 3
+    assert [len(times) for _, times in periods[:2]] == [4, 6]
+    for period, times in periods:
+        assert period.ends == times[-1] + 1
+        assert len(times) <= 6 if period.keeps_room else 4 <= len(times) <= 8
 
 
 def test_no_room_is_kept_for_a_request_that_could_never_fit(office):

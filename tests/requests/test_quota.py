@@ -146,7 +146,7 @@ def message(desk, name):
 def test_a_request_past_its_quota_takes_no_room_and_is_woken_when_the_quota_grows(office):
     nodes = (node(f"n{at}", resources={GPU: 8}) for at in range(4))
     desk = office(*nodes, quota({f"requests.{GPU}": 8}), keep_room_after=1)
-    desk.ask("greedy", 4, template={"resources": {GPU: 8}}, age=600, parameters={"BookingSeconds": "86400"})
+    desk.ask("greedy", 4, template={"resources": {GPU: 8}}, age=100, parameters={"BookingSeconds": "86400"})
     desk.run()
     assert desk.request("greedy").condition("Provisioned").reason == "QuotaExceeded"
     assert f"requests.{GPU} is limited to 8" in message(desk, "greedy")
