@@ -15,7 +15,7 @@ from berth.placement.evictions import Evictions, stocks_for, takes_to_keep
 from berth.placement.filtering import Cause, Refusal, Verdict, filter_nodes, refusal_of
 from berth.placement.nominees import Nominees
 from berth.placement.placer import Decision, Placer
-from berth.placement.preemption.search import Candidate, Search, helpful_nodes, is_evictable
+from berth.placement.preemption.search import Candidate, Search, helpful_nodes, is_evictable, with_whole_gangs
 from berth.placement.profile import profile_of
 from berth.placement.registry import PREEMPTION
 from berth.placement.rule import Reason
@@ -138,7 +138,7 @@ class PreemptingPlacer(Placer):
     def _nominate(self, pod: Pod, candidate: Candidate) -> None:
         snapshot = self.snapshot
         displaced = displace(snapshot, pod, candidate.node)
-        victims = [each.id for each in candidate.victims + candidate.leaving]
+        victims = with_whole_gangs(snapshot, pod, (each.id for each in candidate.victims + candidate.leaving))
         nomination = preempting(
             pod, candidate.node, victims, takes_to_keep(snapshot, pod, candidate.node, victims)
         )

@@ -4,7 +4,7 @@ One pass over all nodes, with the amounts of all lower-priority pods taken off, 
 is filtered on its own only if such a pod affects a rule other than by its amounts, and evicting it may help.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from math import inf
@@ -21,7 +21,7 @@ from berth.placement.evictions import Evictions, stocks_for
 from berth.placement.filtering import Cause, Verdict, filter_nodes
 from berth.placement.gangs.gang import membership_of
 from berth.placement.nodes import NodeTable
-from berth.placement.nominees import HoldsByShape, room_for
+from berth.placement.nominees import HoldsByShape, Nominees, room_for
 from berth.placement.preemption.budgets import Budgets
 from berth.placement.preemption.sparing import Room, choose_victims, importance
 from berth.placement.preemption.victim_gangs import VictimGangs
@@ -100,6 +100,19 @@ def victim_gangs(snapshot: Snapshot, preemptor: Pod, leaving: Collection[str]) -
         return is_lower and not is_undeletable(snapshot, hold) and membership_of(hold.pod).key != own
 
     return VictimGangs(snapshot, leaving, may_go)
+
+
+def with_whole_gangs(snapshot: Snapshot, preemptor: Pod, victims: Iterable[str]) -> list[str]:
+    """Adds the rest of each gang that these leave short. Another preemptor chose it, but may not evict it."""
+    named, chosen, gangs = (
+        dict.fromkeys(victims),
+        snapshot.view(Nominees).victims,
+        victim_gangs(snapshot, preemptor, ()),
+    )
+    for gang, lost in gangs.grouped(snapshot.holds[uid] for uid in named if uid in snapshot.holds).items():
+        if gang.may_go_whole and not gang.can_lose(lost):
+            named |= dict.fromkeys(gang.members.keys() & chosen.keys())
+    return list(named)
 
 
 class Candidate(NamedTuple):

@@ -27,6 +27,7 @@ from berth.placement.preemption.search import (
     is_evictable,
     is_undeletable,
     victim_gangs,
+    with_whole_gangs,
 )
 from berth.placement.preemption.sparing import Room, choose_victims
 from berth.placement.preemption.victim_gangs import VictimGangs
@@ -116,7 +117,8 @@ class VictimSearch:
         if not (found := self.on_nodes(nodes, victims) or self._planned(victims)):
             found, fewer = first, holds
         violations = len(budgets.broken_by(hold for hold in fewer.values() if not hold.kept))
-        return found._replace(victims=named | fewer.keys(), violations=violations)
+        victims = set(with_whole_gangs(snapshot, self._preemptor, named | fewer.keys()))
+        return found._replace(victims=victims, violations=violations)
 
     def _fewest(self, steps: list[Step], gone: set[str]) -> dict[str, Hold] | None:
         """The last of the shortest run of steps that will do is needed. The rest are bisected again."""

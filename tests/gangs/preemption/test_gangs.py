@@ -234,3 +234,18 @@ def test_a_gang_that_is_half_evicted_goes_whole(office, mishap):
     assert office.retry_preemptions().victims() >= {"x-2", "x-3"}
     assert office.stop().gpus() == (0 if "deleted" in mishap else 2)
     assert sum(each.reason == "Evicted" for each in read_history(office.desk.store)) >= 2
+
+
+@pytest.mark.parametrize("second", ["pod", "gang"])
+@pytest.mark.parametrize(("minimum", "lost"), [(3, 3), (2, 1)], ids=["at its minimum", "with one to spare"])
+def test_a_preemptor_that_shares_a_victim_gang_leaves_no_part_if_the_other_goes(
+    office, second, minimum, lost
+):
+    office = office(gpu_node("a", 4), gpu_node("b", 2), *running("low", "aab", minimum, gpus=2))
+    office.api.refusals = {("GET", f"low-{at}"): 503 for at in range(3)}
+    office.run(gpu_pod("first", 4, **HIGH))
+    office.run(*gang("second", 2, **HIGH) if second == "gang" else [gpu_pod("second", 2, **HIGH)])
+    assert (set(office.nominated().values()), office.victims()) == ({"a", "b"}, set())
+
+    office.delete("first").api.refusals.clear()
+    assert losses(office.retry_preemptions()) == {"low": lost}
