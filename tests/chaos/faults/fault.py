@@ -11,7 +11,7 @@ from tests.chaos.harness.stage import LEASE
 REDIS, BELLS, API, OBJECTS, EPOCH = "redis", "bells", "api", "objects", "epoch"
 
 PAST_LEASES = LEASE + 1.5
-_TIMEOUT = 15
+_TIMEOUT = 11
 """Long enough for Berth to get over another fault of the round, which the round must wait for anyway."""
 
 
