@@ -1,12 +1,14 @@
 """A booking promises room, not nodes: slots make way for pinned consumers, and for each other."""
 
+import json
 import random
 from collections import Counter
 
 import pytest
 
 from berth.model.kinds import NODES, PODS
-from berth_cli.sandbox.objects import HOST, node, pod, pod_template
+from berth.model.vm import ANNOTATIONS
+from berth_cli.sandbox.objects import HOST, node, pod, pod_template, runner_pod, vm
 from tasks.requests.cycle import answer_requests
 from tests.requests.helpers import answer, ask
 from tests.requests.test_replacements import end, member, train
@@ -86,6 +88,17 @@ def test_a_slot_follows_its_pod_into_room_that_is_kept_for_a_starving_request(of
     made.ask("starving", 2, age=301)
     assert made.run(node("n1", cpu=1)).desk.snapshot().nominations
     assert made.run(pinned("p", "r0", "n1")).node_of("p") == "n1"
+
+
+@pytest.mark.parametrize("grows_on", ["n0", "n1"])
+def test_slots_change_places_beside_a_vm_that_waits_to_grow(office, grows_on):
+    made = one_on_each(office, [{}, {}])
+    cpus = {"unit": 1, "permit": 1, "requested": 4}
+    wish = {ANNOTATIONS[each]: json.dumps({"vCPUs": cpus[each], "mem": "1Gi"}) for each in cpus}
+    machine = made.api.put(vm("db", 1, max_cpu=4, autoscaling=True, annotations=wish))
+    made.api.put(node(grows_on, cpu=2))
+    assert made.run(runner_pod(machine, node=grows_on)).desk.snapshot().nominations
+    assert (made.run(pinned("p", "r0", "n1")).node_of("p"), layout(made, 2)) == ("n1", [0])
 
 
 def test_a_kept_slot_that_is_larger_than_its_set_makes_way_with_all_its_room(office):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from berth.model.cures import PLACED
-from berth.model.hold import Hold
+from berth.model.hold import Hold, is_growth
 from berth.model.kinds import REQUESTS
 from berth.model.pod import Pod
 from berth.model.requests.booking import OPEN, Booking, PodSet, Slot, request_of, slot_id, slot_name, stand_in
@@ -72,9 +72,9 @@ def moves_for_lost(
 
 @contextmanager
 def _without_kept_room(snapshot: Snapshot) -> Iterator[None]:
-    """Booked slots may move into the room that is kept for requests that still wait."""
+    """Booked slots may move into the room that is kept for requests that still wait, or for VMs to grow."""
     with snapshot.what_if():
-        for hold in kept_room(snapshot):
+        for hold in (*kept_room(snapshot), *filter(is_growth, snapshot.nominations.values())):
             snapshot.drop_hold(hold.id)
         yield
 
