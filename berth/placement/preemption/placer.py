@@ -137,8 +137,9 @@ class PreemptingPlacer(Placer):
 
     def _nominate(self, pod: Pod, candidate: Candidate) -> None:
         snapshot = self.snapshot
-        displaced = displace(snapshot, pod, candidate.node)
+        # Before any nomination is displaced, since its victims count too.
         victims = with_whole_gangs(snapshot, pod, (each.id for each in candidate.victims + candidate.leaving))
+        displaced = displace(snapshot, pod, candidate.node)
         nomination = preempting(
             pod, candidate.node, victims, takes_to_keep(snapshot, pod, candidate.node, victims)
         )

@@ -15,7 +15,7 @@ import numpy as np
 from berth.model.cures import BOUND, GANGS, RELEASED
 from berth.model.hold import Hold, HoldState
 from berth.model.pod import Pod
-from berth.model.victims import undeletable_id
+from berth.model.victims import undeletable_id, victims_of
 from berth.placement.arrays import Counts, Mask, Totals
 from berth.placement.evictions import Evictions, stocks_for
 from berth.placement.filtering import Cause, Verdict, filter_nodes
@@ -110,8 +110,13 @@ def with_whole_gangs(snapshot: Snapshot, preemptor: Pod, victims: Iterable[str])
         victim_gangs(snapshot, preemptor, ()),
     )
     for gang, lost in gangs.grouped(snapshot.holds[uid] for uid in named if uid in snapshot.holds).items():
-        if gang.may_go_whole and not gang.can_lose(lost):
-            named |= dict.fromkeys(gang.members.keys() & chosen.keys())
+        if not gang.may_go_whole or not (rest := gang.members.keys() & chosen.keys()):
+            continue
+        # A preemptor that names only some members counts on the same spare ones.
+        parts = (rest.intersection(victims_of(each)) for each in snapshot.nominations.values())
+        gone = {hold.id for hold in lost}.union(*(part for part in parts if len(part) < len(gang.members)))
+        if not gang.can_lose([gang.members[uid] for uid in gone]):
+            named |= dict.fromkeys(rest)
     return list(named)
 
 

@@ -249,3 +249,24 @@ def test_a_preemptor_that_shares_a_victim_gang_leaves_no_part_if_the_other_goes(
 
     office.delete("first").api.refusals.clear()
     assert losses(office.retry_preemptions()) == {"low": lost}
+
+
+def test_a_preemptor_that_displaces_another_evicts_the_rest_of_its_victim_gang(office):
+    office = office(gpu_node("a", 2), gpu_node("b", 2), *running("low", "ab", 2, gpus=2))
+    office.api.refusals = {("GET", f"low-{at}"): 503 for at in range(2)}
+    office.run(gpu_pod("first", 2, nodeSelector={HOST: "a"}, **HIGH))
+    office.run(gpu_pod("second", 2, nodeSelector={HOST: "a"}, priority=HIGH["priority"] + 1))
+
+    office.api.refusals.clear()
+    assert losses(office.retry_preemptions()) == {"low": 2}
+
+
+def test_two_preemptors_do_not_both_count_on_a_gangs_one_spare_member(office):
+    nodes = gpu_node("a", 4), gpu_node("b", 2), gpu_node("c", 2)
+    office = office(*nodes, *running("low", "aabc", 3, gpus=2))
+    office.api.refusals = {("GET", f"low-{at}"): 503 for at in range(4)}
+    for name, gpus in ("first", 4), ("second", 2), ("third", 2):
+        office.run(gpu_pod(name, gpus, **HIGH))
+
+    office.delete("first").api.refusals.clear()
+    assert losses(office.retry_preemptions()) == {"low": 4}
