@@ -90,15 +90,30 @@ def test_a_slot_follows_its_pod_into_room_that_is_kept_for_a_starving_request(of
     assert made.run(pinned("p", "r0", "n1")).node_of("p") == "n1"
 
 
+def growing_vm(made, on, size, **options):
+    cpus = {"unit": size, "permit": size, "requested": 4}
+    wish = {ANNOTATIONS[each]: json.dumps({"vCPUs": cpus[each], "mem": "1Gi"}) for each in cpus}
+    machine = made.api.put(vm("db", size, max_cpu=4, autoscaling=True, annotations=wish))
+    runner = runner_pod(machine, node=on)
+    runner["spec"] |= options
+    return runner
+
+
 @pytest.mark.parametrize("grows_on", ["n0", "n1"])
 def test_slots_change_places_beside_a_vm_that_waits_to_grow(office, grows_on):
     made = one_on_each(office, [{}, {}])
-    cpus = {"unit": 1, "permit": 1, "requested": 4}
-    wish = {ANNOTATIONS[each]: json.dumps({"vCPUs": cpus[each], "mem": "1Gi"}) for each in cpus}
-    machine = made.api.put(vm("db", 1, max_cpu=4, autoscaling=True, annotations=wish))
     made.api.put(node(grows_on, cpu=2))
-    assert made.run(runner_pod(machine, node=grows_on)).desk.snapshot().nominations
+    assert made.run(growing_vm(made, grows_on, 1)).desk.snapshot().nominations
     assert (made.run(pinned("p", "r0", "n1")).node_of("p"), layout(made, 2)) == ("n1", [0])
+
+
+@pytest.mark.parametrize(("busy", "goes_to"), [(7, 3), (8, 2)], ids=["other room", "no other room"])
+def test_a_slot_enters_room_that_a_vm_has_gathered_only_if_it_must(office, busy, goes_to):
+    made = one_on_each(office, [{}, among("n1", "n2", "n3")])
+    made.api.put(node("n2", cpu=3))
+    made.run(growing_vm(made, "n2", 2, priority=1000))
+    made.run(node("n3", cpu=8), pod("busy", busy, node="n3"))
+    assert (made.run(pinned("p", "r0", "n1")).node_of("p"), layout(made, 2)) == ("n1", [goes_to])
 
 
 def test_a_kept_slot_that_is_larger_than_its_set_makes_way_with_all_its_room(office):

@@ -5,8 +5,7 @@ that still fits, and places the others anew. A booking that then lacks room goes
 with more slots taken out of the nodes that it could use. So a chain or a cycle grows by one booking a round.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
@@ -53,30 +52,39 @@ class Move(NamedTuple):
 
 def moves_for_consumers(snapshot: Snapshot, read: ReadBookings, pods: Sequence[Pod]) -> list[Move] | None:
     """The moves after which each of these pods has a slot on a node that it can use."""
-    search, alike = _Search(snapshot, read), dict[str, list[Pod]]()
+    alike = dict[str, list[Pod]]()
     for pod in pods:
         alike.setdefault(pod.shape.key, []).append(pod)
-    with _without_kept_room(snapshot):
+
+    def find() -> list[Move] | None:
+        search = _Search(snapshot, read)
         return search.run() if all(search.pin(each[0], len(each)) for each in alike.values()) else None
+
+    return _sparing_kept_room(snapshot, find)
 
 
 def moves_for_lost(
     snapshot: Snapshot, read: ReadBookings, request: Request, booking: Booking, lost: Sequence[Slot]
 ) -> list[Move] | None:
     """The moves after which these slots have room again."""
-    search = _Search(snapshot, read)
-    with _without_kept_room(snapshot):
+
+    def find() -> list[Move] | None:
+        search = _Search(snapshot, read)
         search.replace(request, booking, lost)
         return search.run()
 
+    return _sparing_kept_room(snapshot, find)
 
-@contextmanager
-def _without_kept_room(snapshot: Snapshot) -> Iterator[None]:
-    """Booked slots may move into the room that is kept for requests that still wait, or for VMs to grow."""
+
+def _sparing_kept_room(snapshot: Snapshot, find: Callable[[], list[Move] | None]) -> list[Move] | None:
+    """Slots enter room that is kept for waiting requests, or for VMs to grow, only if no other will do."""
+    kept = [*kept_room(snapshot), *filter(is_growth, snapshot.nominations.values())]
+    if (moves := find()) or not kept:
+        return moves
     with snapshot.what_if():
-        for hold in (*kept_room(snapshot), *filter(is_growth, snapshot.nominations.values())):
+        for hold in kept:
             snapshot.drop_hold(hold.id)
-        yield
+        return find()
 
 
 @dataclass(eq=False)
