@@ -80,14 +80,18 @@ def test_a_preemptor_is_woken_for_a_victim_that_was_still_being_bound_at_the_rel
     assert [each.pod.name for each in office.run().desk.snapshot().nominations.values()] == ["urgent"]
 
 
+@pytest.mark.parametrize("gate", ["long open", "just opened"])
 @pytest.mark.parametrize(("change", "may_grow"), [("placement", True), ("release", False)])
-def test_growth_waits_for_freed_room_to_be_offered_but_not_for_placements(redis, change, may_grow):
+def test_growth_waits_for_freed_room_to_be_offered_but_not_for_placements(redis, change, may_grow, gate):
     office = Office(redis, node("a", 8), running("leaving", 1))
     machine = office.api.put(vm("db", 1, max_cpu=4, autoscaling=True))
     office.run(runner_pod(machine, "runner", node="a"), aged(10, pod("lonely", **near(term("absent")))))
     office.api.put(running("other", 1)) if change == "placement" else free(office, "leaving")
     office.deliver()
     store, size = office.desk.store, {"cpu": 2000, "memory": 2**30}
+    if gate == "just opened":
+        shut = (redis.time()[0] + 60) * 1000  # ahead, so that a slow test is no silence
+        redis.hset(store.key("progress"), mapping={"decide": 1, "cured": 1, "shut": shut})
     account = permits.read_runner(store, "default/runner").account
     assert bool(permits.book(store, account, Grant(size, size, size, size), None)) == may_grow
 
