@@ -303,6 +303,13 @@ def test_kept_room_survives_the_loss_of_redis(running, order, is_recorded):
     assert (made.node_of("r"), made.node_of("stranger")) == ("a", None)
 
 
+def test_room_of_a_pod_that_succeeded_while_redis_was_away_is_freed_once_its_job_counts_it(running):
+    made = end(running(train()), "p", "Succeeded")
+    made.rebuild()
+    assert (made.run().slots(), made.node_of("stranger")) == ({"a": 1}, None)
+    assert (made.run(train(status={"succeeded": 1})).slots(), made.node_of("stranger")) == ({}, "a")
+
+
 def test_a_rebuild_does_not_revive_room_that_was_handed_on(running):
     made = running(train(), kind="PyTorchJob", booking_record_delay=600)
     assert end(made, "p", "Succeeded").run().node_of("stranger") == "a"

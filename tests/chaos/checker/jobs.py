@@ -112,4 +112,4 @@ def _running(picture, job):
 
 
 def _started(picture, job):
-    return sum(read.is_running(pod) or read.phase_of(pod) == "Succeeded" for pod in picture.pods_of(job))
+    return len(list(_running(picture, job))) + picture.succeeded(job)

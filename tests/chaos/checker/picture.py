@@ -71,6 +71,11 @@ class Picture:
     def pods_of(self, job):
         return [pod for pod in self.all("Pod") if job_of(pod) == job]
 
+    def succeeded(self, job):
+        """How many of its pods have. One that its status counts may have been deleted since."""
+        there = sum(phase_of(pod) == "Succeeded" and not is_leaving(pod) for pod in self.pods_of(job))
+        return max(there, self.find("Job", job).get("status", {}).get("succeeded", 0))
+
     def priority(self, spec):
         """Of a pod or a template."""
         named = self.find("PriorityClass", spec.get("priorityClassName"))

@@ -45,7 +45,13 @@ def _pods(client, picture):
 def _jobs(client, picture):
     """A pod is replaced once it is gone, so others have a moment in which to take its room."""
     for name, job in picture.objects["Job"].items():
-        if lacking := job["spec"]["parallelism"] - len(picture.pods_of(name)):
+        # After a loss of Redis, only this count tells Berth that a pod left for good.
+        if (succeeded := picture.succeeded(name)) > job["status"].get("succeeded", 0):
+            yield partial(client.patch_status, "Job", name, {"succeeded": succeeded}, namespace_of(job))
+        others = sum(
+            read.phase_of(pod) != "Succeeded" or read.is_leaving(pod) for pod in picture.pods_of(name)
+        )
+        if (lacking := job["spec"]["parallelism"] - succeeded - others) > 0:
             yield partial(create_members, client, job, picture.created[name], lacking)
     for name, request in picture.objects["ProvisioningRequest"].items():
         if "booked" in name and not picture.find("Job", name):
