@@ -21,7 +21,7 @@ from berth.model.requests.admission import Absent
 from berth.model.requests.booking import empty_slots, stand_in
 from berth.model.requests.order import Order, open_order, order_in, pending_order, with_order
 from berth.model.requests.request import Request
-from berth.placement.bookings.arrivals import ARRIVED, Waiting, arrivals, unwanted
+from berth.placement.bookings.arrivals import ARRIVED, Waiting, arrivals, has_lost_nodes, unwanted
 from berth.placement.bookings.index import Slots
 from berth.placement.bookings.pod_sets import Unbuildable, pod_sets_of
 from berth.policy import history
@@ -29,7 +29,7 @@ from berth.policy.requests.quota import has_quota, over_quota
 from berth.policy.requests.status import Status
 from berth.policy.requests.terms import may_order, serves
 from berth.policy.scale_up.journal import Receipt
-from berth.policy.scale_up.outcome import next_try
+from berth.policy.scale_up.outcome import next_try, withdrawn
 from state import queue
 from state.bookings import read_bookings
 from state.history import record
@@ -114,14 +114,15 @@ def _survey(runtime: Runtime, provider: Provider) -> float:
                 due = min(due, rested)
             else:
                 work.append((request.uid, request.namespace, order.state))
-    for demand in demands:
-        if not provider.is_placed(demand):
-            work.append(
-                (demand.request.uid, demand.request.namespace, f"{demand.order.id} {len(demand.roomless)}")
-            )
     # Nobody is to land on a node that is about to be taken back.
     if not (ended and provider.resizes):
         _open_to_all(runtime, _spare(runtime, ordering, demands, now))
+    for demand in demands:
+        request, order = demand.request, demand.order
+        if not provider.is_placed(demand):
+            work.append((request.uid, request.namespace, f"{order.id} {len(demand.roomless)}"))
+        elif _is_short(runtime, provider, demand):
+            work.append((request.uid, request.namespace, f"{order.id} short"))
 
     # An item that is backing off is woken only if there is something new to do.
     digests: dict[tuple[str, str], str] = {}
@@ -161,6 +162,17 @@ def _demands(runtime: Runtime, requests: Sequence[Request]) -> list[Demand]:
     return demands
 
 
+def _is_short(runtime: Runtime, provider: Provider, demand: Demand) -> bool:
+    """Whether a placed order waits in vain. Nodes do not say who ordered them, so another may get them."""
+    members = provider.all_nodes()
+    return bool(members) and has_lost_nodes(runtime.catch_up(), _waiting(demand), members)
+
+
+def _waiting(demand: Demand) -> Waiting:
+    pods = [stand_in(demand.request, demand.sets[slot.set].shape, slot.name) for slot in demand.roomless]
+    return Waiting(demand.request.uid, demand.order, pods)
+
+
 def _booked(runtime: Runtime) -> Booked:
     if runtime.settings.provider != "placeholders":
         return []
@@ -182,15 +194,7 @@ def _spare(runtime: Runtime, ordering: Sequence[Request], demands: Sequence[Dema
     """The new nodes that no order keeps. None while it is not known what some order lacks."""
     if len(demands) < len(ordering):
         return []
-    waiting = [
-        Waiting(
-            each.request.uid,
-            each.order,
-            [stand_in(each.request, each.sets[slot.set].shape, slot.name) for slot in each.roomless],
-        )
-        for each in demands
-    ]
-    return unwanted(runtime.snapshot, waiting, now)
+    return unwanted(runtime.snapshot, map(_waiting, demands), now)
 
 
 def _open_to_all(runtime: Runtime, nodes: Sequence[str]) -> None:
@@ -222,6 +226,8 @@ def _carry_out(runtime: Runtime, provider: Provider, item: Item, tally: Tally) -
         if _must_wait_for_quota(runtime, request):
             return provider.now + _UNSETTLED_SECONDS
         tally["orders placed"] += _place(runtime, provider, demands[0])
+    elif demands and _is_short(runtime, provider, demands[0]):
+        _rewrite(runtime, request, withdrawn(order), provider.now)
     return None
 
 

@@ -8,8 +8,9 @@ from berth.model.kinds import NODES, REQUESTS
 from berth.model.requests.order import open_order
 from berth.placement.bookings.arrivals import arrivals
 from berth_cli.sandbox.objects import ZONE, node, pod
+from state.queue import ORDER_QUEUE, offer
 from tests.requests.helpers import KIND, QUICK_REBUILD, answer, recorded, refused
-from tests.scale_up.helpers import ask, at_rest
+from tests.scale_up.helpers import ask, at_rest, order
 from tests.support.waiting import eventually
 
 CAPI = {"provider": "cluster-api"}
@@ -125,6 +126,81 @@ def test_an_order_whose_share_spans_two_zones_takes_another_arrival(cluster, ber
     deliver(cluster, berth, node("n0", zone="b"), node("n1", zone="a"), node("n2", zone="a"))
     answer(cluster, "close")
     assert recorded(cluster, "close") == {"n1": 1, "n2": 1}
+
+
+def overtake(cluster, berth, capi, cpu=4):
+    """An order that is stated and never placed gets the node that came for another."""
+    with berth.holding("orders"):
+        ask(cluster, "urgent", 1, cpu, template={"priorityClassName": "system-cluster-critical"})
+        eventually(lambda: any(each.name == "urgent" and open_order(each) for each in requests_in(berth)))
+        capi.machine("workers", "n0")
+        answer(cluster, "urgent")
+
+
+def test_an_order_whose_node_went_to_one_that_was_never_placed_orders_again(cluster, berth, capi):
+    capi.group("workers")
+    berth.start(**CAPI)
+    place_order(cluster, berth, "placed", 1)
+    first = order(cluster, "placed")["id"]
+    overtake(cluster, berth, capi)
+    eventually(lambda: order(cluster, "placed").get("id", first) != first and capi.size("workers") == 2)
+    capi.machine("workers", "n1")
+    answer(cluster, "placed")
+    assert (recorded(cluster, "urgent"), recorded(cluster, "placed")) == ({"n0": 1}, {"n1": 1})
+    assert not capi.doomed()
+
+
+@pytest.mark.parametrize("own", ["absent", "unregistered", "starting", "odd"])
+def test_an_order_stays_while_its_own_node_may_still_serve(cluster, berth, capi, own):
+    capi.group("workers", **{"gpu-count": "4"})
+    berth.start(**CAPI)
+    for name in ("first", "second"):
+        place_order(cluster, berth, name, 1, template={"resources": {GPU: 4}})
+    before = order(cluster, "second")
+    if own != "absent":
+        shape = {"cpu": 1} if own == "odd" else {}
+        capi.machine("workers", "n1", registered=own != "unregistered", **shape)
+    capi.machine("workers", "n0", resources={GPU: 4})
+    answer(cluster, "first")
+    eventually(lambda: len(capi.journal("workers")["orders"]) == 1 and "n0" not in kept(berth))
+    at_rest(berth)
+    assert (order(cluster, "second"), capi.size("workers")) == (before, 2)
+
+
+def look_again(berth):
+    offer(berth.host.store(), ORDER_QUEUE, woken=["all"])
+    berth.wait_idle("orders")
+
+
+@pytest.mark.parametrize("hope", ["the rest suffice", "another group grows"])
+def test_an_order_that_lost_a_node_stays_while_others_may_do(cluster, berth, capi, hope):
+    capi.group("workers")
+    if hope == "another group grows":
+        capi.group("twins", size=1, largest=1)
+    berth.start(**CAPI)
+    place_order(cluster, berth, "placed", 5, 1)
+    before = order(cluster, "placed")
+    overtake(cluster, berth, capi, 1 if hope == "the rest suffice" else 4)
+    with berth.holding("requests"):
+        capi.machine("workers", "n1")
+        eventually(lambda: kept(berth) == {"n1"})
+        look_again(berth)
+        assert order(cluster, "placed") == before
+
+
+def test_a_node_that_was_opened_to_all_and_that_nobody_took_is_not_lost(cluster, berth, capi):
+    capi.group("workers", labels="pool=train")
+    berth.start(**CAPI)
+    place_order(cluster, berth, "train", 1, template={"nodeSelector": {"pool": "train"}})
+    before = order(cluster, "train")
+    with berth.holding("requests"):
+        capi.machine("workers", "n0")
+        eventually(lambda: "n0" in berth.snapshot().nodes.row_of and not kept(berth))
+        cluster.patch("Node", "n0", {"metadata": {"labels": {"pool": "train"}}})
+        eventually(lambda: "pool" in berth.snapshot().objects(NODES)["n0"].labels)
+        look_again(berth)
+        assert order(cluster, "train") == before
+    answer(cluster, "train")
 
 
 def test_what_is_taken_back_for_one_order_is_not_what_another_keeps(cluster, berth, capi):

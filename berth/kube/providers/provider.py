@@ -65,6 +65,10 @@ class Provider(ABC):
     @abstractmethod
     def is_placed(self, demand: Demand) -> bool: ...
 
+    def all_nodes(self) -> dict[str, list[str]]:
+        """The names of each group's nodes. Nothing while any are yet to come, or if it cannot tell."""
+        return {}
+
     @abstractmethod
     def place(self, demand: Demand) -> Order | None:
         """Carries the order out. If it cannot as written, gives what the status must say first."""

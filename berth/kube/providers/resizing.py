@@ -84,6 +84,12 @@ class Resizing(Provider):
     def is_placed(self, demand: Demand) -> bool:
         return all(self._has(line.group, demand.receipt) for line in demand.order.groups)
 
+    def all_nodes(self) -> dict[str, list[str]]:
+        groups = [group for group in self.by_name.values() if group.is_own]
+        nodes = {group.name: [each.node for each in group.members if each.node] for group in groups}
+        is_growing = any(group.journal.move or len(nodes[group.name]) < group.size for group in groups)
+        return {} if is_growing else nodes
+
     def place(self, demand: Demand) -> Order | None:
         order, receipt = demand.order, demand.receipt
         if not order.groups or not all(self._is_own(line.group) for line in order.groups):

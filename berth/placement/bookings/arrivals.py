@@ -4,7 +4,8 @@ The ledger keeps each from everyone, by a nomination that is made in the step th
 requests that wait for nodes see past it. It is released once no order has a use for the node.
 """
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
@@ -94,6 +95,27 @@ def unwanted(snapshot: Snapshot, waiting: Iterable[Waiting], now: float) -> list
     return [node.name for node in spare]
 
 
+def has_lost_nodes(snapshot: Snapshot, waiting: Waiting, members: Mapping[str, Sequence[str]]) -> bool:
+    """Whether other work has got new nodes of the order's groups, and the rest cannot hold its pods.
+
+    `members` are all the nodes that each group is to have. In doubt, the order is left to its deadline.
+    """
+    order, nodes = waiting.order, snapshot.objects(NODES)
+    names = {name for line in order.groups for name in members.get(line.group, ())}
+    if not names <= nodes.keys():
+        return False
+    new = {name for name in names if nodes[name].created >= order.created}
+    held = {node.name for node in arrivals(snapshot) if order.resembles(node)}
+    lost = {name for name in new - held if _has_others_work(snapshot, name, waiting.uid)}
+    # One that does not resemble the order may have yet to report its devices.
+    if not lost or len((new | held) - lost) >= order.count or not all(order.resembles(nodes[n]) for n in new):
+        return False
+    needed, rows = Counter[str](), snapshot.nodes.named(new | held)
+    for pod in waiting.pods:
+        needed.update(pod.shape.requests)
+    return any(snapshot.nodes.free(name)[rows].clip(0).sum() < amount for name, amount in needed.items())
+
+
 def ready_nodes(snapshot: Snapshot) -> Mask:
     return snapshot.nodes.column("ready", lambda node: node.ready or None).among([True])
 
@@ -155,6 +177,14 @@ def _bookers(snapshot: Snapshot, node: Node) -> set[str]:
     """The UIDs of the requests with a slot there."""
     holds = snapshot.holds_at.get(snapshot.nodes.row_of[node.name], {})
     return {request_of(hold_id) for hold_id in holds if hold_id.startswith((OPEN, SPENT))}
+
+
+def _has_others_work(snapshot: Snapshot, node: str, uid: str) -> bool:
+    holds = snapshot.holds_at.get(snapshot.nodes.row_of[node], {}).values()
+    return any(
+        request_of(hold.id) != uid if hold.id.startswith((OPEN, SPENT)) else not hold.pod.shape.daemon
+        for hold in holds
+    )
 
 
 def _distance(node: Node, line: Line) -> tuple[int, float]:
