@@ -26,7 +26,9 @@ class Health(Status):
 
 def read_health(store: Store) -> Health:
     status, processes = read_status(store), read_processes(store)
-    waiting_for = status.waiting_for() if status.replicas else ["a replica: none is running"]
+    # A new epoch knows no replica until one has looked at the Lease.
+    is_starting = not status.gate_open and any(each.role == "watcher" for each in processes)
+    waiting_for = status.waiting_for() if status.replicas or is_starting else ["a replica: none is running"]
     if not waiting_for and not status.may_write:
         waiting_for = [status.troubles.get("lease", "the Lease")]
     stalls = [each for each in status.stalls() if each not in waiting_for] if status.replicas else []
