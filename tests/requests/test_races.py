@@ -117,8 +117,14 @@ class Story:
         assert all(office.cpu(name) <= CPU // 1000 for name in NAMES)
         assert not any(key.startswith(SPENT) for key in snapshot.holds)
         open_nodes = [name for name, each in snapshot.objects(NODES).items() if not each.unschedulable]
-        assert promised.keys() <= set(open_nodes)
         free = [CPU // 1000 - int(office.cpu(name)) for name in open_nodes]
+        for asked, booking in self.promises():
+            places = [*booking.slots, *(seat for seat, _ in booking.vacant)]
+            if lost := [each for each in places if each.node and each.node not in open_nodes]:
+                # They wait on their node for a while, if no other has room for them.
+                largest = max(booking.sets[each.set].shape.requests["cpu"] for each in lost) // 1000
+                assert asked.since("BookingDegraded")
+                assert sum(each // largest for each in free) < len(lost), "they could move"
         for asked in map(Request.cut, self.api.all(REQUESTS)):
             if not asked.since("Provisioned"):
                 counts = dict(asked.pod_sets)
