@@ -7,6 +7,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 # Tests start Berth hundreds of times. With this set, each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
+# The order of sets decides ties, so a seeded test repeats itself only with this seed too.
+PYTEST := PYTHONHASHSEED=$(or $(PYTHONHASHSEED),0) $(BIN)/pytest
 
 .PHONY: help sandbox demo test quick lint chaos kueue containers bench installed ci
 
@@ -21,7 +23,7 @@ demo: .venv/sandbox.done ## run Berth and a workload on a local control plane
 
 # Many tests wait for leases and servers, so three processes keep two cores busy.
 test: lint ## lint, check types and layers, and run every test
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(PYTEST) --numprocesses 3 --dist loadfile $(ARGS)
 
 SLOW := ask/test_against_the_scheduler.py ask/test_operators.py ask/test_why_waits.py benchmarks \
 	cli/test_watchdog.py deploy/test_chart.py devices/test_rule.py gangs kube/test_logins.py \
@@ -33,7 +35,7 @@ SLOW := ask/test_against_the_scheduler.py ask/test_operators.py ask/test_why_wai
 	state/test_ingest_bounds.py state/test_invariants.py
 
 quick: .venv/test.done ## run the fast tests, which need no API server
-	$(BIN)/pytest --numprocesses 2 -m "not cluster" -k "not fakeredis" $(SLOW:%=--ignore=tests/%) $(ARGS)
+	$(PYTEST) --numprocesses 2 -m "not cluster" -k "not fakeredis" $(SLOW:%=--ignore=tests/%) $(ARGS)
 
 lint: .venv/test.done ## ruff, mypy and import-linter
 	$(BIN)/ruff check .

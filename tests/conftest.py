@@ -58,6 +58,12 @@ def pytest_runtest_makereport(item):
     return report
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_hash_seeds():
+    """Berth's processes must agree whatever their hash seeds, so they do not inherit the tests'."""
+    os.environ.pop("PYTHONHASHSEED", None)
+
+
 @pytest.fixture(autouse=True)
 def _clocks(request):
     with real_time() if request.node.get_closest_marker("time_limits") else ample_time():
