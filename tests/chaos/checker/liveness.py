@@ -10,16 +10,21 @@ from tests.chaos.checker.safety import clashes
 GROWTH_STEP = Counter(cpu=500)
 
 
+def unmet_growth(picture):
+    for pod in picture.bound():
+        vm, node = picture.vm_of(pod), node_of(pod)
+        if vm and picture.find("Node", node) and (unmet := read.annotated(vm, REQUESTED) - picture.size(pod)):
+            yield vm, node, unmet
+
+
 def left_waiting(picture):
     taken = picture.taken()
     free = {node: picture.allocatable(node) - taken[node] for node in picture.objects["Node"]}
     offered = dict(free)
-    for pod in picture.bound():
-        vm, node = picture.vm_of(pod), node_of(pod)
-        if vm and node in free and (unmet := read.annotated(vm, REQUESTED) - picture.size(pod)):
-            offered[node] = offered[node] - unmet  # it is kept for the VM
-            if free[node] >= GROWTH_STEP and read.annotated(vm, PERMIT):
-                yield f"VM {name_of(vm)} could grow on {node}"
+    for vm, node, unmet in unmet_growth(picture):
+        offered[node] = offered[node] - unmet  # it is kept for the VM
+        if free[node] >= GROWTH_STEP and read.annotated(vm, PERMIT):
+            yield f"VM {name_of(vm)} could grow on {node}"
     for migration in filter(read.has_ended, picture.all(read.MIGRATION)):
         yield f"migration {name_of(migration)} is over, and was not deleted"
     gangs = defaultdict(list)

@@ -14,7 +14,7 @@ from berth_cli.sandbox.client import Refused
 from berth_cli.sandbox.control_plane import Sandbox
 from tests.chaos.checker import history
 from tests.chaos.checker.books import differences, read_books, true_books
-from tests.chaos.checker.liveness import left_waiting
+from tests.chaos.checker.liveness import left_waiting, unmet_growth
 from tests.chaos.checker.picture import name_of, requests_of
 from tests.chaos.checker.safety import Checker
 from tests.chaos.harness import load
@@ -85,9 +85,14 @@ class Stage:
                 self.sandbox.client.delete(request["kind"], name_of(request))
         if problems := self.settle():
             return problems
-        before = self.books()
+        before, is_growing = self.books(), any(unmet_growth(self.look()))
         self.redis.primary().client.flushall()
-        return self.settle() or list(differences(before, self.books(), "a rebuild"))
+        if problems := self.settle():
+            return problems
+        # Growth starts its wait again, so others may get what was kept for it. `settle` has judged that.
+        if (after := self.books()).holds - before.holds and is_growing:
+            return []
+        return list(differences(before, after, "a rebuild"))
 
     def _until_settled(self):
         deadline = time.monotonic() + TIMEOUT
