@@ -117,11 +117,12 @@ def _survey(runtime: Runtime, provider: Provider) -> float:
     # Nobody is to land on a node that is about to be taken back.
     if not (ended and provider.resizes):
         _open_to_all(runtime, _spare(runtime, ordering, demands, now))
+    short = _short(runtime, provider, demands)
     for demand in demands:
         request, order = demand.request, demand.order
         if not provider.is_placed(demand):
             work.append((request.uid, request.namespace, f"{order.id} {len(demand.roomless)}"))
-        elif _is_short(runtime, provider, demand):
+        elif request.uid in short:
             work.append((request.uid, request.namespace, f"{order.id} short"))
 
     # An item that is backing off is woken only if there is something new to do.
@@ -162,10 +163,12 @@ def _demands(runtime: Runtime, requests: Sequence[Request]) -> list[Demand]:
     return demands
 
 
-def _is_short(runtime: Runtime, provider: Provider, demand: Demand) -> bool:
-    """Whether a placed order waits in vain. Nodes do not say who ordered them, so another may get them."""
-    members = provider.all_nodes()
-    return bool(members) and has_lost_nodes(runtime.catch_up(), _waiting(demand), members)
+def _short(runtime: Runtime, provider: Provider, demands: Sequence[Demand]) -> set[str]:
+    """The UIDs of those that wait in vain. Nodes do not say who ordered them, so another may get them."""
+    if not demands or not (members := provider.all_nodes()):
+        return set()
+    snapshot = runtime.catch_up()
+    return {each.uid for each in map(_waiting, demands) if has_lost_nodes(snapshot, each, members)}
 
 
 def _waiting(demand: Demand) -> Waiting:
@@ -226,7 +229,7 @@ def _carry_out(runtime: Runtime, provider: Provider, item: Item, tally: Tally) -
         if _must_wait_for_quota(runtime, request):
             return provider.now + _UNSETTLED_SECONDS
         tally["orders placed"] += _place(runtime, provider, demands[0])
-    elif demands and _is_short(runtime, provider, demands[0]):
+    elif _short(runtime, provider, demands):
         _rewrite(runtime, request, withdrawn(order), provider.now)
     return None
 

@@ -4,7 +4,6 @@ The ledger keeps each from everyone, by a nomination that is made in the step th
 requests that wait for nodes see past it. It is released once no order has a use for the node.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
@@ -16,6 +15,7 @@ from berth.model.hold import Hold, nomination_for, nomination_id
 from berth.model.kinds import NODES, REQUESTS
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.quantity import total
 from berth.model.requests.booking import OPEN, SPENT, request_of
 from berth.model.requests.order import Line, Order, open_order
 from berth.model.shape import shape_of
@@ -110,9 +110,7 @@ def has_lost_nodes(snapshot: Snapshot, waiting: Waiting, members: Mapping[str, S
     # One that does not resemble the order may have yet to report its devices.
     if not lost or len((new | held) - lost) >= order.count or not all(order.resembles(nodes[n]) for n in new):
         return False
-    needed, rows = Counter[str](), snapshot.nodes.named(new | held)
-    for pod in waiting.pods:
-        needed.update(pod.shape.requests)
+    needed, rows = total(pod.shape.requests for pod in waiting.pods), snapshot.nodes.named(new | held)
     return any(snapshot.nodes.free(name)[rows].clip(0).sum() < amount for name, amount in needed.items())
 
 
