@@ -80,19 +80,17 @@ class Stage:
         return self._until_settled()
 
     def differences_from_a_rebuild(self):
-        for request in self.look().all("ProvisioningRequest"):
-            if request["spec"].get("parameters"):  # its booking could expire meanwhile
-                self.sandbox.client.delete(request["kind"], name_of(request))
+        # What depends on time may rightly change: a booking expires, and growth starts its wait again.
+        picture = self.look()
+        expiring = [each for each in picture.all("ProvisioningRequest") if each["spec"].get("parameters")]
+        growing = {name_of(vm): vm for vm, _, _ in unmet_growth(picture)}
+        for thing in (*expiring, *growing.values()):
+            self.sandbox.client.delete(thing["kind"], name_of(thing))
         if problems := self.settle():
             return problems
-        before, is_growing = self.books(), any(unmet_growth(self.look()))
+        before = self.books()
         self.redis.primary().client.flushall()
-        if problems := self.settle():
-            return problems
-        # Growth starts its wait again, so others may get what was kept for it. `settle` has judged that.
-        if (after := self.books()).holds - before.holds and is_growing:
-            return []
-        return list(differences(before, after, "a rebuild"))
+        return self.settle() or list(differences(before, self.books(), "a rebuild"))
 
     def _until_settled(self):
         deadline = time.monotonic() + TIMEOUT
