@@ -39,6 +39,7 @@ from state.history import record
 from state.queue import GANG_QUEUE, SLOW_GANG_QUEUE, Backoff, Batch, Item, Outcome
 from tasks import line
 from tasks.drain import Tally, drain
+from tasks.gangs.freeing import free_partial_room
 from tasks.gangs.judging import Verdict, with_search, without_search
 from tasks.gangs.ordering import reason_for, want_nodes
 from tasks.gangs.resuming import free_stale_room, set_aside
@@ -224,6 +225,8 @@ def _act(runtime: Runtime, batch: Batch, decided: Sequence[tuple[Gang, Verdict]]
     for gang, verdict in decided:
         tally[verdict.summary] += 1
         give_up(runtime.store, gang.key, [name_of(slot.id) for slot in verdict.gives_up])
+        if verdict.is_refused:
+            free_partial_room(runtime, gang)
         if verdict.is_final and (runtime.snapshot.nominations or verdict.keep):
             seconds = verdict.keep_until - batch.now
             keep_room(runtime, batch.owner, request_for(gang), verdict.keep, seconds, GANG_QUEUE)

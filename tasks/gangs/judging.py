@@ -35,6 +35,8 @@ class Verdict(NamedTuple):
     """Whether the pods that still wait go on as ordinary pods."""
     gives_up: Sequence[Hold] = ()
     """Slots for which no replacement is due."""
+    is_refused: bool = False
+    """It is complete, and has neither room nor victims."""
     message: str = ""
     """For the pods that wait."""
     keep: Sequence[Hold] = ()
@@ -151,6 +153,7 @@ def _planned(placer: Placer, gang: Gang, now: float, last: LastPlan | None) -> V
         outcome,
         "waiting",
         change,
+        is_refused=True,
         message=message,
         keep=keep,
         keep_until=until,

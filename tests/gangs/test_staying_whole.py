@@ -186,10 +186,7 @@ def test_kept_room_is_freed_when_its_time_is_over(running):
 def test_a_preemptions_victim_keeps_no_room_and_kept_room_yields_to_a_higher_priority(running):
     office = running().delete("g-0")
     assert office.run(gpu_pod("urgent", priority=5)).bound().keys() == {"g-1", "g-2", "urgent"}
-    victim = office.api.objects.pop((PODS.name, "g-1"))
-    office.desk.feeds[PODS].append([Change(victim["metadata"]["uid"], fate="preempted")])
-    office.desk.ingest(PODS)
-    assert "waiter" in office.run().bound()
+    assert "waiter" in preempt_away(office, "g-1").bound()
 
 
 def test_a_gang_that_consumes_a_request_has_its_room_kept_once(office):
@@ -202,6 +199,65 @@ def test_a_gang_that_consumes_a_request_has_its_room_kept_once(office):
     assert (office.run(fourth).bound().keys(), office.gpus()) == ({"g-2", "g-3"}, 3)
     office.rebuild()
     assert office.run().gpus() == 3
+
+
+def booked_gang(name, numbers):
+    return [owned(each, name) for each in gang(name, 2, pods=numbers, consumes=name)]
+
+
+@pytest.fixture
+def booked(office):
+    """Each of the gangs, of two members, has a request and runs."""
+
+    def start(names, *nodes):
+        started = office(*nodes, *(job(name, pod(""), 2) for name in names))
+        for name in names:
+            started.ask(name, 2, "100m", template={"resources": {GPU: 1}})
+            started.run().run(*booked_gang(name, [0, 1]))
+        assert len(started.bound()) == 2 * len(names)
+        return started
+
+    return start
+
+
+def preempt_away(office, name):
+    victim = office.api.objects.pop((PODS.name, name))
+    office.desk.feeds[PODS].append([Change(victim["metadata"]["uid"], fate="preempted")])
+    office.desk.ingest(PODS)
+    return office.run()
+
+
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+def test_two_booked_gangs_with_no_member_left_do_not_each_keep_half_of_the_room(booked, is_rebuilt):
+    office = booked("gh", gpu_node("a", 4)).delete("g-0", "h-0")
+    preempt_away(office, "g-1")
+    preempt_away(office, "h-1").run(gpu_pod("other", 2))
+    assert (office.bound().keys(), office.gpus()) == ({"other"}, 4)
+    for each in (*booked_gang("g", [2, 3]), *booked_gang("h", [2, 3])):
+        office.api.put(each)
+    if is_rebuilt:
+        office.rebuild()
+    assert office.run().bound().keys() in ({"other", "g-2", "g-3"}, {"other", "h-2", "h-3"})
+
+
+def test_a_booked_gang_frees_the_rest_of_its_room_once_its_preempted_member_has_stopped(booked):
+    office = booked("g", gpu_node("a", 2)).delete("g-0")
+    old = office.api.objects[PODS.name, "g-1"]
+    office.run(
+        old | {"metadata": old["metadata"] | {"deletionTimestamp": "2026-01-01T00:00:00Z"}},
+        *aged(60, gpu_pod("first"), gpu_pod("second")),
+        *booked_gang("g", [2, 3]),
+    )
+    assert (office.bound().keys(), office.gpus()) == ({"g-1"}, 2)
+    assert preempt_away(office, "g-1").bound().keys() == {"first", "second"}
+
+
+def test_a_booked_gang_that_restarts_keeps_its_room_while_a_failed_nodes_share_is_placed_again(booked):
+    office = booked("g", gpu_node("a", 1), gpu_node("b", 1)).delete("g-0", "g-1")
+    office.api.delete(NODES, "a")
+    office.run().run(*aged(60, gpu_pod("waiter")), *booked_gang("g", [2, 3]))
+    assert office.bound() == {}
+    assert office.run(gpu_node("c", 1)).bound().keys() == {"g-2", "g-3"}
 
 
 def test_members_that_have_succeeded_count_and_keep_no_room(running):
