@@ -6,7 +6,7 @@ Otherwise two such gangs could each keep a part of the room that either needs.
 from berth.model.kinds import REQUESTS
 from berth.placement.bookings.index import Slots, Tickets
 from berth.placement.gangs.gang import Gang
-from berth.policy.gangs.mending import kept_in_vain
+from berth.policy.gangs.mending import is_kept_in_vain
 from state.bookings import give_up, read_bookings
 from tasks.runtime import Runtime
 
@@ -20,7 +20,7 @@ def free_partial_room(runtime: Runtime, gang: Gang) -> None:
     if uids.isdisjoint(snapshot.view(Slots).by_request):
         return
     bookings = read_bookings(runtime.store, [snapshot.objects(REQUESTS)[uid] for uid in uids])
-    if bookings.keys() != uids:  # one is unsettled, and the gang's next retry looks again
-        return
-    for uid, slots in kept_in_vain(gang, bookings).items():
-        give_up(runtime.store, uid, [slot.name for slot in slots])
+    # An unsettled booking is left out. The gang's next retry looks again.
+    if bookings.keys() == uids and is_kept_in_vain(gang, bookings.values()):
+        for uid, booking in bookings.items():
+            give_up(runtime.store, uid, [slot.name for slot in booking.kept])

@@ -201,8 +201,8 @@ def test_a_gang_that_consumes_a_request_has_its_room_kept_once(office):
     assert office.run().gpus() == 3
 
 
-def booked_gang(name, numbers):
-    return [owned(each, name) for each in gang(name, 2, pods=numbers, consumes=name)]
+def booked_gang(name, numbers, controller=None):
+    return [owned(each, controller or name) for each in gang(name, 2, pods=numbers, consumes=name)]
 
 
 @pytest.fixture
@@ -227,13 +227,15 @@ def preempt_away(office, name):
     return office.run()
 
 
-@pytest.mark.parametrize("is_rebuilt", [False, True])
-def test_two_booked_gangs_with_no_member_left_do_not_each_keep_half_of_the_room(booked, is_rebuilt):
+@pytest.mark.parametrize(("is_rebuilt", "controller"), [(False, None), (True, None), (False, "renamed")])
+def test_two_booked_gangs_with_no_member_left_do_not_each_keep_half_of_the_room(
+    booked, is_rebuilt, controller
+):
     office = booked("gh", gpu_node("a", 4)).delete("g-0", "h-0")
     preempt_away(office, "g-1")
     preempt_away(office, "h-1").run(gpu_pod("other", 2))
     assert (office.bound().keys(), office.gpus()) == ({"other"}, 4)
-    for each in (*booked_gang("g", [2, 3]), *booked_gang("h", [2, 3])):
+    for each in (*booked_gang("g", [2, 3], controller), *booked_gang("h", [2, 3], controller)):
         office.api.put(each)
     if is_rebuilt:
         office.rebuild()

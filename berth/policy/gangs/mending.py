@@ -1,7 +1,7 @@
 """Keeps a running gang whole, by the slots that the ledger keeps for the members that it loses."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from berth.model.hold import Hold
 from berth.model.pod import Pod
@@ -37,23 +37,16 @@ def unwanted(snapshot: Snapshot, gang: Gang, kept_since: float) -> list[Hold]:
     return found
 
 
-def kept_in_vain(gang: Gang, bookings: Mapping[str, Booking]) -> dict[str, list[Slot]]:
-    """The slots that its requests keep for a gang with no member left, if they can never start it.
+def is_kept_in_vain(gang: Gang, bookings: Collection[Booking]) -> bool:
+    """Whether its requests have no pod left, and too few slots ever to start it.
 
-    A slot on a failed node counts, as it is placed again. So does the room of a pod that is still stopping.
+    A slot on a failed node counts, as it is placed again.
     """
-    jobs = {pod.shape.job for pod in gang.waiting}
-    kept = {
-        uid: [slot for slot in booking.slots if slot.kept and slot.kept.job in jobs]
-        for uid, booking in bookings.items()
-    }
-    room = sum(
-        len(kept[uid]) + len(booking.unused) + sum(seat.job in jobs for seat in booking.running)
-        for uid, booking in bookings.items()
-    )
+    if any(booking.running for booking in bookings):
+        return False
     consumers = sum(bool(pod.shape.ticket) for pod in first_for(gang.missing, ready(gang)))
-    # Kueue may leave some of a Workload's pods out of its request.
-    return kept if room < min(consumers, sum(booking.size for booking in bookings.values())) else {}
+    booked = sum(booking.size for booking in bookings)  # Kueue may leave some pods out of its request
+    return sum(len(booking.slots) for booking in bookings) < min(consumers, booked)
 
 
 def replace(placer: Placer, gang: Gang, lost: Sequence[Hold]) -> Change:
