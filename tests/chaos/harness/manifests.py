@@ -36,7 +36,7 @@ SLOW, COSTLY = "slow", "costly"
 """The namespaces of two tenants. The first one's Bindings meet a slow webhook."""
 _IN_GROUP, _IN_VOLCANO_GROUP = "scheduling.x-k8s.io/pod-group", "scheduling.k8s.io/group-name"
 _TEMPLATE = "resourceClaimTemplateName"
-_MAY_MIGRATE = "autoscaling.neon.tech/auto-migration-enabled"
+MAY_MIGRATE = "autoscaling.neon.tech/auto-migration-enabled"
 
 
 def node(name):
@@ -220,4 +220,4 @@ def member(job, number):
 
 
 def vm(name):
-    return objects.vm(name, CPUS[0], max_cpu=2, autoscaling=True, labels={_MAY_MIGRATE: "true"})
+    return objects.vm(name, CPUS[0], max_cpu=2, autoscaling=True, labels={MAY_MIGRATE: "true"})

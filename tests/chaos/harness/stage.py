@@ -21,6 +21,7 @@ from tests.chaos.harness import load
 from tests.chaos.harness.api_proxy import ApiProxy
 from tests.chaos.harness.controllers import chores, delete
 from tests.chaos.harness.fleet import Fleet
+from tests.chaos.harness.manifests import MAY_MIGRATE
 from tests.chaos.harness.redis_group import RedisGroup
 from tests.chaos.harness.traps import Loop, Traps
 from tests.support.waiting import TIMEOUT
@@ -80,17 +81,22 @@ class Stage:
         return self._until_settled()
 
     def differences_from_a_rebuild(self):
-        # What depends on time may rightly change: a booking expires, and growth starts its wait again.
-        picture = self.look()
-        expiring = [each for each in picture.all("ProvisioningRequest") if each["spec"].get("parameters")]
-        growing = {name_of(vm): vm for vm, _, _ in unmet_growth(picture)}
-        for thing in (*expiring, *growing.values()):
-            self.sandbox.client.delete(thing["kind"], name_of(thing))
+        self._end_what_depends_on_time()
         if problems := self.settle():
             return problems
         before = self.books()
         self.redis.primary().client.flushall()
         return self.settle() or list(differences(before, self.books(), "a rebuild"))
+
+    def _end_what_depends_on_time(self):
+        """A migration starts after a pause, a booking expires, and a rebuild starts growth's wait again."""
+        client, picture = self.sandbox.client, self.look()
+        for vm in picture.all("VirtualMachine"):
+            client.patch(vm["kind"], name_of(vm), {"metadata": {"labels": {MAY_MIGRATE: None}}})
+        expiring = [each for each in picture.all("ProvisioningRequest") if each["spec"].get("parameters")]
+        growing = {name_of(vm): vm for vm, _, _ in unmet_growth(picture)}
+        for thing in (*expiring, *growing.values()):
+            client.delete(thing["kind"], name_of(thing))
 
     def _until_settled(self):
         deadline = time.monotonic() + TIMEOUT
