@@ -114,7 +114,8 @@ class Churn:
     def _see(self, pods):
         changes = [feeds.Change(uid, raw and PODS.model.cut(raw).encode()) for uid, raw in pods.items()]
         self.feed.append(changes)
-        apply_next(self.runtime.store, self.runtime.settings, PODS)
+        while apply_next(self.runtime.store, self.runtime.settings, PODS) is not None:
+            pass
 
     def _work(self):
         store = self.runtime.store

@@ -10,7 +10,7 @@ import pytest
 from benchmarks import load, releases, runner, subjects, usage, workloads
 from benchmarks.clusters import Clusters
 from benchmarks.measure import Measure, Options, Target, Trial
-from benchmarks.measures import MEASURES, gangs, neighbours, packing
+from benchmarks.measures import MEASURES, churn, gangs, neighbours, packing
 from benchmarks.scenarios import SCENARIOS
 from benchmarks.trace import NODE_LIST
 from berth_cli.sandbox.replica import Replica
@@ -143,6 +143,12 @@ def test_churn_binds_or_refuses_every_pod(tmp_path):
     assert runner.run(["churn"], Options(**TINY, churned=40), None, tmp_path) == []
     (row,) = rows(tmp_path, "churn").values()
     assert (row["pods bound"], row["pods refused"]) == ([30], [10])
+
+
+def test_churn_follows_a_wave_that_takes_several_steps_of_ingest(monkeypatch):
+    monkeypatch.setattr(churn.Churn, "await_trimming", lambda _: None)
+    figures = churn.run(Options(churned=1200))
+    assert (figures["pods bound"], figures["pods refused"]) == (1080, 120)
 
 
 @pytest.mark.cluster
