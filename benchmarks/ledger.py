@@ -31,13 +31,13 @@ def filled_ledger(settings: Settings, objects: Mapping[Kind, Sequence[Manifest]]
             listed = objects.get(kind, ())
             for start in range(0, len(listed), _PAGE):
                 feed.append([_change(kind, manifest) for manifest in listed[start : start + _PAGE]])
-                _ingest(store, settings, kind)
+                ingest(store, settings, kind)
             feed.append([], "1", ends_list=True)
-            _ingest(store, settings, kind)
+            ingest(store, settings, kind)
         yield store
 
 
-def _ingest(store: Store, settings: Settings, kind: Kind) -> None:
+def ingest(store: Store, settings: Settings, kind: Kind) -> None:
     while apply_next(store, settings, kind) is not None:
         pass
 

@@ -10,7 +10,7 @@ from multiprocessing import get_context
 import psutil
 
 from benchmarks import workloads
-from benchmarks.ledger import filled_ledger
+from benchmarks.ledger import filled_ledger, ingest
 from benchmarks.measure import Measure, Target, Trial
 from benchmarks.subjects import BERTH
 from berth.kube.api import Reply
@@ -19,7 +19,6 @@ from berth.settings import Lane, Settings
 from berth_cli.sandbox import objects
 from state import feeds
 from state.fence import Fence
-from state.ingest import apply_next
 from state.queue import EVENT_QUEUE, POD_QUEUE, REFUSAL_QUEUE
 from state.status import read_status
 from state.upkeep import tick
@@ -114,8 +113,7 @@ class Churn:
     def _see(self, pods):
         changes = [feeds.Change(uid, raw and PODS.model.cut(raw).encode()) for uid, raw in pods.items()]
         self.feed.append(changes)
-        while apply_next(self.runtime.store, self.runtime.settings, PODS) is not None:
-            pass
+        ingest(self.runtime.store, self.runtime.settings, PODS)
 
     def _work(self):
         store = self.runtime.store
