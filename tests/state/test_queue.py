@@ -180,7 +180,9 @@ def test_a_sweep_wakes_some_pods_at_each_tick_and_passes_over_those_that_left(de
 
     def woken_by_a_tick():
         desk.tick(sweep_interval=0.001)
-        return ids(desk.take(limit=2000))
+        batch = desk.take(limit=2000)
+        desk.settle(batch, *map(Outcome, ids(batch)))  # or the next take would stop where this batch begins
+        return ids(batch)
 
     first = eventually(woken_by_a_tick)
     assert 0 < len(first) < 700
